@@ -1,0 +1,114 @@
+// Package driver defines what a provider implements behind the handles of
+// package verbs.
+//
+// The handles check arguments, capabilities, limits and lifetimes, fill in
+// defaults, and close each object once, after everything that holds it. A
+// driver owns what can change under the caller: the state of a queue pair, and
+// the validity of keys. Its methods must be safe for concurrent use, also with
+// Close, after which they return verbs.ErrClosed. Unless noted, a method does
+// what its namesake in verbs documents.
+package driver
+
+import (
+	"context"
+	"log/slog"
+	"net/netip"
+
+	"github.com/darter-rdma/darter/internal/driver/hook"
+	"github.com/darter-rdma/darter/internal/sys"
+	"github.com/darter-rdma/darter/verbs"
+)
+
+// Wrap returns the public handle of a device, which then owns it. The assertion
+// stops every program at start-up if verbs/driver.go and this file disagree.
+var Wrap = hook.NewDevice.(func(Device) *verbs.Device)
+
+// A Notifier queues an asynchronous event about the object that it was made
+// for. It never blocks and never calls the driver.
+type Notifier = func(verbs.EventKind, error)
+
+// A Device is an open provider.
+type Device = interface {
+	Describe() (name string, _ verbs.Capabilities, _ verbs.Limits)
+	Logger() *slog.Logger
+	Addresses(peer netip.Addr) ([]netip.Addr, error)
+	NewPD() (PD, error)
+	// NewCQ takes the channel to signal, without blocking, when an armed queue fires.
+	NewCQ(depth int, notified chan<- struct{}, _ Notifier) (CQ, error)
+	Listen(address string, _ verbs.ListenOptions) (Listener, error)
+	Close() error
+}
+
+// A PD is a protection domain.
+type PD = interface {
+	// Register takes the shared memory that buf lies in, or nil. That memory
+	// stays open for longer than the region.
+	Register(buf []byte, backing *sys.SharedMemory, _ verbs.MROptions) (MR, error)
+	NewMW(verbs.MWOptions) (MW, error)
+	NewSRQ(verbs.SRQOptions, Notifier) (SRQ, error)
+	// NewQP takes queues of the same device; the SRQ may be nil.
+	NewQP(_ verbs.QPOptions, send, recv CQ, _ SRQ, _ Notifier) (QP, error)
+	Close() error
+}
+
+// An MR is a memory region.
+type MR = interface {
+	Describe() (addr uint64, localKey, remoteKey uint32)
+	// Close may fail and be called again. It returns verbs.ErrInUse itself,
+	// unwrapped, if a window is bound to the region.
+	Close() error
+}
+
+// An MW is a memory window.
+type MW = interface {
+	// Key returns the first key. Later ones differ in the low 8 bits.
+	Key() uint32
+	Close() error
+}
+
+// A CQ is a completion queue.
+type CQ = interface {
+	Poll([]verbs.Completion) (int, error)
+	Wait(context.Context, []verbs.Completion) (int, error)
+	Arm(verbs.ArmMode) error
+	Resize(depth int) error
+	Close() error
+}
+
+// An SRQ is a shared receive queue.
+type SRQ = interface {
+	PostRecv([]verbs.RecvRequest) (int, error)
+	SetLimit(limit int) error
+	Resize(depth int) error
+	Close() error
+}
+
+// A QP is a queue pair. It starts in verbs.StateInit.
+type QP = interface {
+	Number() uint32
+	Address() (verbs.QPAddress, error)
+	PostSend([]verbs.SendRequest) (int, error)
+	PostRecv([]verbs.RecvRequest) (int, error)
+	Query() verbs.QPAttrs
+	// Modify gets only transitions that were legal at the last Query.
+	Modify(verbs.QPAttrs, verbs.AttrMask) error
+	Err() error
+	// Connect makes one attempt. It wraps verbs.ErrRefused if another may work.
+	Connect(_ context.Context, address string, _ verbs.ConnOptions) (verbs.ConnInfo, error)
+	Disconnect(context.Context) error
+	Close() error
+}
+
+// A Listener receives connection requests.
+type Listener = interface {
+	Addr() netip.AddrPort
+	Next(context.Context) (ConnRequest, error)
+	Close() error
+}
+
+// A ConnRequest is answered once, which frees it whatever the outcome.
+type ConnRequest = interface {
+	Info() verbs.ConnInfo
+	Accept(context.Context, QP, verbs.ConnOptions) error
+	Reject(privateData []byte) error
+}

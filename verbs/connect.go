@@ -1,0 +1,130 @@
+package verbs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net/netip"
+	"time"
+)
+
+// ConnOptions configures one end's part in making a connection.
+type ConnOptions struct {
+	// PrivateData is handed to the peer. It holds at most [Limits.PrivateData]
+	// bytes, and is the caller's again when the call returns.
+	PrivateData []byte
+}
+
+// ConnInfo is what the other end said while connecting. It belongs to the caller.
+type ConnInfo struct {
+	// LocalAddr and RemoteAddr are the two ends. A transport that gives the
+	// connecting end no port reports zero for it.
+	LocalAddr, RemoteAddr netip.AddrPort
+	// PrivateData is the peer's.
+	PrivateData []byte
+	// MaxReads and MaxPeerReads are the peer's own [QPAttrs].
+	MaxReads, MaxPeerReads int
+}
+
+const (
+	// connectTimeout bounds a connection attempt whose context has no deadline.
+	connectTimeout = 30 * time.Second
+	// A refusal is retried after about 4, 8, ... 256 ms: half a second in all.
+	firstRetry = 4 * time.Millisecond
+	lastRetry  = 256 * time.Millisecond
+)
+
+// Connect connects a queue pair in [StateInit] to the listener at address, a
+// "host:port", and leaves it in [StateReadyToSend]. Post receives beforehand.
+//
+// A refusal is retried for about half a second before it is reported as
+// [ErrRefused]. A rejection is a [*RejectError]. If ctx has no deadline, Connect
+// gives up with [ErrTimeout] after 30 s. After a failure it can be called again.
+func (qp *QP) Connect(ctx context.Context, address string, options ConnOptions) (ConnInfo, error) {
+	var info ConnInfo
+	err := qp.establish(ctx, options, func(ctx context.Context) (err error) {
+		for delay := firstRetry; ; delay *= 2 {
+			info, err = qp.driver.Connect(ctx, address, options)
+			if !errors.Is(err, ErrRefused) || delay > lastRetry {
+				return err
+			}
+			select {
+			case <-time.After(delay/2 + rand.N(delay)):
+			case <-ctx.Done():
+				return err
+			}
+		}
+	})
+	if err != nil {
+		return ConnInfo{}, fmt.Errorf("connect to %q on %s: %w", address, qp.device.name, err)
+	}
+	qp.device.log.Debug("connected", "qp", qp.Number(), "peer", info.RemoteAddr)
+	return info, nil
+}
+
+// establish runs a handshake, during which the state can't be modified and
+// Close cancels the context.
+func (qp *QP) establish(ctx context.Context, options ConnOptions, handshake func(context.Context) error) error {
+	if err := qp.device.checkPrivateData(options.PrivateData); err != nil {
+		return err
+	}
+	if _, bounded := ctx.Deadline(); !bounded {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, connectTimeout, ErrTimeout)
+		defer cancel()
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+
+	qp.control.Lock()
+	state, err := qp.settledState()
+	if err == nil && state != StateInit {
+		err = fmt.Errorf("%w: the queue pair is in %q, but connects only from %q", ErrState, state, StateInit)
+	}
+	if err != nil {
+		qp.control.Unlock()
+		return err
+	}
+	qp.cancelConnect = func() { cancel(ErrClosed) }
+	qp.control.Unlock()
+
+	if err = ctx.Err(); err == nil {
+		err = handshake(ctx)
+	}
+
+	qp.control.Lock()
+	defer qp.control.Unlock()
+	qp.cancelConnect = nil
+	if cause := context.Cause(ctx); err != nil && cause != nil && !errors.Is(err, cause) {
+		return fmt.Errorf("%w (%w)", cause, err)
+	}
+	return err
+}
+
+func (d *Device) checkPrivateData(data []byte) error {
+	return checkRange("the length of the private data", len(data), d.limits.PrivateData)
+}
+
+// Disconnect ends the connection: the queue pair enters [StateError] and flushes
+// its outstanding requests, and so does the peer's, after it has received
+// whatever completed here as sent.
+//
+// Disconnect then waits for the peer to confirm, until ctx ends or for
+// [QPAttrs.Timeout]. An error from that wait leaves this end disconnected all
+// the same. If the connection has ended already, the result is nil.
+func (qp *QP) Disconnect(ctx context.Context) error {
+	qp.control.Lock()
+	state, err := qp.settledState()
+	qp.control.Unlock()
+	if err == nil && state < StateReadyToReceive {
+		err = fmt.Errorf("%w: the queue pair isn't connected", ErrState)
+	}
+	if err == nil {
+		err = qp.driver.Disconnect(ctx)
+	}
+	if err != nil {
+		return fmt.Errorf("disconnect %s: %w", qp.label(), err)
+	}
+	return nil
+}

@@ -1,0 +1,137 @@
+package verbs
+
+import (
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"sync"
+)
+
+// Capabilities lists the optional features of a device. It is a plain value. A
+// call that needs a missing one returns [ErrUnsupported].
+type Capabilities struct {
+	// Atomics covers OpFetchAdd and OpCompareSwap.
+	Atomics bool `json:"atomics"`
+	// WriteImmediate covers OpWriteImmediate.
+	WriteImmediate bool `json:"write_immediate"`
+	// SendImmediate covers OpSendImmediate.
+	SendImmediate bool `json:"send_immediate"`
+	// Windows covers [MW], OpBind, OpInvalidate and OpSendInvalidate.
+	Windows bool `json:"windows"`
+	// SharedReceive covers [SRQ].
+	SharedReceive bool `json:"shared_receive"`
+	// Datagrams covers queue pairs of type [Datagram].
+	Datagrams bool `json:"datagrams"`
+	// OutOfBand covers connecting by [QP.Address] and [QP.Modify].
+	OutOfBand bool `json:"out_of_band"`
+	// ReceiverNotReady means that a message waits for a receive to be posted.
+	// Without it, a message that finds none ends the connection.
+	ReceiverNotReady bool `json:"receiver_not_ready"`
+	// Acknowledged means that a send or write completes once the peer has it,
+	// and reports the peer's refusal. Without it, such a request completes once
+	// the transport has it, and a refusal fails the queue pair later.
+	Acknowledged bool `json:"acknowledged"`
+}
+
+// Limits lists the largest values that a device accepts. It is a plain value. A
+// call that exceeds one returns [ErrLimit].
+type Limits struct {
+	// MessageSize is the bytes in one request.
+	MessageSize int `json:"message_size"`
+	// Pieces is the length of a scatter-gather list.
+	Pieces int `json:"pieces"`
+	// Inline is the bytes of inline data in one request.
+	Inline int `json:"inline"`
+	// QueueDepth is the depth of a send, receive or shared receive queue.
+	QueueDepth int `json:"queue_depth"`
+	// CQDepth is the depth of a completion queue.
+	CQDepth int `json:"cq_depth"`
+	// Reads is the reads and atomics outstanding in each direction of a
+	// connection.
+	Reads int `json:"reads"`
+	// PrivateData is the bytes that go with a connection request or its answer.
+	PrivateData int `json:"private_data"`
+	// Backlog is the connection requests that wait at a listener.
+	Backlog int `json:"backlog"`
+	// PDs is the number of protection domains.
+	PDs int `json:"pds"`
+	// MRs is the number of memory regions.
+	MRs int `json:"mrs"`
+	// MWs is the number of memory windows.
+	MWs int `json:"mws"`
+	// CQs is the number of completion queues.
+	CQs int `json:"cqs"`
+	// QPs is the number of queue pairs.
+	QPs int `json:"qps"`
+	// SRQs is the number of shared receive queues.
+	SRQs int `json:"srqs"`
+}
+
+// A Device is an open transport, and the root of all other objects. A provider's
+// Open returns one, which the caller must close. It is safe for concurrent use.
+type Device struct {
+	object
+	driver driverDevice
+	name   string
+	caps   Capabilities
+	limits Limits
+	log    *slog.Logger
+	events eventQueue
+
+	traceRefs bool
+	graph     sync.Mutex // guards the holders of every object, and the fields below
+	counts    [kinds]int
+	serials   [kinds]uint64
+}
+
+func newDevice(driver driverDevice) *Device {
+	d := &Device{driver: driver, log: driver.Logger(), traceRefs: debugRefs()}
+	d.name, d.caps, d.limits = driver.Describe()
+	d.device, d.kind = d, kindDevice
+	d.events.init()
+	d.log.Debug("device opened")
+	return d
+}
+
+// Name returns the device's name, such as "shm" or "iwarp".
+func (d *Device) Name() string { return d.name }
+
+// Capabilities returns the optional features that the device has.
+func (d *Device) Capabilities() Capabilities { return d.caps }
+
+// Limits returns the largest values that the device accepts.
+func (d *Device) Limits() Limits { return d.limits }
+
+// Addresses lists the local addresses worth advertising to a peer, best first,
+// in a new slice. It sends nothing.
+//
+// Given the peer's address, the list starts with the address that has a route to
+// it. Given the zero Addr, it is for a peer that could be anywhere. Either way it
+// leaves out interfaces that are down, link-local addresses and the private
+// bridges of container engines, unless the route to the peer uses one; and it
+// has a loopback address only if the peer's own address is one. It is empty if
+// the device can't reach the peer. Listen and Connect take any address all the
+// same.
+func (d *Device) Addresses(peer netip.Addr) ([]netip.Addr, error) {
+	if err := d.checkOpen(); err != nil {
+		return nil, err
+	}
+	return d.driver.Addresses(peer.Unmap())
+}
+
+// Close releases the device. If any of its objects is still open, Close fails
+// with [ErrInUse] and a report of them, which it also logs.
+func (d *Device) Close() error {
+	err := d.close(func() error {
+		d.events.close()
+		return d.driver.Close()
+	})
+	if err != nil {
+		d.log.Warn("device not closed", "error", err)
+	}
+	return err
+}
+
+func (d *Device) lacks(feature string) error {
+	return fmt.Errorf("%w: device %s has no %s; see its Capabilities", ErrUnsupported, d.name, feature)
+}

@@ -1,0 +1,79 @@
+package verbs
+
+import (
+	"context"
+	"log/slog"
+	"net/netip"
+
+	"github.com/darter-rdma/darter/internal/driver/hook"
+	"github.com/darter-rdma/darter/internal/sys"
+)
+
+func init() { hook.NewDevice = newDevice }
+
+// These are the interfaces of internal/driver, which documents them. That
+// package imports this one for the requests and attributes, so they are spelled
+// again here. Being aliases, the two spellings are the same types.
+type (
+	notifier = func(EventKind, error)
+
+	driverDevice = interface {
+		Describe() (name string, _ Capabilities, _ Limits)
+		Logger() *slog.Logger
+		Addresses(peer netip.Addr) ([]netip.Addr, error)
+		NewPD() (driverPD, error)
+		NewCQ(depth int, notified chan<- struct{}, _ notifier) (driverCQ, error)
+		Listen(address string, _ ListenOptions) (driverListener, error)
+		Close() error
+	}
+	driverPD = interface {
+		Register(buf []byte, backing *sys.SharedMemory, _ MROptions) (driverMR, error)
+		NewMW(MWOptions) (driverMW, error)
+		NewSRQ(SRQOptions, notifier) (driverSRQ, error)
+		NewQP(_ QPOptions, send, recv driverCQ, _ driverSRQ, _ notifier) (driverQP, error)
+		Close() error
+	}
+	driverMR = interface {
+		Describe() (addr uint64, localKey, remoteKey uint32)
+		Close() error
+	}
+	driverMW = interface {
+		Key() uint32
+		Close() error
+	}
+	driverCQ = interface {
+		Poll([]Completion) (int, error)
+		Wait(context.Context, []Completion) (int, error)
+		Arm(ArmMode) error
+		Resize(depth int) error
+		Close() error
+	}
+	driverSRQ = interface {
+		PostRecv([]RecvRequest) (int, error)
+		SetLimit(limit int) error
+		Resize(depth int) error
+		Close() error
+	}
+	driverQP = interface {
+		Number() uint32
+		Address() (QPAddress, error)
+		PostSend([]SendRequest) (int, error)
+		PostRecv([]RecvRequest) (int, error)
+		Query() QPAttrs
+		Modify(QPAttrs, AttrMask) error
+		Err() error
+		Connect(_ context.Context, address string, _ ConnOptions) (ConnInfo, error)
+		Disconnect(context.Context) error
+		Close() error
+	}
+	driverListener = interface {
+		Addr() netip.AddrPort
+		Next(context.Context) (driverConnRequest, error)
+		Close() error
+	}
+	driverConnRequest = interface {
+		Info() ConnInfo
+		Accept(context.Context, driverQP, ConnOptions) error
+		Reject(privateData []byte) error
+	}
+)

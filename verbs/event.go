@@ -1,0 +1,128 @@
+package verbs
+
+import (
+	"context"
+	"sync"
+)
+
+// An EventKind says what an [Event] reports.
+type EventKind uint8
+
+// The kinds of event. Later versions may add more.
+const (
+	// EventDisconnected means that the peer closed Event.QP's connection, or
+	// that its process ended. The queue pair is in [StateError].
+	EventDisconnected EventKind = iota
+	// EventQPError means that a fault put Event.QP in [StateError].
+	EventQPError
+	// EventLastReceive means that Event.QP, now in [StateError], will take no
+	// more from its shared receive queue.
+	EventLastReceive
+	// EventSRQLimit means that Event.SRQ fell below its limit.
+	EventSRQLimit
+	// EventCQOverrun means that Event.CQ lost completions.
+	EventCQOverrun
+)
+
+var eventNames = []string{
+	"disconnected", "queue pair error", "last receive", "shared receive limit", "completion queue overrun",
+}
+
+// String returns the kind's name.
+func (k EventKind) String() string { return nameOf(eventNames, "EventKind", uint8(k)) }
+
+// An Event is something that happened outside any call. It is a plain value, and
+// the object that it names may have been closed since.
+type Event struct {
+	// Kind says what happened, and which of QP, SRQ and CQ is set.
+	Kind EventKind
+	// QP is the queue pair concerned, or nil.
+	QP *QP
+	// SRQ is the shared receive queue concerned, or nil.
+	SRQ *SRQ
+	// CQ is the completion queue concerned, or nil.
+	CQ *CQ
+	// Err is the cause, if the event reports a failure.
+	Err error
+	// Lost counts the events dropped just before this one.
+	Lost int
+}
+
+const maxEvents = 4096
+
+// NextEvent waits for the device's next event, until ctx ends or the device is
+// closed. Each event goes to one caller. Reading events is optional: the device
+// keeps the latest 4096.
+func (d *Device) NextEvent(ctx context.Context) (Event, error) {
+	for {
+		if event, ok := d.events.pop(); ok {
+			return event, nil
+		}
+		select {
+		case <-d.events.ready:
+		case <-d.events.closed:
+			return Event{}, ErrClosed
+		case <-ctx.Done():
+			return Event{}, ctx.Err()
+		}
+	}
+}
+
+// notifier returns the function by which a driver reports on subject's object.
+func (d *Device) notifier(subject Event) notifier {
+	return func(kind EventKind, err error) {
+		event := subject
+		event.Kind, event.Err = kind, err
+		d.events.push(event)
+	}
+}
+
+type eventQueue struct {
+	mu      sync.Mutex
+	pending []Event
+	ready   chan struct{}
+	closed  chan struct{}
+	close   func()
+}
+
+func (q *eventQueue) init() {
+	q.ready, q.closed = make(chan struct{}, 1), make(chan struct{})
+	q.close = sync.OnceFunc(func() { close(q.closed) })
+}
+
+func (q *eventQueue) push(event Event) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if len(q.pending) == maxEvents {
+		dropped := q.shift()
+		q.pending[0].Lost += dropped.Lost + 1
+	}
+	q.pending = append(q.pending, event)
+	q.signal()
+}
+
+func (q *eventQueue) pop() (Event, bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if len(q.pending) == 0 {
+		return Event{}, false
+	}
+	if len(q.pending) > 1 {
+		q.signal() // for the next waiter
+	}
+	return q.shift(), true
+}
+
+func (q *eventQueue) shift() Event {
+	event := q.pending[0]
+	q.pending[0] = Event{}
+	q.pending = q.pending[1:]
+	return event
+}
+
+func (q *eventQueue) signal() {
+	select {
+	case q.ready <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,120 @@
+package verbs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"time"
+)
+
+// ListenOptions configures a listener.
+type ListenOptions struct {
+	// Backlog is how many requests can wait for [Listener.Next]; by default
+	// 1024. Further clients are held back, not lost.
+	Backlog int
+	// HandshakeTimeout is how long a client has to state its request before it
+	// is dropped; by default 10 s.
+	HandshakeTimeout time.Duration
+}
+
+// A Listener receives connection requests. It is safe for concurrent use.
+type Listener struct {
+	object
+	driver driverListener
+}
+
+// Listen starts listening at address, a "host:port". An empty host means every
+// local address, and port 0 a free port. The caller must close the listener.
+//
+// Anyone who can reach the address can ask to connect: this package neither
+// authenticates nor encrypts.
+func (d *Device) Listen(address string, options ListenOptions) (*Listener, error) {
+	ln := new(Listener)
+	err := d.create(&ln.object, kindListener, unlimited, func() (err error) {
+		if err := settle(setting{"Backlog", &options.Backlog, 1024, d.limits.Backlog}); err != nil {
+			return err
+		}
+		if options.HandshakeTimeout < 0 {
+			return fmt.Errorf("%w: HandshakeTimeout can't be negative", ErrInvalid)
+		}
+		if options.HandshakeTimeout == 0 {
+			options.HandshakeTimeout = 10 * time.Second
+		}
+		ln.driver, err = d.driver.Listen(address, options)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	d.log.Debug("listening", "address", ln.Addr())
+	return ln, nil
+}
+
+// Addr returns the address and port listened on.
+func (ln *Listener) Addr() netip.AddrPort { return ln.driver.Addr() }
+
+// Next waits for a connection request, until ctx ends or the listener is closed.
+// The caller must accept or reject it; the listener can be closed first.
+func (ln *Listener) Next(ctx context.Context) (*ConnRequest, error) {
+	driver, err := ln.driver.Next(ctx)
+	if err != nil {
+		return nil, err
+	}
+	r := &ConnRequest{driver: driver}
+	if err := ln.device.create(&r.object, kindConnRequest, unlimited, func() error { return nil }); err != nil {
+		return nil, errors.Join(err, driver.Reject(nil))
+	}
+	return r, nil
+}
+
+// Close stops listening, drops the requests that Next hasn't returned, and ends
+// any Next with [ErrClosed]. Connections are unaffected.
+func (ln *Listener) Close() error { return ln.close(ln.driver.Close) }
+
+// A ConnRequest is a peer's wish to connect. It holds the device open until it
+// is answered. It is safe for concurrent use; later answers get [ErrClosed].
+type ConnRequest struct {
+	object
+	driver driverConnRequest
+}
+
+// Info returns what the peer said.
+func (r *ConnRequest) Info() ConnInfo { return r.driver.Info() }
+
+// Accept connects qp, which must be in [StateInit], to the peer, and leaves it in
+// [StateReadyToSend]. Post receives beforehand. If the arguments or qp's state
+// are wrong, or ctx has already ended, the request remains to be answered.
+func (r *ConnRequest) Accept(ctx context.Context, qp *QP, options ConnOptions) error {
+	if qp == nil || qp.device != r.device {
+		return fmt.Errorf("accept: %w: it takes a queue pair of the listener's device", ErrInvalid)
+	}
+	err := qp.establish(ctx, options, func(ctx context.Context) error {
+		return r.answer(func() error { return r.driver.Accept(ctx, qp.driver, options) })
+	})
+	if err != nil {
+		return fmt.Errorf("accept from %v: %w", r.Info().RemoteAddr, err)
+	}
+	r.device.log.Debug("accepted", "qp", qp.Number(), "peer", r.Info().RemoteAddr)
+	return nil
+}
+
+// Reject turns the peer down, and hands it privateData in a [RejectError].
+func (r *ConnRequest) Reject(privateData []byte) error {
+	err := r.device.checkPrivateData(privateData)
+	if err == nil {
+		err = r.answer(func() error { return r.driver.Reject(privateData) })
+	}
+	if err != nil {
+		return fmt.Errorf("reject %v: %w", r.Info().RemoteAddr, err)
+	}
+	return nil
+}
+
+func (r *ConnRequest) answer(reply func() error) error {
+	if r.closed.Swap(true) {
+		return r.checkOpen()
+	}
+	defer r.unlink()
+	return reply()
+}

@@ -1,0 +1,128 @@
+package verbs
+
+import "fmt"
+
+// PostSend starts requests, in order, and returns how many it took. If that
+// isn't all, the error is about requests[posted], and none after it was taken.
+// It doesn't block: when there is no room the error is [ErrQueueFull].
+//
+// One post of many requests costs far less than many posts of one. The queue
+// pair must be in [StateReadyToSend], or in [StateError], where requests are
+// taken and flushed.
+func (qp *QP) PostSend(requests []SendRequest) (posted int, err error) {
+	var invalid error
+	for i := range requests {
+		if invalid = qp.checkSend(&requests[i]); invalid != nil {
+			requests = requests[:i]
+			break
+		}
+	}
+	if posted, err = qp.driver.PostSend(requests); err != nil {
+		return posted, err
+	}
+	return posted, invalid
+}
+
+// PostRecv adds receives, which messages take in order. It reports as
+// [QP.PostSend] does, and works in every state but [StateReset].
+func (qp *QP) PostRecv(requests []RecvRequest) (posted int, err error) {
+	if qp.options.SRQ != nil {
+		return 0, fmt.Errorf("%w: this queue pair's receives are posted to its SRQ", ErrInvalid)
+	}
+	valid, invalid := checkRecvs(requests, qp.options.RecvPieces)
+	if posted, err = qp.driver.PostRecv(requests[:valid]); err != nil {
+		return posted, err
+	}
+	return posted, invalid
+}
+
+type opSet uint16
+
+func (s opSet) has(op Op) bool { return s>>op&1 != 0 }
+
+const (
+	atomicOps  opSet = 1<<OpFetchAdd | 1<<OpCompareSwap
+	windowOps  opSet = 1<<OpBind | 1<<OpInvalidate | 1<<OpSendInvalidate
+	payloadOps opSet = 1<<OpSend | 1<<OpSendImmediate | 1<<OpSendInvalidate | 1<<OpWrite | 1<<OpWriteImmediate
+)
+
+func supportedOps(caps Capabilities) opSet {
+	var ops opSet = 1<<OpSend | 1<<OpWrite | 1<<OpRead
+	for _, optional := range []struct {
+		present bool
+		ops     opSet
+	}{
+		{caps.Atomics, atomicOps},
+		{caps.Windows, windowOps},
+		{caps.SendImmediate, 1 << OpSendImmediate},
+		{caps.WriteImmediate, 1 << OpWriteImmediate},
+	} {
+		if optional.present {
+			ops |= optional.ops
+		}
+	}
+	return ops
+}
+
+func (qp *QP) checkSend(r *SendRequest) error {
+	// The usual request passes here, without a call.
+	if (qp.ops & payloadOps).has(r.Op) && r.Flags&^allFlags == 0 {
+		if len(r.Local) == 0 && len(r.Inline) <= qp.options.MaxInline ||
+			len(r.Local) == 1 && len(r.Inline) == 0 && uint(r.Local[0].Len) <= uint(qp.device.limits.MessageSize) {
+			return nil
+		}
+	}
+	return qp.checkAnySend(r)
+}
+
+func (qp *QP) checkAnySend(r *SendRequest) error {
+	switch {
+	case r.Op > OpInvalidate:
+		return fmt.Errorf("%w: %v can't be posted to a send queue", ErrInvalid, r.Op)
+	case !qp.ops.has(r.Op):
+		return qp.device.lacks(r.Op.String())
+	case r.Flags&^allFlags != 0:
+		return fmt.Errorf("%w: unknown flags %#x", ErrInvalid, r.Flags&^allFlags)
+	case len(r.Inline) > 0 && (len(r.Local) > 0 || !payloadOps.has(r.Op)):
+		return fmt.Errorf("%w: Inline is for a send or write that has no Local", ErrInvalid)
+	case len(r.Inline) > qp.options.MaxInline:
+		return fmt.Errorf("%w: %d bytes inline, but QPOptions.MaxInline is %d",
+			ErrLimit, len(r.Inline), qp.options.MaxInline)
+	case len(r.Local) > qp.options.SendPieces:
+		return fmt.Errorf("%w: %d pieces, but QPOptions.SendPieces is %d",
+			ErrLimit, len(r.Local), qp.options.SendPieces)
+	case r.Op == OpBind:
+		return r.checkBind(qp.pd)
+	case atomicOps.has(r.Op) && (len(r.Local) != 1 || r.Local[0].Len != 8):
+		return fmt.Errorf("%w: an atomic needs one piece of 8 bytes in Local, for the old value", ErrInvalid)
+	}
+	room := qp.device.limits.MessageSize
+	for _, piece := range r.Local {
+		if piece.Len < 0 {
+			return errNegativePiece
+		}
+		if room -= piece.Len; room < 0 {
+			return fmt.Errorf("%w: a message holds at most %d bytes; split it",
+				ErrLimit, qp.device.limits.MessageSize)
+		}
+	}
+	return nil
+}
+
+var errNegativePiece = fmt.Errorf("%w: a piece has a negative length", ErrInvalid)
+
+// checkRecvs returns how many requests are valid, and what is wrong with the next.
+func checkRecvs(requests []RecvRequest, pieces int) (int, error) {
+	for i := range requests {
+		local := requests[i].Local
+		if len(local) > pieces {
+			return i, fmt.Errorf("%w: %d pieces, but the receive queue was made for %d", ErrLimit, len(local), pieces)
+		}
+		for j := range local {
+			if local[j].Len < 0 {
+				return i, errNegativePiece
+			}
+		}
+	}
+	return len(requests), nil
+}
