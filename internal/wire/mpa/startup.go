@@ -15,7 +15,7 @@ const (
 
 	// MaxReadDepth is the largest IRD or ORD that can be negotiated.
 	MaxReadDepth = 0x3FFE
-	// ReadDepthUnset, as an IRD or ORD, leaves that depth to the application.
+	// ReadDepthUnset is the IRD or ORD that leaves the depth to the application.
 	ReadDepthUnset = 0x3FFF
 )
 

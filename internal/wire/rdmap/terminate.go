@@ -61,7 +61,7 @@ func (t *Termination) Parse(b []byte) error {
 	if flags&flagSegment != 0 {
 		// A wrong version may be the very fault that is being reported.
 		if errors.Is(t.Segment.Parse(b), ddp.ErrShort) {
-			return nil //nolint:nilerr // the cause stands without the header
+			return nil
 		}
 		t.HasSegment, t.SegmentLength = true, length
 		b = b[t.Segment.Size():]
@@ -82,16 +82,20 @@ func (t *Termination) Parse(b []byte) error {
 // cannot be told apart here.
 func parseTerminateControl(b []byte) (Cause, byte) {
 	cause, flags := Cause(binary.BigEndian.Uint16(b)), b[2]
-	swapped := Cause(bits.RotateLeft8(b[0], 4))<<8 | Cause(b[1])
 	if reversed := bits.Reverse8(flags); reversed&^flagRead == flagLength|flagSegment {
-		cause, flags = swapped, reversed
-	} else if flags == 0 && !cause.defined() && swapped.defined() {
-		cause = swapped
+		cause, flags = swapLayerAndType(cause), reversed
+	}
+	if !cause.defined() && swapLayerAndType(cause).defined() {
+		cause = swapLayerAndType(cause)
 	}
 	if cause>>8 == LocalCatastrophic>>8 {
 		cause = LocalCatastrophic // this error type has no codes, and allows any
 	}
 	return cause, flags
+}
+
+func swapLayerAndType(c Cause) Cause {
+	return c&0x0F00<<4 | c&0xF000>>4 | c&0x00FF
 }
 
 // Put encodes t at the start of b and returns its size, which is at most
