@@ -1,0 +1,118 @@
+// Bench runs Darter and UCX by turns, and prints how many times as fast Darter is
+// beside the goal for each case. From the root of the repository:
+//
+//	go run -C bench .
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+)
+
+const usage = `Usage: go run -C bench . [flags]
+
+Builds darter, runs it and UCX by turns on two pinned cores, and prints how many
+times as fast Darter is, beside the goal. Higher is better, for latency too.
+
+The distance between two cores can change within seconds on a shared machine, so a
+pair of samples counts only if it held still. The ratio is the median of the pairs'.
+The exit status is 1 if a ratio is under 90% of its goal, or couldn't be measured.
+
+ucx_perftest comes from $UCX_PREFIX/bin, PATH or ~/.cache/darter/ucx-1.22/bin. Its
+data goes over loopback, but its set-up port briefly listens on all addresses.
+
+Flags:
+`
+
+type options struct {
+	filter filter
+	pairs  int
+	json   bool
+}
+
+func main() { os.Exit(run(os.Args[1:], os.Stdout, os.Stderr)) }
+
+func run(args []string, stdout, stderr io.Writer) int {
+	o, goals, err := parseArgs(args, stdout)
+	if errors.Is(err, flag.ErrHelp) {
+		return 0
+	}
+	if err != nil {
+		fmt.Fprintf(stderr, "bench: %v (see --help)\n", err)
+		return 2
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	if err := score(ctx, o, goals, stdout); err != nil {
+		fmt.Fprintln(stderr, "bench:", err)
+		return 1
+	}
+	return 0
+}
+
+func parseArgs(args []string, help io.Writer) (options, []goal, error) {
+	var o options
+	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
+	flags.StringVar(&o.filter.group, "group", "", "only this `group` of goals, such as verbs")
+	flags.StringVar(&o.filter.transport, "transport", "", "only this `transport`, such as shm")
+	flags.StringVar(&o.filter.op, "op", "", "only this `operation`, such as send")
+	flags.IntVar(&o.pairs, "pairs", 5, "the `number` of pairs of samples per goal")
+	flags.BoolVar(&o.json, "json", false, "print one line of JSON per goal")
+	flags.SetOutput(io.Discard)
+	err := flags.Parse(args)
+	switch {
+	case errors.Is(err, flag.ErrHelp):
+		fmt.Fprint(help, usage)
+		flags.SetOutput(help)
+		flags.PrintDefaults()
+		return o, nil, err
+	case err != nil:
+		return o, nil, err
+	case flags.NArg() > 0:
+		return o, nil, fmt.Errorf("unexpected argument %q", flags.Arg(0))
+	case o.pairs < 1 || o.pairs > maxPairs:
+		return o, nil, fmt.Errorf("--pairs is %d, but must be from 1 to %d", o.pairs, maxPairs)
+	}
+	goals, err := o.filter.choose()
+	return o, goals, err
+}
+
+func score(ctx context.Context, o options, goals []goal, out io.Writer) error {
+	cores, err := firstTwoCores()
+	if err != nil {
+		return err
+	}
+	theirs, err := findUCX(ctx, cores)
+	if err != nil {
+		return err
+	}
+	scratch, err := os.MkdirTemp("", "darter-bench-")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.RemoveAll(scratch) }()
+	ours, err := buildDarter(ctx, scratch, cores)
+	if err != nil {
+		return err
+	}
+
+	match := contest{ours: ours.sample, theirs: theirs.sample, distance: cores.distance}
+	board := scoreboard{out: out, json: o.json, ucxVersion: theirs.version}
+	board.begin(cores)
+	for _, g := range goals {
+		pairs, err := match.play(ctx, g, o.pairs)
+		if ctx.Err() != nil {
+			return errors.New("interrupted")
+		}
+		if err := board.add(judge(g, pairs, err)); err != nil {
+			return err
+		}
+	}
+	return board.end()
+}
