@@ -1,0 +1,74 @@
+package verbstest
+
+import (
+	"slices"
+
+	"github.com/darter-rdma/darter/verbs"
+)
+
+// A testCase is a play for two sides. The initiator connects, and transmits
+// first, because some transports allow nothing else. The target accepts.
+type testCase struct {
+	name              string
+	needs             []need
+	initiator, target func(*side) // the target may be nil
+}
+
+// symmetric returns a case whose sides run the same function.
+func symmetric(name string, both func(*side), needs ...need) testCase {
+	return testCase{name, needs, both, both}
+}
+
+// twoSided returns a case whose sides run a function each.
+func twoSided(name string, initiator, target func(*side), needs ...need) testCase {
+	return testCase{name, needs, initiator, target}
+}
+
+// oneSided returns a case that has no use for a peer.
+func oneSided(name string, initiator func(*side), needs ...need) testCase {
+	return testCase{name, needs, initiator, nil}
+}
+
+func allCases() []testCase {
+	return slices.Concat(
+		connectCases(), outOfBandCases(), stateCases(), transferCases(), postCases(),
+		orderCases(), atomicCases(), windowCases(), cqCases(), srqCases(), flowCases(),
+		teardownCases(), refusalCases(), revokeCases(), stressCases(), allocationCases(),
+	)
+}
+
+// A need is something without which a case is skipped.
+type need string
+
+const (
+	atomics          need = "Capabilities.Atomics"
+	writeImmediate   need = "Capabilities.WriteImmediate"
+	sendImmediate    need = "Capabilities.SendImmediate"
+	windows          need = "Capabilities.Windows"
+	sharedReceive    need = "Capabilities.SharedReceive"
+	outOfBand        need = "Capabilities.OutOfBand"
+	receiverNotReady need = "Capabilities.ReceiverNotReady"
+	hugeMessages     need = "Config.Huge"
+	readLimits       need = "a handshake that carries the limits on reads"
+)
+
+// lacks returns why the case can't run, or nothing.
+func (c testCase) lacks(caps verbs.Capabilities, config Config) string {
+	met := map[need]bool{
+		atomics:          caps.Atomics,
+		writeImmediate:   caps.WriteImmediate,
+		sendImmediate:    caps.SendImmediate,
+		windows:          caps.Windows,
+		sharedReceive:    caps.SharedReceive,
+		outOfBand:        caps.OutOfBand,
+		receiverNotReady: caps.ReceiverNotReady,
+		hugeMessages:     config.Huge,
+		readLimits:       !config.SilentReadLimits,
+	}
+	for _, n := range c.needs {
+		if !met[n] {
+			return "lacks " + string(n)
+		}
+	}
+	return ""
+}
