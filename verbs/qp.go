@@ -123,7 +123,8 @@ func (qp *QP) Number() uint32 { return qp.driver.Number() }
 func (qp *QP) Options() QPOptions { return qp.options }
 
 // Err returns why the queue pair is in [StateError], and nil in other states:
-// [ErrDisconnected] after an orderly end, or else a [*QPError].
+// [ErrDisconnected] if either end closed the connection or the peer's process
+// ended, or else a [*QPError].
 func (qp *QP) Err() error { return qp.driver.Err() }
 
 // Close disconnects the queue pair, flushes its outstanding requests to their

@@ -1,0 +1,113 @@
+// Package hostaddr decides which of this host's addresses a peer can use. Its
+// functions send no packets, and are safe for concurrent use.
+package hostaddr
+
+import (
+	"fmt"
+	"net"
+	"net/netip"
+	"regexp"
+	"slices"
+)
+
+// Advertisable lists the addresses worth giving to peer, best first. The zero
+// Addr stands for a peer that could be anywhere.
+func Advertisable(peer netip.Addr) ([]netip.Addr, error) {
+	addresses, err := all()
+	if err != nil {
+		return nil, err
+	}
+	return choose(addresses, peer, routeSource), nil
+}
+
+// IsLocal reports whether addr belongs to this network namespace.
+func IsLocal(addr netip.Addr) (bool, error) {
+	if addr.IsLoopback() {
+		return true, nil
+	}
+	addresses, err := all()
+	return slices.ContainsFunc(addresses, func(a address) bool { return a.ip == addr.WithZone("") }), err
+}
+
+// AddrPort converts the address of a TCP or UDP socket, with IPv4 unmapped.
+func AddrPort(addr net.Addr) netip.AddrPort {
+	converter, ok := addr.(interface{ AddrPort() netip.AddrPort })
+	if !ok {
+		return netip.AddrPort{}
+	}
+	a := converter.AddrPort()
+	return netip.AddrPortFrom(a.Addr().Unmap(), a.Port())
+}
+
+// An address is one of this host's, with what matters about its interface.
+type address struct {
+	ip    netip.Addr
+	link  string
+	flags net.Flags
+}
+
+func all() ([]address, error) {
+	links, err := net.Interfaces()
+	if err != nil {
+		return nil, fmt.Errorf("list network interfaces: %w", err)
+	}
+	var addresses []address
+	for _, link := range links {
+		prefixes, _ := link.Addrs() // an interface that has just vanished has none
+		for _, prefix := range prefixes {
+			if network, ok := prefix.(*net.IPNet); ok {
+				ip, _ := netip.AddrFromSlice(network.IP)
+				addresses = append(addresses, address{ip.Unmap(), link.Name, link.Flags})
+			}
+		}
+	}
+	return addresses, nil
+}
+
+// privateBridge matches the bridges of container engines and hypervisors, which
+// have the same address on every host.
+var privateBridge = regexp.MustCompile(
+	`^((docker|podman|cni|cni-podman|nerdctl|virbr|lxcbr|lxdbr|incusbr)\d+|br-[0-9a-f]{12}|docker_gwbridge|kube-ipvs0|nodelocaldns)$`)
+
+func (a address) reachable() bool {
+	const working = net.FlagUp | net.FlagRunning
+	return a.flags&(working|net.FlagLoopback) == working && a.ip.IsGlobalUnicast() && !privateBridge.MatchString(a.link)
+}
+
+// anywhere holds documentation addresses, whose route is the default one.
+var anywhere = []netip.Addr{netip.MustParseAddr("203.0.113.1"), netip.MustParseAddr("2001:db8:ffff::1")}
+
+func choose(addresses []address, peer netip.Addr, source func(netip.Addr) (netip.Addr, bool)) []netip.Addr {
+	var reachable, first []netip.Addr
+	for _, a := range addresses {
+		if a.reachable() && (!peer.IsValid() || a.ip.Is4() == peer.Is4()) {
+			reachable = append(reachable, a.ip)
+		}
+	}
+	if peer.IsValid() && !peer.IsUnspecified() {
+		routed, ok := source(peer)
+		if !ok || routed.IsLoopback() && !peer.IsLoopback() {
+			return nil
+		}
+		first = append(first, routed)
+	} else {
+		for _, far := range anywhere {
+			if routed, ok := source(far); ok && slices.Contains(reachable, routed) {
+				first = append(first, routed)
+			}
+		}
+	}
+	return append(first, slices.DeleteFunc(reachable, func(ip netip.Addr) bool { return slices.Contains(first, ip) })...)
+}
+
+// routeSource asks the kernel which address it would send from. Connecting a
+// UDP socket only looks up the route.
+func routeSource(peer netip.Addr) (netip.Addr, bool) {
+	const anyPort = 9
+	conn, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(netip.AddrPortFrom(peer, anyPort)))
+	if err != nil {
+		return netip.Addr{}, false
+	}
+	source := AddrPort(conn.LocalAddr()).Addr()
+	return source, conn.Close() == nil && !source.IsUnspecified()
+}

@@ -1,0 +1,32 @@
+// Package logging makes the logger that DARTER_LOG asks for.
+package logging
+
+import (
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+)
+
+// Default returns a logger that is silent unless DARTER_LOG names a level. It
+// then writes to standard error, with microsecond times and the process id.
+func Default() (*slog.Logger, error) { return forLevel(os.Getenv("DARTER_LOG"), os.Stderr) }
+
+func forLevel(name string, out io.Writer) (*slog.Logger, error) {
+	if name == "" {
+		return slog.New(slog.DiscardHandler), nil
+	}
+	var level slog.Level
+	if level.UnmarshalText([]byte(name)) != nil {
+		return nil, fmt.Errorf("DARTER_LOG is %q; set it to debug, info, warn or error, or unset it", name)
+	}
+	handler := slog.NewTextHandler(out, &slog.HandlerOptions{Level: level, ReplaceAttr: microseconds})
+	return slog.New(handler).With("pid", os.Getpid()), nil
+}
+
+func microseconds(_ []string, attr slog.Attr) slog.Attr {
+	if attr.Value.Kind() == slog.KindTime {
+		return slog.String(attr.Key, attr.Value.Time().Format("2006-01-02T15:04:05.000000Z07:00"))
+	}
+	return attr
+}

@@ -1,0 +1,172 @@
+// Package soft is the part of a software provider that doesn't depend on its
+// wire: devices, domains, memory, queues, the states of a queue pair, timeouts,
+// listening and closing. A provider adds a Conn, and the handshake that makes one.
+//
+// The types that implement internal/driver follow its rules on concurrency.
+package soft
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"maps"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"sync"
+
+	"github.com/darter-rdma/darter/internal/driver"
+	"github.com/darter-rdma/darter/internal/logging"
+	"github.com/darter-rdma/darter/internal/soft/progress"
+	"github.com/darter-rdma/darter/internal/soft/region"
+	"github.com/darter-rdma/darter/internal/soft/workq"
+	"github.com/darter-rdma/darter/internal/sys"
+	"github.com/darter-rdma/darter/verbs"
+)
+
+// The limits that the providers' wires depend on.
+const (
+	MaxMessage     = min(math.MaxUint32, math.MaxInt)
+	MaxReads       = 128
+	MaxPrivateData = 508
+)
+
+var limits = verbs.Limits{
+	MessageSize: MaxMessage,
+	Pieces:      32,
+	Inline:      1024,
+	QueueDepth:  1 << 16,
+	CQDepth:     workq.MaxCompletions,
+	Reads:       MaxReads,
+	PrivateData: MaxPrivateData,
+	Backlog:     1 << 16,
+	PDs:         1 << 16,
+	MRs:         region.MaxEntries,
+	MWs:         region.MaxEntries,
+	CQs:         1 << 16,
+	QPs:         1 << 16,
+	SRQs:        1 << 16,
+}
+
+// Config describes a provider to NewDevice.
+type Config struct {
+	Name         string
+	Capabilities verbs.Capabilities
+	// Logger may be nil, for the one that the environment asks for.
+	Logger *slog.Logger
+	Tuning progress.Tuning
+	// WrapQP adds the provider's ways of connecting to a queue pair.
+	WrapQP func(*QP) driver.QP
+	// Recall is set by a provider that lends memory to peers. It is called when a
+	// region that was lent has been revoked, and when the device's last region in
+	// its Backing has. It returns once no peer can change the bytes.
+	Recall func(e *region.Entry, lastInBacking bool) error
+}
+
+// A Device implements driver.Device, but for Addresses and Listen.
+type Device struct {
+	config  Config
+	monitor *progress.Monitor
+	regions region.Table
+
+	// lifetime ends at Close, which then waits for tasks.
+	lifetime context.Context
+	end      context.CancelFunc
+	tasks    sync.WaitGroup
+
+	mu         sync.RWMutex
+	qps        map[uint32]*QP
+	lastQP     uint32
+	lastDomain region.Domain
+	backings   map[*sys.SharedMemory]int // how many regions lie in each
+}
+
+// NewDevice opens a device, which the caller must close.
+func NewDevice(config Config) (*Device, error) {
+	var err error
+	if config.Logger == nil {
+		if config.Logger, err = logging.Default(); err != nil {
+			return nil, fmt.Errorf("%w: %w", verbs.ErrInvalid, err)
+		}
+	}
+	config.Logger = config.Logger.With("device", config.Name)
+	d := &Device{
+		config:   config,
+		qps:      make(map[uint32]*QP),
+		lastQP:   rand.Uint32(),
+		backings: make(map[*sys.SharedMemory]int),
+	}
+	if d.monitor, err = progress.NewMonitor(config.Tuning); err != nil {
+		return nil, err
+	}
+	d.lifetime, d.end = context.WithCancel(context.Background())
+	return d, nil
+}
+
+// Describe implements driver.Device.
+func (d *Device) Describe() (string, verbs.Capabilities, verbs.Limits) {
+	return d.config.Name, d.config.Capabilities, limits
+}
+
+// Logger implements driver.Device.
+func (d *Device) Logger() *slog.Logger { return d.config.Logger }
+
+// NewPD implements driver.Device.
+func (d *Device) NewPD() (driver.PD, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.lastDomain++
+	return &pd{d, d.lastDomain}, nil
+}
+
+// Go runs a task that Close waits for. Its context ends at Close.
+func (d *Device) Go(task func(context.Context)) { d.tasks.Go(func() { task(d.lifetime) }) }
+
+// Close implements driver.Device.
+func (d *Device) Close() error {
+	d.end()
+	d.tasks.Wait()
+	return d.monitor.Close()
+}
+
+// QP returns the open queue pair with the given number, or nil.
+func (d *Device) QP(number uint32) *QP {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	return d.qps[number]
+}
+
+// QPs returns the open queue pairs.
+func (d *Device) QPs() []*QP {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	return slices.Collect(maps.Values(d.qps))
+}
+
+// addQP numbers a queue pair as InfiniBand does: in 24 bits, with 0 and 1 reserved.
+func (d *Device) addQP(qp *QP) uint32 {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for {
+		d.lastQP = (d.lastQP + 1) % (1 << 24)
+		if d.lastQP > 1 && d.qps[d.lastQP] == nil {
+			d.qps[d.lastQP] = qp
+			return d.lastQP
+		}
+	}
+}
+
+func (d *Device) removeQP(number uint32) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	delete(d.qps, number)
+}
+
+// quiesce waits until no connection can be using a key that has been revoked.
+func (d *Device) quiesce() {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	for _, qp := range d.qps {
+		qp.Link.Quiesce()
+	}
+}

@@ -1,0 +1,68 @@
+package soft
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"syscall"
+	"time"
+
+	"github.com/darter-rdma/darter/internal/sys"
+	"github.com/darter-rdma/darter/verbs"
+)
+
+// rejectTimeout bounds the sending of a rejection, which fits any socket buffer.
+const rejectTimeout = time.Second
+
+// Exchange runs a step of a handshake on conn, and interrupts it if ctx ends. On
+// any error it closes conn.
+func Exchange(ctx context.Context, conn net.Conn, step func() error) error {
+	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
+	err := step()
+	if !stop() {
+		err = context.Cause(ctx)
+	}
+	if err != nil {
+		_ = conn.Close() // the first error is the one that matters
+	}
+	return err
+}
+
+// Reject sends a rejection on conn, and closes it.
+func Reject(conn net.Conn, rejection []byte) error {
+	err := conn.SetDeadline(time.Now().Add(rejectTimeout))
+	if err == nil {
+		_, err = conn.Write(rejection)
+	}
+	if sys.PeerGone(err) {
+		err = nil // the client has spared us the trouble
+	}
+	return errors.Join(err, conn.Close())
+}
+
+// Classify adds the matching error of package verbs to one from listening or
+// connecting. A listener that hangs up without an answer counts as a refusal,
+// since it does so when it is crowded or closing.
+func Classify(err error) error {
+	var addrErr *net.AddrError
+	switch {
+	case errors.Is(err, syscall.ECONNREFUSED), errors.Is(err, syscall.EAGAIN):
+		return fmt.Errorf("%w: nobody accepts at that address on this transport", verbs.ErrRefused)
+	case sys.PeerGone(err):
+		return fmt.Errorf("%w: the listener hung up without an answer; is it of the same transport?", verbs.ErrRefused)
+	case errors.Is(err, syscall.EADDRINUSE):
+		return fmt.Errorf("the address is %w by another listener; choose another port, or port 0", verbs.ErrInUse)
+	case errors.As(err, &addrErr), errors.Is(err, syscall.EADDRNOTAVAIL):
+		return fmt.Errorf("%w: %w; give HOST:PORT", verbs.ErrInvalid, err)
+	}
+	return err
+}
+
+// ClassifyAccept is Classify for an error from answering a client.
+func ClassifyAccept(err error) error {
+	if sys.PeerGone(err) {
+		return fmt.Errorf("%w: the client gave up before it was answered", verbs.ErrDisconnected)
+	}
+	return err
+}

@@ -1,0 +1,156 @@
+package region
+
+import (
+	"github.com/darter-rdma/darter/internal/sys"
+	"github.com/darter-rdma/darter/verbs"
+)
+
+// A Fault is the reason that an access is refused.
+type Fault uint8
+
+// The faults, in the order in which they are checked.
+const (
+	Allowed Fault = iota
+	WrongKey
+	WrongDomain
+	NoRight
+	OutOfBounds
+	Misaligned
+)
+
+// String describes the fault.
+func (f Fault) String() string {
+	return [...]string{
+		"allowed", "the key is unknown or revoked", "the key is for another domain or queue pair",
+		"the key or queue pair lacks the right", "the range is out of bounds", "the word isn't aligned to 8 bytes",
+	}[f]
+}
+
+// A View is a table as one queue pair sees it. It belongs to the owner of the
+// connection.
+type View struct {
+	table  *Table
+	domain Domain
+	qp     uint32
+	// Rights is the most that the peer may do through this queue pair.
+	Rights verbs.Access
+}
+
+// View returns the view of the queue pair with the given number.
+func (t *Table) View(domain Domain, qp uint32) View {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.reserve()
+	return View{table: t, domain: domain, qp: qp}
+}
+
+// slice returns n bytes at addr, if the entry covers them.
+func (e *Entry) slice(addr uint64, n int) ([]byte, bool) {
+	offset, size := addr-e.Addr, uint64(len(e.Bytes))
+	if offset > size || uint64(n) > size-offset {
+		return nil, false
+	}
+	return e.Bytes[offset : offset+uint64(n)], true
+}
+
+// Local returns a piece's bytes and region, or a nil region if the piece is wrong
+// or lacks the rights in need.
+func (v *View) Local(piece verbs.Piece, need verbs.Access) ([]byte, *Entry) {
+	e := v.table.slot(piece.Key).Load()
+	if e == nil || e.Kind != Region || e.live.Load() != uint64(piece.Key) || e.Domain != v.domain || e.Access&need != need {
+		return nil, nil
+	}
+	if b, ok := e.slice(piece.Addr, piece.Len); ok {
+		return b, e
+	}
+	return nil, nil
+}
+
+// Remote returns the n bytes that the peer asks for. Zero bytes need no key, and
+// have no entry.
+func (v *View) Remote(at verbs.Remote, n int, need verbs.Access) ([]byte, *Entry, Fault) {
+	if n == 0 {
+		return nil, nil, Allowed
+	}
+	e := v.table.slot(at.Key).Load()
+	if e == nil {
+		return nil, nil, WrongKey
+	}
+	live := e.live.Load()
+	switch {
+	case live == 0 || uint32(live) != at.Key:
+		return nil, nil, WrongKey
+	case e.Domain != v.domain || e.Kind == Window && uint32(live>>32) != v.qp:
+		return nil, nil, WrongDomain
+	case e.Access&v.Rights&need == 0:
+		return nil, nil, NoRight
+	}
+	b, ok := e.slice(at.Addr, n)
+	if !ok {
+		return nil, nil, OutOfBounds
+	}
+	return b, e, Allowed
+}
+
+// Word returns the 8 bytes that the peer's atomic is for.
+func (v *View) Word(at verbs.Remote) ([]byte, *Entry, Fault) {
+	b, e, fault := v.Remote(at, 8, verbs.RemoteAtomic)
+	if fault == Allowed && (at.Addr|sys.Address(b))%8 != 0 {
+		return nil, nil, Misaligned
+	}
+	return b, e, fault
+}
+
+// Check reports whether every piece that isn't empty is valid.
+func (v *View) Check(pieces []verbs.Piece, need verbs.Access) bool {
+	for _, piece := range pieces {
+		if _, e := v.Local(piece, need); e == nil && piece.Len > 0 {
+			return false
+		}
+	}
+	return true
+}
+
+// Rest returns what remains of the piece that holds a list's byte at offset, or
+// the zero piece if the list is shorter.
+func Rest(pieces []verbs.Piece, offset int) verbs.Piece {
+	for _, piece := range pieces {
+		if offset < piece.Len {
+			return verbs.Piece{Addr: piece.Addr + uint64(offset), Len: piece.Len - offset, Key: piece.Key}
+		}
+		offset -= piece.Len
+	}
+	return verbs.Piece{}
+}
+
+// Span returns up to limit contiguous bytes at offset in a list, as Local does.
+func (v *View) Span(pieces []verbs.Piece, offset, limit int, need verbs.Access) ([]byte, *Entry) {
+	b, e := v.Local(Rest(pieces, offset), need)
+	return b[:min(len(b), limit)], e
+}
+
+// Gather fills dst from offset in a list, and reports whether the pieces were valid.
+func (v *View) Gather(dst []byte, pieces []verbs.Piece, offset int) bool {
+	for len(dst) > 0 {
+		src, e := v.Span(pieces, offset, len(dst), 0)
+		if e == nil {
+			return false
+		}
+		sys.Copy(dst, src)
+		dst, offset = dst[len(src):], offset+len(src)
+	}
+	return true
+}
+
+// Scatter stores src at offset in a list, and reports whether the pieces were valid.
+func (v *View) Scatter(pieces []verbs.Piece, offset int, src []byte) bool {
+	for len(src) > 0 {
+		dst, e := v.Span(pieces, offset, len(src), verbs.LocalWrite)
+		if e == nil {
+			return false
+		}
+		sys.Copy(dst, src[:len(dst)])
+		src, offset = src[len(dst):], offset+len(dst)
+	}
+	return true
+}

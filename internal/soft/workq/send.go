@@ -1,0 +1,188 @@
+package workq
+
+import "github.com/darter-rdma/darter/verbs"
+
+// A Request is a posted send request, with its own copy of the pieces and the
+// inline data. It belongs to its queue.
+type Request struct {
+	ID     uint64
+	Length int
+	// Mark is the position that the engine's stream must reach for the request
+	// to be complete.
+	Mark  uint64
+	Op    verbs.Op
+	Flags verbs.Flags
+	// Status, if set, is what a flush reports for this request.
+	Status verbs.Status
+	// awaiting means that a response is still to come.
+	awaiting bool
+
+	Access         verbs.Access
+	Immediate, Key uint32
+	Remote         verbs.Remote
+	// Operand is what an atomic adds or swaps in.
+	Operand, Compare uint64
+	Pieces           []verbs.Piece
+	Inline           []byte
+}
+
+// Fetches reports whether the request is a read or an atomic.
+func (r *Request) Fetches() bool { return r.Op >= verbs.OpRead && r.Op <= verbs.OpCompareSwap }
+
+// Send is a send queue in two parts. Requests enter a cyclic ring, and leave it
+// for the table of requests in flight as soon as that has room. So whatever waits
+// for the peer holds no slot of the ring. The table keeps the order of posting,
+// in which requests are both issued and retired.
+//
+// It belongs to one goroutine at a time.
+type Send struct {
+	ring     Ring[Request]
+	inFlight Ring[Request]
+	issued   int            // how many of inFlight the engine has finished sending
+	fetches  Ring[*Request] // issued reads and atomics that await their response
+}
+
+// NewSend returns an empty queue. It allocates all that it will ever need.
+func NewSend(options verbs.QPOptions, maxFetches int) Send {
+	return Send{
+		ring:     newRequests(options.SendDepth, options),
+		inFlight: newRequests(options.InFlight, options),
+		fetches:  NewRing[*Request](maxFetches),
+	}
+}
+
+func newRequests(depth int, options verbs.QPOptions) Ring[Request] {
+	ring := NewRing[Request](depth)
+	pieces := make([]verbs.Piece, len(ring.slots)*options.SendPieces)
+	inline := make([]byte, len(ring.slots)*options.MaxInline)
+	for i := range ring.slots {
+		ring.slots[i].Pieces = carve(pieces, i, options.SendPieces)
+		ring.slots[i].Inline = carve(inline, i, options.MaxInline)
+	}
+	return ring
+}
+
+// Post copies a request into the queue, and reports whether there was room.
+func (q *Send) Post(from *verbs.SendRequest) bool {
+	var r *Request
+	switch {
+	case !q.inFlight.Full(): // then the ring is empty
+		r = q.inFlight.Push()
+	case !q.ring.Full():
+		r = q.ring.Push()
+	default:
+		return false
+	}
+	r.ID, r.Op, r.Flags, r.Status, r.awaiting = from.ID, from.Op, from.Flags, verbs.StatusSuccess, false
+	r.Access, r.Immediate, r.Key, r.Remote = from.Access, from.Immediate, from.Key, from.Remote
+	r.Operand, r.Compare = from.Add, from.Compare
+	if r.Op == verbs.OpCompareSwap {
+		r.Operand = from.Swap
+	}
+	r.Inline = append(r.Inline[:0], from.Inline...)
+	r.Pieces = append(r.Pieces[:0], from.Local...)
+	r.Length = len(r.Inline)
+	if r.Op < verbs.OpBind {
+		for i := range r.Pieces {
+			r.Length += r.Pieces[i].Len
+		}
+	}
+	return true
+}
+
+// Open reports whether a new request would be the next to issue. The engine may
+// then send it straight from the caller's hands, and Track it.
+func (q *Send) Open() bool { return q.issued == q.inFlight.Len() && !q.inFlight.Full() }
+
+// Track records a request that the engine issued while the queue was Open, and
+// that needs its pieces no more.
+func (q *Send) Track(from *verbs.SendRequest, length int, mark uint64) {
+	r := q.inFlight.Push()
+	r.ID, r.Length, r.Mark = from.ID, length, mark
+	r.Op, r.Flags, r.Status, r.awaiting = from.Op, from.Flags, verbs.StatusSuccess, false
+	r.Pieces = r.Pieces[:0]
+	q.issued++
+}
+
+// Next returns the request to issue, or nil.
+func (q *Send) Next() *Request {
+	if q.issued == q.inFlight.Len() {
+		return nil
+	}
+	return q.inFlight.At(q.issued)
+}
+
+// Issue records that Next has been sent, and is complete at mark.
+func (q *Send) Issue(mark uint64) {
+	q.inFlight.At(q.issued).Mark = mark
+	q.issued++
+}
+
+// IssueFetch is Issue for a request that also needs a response.
+func (q *Send) IssueFetch(mark uint64) {
+	r := q.Next()
+	r.awaiting = true
+	*q.fetches.Push() = r
+	q.Issue(mark)
+}
+
+// Fetches returns the number of responses awaited.
+func (q *Send) Fetches() int { return q.fetches.Len() }
+
+// Fetch returns the request that has i before it among those awaiting a response.
+func (q *Send) Fetch(i int) *Request { return *q.fetches.At(i) }
+
+// Answered records that the oldest fetch has its response.
+func (q *Send) Answered() { (*q.fetches.Pop()).awaiting = false }
+
+// Issued returns the number of requests issued and not retired.
+func (q *Send) Issued() int { return q.issued }
+
+// InFlight returns the number of requests in the table.
+func (q *Send) InFlight() int { return q.inFlight.Len() }
+
+// At returns the request that has i before it in the table.
+func (q *Send) At(i int) *Request { return q.inFlight.At(i) }
+
+// Retire completes, in order, the requests that are done once the stream has
+// reached mark. It reports whether there were any.
+func (q *Send) Retire(mark uint64, out *Outlet) bool {
+	before := q.issued
+	for q.issued > 0 {
+		r := q.inFlight.At(0)
+		if r.Mark > mark || r.awaiting {
+			break
+		}
+		if r.Flags&verbs.Unsignalled == 0 {
+			*out.Next(out.SendCQ) = verbs.Completion{ID: r.ID, Len: r.Length, QP: out.QP, Op: r.Op}
+		}
+		q.inFlight.Pop()
+		q.issued--
+	}
+	for q.ring.Len() > 0 && !q.inFlight.Full() {
+		// Swapping trades the two entries' storage instead of copying it.
+		from, to := q.ring.Pop(), q.inFlight.Push()
+		*from, *to = *to, *from
+	}
+	return q.issued != before
+}
+
+// Flush fails every request, signalled or not, in order.
+func (q *Send) Flush(out *Outlet) {
+	for _, requests := range [...]*Ring[Request]{&q.inFlight, &q.ring} {
+		for requests.Len() > 0 {
+			r := requests.Pop()
+			status := max(r.Status, verbs.StatusFlushed)
+			*out.Next(out.SendCQ) = verbs.Completion{ID: r.ID, QP: out.QP, Op: r.Op, Status: status}
+		}
+	}
+	q.Clear()
+}
+
+// Clear drops every request.
+func (q *Send) Clear() {
+	q.ring.Clear()
+	q.inFlight.Clear()
+	q.fetches.Clear()
+	q.issued = 0
+}

@@ -1,0 +1,22 @@
+package sys
+
+import "sync/atomic"
+
+// Fence orders all earlier loads and stores before later atomic loads.
+func Fence() {
+	var local atomic.Uint32
+	local.Swap(1)
+}
+
+// copyStep keeps each step of a long copy within the core's own cache, above
+// which the string instructions of some processors slow by a third.
+const copyStep = 256 << 10
+
+// Copy copies all of src to dst, which must be long enough and not overlap it.
+func Copy(dst, src []byte) {
+	for len(src) > copyStep {
+		copy(dst, src[:copyStep])
+		dst, src = dst[copyStep:], src[copyStep:]
+	}
+	copy(dst, src)
+}

@@ -1,0 +1,37 @@
+//go:build !race && !purego
+
+package sys
+
+import (
+	"encoding/binary"
+	"sync/atomic"
+	"unsafe"
+)
+
+// Every x86 store is a release, and the compiler keeps stores in order. So these
+// avoid the XCHG of sync/atomic, which waits for the cache line to arrive.
+
+// Release32 stores v after all earlier loads and stores. Unlike an atomic store,
+// a later load may overtake it.
+func Release32(word *atomic.Uint32, v uint32) { *(*uint32)(unsafe.Pointer(word)) = v }
+
+// Release64 is Release32 for 64 bits.
+func Release64(word *atomic.Uint64, v uint64) { *(*uint64)(unsafe.Pointer(word)) = v }
+
+// Pause tells the processor that the caller is spinning.
+func Pause()
+
+// CopyOrdered is Copy, but the last byte becomes visible after all others.
+func CopyOrdered(dst, src []byte) {
+	body := len(src) - 8
+	if body < 0 {
+		for i, b := range src {
+			dst[i] = b
+		}
+		return
+	}
+	if body > 0 {
+		Copy(dst, src[:body])
+	}
+	binary.LittleEndian.PutUint64(dst[body:], binary.LittleEndian.Uint64(src[body:]))
+}

@@ -1,0 +1,24 @@
+//go:build !amd64 || race || purego
+
+package sys
+
+import "sync/atomic"
+
+// Release32 stores v after all earlier loads and stores. Unlike an atomic store,
+// a later load may overtake it.
+func Release32(word *atomic.Uint32, v uint32) { word.Store(v) }
+
+// Release64 is Release32 for 64 bits.
+func Release64(word *atomic.Uint64, v uint64) { word.Store(v) }
+
+// Pause tells the processor that the caller is spinning.
+func Pause() {}
+
+// CopyOrdered is Copy, but the last byte becomes visible after all others.
+func CopyOrdered(dst, src []byte) {
+	if last := len(src) - 1; last >= 0 {
+		Copy(dst, src[:last])
+		Fence()
+		dst[last] = src[last]
+	}
+}

@@ -1,0 +1,79 @@
+package sys
+
+import (
+	"errors"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// An Interest is a set of conditions to watch a socket for.
+type Interest uint32
+
+// The conditions. An error or hang-up satisfies either.
+const (
+	Readable Interest = unix.EPOLLIN
+	Writable Interest = unix.EPOLLOUT
+)
+
+// A Poller watches sockets, each for one event at a time, so that a socket that
+// nobody has armed wakes nobody. It is safe for concurrent use, but no call other
+// than Run may overlap Close.
+type Poller struct {
+	fd   int
+	file *os.File // the same descriptor, in Go's poller
+}
+
+// NewPoller returns a poller, which the caller must close.
+func NewPoller() (*Poller, error) {
+	fd, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	if err != nil {
+		return nil, callError("epoll_create", err)
+	}
+	if err := unix.SetNonblock(fd, true); err != nil {
+		return nil, errors.Join(callError("fcntl", err), unix.Close(fd))
+	}
+	return &Poller{fd, os.NewFile(uintptr(fd), "epoll")}, nil
+}
+
+// Add enters a socket, armed for input. Its events carry token.
+func (p *Poller) Add(s *Socket, token int32) error {
+	return callError("epoll_ctl", p.control(unix.EPOLL_CTL_ADD, s, token, Readable))
+}
+
+// Arm asks for one event when the socket meets the interest.
+func (p *Poller) Arm(s *Socket, token int32, interest Interest) {
+	_ = p.control(unix.EPOLL_CTL_MOD, s, token, interest) // it can't fail for a socket that was added
+}
+
+// Remove takes a socket out.
+func (p *Poller) Remove(s *Socket) {
+	_ = p.control(unix.EPOLL_CTL_DEL, s, 0, 0) // as in Arm
+}
+
+func (p *Poller) control(op int, s *Socket, token int32, interest Interest) error {
+	return unix.EpollCtl(p.fd, op, s.fd, &unix.EpollEvent{Events: uint32(interest) | unix.EPOLLONESHOT, Fd: token})
+}
+
+// PollBatch is the most events that Ready returns at once.
+const PollBatch = 32
+
+// Ready returns the tokens of sockets that have an event, in buf, without waiting.
+func (p *Poller) Ready(buf *[PollBatch]int32) []int32 {
+	var events [PollBatch]unix.EpollEvent
+	n := epollReady(p.fd, events[:])
+	for i := range n {
+		buf[i] = events[i].Fd
+	}
+	return buf[:n]
+}
+
+// Run calls drain whenever there are new events, until the poller is closed.
+func (p *Poller) Run(drain func()) {
+	if raw, err := p.file.SyscallConn(); err == nil {
+		_ = raw.Read(func(uintptr) bool { drain(); return false }) // it ends with os.ErrClosed
+	}
+}
+
+// Close waits for a drain under way, ends Run and releases the poller.
+func (p *Poller) Close() error { return p.file.Close() }

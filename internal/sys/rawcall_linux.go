@@ -1,0 +1,116 @@
+package sys
+
+import (
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// The calls of the data path. None of them blocks, so they bypass the
+// scheduler's bookkeeping, and none allocates.
+
+// VectorSize is the most buffers in a Vector.
+const VectorSize = 128
+
+// A Vector lists buffers for one system call. It belongs to one goroutine.
+type Vector struct {
+	buffers [VectorSize]unix.Iovec
+	count   int
+}
+
+// Add appends b, unless it is empty. The vector must have room.
+func (v *Vector) Add(b []byte) {
+	if len(b) > 0 {
+		v.buffers[v.count].Base = &b[0]
+		v.buffers[v.count].SetLen(len(b))
+		v.count++
+	}
+}
+
+// Room returns how many more buffers fit.
+func (v *Vector) Room() int { return VectorSize - v.count }
+
+// Reset empties the vector, and lets go of its buffers.
+func (v *Vector) Reset() {
+	clear(v.buffers[:v.count])
+	v.count = 0
+}
+
+// transfer makes the call that suits the vector's length, and empties it.
+func (v *Vector) transfer(fd int, single, vectored, flags uintptr) (int, unix.Errno) {
+	var n uintptr
+	var errno unix.Errno
+	if v.count == 1 {
+		n, _, errno = unix.RawSyscall6(single, uintptr(fd),
+			uintptr(unsafe.Pointer(v.buffers[0].Base)), uintptr(v.buffers[0].Len), flags, 0, 0)
+	} else {
+		message := unix.Msghdr{Iov: &v.buffers[0]}
+		message.SetIovlen(v.count)
+		n, _, errno = unix.RawSyscall(vectored, uintptr(fd), uintptr(unsafe.Pointer(&message)), flags)
+	}
+	v.Reset()
+	return int(n), errno
+}
+
+// A Process is another process whose memory this one may be allowed to read. It
+// belongs to one goroutine.
+type Process struct {
+	// PID is the process's number in this PID namespace.
+	PID int
+	// Nonce is a random value that the process keeps at NonceAddr.
+	Nonce, NonceAddr uint64
+}
+
+// Read fills dst and then tail from the process's address addr, with one copy. It
+// reads the nonce in the same call, so that a recycled PID gives unix.ESRCH.
+func (p *Process) Read(addr uint64, dst, tail []byte) error {
+	var nonce uint64
+	size := len(dst) + len(tail)
+	local := [...]unix.Iovec{{Base: (*byte)(unsafe.Pointer(&nonce))}, {Base: unsafe.SliceData(dst)}, {Base: unsafe.SliceData(tail)}}
+	local[0].SetLen(8)
+	local[1].SetLen(len(dst))
+	local[2].SetLen(len(tail))
+	remote := [...]unix.RemoteIovec{{Base: uintptr(p.NonceAddr), Len: 8}, {Base: uintptr(addr), Len: size}}
+	n, _, errno := unix.RawSyscall6(unix.SYS_PROCESS_VM_READV, uintptr(p.PID),
+		uintptr(unsafe.Pointer(&local)), uintptr(len(local)), uintptr(unsafe.Pointer(&remote)), uintptr(len(remote)), 0)
+	switch {
+	case errno != 0:
+		return errno
+	case nonce != p.Nonce:
+		return unix.ESRCH
+	case int(n) != 8+size:
+		return unix.EFAULT
+	}
+	return nil
+}
+
+func epollReady(fd int, events []unix.EpollEvent) int {
+	n, _, errno := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(fd),
+		uintptr(unsafe.Pointer(&events[0])), uintptr(len(events)), 0, 0, 0)
+	if errno != 0 {
+		return 0
+	}
+	return int(n)
+}
+
+// Receive reads one message from a Unix socket, and the descriptor that came
+// with it, or else -1. It reports as Read does.
+func (s *Socket) Receive(b []byte) (n, fd int, err error) {
+	// With room for one descriptor only, the kernel closes any more.
+	var control struct {
+		unix.Cmsghdr
+		fd int32
+	}
+	buffer := unix.Iovec{Base: &b[0]}
+	buffer.SetLen(len(b))
+	message := unix.Msghdr{Iov: &buffer, Iovlen: 1, Control: (*byte)(unsafe.Pointer(&control))}
+	message.SetControllen(unix.CmsgLen(4))
+	count, _, errno := unix.RawSyscall(unix.SYS_RECVMSG, uintptr(s.fd),
+		uintptr(unsafe.Pointer(&message)), unix.MSG_CMSG_CLOEXEC)
+	fd = -1
+	if errno == 0 && control.Level == unix.SOL_SOCKET && control.Type == unix.SCM_RIGHTS {
+		fd = int(control.fd)
+	}
+	n, err = readResult(int(count), errno)
+	return n, fd, err
+}

@@ -1,0 +1,142 @@
+package shm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"net/netip"
+	"slices"
+	"syscall"
+
+	"github.com/darter-rdma/darter/internal/driver"
+	"github.com/darter-rdma/darter/internal/hostaddr"
+	"github.com/darter-rdma/darter/internal/soft"
+	"github.com/darter-rdma/darter/verbs"
+)
+
+// The ports that Listen chooses from, and how many it tries.
+const (
+	firstFreePort = 49152
+	portAttempts  = 256
+)
+
+// socketName is the same for the wildcards of IPv4 and IPv6.
+func socketName(host netip.Addr, port uint16) string {
+	if host.IsUnspecified() {
+		return fmt.Sprintf("*:%d", port)
+	}
+	return netip.AddrPortFrom(host.WithZone(""), port).String()
+}
+
+// resolve returns those of an address's hosts that are this one, IPv4 first.
+func resolve(ctx context.Context, address string) ([]netip.Addr, uint16, error) {
+	host, service, err := net.SplitHostPort(address)
+	if err != nil {
+		return nil, 0, soft.Classify(err)
+	}
+	port, err := net.DefaultResolver.LookupPort(ctx, "tcp", service)
+	if err != nil {
+		return nil, 0, soft.Classify(err)
+	}
+	found := []netip.Addr{netip.IPv6Unspecified()}
+	if host != "" {
+		if found, err = net.DefaultResolver.LookupNetIP(ctx, "ip", host); err != nil {
+			return nil, 0, err
+		}
+	}
+	var hosts []netip.Addr
+	for _, addr := range found {
+		local, err := hostaddr.IsLocal(addr.Unmap())
+		if err != nil {
+			return nil, 0, err
+		}
+		if local || addr.Unmap().IsUnspecified() {
+			hosts = append(hosts, addr.Unmap())
+		}
+	}
+	if len(hosts) == 0 {
+		return nil, 0, fmt.Errorf("%w: %q isn't an address of this host, and shared memory reaches no other", verbs.ErrInvalid, host)
+	}
+	slices.SortFunc(hosts, netip.Addr.Compare)
+	return hosts, uint16(port), nil
+}
+
+func (d *device) Listen(address string, options verbs.ListenOptions) (driver.Listener, error) {
+	hosts, port, err := resolve(context.Background(), address)
+	if err != nil {
+		return nil, err
+	}
+	inner, local, err := listen(hosts[0], port)
+	if err != nil {
+		return nil, fmt.Errorf("listen on %q: %w", address, soft.Classify(err))
+	}
+	return d.NewListener(inner, local, options, func(conn net.Conn) (driver.ConnRequest, error) {
+		r, err := d.readRequest(conn.(*net.UnixConn))
+		if err != nil {
+			return nil, err
+		}
+		host := netip.AddrFrom16(r.hello.Host).Unmap()
+		r.info = r.hello.info(netip.AddrPortFrom(host, local.Port()), netip.AddrPortFrom(host, 0))
+		return r, nil
+	}), nil
+}
+
+func listen(host netip.Addr, port uint16) (inner net.Listener, local netip.AddrPort, err error) {
+	for range portAttempts {
+		local = netip.AddrPortFrom(host, port)
+		if port == 0 {
+			local = netip.AddrPortFrom(host, firstFreePort+rand.N[uint16](1<<16-firstFreePort))
+		}
+		inner, err = net.Listen(network, namePrefix+socketName(host, local.Port()))
+		if port != 0 || !errors.Is(err, syscall.EADDRINUSE) {
+			break
+		}
+	}
+	return inner, local, err
+}
+
+func (h *hello) info(local, remote netip.AddrPort) verbs.ConnInfo {
+	return verbs.ConnInfo{
+		LocalAddr: local, RemoteAddr: remote, PrivateData: h.privateData,
+		MaxReads: int(h.MaxReads), MaxPeerReads: int(h.MaxPeerReads),
+	}
+}
+
+func (r *request) Info() verbs.ConnInfo { return r.info }
+
+func (r *request) Accept(ctx context.Context, with driver.QP, options verbs.ConnOptions) error {
+	return r.accept(ctx, with.(*qp), options.PrivateData, establish)
+}
+
+func establish(c *conn, peer *hello) error {
+	return c.qp.Establish(c, c.socket, int(peer.MaxPeerReads))
+}
+
+func (q *qp) Connect(ctx context.Context, address string, options verbs.ConnOptions) (verbs.ConnInfo, error) {
+	hosts, port, err := resolve(ctx, address)
+	if err != nil {
+		return verbs.ConnInfo{}, err
+	}
+	if hosts[0].IsUnspecified() {
+		hosts = []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()}
+	}
+	var conn *net.UnixConn
+	for _, host := range append(hosts, netip.IPv6Unspecified()) {
+		if conn, err = dial(ctx, socketName(host, port)); errors.Is(err, verbs.ErrRefused) {
+			continue
+		} else if err != nil {
+			break
+		}
+		if host.IsUnspecified() {
+			host = hosts[0]
+		}
+		reply, err := q.ask(ctx, conn, options.PrivateData, func(h *hello) { h.Host = host.As16() }, establish)
+		if err != nil {
+			return verbs.ConnInfo{}, err
+		}
+		return reply.info(netip.AddrPortFrom(host, 0), netip.AddrPortFrom(host, port)), nil
+	}
+	return verbs.ConnInfo{}, err
+}

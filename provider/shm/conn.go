@@ -1,0 +1,293 @@
+package shm
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"github.com/darter-rdma/darter/internal/soft"
+	"github.com/darter-rdma/darter/internal/soft/region"
+	"github.com/darter-rdma/darter/internal/sys"
+	"github.com/darter-rdma/darter/verbs"
+)
+
+// copyBudget bounds the bytes that one pass copies in each direction.
+const copyBudget = 2 << 20
+
+// A conn implements soft.Conn. All of it belongs to the owner of qp.Link.
+type conn struct {
+	qp        *soft.QP
+	own, peer *side
+	attended  uint32 // the peer's attention, as last seen
+	news      uint32 // wake bits for what has been published since the last ring
+	ended     bool
+	gone      bool // the peer has closed its socket, or died
+
+	// The responder.
+	inRequests reader
+	told       uint64 // the most of inRequests.taken that the peer has been sent
+	urgent     bool   // the peer wants to know at once
+	starved    bool   // the next request waits for a receive
+	blocked    bool   // or for the peer to take responses
+	lentKey    uint32 // of the region that an untaken response refers to
+
+	// The requester.
+	inResponses reader
+	issued      int    // bytes of the next request that are done
+	direct      bool   // and they were copied directly
+	unfinished  bool   // the last pass ran out of budget
+	urgentMark  uint64 // requests.sent after the last urgent slot
+	sendMark    uint64 // requests.sent after the last slot that uses a receive
+
+	requests, responses writer
+
+	mapping  mapping
+	process  *sys.Process // nil unless the peer's memory can be read
+	readable bool         // the peer may be told addresses in this process
+	ending   ending       // what End tells the peer, if a refusal
+	probed   probe
+
+	last     [8]byte   // the end of a write, read apart so that it lands last
+	gathered [256]byte // the pieces of a short payload
+
+	device *device
+	socket *sys.Socket
+	memory *sys.SharedMemory // nil once released
+}
+
+// newConn sets up one end of a channel. The caller must release it, unless the
+// queue pair takes it.
+func (d *device) newConn(qp *soft.QP, socket *sys.Socket, memory *sys.SharedMemory, end int, peer neighbour) *conn {
+	sides := &sys.View[channel](memory.Bytes()).sides
+	c := &conn{qp: qp, own: &sides[end], peer: &sides[1-end], device: d, socket: socket, memory: memory}
+	c.requests.lane, c.responses.lane = &c.own.requests, &c.own.responses
+	c.inRequests.lane, c.inResponses.lane = &c.peer.requests, &c.peer.responses
+	c.mapping.allowed = peer.sameUser && !d.options.DisableMapping
+	c.readable = peer.sameUser && !d.options.DisableProcessReads
+	if c.readable && peer.PID != 0 && peer.NonceAddr != 0 && peer.Read(0, nil, nil) == nil {
+		c.process = &peer.Process
+		c.own.canRead.Store(1)
+	}
+	d.Logger().Debug("channel made", "qp", qp.Number(), "peer_pid", peer.PID,
+		"mapping", c.mapping.allowed, "process_reads", c.process != nil)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.conns[c] = struct{}{}
+	return c
+}
+
+// release unmaps the channel. It takes the link itself.
+func (c *conn) release() {
+	c.qp.Link.Lock()
+	c.ended = true
+	c.mapping.dropImports()
+	_ = c.memory.Close() // unmapping a whole mapping can't fail
+	c.memory = nil
+	c.qp.Link.Unlock()
+
+	c.device.mu.Lock()
+	defer c.device.mu.Unlock()
+	delete(c.device.conns, c)
+}
+
+func (c *conn) Advance() bool {
+	if c.peer.attention.Load() != c.attended || c.gone {
+		if c.attend(); c.ended {
+			return true
+		}
+	}
+	moved := c.inRequests.ready() && c.serve()
+	if c.qp.Send.InFlight() > 0 || c.unfinished {
+		moved = c.progressRequests() || moved
+	}
+	// An acknowledgement that no reply has carried goes out when there is a lull. A
+	// starved peer can't see one that is carried.
+	if in := &c.inRequests; in.taken != in.published && (c.urgent || !moved && (in.taken != c.told || c.peer.starved.Load() != 0)) {
+		c.acknowledge()
+	}
+	if c.news != 0 {
+		c.announce()
+	}
+	return moved
+}
+
+func (c *conn) acknowledge() {
+	c.inRequests.publish()
+	c.told, c.urgent = c.inRequests.taken, false
+	c.news |= wakeForAcks
+}
+
+// announce wakes the peer, if it sleeps for what has been published. The fence
+// pairs with the one in Rest: either end sees the other's store.
+func (c *conn) announce() {
+	sys.Fence()
+	if c.peer.asleep.Load()&c.news != 0 && c.peer.asleep.Swap(0) != 0 {
+		c.ring()
+	}
+	c.news = 0
+}
+
+func (c *conn) ring() {
+	// If the socket is full the peer has doorbells to find, and if it is broken this
+	// end is about to hear of it.
+	_ = c.socket.Send(doorbell, -1)
+}
+
+var doorbell = []byte{0}
+
+func (c *conn) Rest() (sys.Interest, bool) {
+	if c.inRequests.taken != c.inRequests.published {
+		c.acknowledge()
+		c.announce()
+	}
+	var wake uint32 = wakeForResponses
+	if !c.starved && !c.blocked {
+		wake |= wakeForRequests
+	}
+	if c.blocked || c.urgentMark > c.requests.acked || !c.qp.Send.Open() {
+		wake |= wakeForAcks
+	}
+	if c.own.asleep.Load() != wake {
+		c.own.asleep.Store(wake)
+	}
+	sys.Fence()
+	busy := c.unfinished || c.gone || c.peer.attention.Load() != c.attended ||
+		wake&wakeForRequests != 0 && c.inRequests.ready() ||
+		c.blocked && c.inRequests.ready() && c.responses.hasNews() ||
+		c.qp.Send.InFlight() > 0 && (c.inResponses.ready() || c.requests.hasNews())
+	return sys.Readable, !busy
+}
+
+func (c *conn) Rouse() { c.own.asleep.Store(0) }
+
+func (c *conn) Signalled() sys.Interest {
+	c.own.pulse.Add(1)
+	if c.readSocket(1); c.gone {
+		c.attend()
+	}
+	return sys.Readable
+}
+
+// readSocket takes up to limit messages: doorbells, and offers of segments.
+func (c *conn) readSocket(limit int) {
+	var message [8]byte
+	for range limit {
+		n, fd, err := c.socket.Receive(message[:])
+		if fd >= 0 {
+			c.importSegment(binary.LittleEndian.Uint64(message[:]), fd)
+		}
+		if c.gone = c.gone || err != nil; n == 0 {
+			return
+		}
+	}
+}
+
+func (c *conn) raiseAttention() {
+	c.own.attention.Add(1)
+	c.ring()
+}
+
+// attend handles the rare events.
+func (c *conn) attend() {
+	c.attended = c.peer.attention.Load()
+	c.readSocket(segmentCount)
+	how := ending(c.peer.ended.Load())
+	if how == stillOpen && !c.gone {
+		c.dropWithdrawn()
+		return
+	}
+	// Finish what the peer has done its part of.
+	for range slotCount {
+		if !c.serve() {
+			break
+		}
+	}
+	for range slotCount {
+		if !c.collect() {
+			break
+		}
+	}
+	if !c.ended {
+		c.reportEnding(how)
+	}
+}
+
+func (c *conn) reportEnding(how ending) {
+	switch fault := region.Fault(how - refusedAccess); {
+	case how == stillOpen:
+		c.qp.PeerLeft("the peer's process ended")
+	case how == disconnected:
+		c.qp.PeerLeft("the peer closed the connection")
+	case how == failed:
+		c.qp.PeerLeft("the peer's queue pair failed")
+	case how == refusedLength:
+		c.qp.FailOldest(verbs.StatusRemoteInvalidRequest, "the message is longer than the peer's receive")
+	case how == refusedInvalidate:
+		c.qp.FailOldest(verbs.StatusRemoteAccess, "the peer has no such window to invalidate")
+	case how == refusedReceive:
+		c.qp.FailOldest(verbs.StatusRemoteOperation, "the peer's receive is faulty")
+	case how == refusedProtocol:
+		c.qp.FailOldest(verbs.StatusRemoteInvalidRequest, "the peer found the shared ring corrupt")
+	case how == refusedAccess+ending(region.Misaligned):
+		c.qp.FailOldest(verbs.StatusRemoteInvalidRequest, "the peer refused an atomic: "+fault.String())
+	case how < refusedAccess+ending(region.Misaligned):
+		c.qp.FailOldest(verbs.StatusRemoteAccess, "the peer refused an access: "+fault.String())
+	default:
+		c.corrupt("an unknown ending")
+	}
+}
+
+// refuse fails the connection over the peer's current request.
+func (c *conn) refuse(how ending, status verbs.Status, reason string) {
+	c.ending = how
+	c.qp.Fail(status, reason)
+}
+
+func (c *conn) corrupt(what string) {
+	c.ending = refusedProtocol
+	c.qp.FailOldest(verbs.StatusBadResponse, fmt.Sprintf("the shared ring is corrupt: it holds %s", what))
+}
+
+func (c *conn) End(cause error) soft.Farewell {
+	switch {
+	case c.ending != stillOpen:
+	case cause == nil || errors.Is(cause, verbs.ErrDisconnected):
+		c.ending = disconnected
+	default:
+		c.ending = failed
+	}
+	c.ended = true
+	c.inRequests.publish()
+	c.own.ended.Store(uint32(c.ending))
+	c.own.attention.Add(1)
+	c.mapping.dropImports()
+	// The peer looks at ended after it sets its mark, so no write starts from here
+	// on. One under way is over when the peer closes its socket.
+	writing := c.peer.writing.Load() != 0 && c.mapping.granted
+	return soft.Farewell{Settled: !writing, Patient: writing, Release: c.release}
+}
+
+// A probe is the counters as the watchdog last saw them.
+type probe struct {
+	moved, heard uint64
+	pulse        uint32
+}
+
+func (c *conn) Probe() soft.Health {
+	now := probe{
+		moved: c.requests.acked + c.inResponses.taken + c.mapping.steps,
+		heard: c.inRequests.taken + c.responses.acked,
+		pulse: c.peer.pulse.Load(),
+	}
+	health := soft.Health{
+		Waiting: c.qp.Send.InFlight() > 0 || c.inRequests.offset > 0 || c.blocked,
+		Moved:   now.moved != c.probed.moved,
+		Starved: c.peer.starved.Load() != 0,
+		Hint:    "its process may be stopped",
+	}
+	health.Heard = now.heard != c.probed.heard || health.Starved && now.pulse != c.probed.pulse
+	if c.probed = now; health.Waiting && !health.Moved {
+		c.ring()
+	}
+	return health
+}

@@ -1,0 +1,165 @@
+package shm
+
+import (
+	"fmt"
+
+	"github.com/darter-rdma/darter/internal/soft/region"
+	"github.com/darter-rdma/darter/internal/sys"
+	"github.com/darter-rdma/darter/verbs"
+)
+
+// The sizes at which a fragment changes carrier, and the largest on each. They are
+// the writer's choice, and no part of the format.
+const (
+	minInSegment = 1 << 10
+	minInProcess = 32 << 10
+	maxInArena   = 32 << 10 // small enough for the two copies to overlap
+	maxLent      = 1 << 20
+)
+
+// write publishes the start of src as one fragment, and returns its length. If src
+// lies in a region, that may be lent instead of copied; lent says so. If the lane
+// has no room, ok is false.
+func (c *conn) write(w *writer, e *envelope, src []byte, from *region.Entry) (n int, lent, ok bool) {
+	if !w.hasRoom() {
+		return 0, false, false
+	}
+	s := w.next()
+	if len(src) <= bodySize {
+		n, e.carrier, e.small = len(src), inBody, uint8(len(src))
+		copy(s.body[:], src)
+	} else {
+		var ref reference
+		if e.carrier, ref = c.lend(src, from); e.carrier == inArena {
+			src = src[:min(len(src), maxInArena)]
+			if ref.at, ok = w.reserve(len(src)); !ok {
+				return 0, false, false
+			}
+			ref.length = uint64(copy(w.lane.arena[ref.at:], src))
+		}
+		n, lent = int(ref.length), e.carrier != inArena
+		*sys.View[reference](s.body[:]) = ref
+	}
+	c.told = c.inRequests.taken
+	s.ack, s.envelope = uint32(c.told), *e
+	w.publish(s)
+	return n, lent, true
+}
+
+// lend returns a reference by which the peer can copy src itself, or inArena.
+func (c *conn) lend(src []byte, from *region.Entry) (carrier, reference) {
+	if len(src) < minInSegment || from == nil || from.Kind != region.Region {
+		return inArena, reference{}
+	}
+	ref := reference{at: sys.Address(src), length: uint64(min(len(src), maxLent))}
+	if ref.segment = c.export(from.Backing); ref.segment != 0 && c.peer.mapped[ref.segment%segmentCount].Load() == ref.segment {
+		ref.at -= sys.Address(from.Backing.Bytes())
+		markLent(from)
+		return inSegment, ref
+	}
+	if len(src) >= minInProcess && c.readable && c.peer.canRead.Load() != 0 {
+		markLent(from)
+		return inProcess, ref
+	}
+	return inArena, reference{}
+}
+
+func markLent(e *region.Entry) {
+	if !e.Lent.Load() {
+		e.Lent.Store(true)
+	}
+}
+
+// A fragment is a slot's payload, checked.
+type fragment struct {
+	carrier carrier
+	length  int
+	bytes   []byte // unless inProcess
+	addr    uint64 // if inProcess
+}
+
+// open finds the payload of a slot whose envelope has been copied to e, and checks
+// that it continues r's message. Otherwise it fails the connection.
+func (c *conn) open(f *fragment, r *reader, s *slot, e *envelope) bool {
+	var within []byte
+	ref := *sys.View[reference](s.body[:])
+	switch f.carrier = e.carrier; e.carrier {
+	case inBody:
+		within, ref = s.body[:], reference{length: uint64(e.small)}
+	case inArena:
+		within = r.lane.arena[:]
+	case inSegment:
+		within = c.mapping.imported(ref.segment)
+	}
+	valid := ref.length <= copyBudget
+	if e.carrier == inProcess {
+		f.addr, valid = ref.at, valid && c.process != nil
+	} else if valid = valid && ref.at <= uint64(len(within)) && ref.length <= uint64(len(within))-ref.at; valid {
+		f.bytes = within[ref.at : ref.at+ref.length]
+	}
+	if f.length = int(ref.length); !valid || e.carrier > inProcess || !r.continues(e, f.length) {
+		c.corrupt("a fragment that is out of bounds or out of place")
+		return false
+	}
+	return true
+}
+
+// fetch fills dst from offset in f, with its last byte last if ordered. It reports
+// false if the peer has taken back what it lent, or the connection has failed.
+func (c *conn) fetch(dst []byte, f *fragment, offset int, ordered bool) bool {
+	lent := f.carrier >= inSegment
+	if lent && c.peer.ended.Load() != 0 {
+		return false
+	}
+	switch {
+	case f.carrier == inProcess:
+		if !c.readProcess(dst, f.addr+uint64(offset), ordered) {
+			return false
+		}
+	case ordered:
+		sys.CopyOrdered(dst, f.bytes[offset:offset+len(dst)])
+	default:
+		sys.Copy(dst, f.bytes[offset:offset+len(dst)])
+	}
+	if lent {
+		// This process may have been frozen during the copy, while the peer gave up
+		// and reused the source.
+		sys.Fence()
+		return c.peer.ended.Load() == 0
+	}
+	return true
+}
+
+func (c *conn) readProcess(dst []byte, addr uint64, ordered bool) bool {
+	var last []byte
+	if ordered {
+		last = c.last[:min(len(dst), len(c.last))]
+	}
+	body := len(dst) - len(last)
+	err := c.process.Read(addr, dst[:body], last)
+	switch {
+	case err == nil:
+		sys.CopyOrdered(dst[body:], last)
+	case sys.PeerGone(err) || c.peer.ended.Load() != 0:
+		c.gone = true
+	default:
+		c.refuse(refusedReceive, verbs.StatusLocalOperation,
+			fmt.Sprintf("the peer's memory can't be read any more: %v; set DisableProcessReads", err))
+	}
+	return err == nil
+}
+
+// scatter stores f at offset in a list of pieces. If one is wrong, valid is false.
+func (c *conn) scatter(pieces []verbs.Piece, offset int, f *fragment) (done, valid bool) {
+	for at := 0; at < f.length; {
+		dst, e := c.qp.Memory.Span(pieces, offset+at, f.length-at, verbs.LocalWrite)
+		if e == nil {
+			return false, false
+		}
+		if !c.fetch(dst, f, at, false) {
+			return false, true
+		}
+		at += len(dst)
+	}
+	return true, true
+}

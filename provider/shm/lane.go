@@ -1,0 +1,111 @@
+package shm
+
+import (
+	"github.com/darter-rdma/darter/internal/sys"
+)
+
+// A writer is the private state of a lane's writing end.
+type writer struct {
+	lane        *lane
+	sent, acked uint64
+	seenTaken   uint32
+
+	arenaHead, arenaTail uint64
+	arenaEnds            [slotCount]uint64 // arenaHead after each slot
+}
+
+func (w *writer) hasRoom() bool { return w.sent-w.acked < slotCount }
+
+func (w *writer) drained() bool { return w.sent == w.acked }
+
+// next returns the slot to fill. The lane must have room.
+func (w *writer) next() *slot { return &w.lane.slots[w.sent%slotCount] }
+
+func (w *writer) publish(s *slot) {
+	sys.Release32(&s.lap, uint32(w.sent/slotCount)+1)
+	w.arenaEnds[w.sent%slotCount] = w.arenaHead
+	w.sent++
+}
+
+// reserve takes n contiguous bytes of the arena for the next slot.
+func (w *writer) reserve(n int) (offset uint64, ok bool) {
+	const line = 64
+	start, size := w.arenaHead, uint64(n+line-1)&^(line-1)
+	if rest := arenaSize - start%arenaSize; size > rest {
+		start += rest
+	}
+	if start+size-w.arenaTail > arenaSize {
+		return 0, false
+	}
+	w.arenaHead = start + size
+	return start % arenaSize, true
+}
+
+// ack records the reader's count, and reports whether it is possible. Counts come
+// by two routes, so an old one is normal.
+func (w *writer) ack(taken uint32) bool {
+	gain := int32(taken - uint32(w.acked))
+	if gain <= 0 {
+		return true
+	}
+	if uint64(gain) > w.sent-w.acked {
+		return false
+	}
+	w.acked += uint64(gain)
+	w.arenaTail = w.arenaEnds[(w.acked-1)%slotCount]
+	return true
+}
+
+func (w *writer) hasNews() bool { return w.lane.taken.Load() != w.seenTaken }
+
+// refresh is ack for the count in the lane.
+func (w *writer) refresh() bool {
+	taken := w.lane.taken.Load()
+	if taken == w.seenTaken {
+		return true
+	}
+	w.seenTaken = taken
+	return w.ack(taken)
+}
+
+// A reader is the private state of a lane's reading end.
+type reader struct {
+	lane             *lane
+	taken, published uint64
+
+	// The message under way: its first envelope, and how much of it is done.
+	message envelope
+	offset  int
+}
+
+// ready reports whether the next slot has changed since the last lap.
+func (r *reader) ready() bool {
+	return r.lane.slots[r.taken%slotCount].lap.Load() != uint32(r.taken/slotCount)
+}
+
+// next returns the next slot if it has been written. A slot that belongs to no lap
+// is not sound.
+func (r *reader) next() (_ *slot, sound bool) {
+	s := &r.lane.slots[r.taken%slotCount]
+	age := s.lap.Load() - uint32(r.taken/slotCount)
+	if age != 1 {
+		return nil, age == 0
+	}
+	return s, true
+}
+
+// continues reports whether a fragment of n bytes fits the message under way, or
+// starts one.
+func (r *reader) continues(e *envelope, n int) bool {
+	if r.offset == 0 {
+		r.message = *e
+	}
+	m := &r.message
+	return e.op == m.op && e.total == m.total && e.key == m.key && e.addr == m.addr &&
+		uint64(r.offset)+uint64(n) <= uint64(e.total) && (n > 0 || e.total == 0)
+}
+
+func (r *reader) publish() {
+	r.published = r.taken
+	sys.Release32(&r.lane.taken, uint32(r.taken))
+}

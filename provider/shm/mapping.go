@@ -1,0 +1,243 @@
+package shm
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/darter-rdma/darter/internal/soft"
+	"github.com/darter-rdma/darter/internal/soft/progress"
+	"github.com/darter-rdma/darter/internal/soft/region"
+	"github.com/darter-rdma/darter/internal/sys"
+	"github.com/darter-rdma/darter/verbs"
+)
+
+// A segment is an allocation that one end has offered to the other. Offers are
+// made at first use, and never waited for: until the peer has mapped a segment,
+// or if it never does, the bytes take a slower way.
+type segment struct {
+	id     uint64
+	memory *sys.SharedMemory
+	bytes  []byte // of an import
+}
+
+// mapping is a connection's record of segments and grants.
+type mapping struct {
+	allowed bool
+	granted bool         // the peer has been given a grant
+	rights  verbs.Access // the queue pair's, when it was
+	serial  uint64       // of the last offer or grant
+	steps   uint64       // direct accesses made
+
+	imports []segment // by place, as far as the highest used
+	exports map[*sys.SharedMemory]uint64
+	places  [segmentCount]bool // taken by exports
+	recent  segment            // the last export looked up
+}
+
+// imported returns the bytes of one of the peer's segments, or nil.
+func (m *mapping) imported(id uint64) []byte {
+	if place := id % segmentCount; place < uint64(len(m.imports)) && m.imports[place].id == id {
+		return m.imports[place].bytes
+	}
+	return nil
+}
+
+func (m *mapping) dropImports() {
+	for i := range m.imports {
+		m.imports[i].drop()
+	}
+}
+
+func (s *segment) drop() {
+	if s.memory != nil {
+		_ = s.memory.Close() // unmapping a whole mapping can't fail
+	}
+	*s = segment{}
+}
+
+// importSegment maps the segment that the peer has sent, and closes fd.
+func (c *conn) importSegment(id uint64, fd int) {
+	m, place := &c.mapping, int(id%segmentCount)
+	if !m.allowed || id == 0 || c.peer.offered[place].Load() != id {
+		sys.CloseFD(fd)
+		return
+	}
+	memory, err := sys.MapSharedMemory(fd, math.MaxInt)
+	if err != nil {
+		c.device.Logger().Info("the peer's allocation is not mapped", "qp", c.qp.Number(), "error", err)
+		return
+	}
+	for len(m.imports) <= place {
+		m.imports = append(m.imports, segment{})
+	}
+	m.imports[place].drop()
+	m.imports[place] = segment{id, memory, memory.Bytes()}
+	c.own.mapped[place].Store(id)
+}
+
+// dropWithdrawn unmaps what the peer has freed, which releases its pages.
+func (c *conn) dropWithdrawn() {
+	for place := range c.mapping.imports {
+		if s := &c.mapping.imports[place]; s.id != c.peer.offered[place].Load() {
+			s.drop()
+		}
+	}
+}
+
+// export returns the id under which memory has been offered, or zero.
+func (c *conn) export(memory *sys.SharedMemory) uint64 {
+	m := &c.mapping
+	if memory == nil || !m.allowed {
+		return 0
+	}
+	if memory != m.recent.memory {
+		id := m.exports[memory]
+		if id == 0 {
+			if id = c.offer(memory); id == 0 {
+				return 0
+			}
+		}
+		m.recent = segment{id: id, memory: memory}
+	}
+	return m.recent.id
+}
+
+func (c *conn) offer(memory *sys.SharedMemory) uint64 {
+	m := &c.mapping
+	if len(m.exports) == segmentCount {
+		return 0
+	}
+	place := slices.Index(m.places[:], false)
+	m.serial++
+	id := m.serial*segmentCount + uint64(place)
+	c.own.offered[place].Store(id)
+	// An offer that fails for good is recorded too, so as not to be repeated.
+	if errors.Is(c.socket.Send(binary.LittleEndian.AppendUint64(nil, id), memory.FD()), syscall.EAGAIN) {
+		return 0
+	}
+	c.own.attention.Add(1)
+	if m.exports == nil {
+		m.exports = make(map[*sys.SharedMemory]uint64)
+	}
+	m.exports[memory], m.places[place] = id, true
+	return id
+}
+
+func (c *conn) withdraw(memory *sys.SharedMemory) {
+	m := &c.mapping
+	if id := m.exports[memory]; id != 0 {
+		delete(m.exports, memory)
+		m.places[id%segmentCount], m.recent = false, segment{}
+		c.own.offered[id%segmentCount].Store(0)
+		c.raiseAttention()
+	}
+}
+
+// grant lets the peer make its next accesses to a region directly. Windows are not
+// granted, because invalidating one can't wait for a peer.
+func (c *conn) grant(e *region.Entry) {
+	if e == nil || e.Backing == nil {
+		return
+	}
+	m, g := &c.mapping, c.own.grantFor(e.Key())
+	if uint32(g.stamp.Load()) == e.Key() {
+		return
+	}
+	id := c.export(e.Backing)
+	if id == 0 {
+		return
+	}
+	markLent(e)
+	m.granted, m.rights = true, c.qp.Attrs.Access
+	m.serial++
+	g.stamp.Store(0)
+	g.addr.Store(e.Addr)
+	g.size.Store(uint64(len(e.Bytes)))
+	g.segment.Store(id)
+	g.offset.Store(sys.Address(e.Bytes) - sys.Address(e.Backing.Bytes()))
+	g.rights.Store(uint64(e.Access & m.rights))
+	g.stamp.Store(m.serial<<32 | uint64(e.Key()))
+}
+
+func (c *conn) Reconfigure() {
+	if c.mapping.granted && c.mapping.rights != c.qp.Attrs.Access {
+		for i := range c.own.grants {
+			c.own.grants[i].stamp.Store(0)
+		}
+	}
+}
+
+// recallTimeout is how long a revocation waits for a peer to finish a step of a
+// direct write, which takes microseconds unless the peer is frozen.
+const recallTimeout = 2 * time.Second
+
+// recall implements soft.Config.Recall.
+func (d *device) recall(e *region.Entry, lastInBacking bool) error {
+	d.mu.Lock()
+	conns := slices.Collect(maps.Keys(d.conns))
+	d.mu.Unlock()
+	for _, c := range conns {
+		c.revoke(e, lastInBacking)
+	}
+	deadline := time.Now().Add(recallTimeout)
+	for _, c := range conns {
+		for tries := 0; c.peerWrites(e.Key()); tries++ {
+			if time.Now().After(deadline) {
+				return fmt.Errorf("%w: the peer of queue pair number %d is stopped in the middle of a write; "+
+					"resume or kill it, and close again", verbs.ErrTimeout, c.qp.Number())
+			}
+			progress.Backoff(tries)
+		}
+	}
+	return nil
+}
+
+// revoke takes back what the peer has of a region. It takes the link itself.
+func (c *conn) revoke(e *region.Entry, lastInBacking bool) {
+	c.qp.Link.Lock()
+	defer c.qp.Link.Release()
+	if c.ended || c.qp.Conn() != c {
+		return
+	}
+	if g := c.own.grantFor(e.Key()); uint32(g.stamp.Load()) == e.Key() {
+		g.stamp.Store(0)
+	}
+	if e.Lent.Load() {
+		c.failBorrowers(e.Key())
+	}
+	if lastInBacking && !c.ended {
+		c.withdraw(e.Backing)
+	}
+}
+
+// failBorrowers ends the connection if the peer may still copy from a region by
+// reference, since that is the only way to tell it that the bytes are stale.
+func (c *conn) failBorrowers(key uint32) {
+	if c.Advance(); c.ended { // the peer may have finished
+		return
+	}
+	if c.lentKey == key {
+		c.refuse(refusedAccess+ending(region.WrongKey), verbs.StatusLocalAccess, "a region was closed while the peer was reading it")
+		return
+	}
+	for i := range c.qp.Send.InFlight() {
+		r := c.qp.Send.At(i)
+		if r.Op <= verbs.OpWriteImmediate && slices.ContainsFunc(r.Pieces, func(p verbs.Piece) bool { return p.Key == key && p.Len > 0 }) {
+			c.qp.FailRequest(r, verbs.StatusLocalProtection, soft.RegionClosed)
+			return
+		}
+	}
+}
+
+// peerWrites reports whether the peer is storing through key. It takes the link itself.
+func (c *conn) peerWrites(key uint32) bool {
+	c.qp.Link.Lock()
+	defer c.qp.Link.Unlock()
+	return c.memory != nil && c.mapping.granted && c.peer.writing.Load() == key
+}

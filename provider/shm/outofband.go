@@ -1,0 +1,177 @@
+package shm
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"time"
+
+	"github.com/darter-rdma/darter/internal/driver"
+	"github.com/darter-rdma/darter/internal/soft"
+	"github.com/darter-rdma/darter/verbs"
+)
+
+// Out of band, the two ends learn of each other in either order, or at once. Each
+// then sends a request to the other's device. The end with the higher address
+// accepts if it is ready. The lower one never accepts: it takes a request as a
+// knock, and asks again. So exactly one connection results, and nobody polls.
+
+const (
+	outOfBandBacklog = 256
+	outOfBandTimeout = 10 * time.Second
+	// A device that is too busy to answer is asked again after 1, 2 ... 1024 ms.
+	lastOutOfBandRetry = 1024 * time.Millisecond
+)
+
+var errNotExpected = errors.New("no queue pair expects the request")
+
+func gidName(gid verbs.GID) string { return fmt.Sprintf("gid/%x", gid[:]) }
+
+func (q *qp) address() verbs.QPAddress { return verbs.QPAddress{GID: q.device.gid, QPN: q.Number()} }
+
+func lower(a, b verbs.QPAddress) bool {
+	return cmp.Or(bytes.Compare(a.GID[:], b.GID[:]), cmp.Compare(a.QPN, b.QPN)) < 0
+}
+
+func (q *qp) Address() (verbs.QPAddress, error) { return q.address(), q.device.listenOutOfBand() }
+
+func (q *qp) Modify(attrs verbs.QPAttrs, mask verbs.AttrMask) error {
+	if mask&verbs.AttrPeer == 0 {
+		return q.QP.Modify(attrs, mask)
+	}
+	peer := verbs.QPAddress{GID: attrs.Peer.GID, QPN: attrs.Peer.QPN}
+	if peer.GID == (verbs.GID{}) || peer == q.address() {
+		return fmt.Errorf("%w: Peer must be the Address of another queue pair", verbs.ErrInvalid)
+	}
+	if err := q.device.listenOutOfBand(); err != nil {
+		return err
+	}
+	if err := q.QP.Modify(attrs, mask); err != nil {
+		return err
+	}
+	q.Link.Lock()
+	session := q.Session()
+	q.Link.Unlock()
+	if session != nil {
+		q.device.Go(func(context.Context) { q.seek(session, peer) })
+	}
+	return nil
+}
+
+// seek does this end's asking, until the session ends at the latest.
+func (q *qp) seek(session context.Context, peer verbs.QPAddress) {
+	d, knock := q.device, make(chan struct{}, 1)
+	d.mu.Lock()
+	d.knocks[q.QP] = knock
+	d.mu.Unlock()
+	defer func() {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		if d.knocks[q.QP] == knock {
+			delete(d.knocks, q.QP)
+		}
+	}()
+
+	for delay := time.Millisecond; ; delay *= 2 {
+		conn, err := dial(session, gidName(peer.GID))
+		if err == nil {
+			address := func(h *hello) { h.FromGID, h.From, h.To = d.gid, q.Number(), peer.QPN }
+			_, err = q.ask(session, conn, nil, address, attachDuring(session))
+		}
+		var retry <-chan time.Time
+		_, rejected := errors.AsType[*verbs.RejectError](err)
+		switch {
+		case err == nil, rejected && !lower(q.address(), peer):
+			return
+		case !rejected && delay <= lastOutOfBandRetry:
+			retry = time.After(delay)
+		case !rejected:
+			d.Logger().Info("the peer's device doesn't answer", "qp", q.Number(), "error", err)
+		}
+		select {
+		case <-knock:
+			delay = time.Millisecond
+		case <-retry:
+		case <-session.Done():
+			return
+		}
+	}
+}
+
+func attachDuring(session context.Context) installer {
+	return func(c *conn, _ *hello) error {
+		c.qp.Link.Lock()
+		defer c.qp.Link.Release()
+		if session.Err() != nil || c.qp.Conn() != nil {
+			return errNotExpected
+		}
+		if err := c.qp.Attach(c, c.socket); err != nil {
+			return err
+		}
+		c.Advance()
+		return nil
+	}
+}
+
+func (d *device) listenOutOfBand() error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.outOfBand != nil {
+		return nil
+	}
+	inner, err := net.Listen(network, namePrefix+gidName(d.gid))
+	if err != nil {
+		return fmt.Errorf("listen for connections out of band: %w", err)
+	}
+	options := verbs.ListenOptions{Backlog: outOfBandBacklog, HandshakeTimeout: outOfBandTimeout}
+	ln := d.NewListener(inner, netip.AddrPort{}, options, func(conn net.Conn) (driver.ConnRequest, error) {
+		return d.readRequest(conn.(*net.UnixConn))
+	})
+	d.outOfBand = ln
+	d.Go(func(ctx context.Context) {
+		for {
+			r, err := ln.Next(ctx)
+			if err != nil {
+				return
+			}
+			if err := d.answer(r.(*request)); err != nil {
+				d.Logger().Info("a connection out of band failed", "error", err)
+			}
+		}
+	})
+	return nil
+}
+
+func (d *device) answer(r *request) error {
+	from := verbs.QPAddress{GID: r.hello.FromGID, QPN: r.hello.From}
+	base := d.QP(r.hello.To)
+	if base == nil {
+		return r.Reject(nil)
+	}
+	q := &qp{base, d}
+	session := expecting(base, from)
+	if session != nil && lower(from, q.address()) {
+		return r.accept(session, q, nil, attachDuring(session))
+	}
+	d.mu.Lock()
+	select {
+	case d.knocks[base] <- struct{}{}:
+	default: // it will ask anyway, or is not ready and will ask when it is
+	}
+	d.mu.Unlock()
+	return r.Reject(nil)
+}
+
+// expecting returns the session of a queue pair that awaits peer, or nil.
+func expecting(qp *soft.QP, peer verbs.QPAddress) context.Context {
+	qp.Link.Lock()
+	defer qp.Link.Unlock()
+	if qp.Conn() != nil || qp.Attrs.Peer.GID != peer.GID || qp.Attrs.Peer.QPN != peer.QPN {
+		return nil
+	}
+	return qp.Session()
+}

@@ -1,0 +1,245 @@
+package shm
+
+import (
+	"encoding/binary"
+
+	"github.com/darter-rdma/darter/internal/soft"
+	"github.com/darter-rdma/darter/internal/soft/region"
+	"github.com/darter-rdma/darter/internal/soft/workq"
+	"github.com/darter-rdma/darter/verbs"
+)
+
+func (c *conn) Post(requests []verbs.SendRequest) int {
+	send, posted := &c.qp.Send, 0
+	for posted < len(requests) && send.Open() && c.postAtOnce(&requests[posted]) {
+		posted++
+	}
+	if posted < len(requests) {
+		c.collect() // to make room
+		for posted < len(requests) && !c.ended && send.Post(&requests[posted]) {
+			posted++
+		}
+		c.issue()
+	} else if c.requests.drained() {
+		c.qp.Retire(c.requests.acked)
+	}
+	if c.news != 0 {
+		c.announce()
+	}
+	return posted
+}
+
+// postAtOnce carries out a small, plain send or write straight from the caller's
+// request, and reports whether it could.
+func (c *conn) postAtOnce(r *verbs.SendRequest) bool {
+	if r.Op != verbs.OpSend && r.Op != verbs.OpWrite || r.Flags&verbs.Fence != 0 {
+		return false
+	}
+	src, ok := c.qp.Source(r)
+	if !ok || len(src) >= minInSegment {
+		return false
+	}
+	if r.Op == verbs.OpWrite {
+		if !c.requests.drained() || c.qp.Send.Fetches() > 0 || !c.writeMapped(r.Remote, len(src), 0, src) {
+			return false
+		}
+		if r.Flags&verbs.Unsignalled == 0 {
+			c.qp.Send.Track(r, len(src), 0)
+		}
+		return true
+	}
+	e := envelope{op: verbs.OpSend, flags: slotFlags(r.Flags), total: uint32(len(src))}
+	if _, _, ok := c.write(&c.requests, &e, src, nil); !ok {
+		return false
+	}
+	c.sent(&e)
+	c.qp.Send.Track(r, len(src), c.requests.sent)
+	return true
+}
+
+func slotFlags(flags verbs.Flags) (bits uint8) {
+	if flags&verbs.Solicited != 0 {
+		bits |= flagSolicited
+	}
+	if flags&verbs.Unsignalled == 0 {
+		bits |= flagUrgent
+	}
+	return bits
+}
+
+// sent notes a slot that has been published among the requests.
+func (c *conn) sent(e *envelope) {
+	c.news |= wakeForRequests
+	if e.flags&flagUrgent != 0 {
+		c.urgentMark = c.requests.sent
+	}
+	if usesReceive(e.op) {
+		c.sendMark = c.requests.sent
+	}
+}
+
+func usesReceive(op verbs.Op) bool {
+	return op <= verbs.OpSendInvalidate || op == verbs.OpWriteImmediate
+}
+
+// progressRequests advances the requests in flight, and reports whether any moved.
+func (c *conn) progressRequests() bool {
+	moved := c.collect()
+	c.unfinished = false
+	return c.qp.Send.Next() != nil && c.issue() || moved
+}
+
+// collect takes acknowledgements and responses, and retires what they complete.
+func (c *conn) collect() bool {
+	if c.ended {
+		return false
+	}
+	// Whatever the count acknowledges has its response published, so read it first.
+	if !c.requests.refresh() {
+		c.corrupt("an acknowledgement of something never sent")
+		return false
+	}
+	moved := c.inResponses.ready() && c.takeResponses()
+	return !c.ended && c.qp.Retire(c.requests.acked) || moved
+}
+
+func (c *conn) takeResponses() bool {
+	in, send := &c.inResponses, &c.qp.Send
+	before := in.taken
+	for budget := copyBudget; budget > 0; {
+		s, sound := in.next()
+		if s == nil && sound {
+			break
+		}
+		if !sound || send.Fetches() == 0 || !c.requests.ack(s.ack) {
+			c.corrupt("a response that nothing asked for")
+			break
+		}
+		var f fragment
+		e, r := s.envelope, send.Fetch(0)
+		if !c.open(&f, in, s, &e) {
+			break
+		}
+		if int(e.total) != r.Length {
+			c.corrupt("a response of the wrong length")
+			break
+		}
+		done, valid := c.scatter(r.Pieces, in.offset, &f)
+		if !valid {
+			c.qp.Retire(c.requests.acked)
+			c.qp.FailRequest(r, verbs.StatusLocalProtection, soft.RegionClosed)
+		}
+		if !done {
+			break
+		}
+		if in.offset += f.length; in.offset == r.Length {
+			in.offset = 0
+			send.Answered()
+		}
+		in.taken++
+		in.publish()
+		c.news |= wakeForAcks
+		budget -= f.length + slotCost
+	}
+	return in.taken != before
+}
+
+// slotCost is the share of the budget that a slot takes, whatever its payload.
+const slotCost = copyBudget / slotCount
+
+// issue starts queued requests, until one has to wait or the budget is spent.
+func (c *conn) issue() (moved bool) {
+	send := &c.qp.Send
+	budget := copyBudget
+	for ; budget > 0 && !c.ended; moved = true {
+		r := send.Next()
+		if r == nil || c.issued == 0 && !c.qp.Admit(r) {
+			break
+		}
+		if r.Op >= verbs.OpBind {
+			c.qp.RunLocal(r)
+			continue
+		}
+		n, ok := c.step(r)
+		if !ok {
+			break
+		}
+		budget -= n + slotCost
+	}
+	c.unfinished = budget <= 0
+	return moved
+}
+
+// step does the next part of r, and returns the bytes that it copied. If r has to
+// wait for the peer, ok is false.
+func (c *conn) step(r *workq.Request) (n int, ok bool) {
+	if c.direct || c.issued == 0 && !usesReceive(r.Op) && c.reaches(r) {
+		if c.requests.drained() && c.qp.Send.Fetches() == 0 {
+			if n, ok = c.stepMapped(r); ok || c.ended {
+				return n, ok
+			}
+			// The grant has gone: start again, and let the peer judge.
+			c.issued, c.direct = 0, false
+		} else if c.sendMark != c.requests.sent {
+			// A direct access mustn't overtake the ring. Behind a message it is quicker
+			// to follow it there; otherwise wait, or a stream would never leave the ring.
+			return 0, false
+		}
+	}
+	e := envelope{
+		op: r.Op, flags: slotFlags(r.Flags) | flagUrgent, total: uint32(r.Length),
+		key: r.Remote.Key, addr: r.Remote.Addr, imm: r.Immediate,
+	}
+	if r.Op == verbs.OpSendInvalidate {
+		e.key = r.Key
+	}
+	if r.Fetches() {
+		return 0, c.requestFetch(r, &e)
+	}
+	src, from, ok := c.source(r, maxLent)
+	if !ok {
+		return 0, false
+	}
+	n, lent, ok := c.write(&c.requests, &e, src, from)
+	if !ok {
+		return 0, false
+	}
+	c.sent(&e)
+	if c.issued += n; c.issued == r.Length {
+		c.issued = 0
+		c.qp.Send.Issue(c.requests.sent)
+	}
+	if lent {
+		return 0, true
+	}
+	return n, true
+}
+
+func (c *conn) requestFetch(r *workq.Request, e *envelope) bool {
+	var operands [16]byte
+	binary.NativeEndian.PutUint64(operands[:], r.Operand)
+	binary.NativeEndian.PutUint64(operands[8:], r.Compare)
+	_, _, ok := c.write(&c.requests, e, operands[:], nil)
+	if ok {
+		c.sent(e)
+		c.qp.Send.IssueFetch(0)
+	}
+	return ok
+}
+
+// source returns the next contiguous part of r's payload, and its region if it has
+// one. If that has been closed, it fails r.
+func (c *conn) source(r *workq.Request, limit int) (_ []byte, _ *region.Entry, ok bool) {
+	rest := r.Length - c.issued
+	switch {
+	case len(r.Inline) == r.Length:
+		return r.Inline[c.issued:], nil, true
+	case len(r.Pieces) > 1 && rest <= len(c.gathered): // not worth a slot each
+		return c.gathered[:rest], nil, c.qp.Gather(c.gathered[:rest], r, c.issued)
+	}
+	src, from := c.qp.Memory.Span(r.Pieces, c.issued, limit, 0)
+	if from == nil {
+		c.qp.FailRequest(r, verbs.StatusLocalProtection, soft.RegionClosed)
+	}
+	return src, from, from != nil
+}

@@ -1,0 +1,109 @@
+// Package shm is the provider for processes on one Linux host, in one network
+// namespace. They needn't be related, and need no privilege.
+//
+// A connection is a pair of rings in anonymous shared memory, and a Unix socket
+// that wakes a sleeping peer and reports a dead one. Nothing has a name in a file
+// system, so a killed process leaves nothing behind.
+//
+// Between processes of one user, memory from [verbs.PD.Alloc] is mapped into the
+// peer, which reads, writes and runs atomics on it directly. Large transfers of
+// other memory take one copy if the kernel lets the peer read this process.
+// Everything else is copied through the rings, and checked by its owner.
+//
+// Addresses are a local IP address and a port, in a port space of their own.
+package shm
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"os"
+	"sync"
+
+	"github.com/darter-rdma/darter/internal/driver"
+	"github.com/darter-rdma/darter/internal/hostaddr"
+	"github.com/darter-rdma/darter/internal/soft"
+	"github.com/darter-rdma/darter/internal/soft/progress"
+	"github.com/darter-rdma/darter/internal/sys"
+	"github.com/darter-rdma/darter/verbs"
+)
+
+// Options configures a device. The zero value works.
+type Options struct {
+	// Logger gets the device's messages. By default it is silent, unless the
+	// environment sets DARTER_LOG.
+	Logger *slog.Logger
+	// DisableMapping keeps allocations from being mapped, in either direction.
+	// A peer that has mapped one is trusted to keep within its keys.
+	DisableMapping bool
+	// DisableProcessReads avoids process_vm_readv, in either direction. It is
+	// needed only where that call is fatal; a refusal is found and worked around.
+	DisableProcessReads bool
+}
+
+// Open returns a new device, which the caller must close. It is safe for
+// concurrent use.
+func Open(options Options) (*verbs.Device, error) {
+	d := &device{options: options, conns: make(map[*conn]struct{}), knocks: make(map[*soft.QP]chan struct{})}
+	d.gid = verbs.GID{0: 0xfe, 1: 0x80}
+	_, _ = rand.Read(d.gid[8:]) // it never fails
+	_, _ = rand.Read(d.nonce[:])
+
+	probe, err := sys.NewSharedMemory("darter-probe", os.Getpagesize())
+	if err == nil {
+		err = probe.Close()
+	}
+	if err == nil {
+		d.Device, err = soft.NewDevice(soft.Config{
+			Name: "shm",
+			Capabilities: verbs.Capabilities{
+				Atomics: true, WriteImmediate: true, SendImmediate: true, Windows: true,
+				SharedReceive: true, OutOfBand: true, ReceiverNotReady: true, Acknowledged: true,
+			},
+			Logger: options.Logger,
+			Tuning: progress.Tuning{HotLinks: 64, PollsPerClock: 128, PollsPerDispatch: 8192},
+			WrapQP: func(base *soft.QP) driver.QP { return &qp{base, d} },
+			Recall: d.recall,
+		})
+	}
+	if err != nil {
+		return nil, fmt.Errorf("open shm: %w", err)
+	}
+	return driver.Wrap(d), nil
+}
+
+type device struct {
+	*soft.Device
+	options Options
+	gid     verbs.GID
+	nonce   [8]byte // what a peer reads to prove that it has the right process
+
+	mu        sync.Mutex
+	conns     map[*conn]struct{} // from their start until their memory is unmapped
+	outOfBand *soft.Listener     // started at first need
+	knocks    map[*soft.QP]chan struct{}
+}
+
+type qp struct {
+	*soft.QP
+	device *device
+}
+
+func (d *device) Addresses(peer netip.Addr) ([]netip.Addr, error) {
+	if peer.IsValid() {
+		if local, err := hostaddr.IsLocal(peer); !local {
+			return nil, err
+		}
+	}
+	return hostaddr.Advertisable(peer)
+}
+
+func (d *device) Close() error {
+	var err error
+	if d.outOfBand != nil {
+		err = d.outOfBand.Close()
+	}
+	return errors.Join(err, d.Device.Close())
+}
