@@ -91,6 +91,7 @@ func (q *Completions) add(completions []verbs.Completion) {
 		*q.ring.Push() = completions[i]
 	}
 	if armed := q.armed.Load(); armed&armedNext != 0 || armed != 0 && slices.ContainsFunc(completions, urgent) {
+		q.count.Store(int32(q.ring.Len())) // whoever is notified may poll at once
 		q.armed.Store(0)
 		signal(q.notified)
 	}
