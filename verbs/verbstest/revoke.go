@@ -71,9 +71,8 @@ func transferUntilRefused(c *conn, request verbs.SendRequest, local *verbs.MR) {
 		got := c.next(c.sendCQ)
 		if got.Status != verbs.StatusSuccess {
 			require(i >= 3, "request %d ended with %q before the region was closed", i, got.Status)
-			if c.caps.Acknowledged || awaitsResponse(request.Op) {
-				equal("the status", got.Status, verbs.StatusRemoteAccess)
-			}
+			// The refusal may come between two requests, and then the second is flushed.
+			require(got.Status == verbs.StatusRemoteAccess || got.Status == verbs.StatusFlushed, "request %d ended with %q", i, got.Status)
 			c.failed(verbs.StatusRemoteAccess)
 			return
 		}

@@ -155,7 +155,7 @@ func (s *side) anyPort() string { return net.JoinHostPort(cmp.Or(s.config.Host, 
 
 // tell sends a value to the other side, without waiting.
 func tell[V any](s *side, value V) {
-	s.touchQPs()
+	s.touchConnections()
 	s.link.send(message{Value: get(json.Marshal(value))})
 }
 
@@ -168,7 +168,7 @@ func hear[V any](s *side) (value V) {
 	case <-s.ctx.Done():
 		failf("waiting for the other side: %v", context.Cause(s.ctx))
 	}
-	s.touchQPs()
+	s.touchConnections()
 	return value
 }
 
@@ -181,10 +181,10 @@ func swap[V any](s *side, value V) V {
 // meet returns once the other side has reached its own meet.
 func (s *side) meet() { swap(s, "meet") }
 
-// touchQPs takes and releases the lock of every connection. The race detector
+// touchConnections takes and releases the lock of every connection. The race detector
 // can't follow an ordering through shared memory or a raw socket, but this way
 // it sees one between the side and its device's goroutines.
-func (s *side) touchQPs() {
+func (s *side) touchConnections() {
 	for _, qp := range s.qps {
 		qp.Query()
 	}

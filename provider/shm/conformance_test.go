@@ -1,0 +1,33 @@
+//go:build linux
+
+package shm_test
+
+import (
+	"testing"
+
+	"github.com/darter-rdma/darter/provider/shm"
+	"github.com/darter-rdma/darter/verbs"
+	"github.com/darter-rdma/darter/verbs/verbstest"
+)
+
+var configs = []verbstest.Config{
+	{Name: "default", Open: opener(shm.Options{}), Huge: true},
+	{Name: "no-mapping", Open: opener(shm.Options{DisableMapping: true})},
+	{Name: "no-process-reads", Open: opener(shm.Options{DisableProcessReads: true})},
+	{Name: "rings-only", Open: opener(shm.Options{DisableMapping: true, DisableProcessReads: true})},
+}
+
+func opener(options shm.Options) func() (*verbs.Device, error) {
+	return func() (*verbs.Device, error) { return shm.Open(options) }
+}
+
+func TestMain(m *testing.M) {
+	verbstest.Serve(configs...)
+	m.Run()
+}
+
+func TestConformance(t *testing.T) {
+	for _, config := range configs {
+		t.Run(config.Name, func(t *testing.T) { verbstest.Run(t, config) })
+	}
+}
