@@ -23,7 +23,8 @@ type ConnInfo struct {
 	LocalAddr, RemoteAddr netip.AddrPort
 	// PrivateData is the peer's.
 	PrivateData []byte
-	// MaxReads and MaxPeerReads are the peer's own [QPAttrs].
+	// MaxReads and MaxPeerReads are the peer's own [QPAttrs], or zero if its
+	// protocol doesn't say.
 	MaxReads, MaxPeerReads int
 }
 

@@ -1,0 +1,138 @@
+package iwarp
+
+import (
+	"fmt"
+
+	"github.com/darter-rdma/darter/internal/soft"
+	"github.com/darter-rdma/darter/internal/soft/workq"
+	"github.com/darter-rdma/darter/internal/sys"
+	"github.com/darter-rdma/darter/internal/wire/ddp"
+	"github.com/darter-rdma/darter/internal/wire/mpa"
+	"github.com/darter-rdma/darter/internal/wire/rdmap"
+	"github.com/darter-rdma/darter/verbs"
+)
+
+// passBudget bounds the bytes that one pass moves in each direction.
+const passBudget = 1 << 20
+
+// sinkSTag names the destination of every read. Responses come in order and are
+// checked against the oldest read, so a real key needn't be given away.
+const sinkSTag = 1
+
+// A conn implements soft.Conn. All of it belongs to the owner of qp.Link.
+type conn struct {
+	qp     *soft.QP
+	socket *sys.Socket
+	vector sys.Vector
+	ended  bool
+	broken error // why writing failed; reading goes on to the end of the stream
+
+	out       outbox
+	frameSize int
+	sentMSN   [rdmap.Queues]uint32
+	muted     bool   // a responder sends nothing until it has received a frame
+	issued    int    // bytes of the next request that are in the outbox
+	announced bool   // and its write is there whole, but not its immediate data
+	answered  int    // bytes of the oldest response that are in the outbox
+	answering bool   // responses have the next turn
+	readMark  uint64 // where the last response that is left in place ends
+	gathered  [minInPlace]byte
+
+	in          inbox
+	receivedMSN [rdmap.Queues]uint32
+	sendOffset  int // how much has arrived of the current send,
+	readOffset  int // of the oldest read's response,
+	writeLength int // and of the current or last write
+	writing     bool
+	inbound     workq.Ring[inbound]
+	rtr         mpa.RTR // the ready-to-receive Send or Read response that is still due
+
+	termination rdmap.Termination // what End tells the peer
+	probed      probe
+}
+
+func newConn(qp *soft.QP, socket *sys.Socket, agreed terms, frameSize int) *conn {
+	c := &conn{
+		qp: qp, socket: socket, frameSize: frameSize, muted: !agreed.initiator,
+		out: newOutbox(agreed.crc), in: newInbox(), inbound: workq.NewRing[inbound](agreed.peerReads),
+	}
+	switch {
+	case !agreed.initiator:
+		c.rtr = agreed.rtr & mpa.RTRSend // the others are served like any request
+	case agreed.rtr == mpa.RTRWrite:
+		c.out.add(&ddp.Header{Tagged: true, Last: true, Control: rdmap.Write.Control(), STag: sinkSTag}, nil)
+	case agreed.rtr == mpa.RTRRead:
+		c.rtr = mpa.RTRRead
+		c.addRead(&rdmap.Read{SinkSTag: sinkSTag, SourceSTag: sinkSTag})
+	}
+	return c
+}
+
+func (c *conn) Advance() bool {
+	moved := c.receive()
+	if c.out.pending() > 0 || c.inbound.Len() > 0 || c.qp.Send.InFlight() > 0 {
+		moved = c.transmit() || moved
+	}
+	if moved && !c.ended && c.midway() {
+		c.qp.Watch()
+	}
+	return moved
+}
+
+// midway reports whether a message in either direction is unfinished.
+func (c *conn) midway() bool {
+	return c.out.pending() > 0 || c.in.active || c.in.start != c.in.end || c.sendOffset > 0 || c.writing
+}
+
+// Rest needs no last look: a pass leaves no whole frame unread, and leaves something
+// in the outbox if it could have sent more.
+func (c *conn) Rest() (sys.Interest, bool) {
+	if c.out.pending() > 0 {
+		return sys.Readable | sys.Writable, true
+	}
+	return sys.Readable, true
+}
+
+func (*conn) Rouse() {}
+
+func (*conn) Signalled() sys.Interest { return 0 }
+
+func (*conn) Reconfigure() {}
+
+// lost ends the connection after the socket has.
+func (c *conn) lost(err error) {
+	if c.broken != nil && !sys.PeerGone(c.broken) {
+		err = c.broken
+	}
+	c.broken = err
+	switch {
+	case !sys.PeerGone(err):
+		c.qp.FailOldest(verbs.StatusRetryExceeded, "the TCP connection failed: "+err.Error())
+	case c.in.active || c.in.start != c.in.end:
+		c.qp.PeerLeft("the peer closed the connection in the middle of a frame")
+	default:
+		c.qp.PeerLeft("the peer closed the connection, or its process ended")
+	}
+}
+
+// A probe is the counters as the watchdog last saw them.
+type probe struct{ delivered, received uint64 }
+
+func (c *conn) Probe() soft.Health {
+	unacknowledged := c.socket.Unacknowledged()
+	now := probe{delivered: c.out.written - uint64(unacknowledged), received: c.in.total}
+	health := soft.Health{
+		Waiting: c.qp.Send.InFlight() > 0 || c.midway() || unacknowledged > 0,
+		Moved:   now.delivered != c.probed.delivered,
+		Heard:   now.received != c.probed.received,
+		Hint:    "its process may be stopped",
+	}
+	c.probed = now
+	if c.muted {
+		health.Hint = "without MPA's peer-to-peer mode, the connecting end must send first"
+	} else if size, stuck := c.socket.Retransmitting(); stuck {
+		health.Hint = fmt.Sprintf("TCP retransmits in vain: its host is down, or the path drops large packets "+
+			"(segments have up to %d bytes; check the MTU of every hop)", size)
+	}
+	return health
+}

@@ -1,0 +1,142 @@
+package iwarp
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/darter-rdma/darter/internal/soft"
+	"github.com/darter-rdma/darter/internal/soft/region"
+	"github.com/darter-rdma/darter/internal/wire/ddp"
+	"github.com/darter-rdma/darter/internal/wire/mpa"
+	"github.com/darter-rdma/darter/internal/wire/rdmap"
+	"github.com/darter-rdma/darter/verbs"
+)
+
+// The functions here that end the connection return false, for their callers to
+// pass on.
+
+// blame has End send a Terminate that quotes f, unless that is nil.
+func (c *conn) blame(cause rdmap.Cause, f *frame) {
+	c.termination.Cause = cause
+	if f != nil {
+		c.termination.HasSegment, c.termination.Segment = true, f.header
+		c.termination.SegmentLength = uint16(f.header.Size() + f.length)
+	}
+}
+
+// refuse ends the connection over a well-formed frame that can't be served.
+func (c *conn) refuse(cause rdmap.Cause, f *frame, status verbs.Status, reason string) bool {
+	c.blame(cause, f)
+	c.qp.Fail(status, reason)
+	return false
+}
+
+// violation ends the connection over a frame that breaks the protocol.
+func (c *conn) violation(cause rdmap.Cause, f *frame) bool {
+	c.blame(cause, f)
+	c.qp.FailOldest(verbs.StatusBadResponse, "the peer sent a bad frame: "+cause.String())
+	return false
+}
+
+func (c *conn) badCRC() bool {
+	c.muted = false
+	return c.violation(rdmap.BadCRC, nil)
+}
+
+func (c *conn) malformed(err error, f *frame) bool {
+	if errors.Is(err, rdmap.ErrOpcode) {
+		return c.violation(rdmap.UnexpectedOpcode, f)
+	}
+	return c.violation(rdmap.StreamCatastrophic, f)
+}
+
+// accessCauses gives the cause for a fault in a write, which is DDP's to report, and
+// in a read or atomic, which is RDMAP's. DDP has no code for a missing right.
+var accessCauses = [...]struct{ tagged, untagged rdmap.Cause }{
+	region.WrongKey:    {rdmap.TaggedInvalidSTag, rdmap.InvalidSTag},
+	region.WrongDomain: {rdmap.TaggedSTagNotAssociated, rdmap.STagNotAssociated},
+	region.NoRight:     {rdmap.AccessViolation, rdmap.AccessViolation},
+	region.OutOfBounds: {rdmap.TaggedBoundsViolation, rdmap.BoundsViolation},
+	region.Misaligned:  {untagged: rdmap.StreamCatastrophic},
+}
+
+func (c *conn) refuseAccess(f *frame, read *rdmap.Read, at verbs.Remote, fault region.Fault) bool {
+	cause := accessCauses[fault].untagged
+	if f.header.Tagged {
+		cause = accessCauses[fault].tagged
+	}
+	if read != nil {
+		c.termination.HasRead, c.termination.Read = true, *read
+	}
+	return c.refuse(cause, f, verbs.StatusLocalAccess,
+		fmt.Sprintf("refused the peer's %v at %#x with key %#x: %v", f.opcode, at.Addr, at.Key, fault))
+}
+
+// terminated handles the peer's Terminate.
+func (c *conn) terminated(payload []byte) {
+	c.broken = errTerminated
+	var t rdmap.Termination
+	if t.Parse(payload) != nil {
+		c.qp.FailOldest(verbs.StatusBadResponse, "the peer terminated the connection without a cause")
+		return
+	}
+	if t.Cause == rdmap.LocalCatastrophic {
+		c.qp.PeerLeft("the peer's queue pair failed")
+		return
+	}
+	// A refused send or write has usually completed already, so only the queue pair
+	// can report it.
+	send, status := &c.qp.Send, remoteStatus(&t)
+	switch {
+	case t.HasSegment && !t.Segment.Tagged && t.Segment.Queue == rdmap.QueueRequest:
+		if i := t.Segment.MSN - c.oldestFetchMSN(); i < uint32(send.Fetches()) {
+			send.Fetch(int(i)).Status = status
+		}
+	case send.InFlight() > 0 && (!t.HasSegment || send.At(0).Op <= verbs.OpWriteImmediate):
+		send.At(0).Status = status
+	}
+	c.qp.Fail(status, "the peer terminated the connection: "+t.Cause.String())
+}
+
+var errTerminated = errors.New("the peer has sent a Terminate")
+
+func remoteStatus(t *rdmap.Termination) verbs.Status {
+	switch t.Cause {
+	case rdmap.NoBuffer:
+		if t.Segment.Queue == rdmap.QueueSend {
+			return verbs.StatusReceiverNotReady
+		}
+	case rdmap.DDPCatastrophic, rdmap.GlobalCatastrophic, rdmap.ConnectionLost, rdmap.BadCRC, rdmap.MPACatastrophic:
+		return verbs.StatusRemoteOperation
+	}
+	if t.Cause.Protection() {
+		return verbs.StatusRemoteAccess
+	}
+	return verbs.StatusRemoteInvalidRequest
+}
+
+// End finishes the frames in the outbox, so that the stream ends between two, and
+// after a fault adds a Terminate.
+func (c *conn) End(cause error) soft.Farewell {
+	c.ended = true
+	if c.broken != nil {
+		return soft.Farewell{Settled: true}
+	}
+	last, whole := c.out.remainder(&c.qp.Memory)
+	if cause != nil && whole && !c.muted {
+		last = append(last, terminateFrame(&c.termination, c.out.crc)...)
+	}
+	// A peer that has been silent for the whole timeout isn't worth waiting for again.
+	fault, _ := errors.AsType[*verbs.QPError](cause)
+	silent := fault != nil && fault.Status == verbs.StatusRetryExceeded
+	return soft.Farewell{Last: last, Settled: silent || len(last) == 0 && c.socket.Unacknowledged() == 0}
+}
+
+func terminateFrame(t *rdmap.Termination, crc bool) []byte {
+	payload := make([]byte, rdmap.MaxTerminationSize)
+	payload = payload[:t.Put(payload)]
+	h := ddp.Header{Last: true, Control: rdmap.Terminate.Control(), Queue: rdmap.QueueTerminate, MSN: 1}
+	frame := make([]byte, mpa.FrameSize(h.Size()+len(payload)))
+	encodeFrame(frame, &h, payload, crc)
+	return frame
+}

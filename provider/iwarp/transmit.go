@@ -1,0 +1,242 @@
+package iwarp
+
+import (
+	"math"
+
+	"github.com/darter-rdma/darter/internal/soft"
+	"github.com/darter-rdma/darter/internal/soft/region"
+	"github.com/darter-rdma/darter/internal/soft/workq"
+	"github.com/darter-rdma/darter/internal/wire/ddp"
+	"github.com/darter-rdma/darter/internal/wire/mpa"
+	"github.com/darter-rdma/darter/internal/wire/rdmap"
+	"github.com/darter-rdma/darter/verbs"
+)
+
+func (c *conn) Post(requests []verbs.SendRequest) (posted int) {
+	for {
+		for posted < len(requests) && (c.postAtOnce(&requests[posted]) || c.qp.Send.Post(&requests[posted])) {
+			posted++
+		}
+		// If TCP takes everything, there is room for more.
+		if !c.transmit() || c.ended || posted == len(requests) || c.out.pending() > 0 {
+			return posted
+		}
+	}
+}
+
+// postAtOnce frames a small, plain send or write straight from the caller's
+// request, and reports whether it could.
+func (c *conn) postAtOnce(r *verbs.SendRequest) bool {
+	if r.Op != verbs.OpSend && r.Op != verbs.OpWrite || r.Flags&verbs.Fence != 0 || !c.qp.Send.Open() || c.muted || c.answered > 0 {
+		return false
+	}
+	payload, ok := c.qp.Source(r)
+	if !ok || len(payload) >= minInPlace || ddp.UntaggedSize+len(payload) > c.frameSize || !c.out.hasRoom(len(payload)) {
+		return false
+	}
+	h := c.header(r.Op, r.Flags, r.Remote, 0)
+	c.endMessage(&h)
+	c.out.add(&h, payload)
+	c.qp.Send.Track(r, len(payload), c.out.queued)
+	return true
+}
+
+// header returns the header of the first frame of a send or write.
+func (c *conn) header(op verbs.Op, flags verbs.Flags, to verbs.Remote, invalidate uint32) ddp.Header {
+	if op >= verbs.OpWrite {
+		return ddp.Header{Tagged: true, Control: rdmap.Write.Control(), STag: to.Key, Offset: to.Addr}
+	}
+	opcode := rdmap.Send
+	switch solicited := flags&verbs.Solicited != 0; {
+	case op == verbs.OpSendInvalidate && solicited:
+		opcode = rdmap.SendSolicitedInvalidate
+	case op == verbs.OpSendInvalidate:
+		opcode = rdmap.SendInvalidate
+	case solicited:
+		opcode, invalidate = rdmap.SendSolicited, 0
+	default:
+		invalidate = 0
+	}
+	return ddp.Header{Control: opcode.Control(), STag: invalidate, MSN: c.sentMSN[rdmap.QueueSend] + 1}
+}
+
+func (c *conn) endMessage(h *ddp.Header) {
+	if h.Last = true; !h.Tagged {
+		c.sentMSN[h.Queue] = h.MSN
+	}
+}
+
+// addControl appends a message that RDMAP itself consumes.
+func (c *conn) addControl(opcode rdmap.Opcode, payload []byte) {
+	h := ddp.Header{Control: opcode.Control(), Queue: opcode.Queue(), MSN: c.sentMSN[opcode.Queue()] + 1}
+	c.endMessage(&h)
+	c.out.add(&h, payload)
+}
+
+func (c *conn) addRead(read *rdmap.Read) {
+	var payload [rdmap.ReadSize]byte
+	read.Put(payload[:])
+	c.addControl(rdmap.ReadRequest, payload[:])
+}
+
+// transmit frames and writes, until there is nothing more, the socket is full or the
+// budget is spent. It reports whether anything moved.
+func (c *conn) transmit() (moved bool) {
+	for start := c.out.written; c.broken == nil; {
+		moved = c.frame() || moved
+		if c.ended || c.out.pending() == 0 || c.out.written-start >= passBudget || !c.flush() {
+			break
+		}
+		moved = true
+		if c.qp.Retire(c.out.written); c.out.pending() > 0 {
+			break
+		}
+	}
+	return moved
+}
+
+// flush makes one system call, and reports whether TCP took anything.
+func (c *conn) flush() bool {
+	for i := range c.out.spans.Len() {
+		s := c.out.spans.At(i)
+		b := c.out.bytes(s, &c.qp.Memory)
+		if b == nil {
+			c.vector.Reset()
+			c.sourceRevoked(s)
+			return false
+		}
+		c.vector.Add(b)
+	}
+	n, err := c.socket.Write(&c.vector)
+	c.broken = err
+	c.out.consume(n)
+	return n > 0
+}
+
+func (c *conn) sourceRevoked(s *span) {
+	if s.source == fromPeersRead {
+		c.termination.Cause = rdmap.InvalidSTag
+		c.qp.Fail(verbs.StatusLocalAccess, "a key was revoked while the peer was reading through it")
+		return
+	}
+	c.qp.FailOldest(verbs.StatusLocalProtection, soft.RegionClosed)
+}
+
+// frame fills the outbox. Requests and responses take turns, a whole message each,
+// since peers expect no two tagged messages to be interleaved.
+func (c *conn) frame() (moved bool) {
+	for !c.muted && !c.ended {
+		var added bool
+		switch {
+		case c.answered > 0:
+			added = c.frameResponse()
+		case c.issued > 0 || c.announced:
+			added = c.frameRequest()
+		case c.answering:
+			added = c.frameResponse() || c.frameRequest()
+		default:
+			added = c.frameRequest() || c.frameResponse()
+		}
+		if !added {
+			break
+		}
+		moved = true
+	}
+	return moved
+}
+
+// frameRequest adds the next frame of this end's requests, if there is one that can go.
+func (c *conn) frameRequest() bool {
+	r := c.qp.Send.Next()
+	if r == nil || c.ended || !c.out.hasRoom(minInPlace) || c.issued == 0 && !c.announced && !c.qp.Admit(r) {
+		return false
+	}
+	c.answering = true
+	switch {
+	case r.Op >= verbs.OpBind:
+		c.qp.RunLocal(r)
+	case r.Fetches():
+		if c.rtr == mpa.RTRRead {
+			return false // the ready-to-receive read takes one of the peer's places
+		}
+		c.frameFetch(r)
+	case c.announced:
+		c.frameImmediate(r)
+	default:
+		return c.framePayload(r)
+	}
+	return true
+}
+
+func (c *conn) frameFetch(r *workq.Request) {
+	if r.Op == verbs.OpRead {
+		c.addRead(&rdmap.Read{SinkSTag: sinkSTag, Size: uint32(r.Length), SourceSTag: r.Remote.Key, SourceOffset: r.Remote.Addr})
+	} else {
+		atomic := rdmap.Atomic{
+			Op: rdmap.FetchAdd, ID: c.sentMSN[rdmap.QueueRequest] + 1, STag: r.Remote.Key, Offset: r.Remote.Addr,
+			Data: r.Operand, CompareMask: math.MaxUint64,
+		}
+		if r.Op == verbs.OpCompareSwap {
+			atomic.Op, atomic.DataMask, atomic.Compare = rdmap.CompareSwap, math.MaxUint64, r.Compare
+		}
+		var payload [rdmap.AtomicSize]byte
+		atomic.Put(payload[:])
+		c.addControl(rdmap.AtomicRequest, payload[:])
+	}
+	c.qp.Send.IssueFetch(0)
+}
+
+// frameImmediate follows a write with its immediate data, as the low half of the
+// 64 bits that RFC 7306 carries.
+func (c *conn) frameImmediate(r *workq.Request) {
+	opcode := rdmap.Immediate
+	if r.Flags&verbs.Solicited != 0 {
+		opcode = rdmap.ImmediateSolicited
+	}
+	var payload [rdmap.ImmediateSize]byte
+	rdmap.PutImmediate(payload[:], uint64(r.Immediate))
+	c.addControl(opcode, payload[:])
+	c.announced = false
+	c.qp.Send.Issue(c.out.queued)
+}
+
+// share returns how much of rest goes into the next frame. Frames are made equal,
+// so that the last is as worth placing directly as the others.
+func (c *conn) share(h *ddp.Header, rest int) int {
+	most := c.frameSize - h.Size()
+	if rest <= most {
+		return rest
+	}
+	frames := (rest-1)/most + 1
+	const line = 64
+	return min((rest/frames+line)&^(line-1), most)
+}
+
+func (c *conn) framePayload(r *workq.Request) bool {
+	h := c.header(r.Op, r.Flags, r.Remote, r.Key)
+	h.Offset += uint64(c.issued)
+	n := c.share(&h, r.Length-c.issued)
+
+	piece := region.Rest(r.Pieces, c.issued)
+	payload, _ := c.qp.Memory.Local(piece, 0)
+	inPlace := min(n, len(payload)) >= minInPlace
+	if inPlace {
+		payload = payload[:min(n, len(payload))]
+	} else if payload = c.gathered[:min(n, len(c.gathered))]; !c.qp.Gather(payload, r, c.issued) {
+		return false
+	}
+	if c.issued += len(payload); c.issued == r.Length {
+		c.endMessage(&h)
+	}
+	if inPlace {
+		c.out.addInPlace(&h, payload, piece, fromRequest)
+	} else {
+		c.out.add(&h, payload)
+	}
+	if h.Last {
+		if c.issued, c.announced = 0, r.Op == verbs.OpWriteImmediate; !c.announced {
+			c.qp.Send.Issue(c.out.queued)
+		}
+	}
+	return true
+}
