@@ -1,0 +1,122 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/signal"
+	"strconv"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/darter-rdma/darter/internal/app/bench"
+)
+
+func newBenchCommand() *cobra.Command {
+	var flags benchFlags
+	cmd := &cobra.Command{
+		Use:   "bench",
+		Short: "Measure latency, rate and bandwidth between two processes",
+		Long: `Move real bytes between two processes, check them, and print how fast they went.
+
+By default the second process is a child on this host. To measure between two
+hosts, run --listen on one and --connect on the other, which chooses the cases.
+
+Latency has one operation in flight: it is half a round trip for send and write,
+and from post to completion for read and atomic. A rate run lasts until its last
+byte has arrived.`,
+		Example: `  darter bench
+  darter bench --transport shm --op send,write --mode latency --cpus 0,1
+  darter bench --op read --mode rate --size 64KiB,1MiB --window 1 --json
+
+  darter bench --listen :7471 --insecure    # on one host
+  darter bench --connect server:7471        # on the other`,
+		Args:              noArguments,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := flags.check(cmd); err != nil {
+				return err
+			}
+			switch {
+			case flags.child:
+				return serveParent(cmd, &flags)
+			case flags.listen != "":
+				return listen(cmd, &flags)
+			}
+			plan, err := flags.plan()
+			if err != nil {
+				return err
+			}
+			return failed(measure(cmd, &flags, plan))
+		},
+	}
+	flags.define(cmd)
+	return cmd
+}
+
+func measure(cmd *cobra.Command, flags *benchFlags, plan bench.Plan) (err error) {
+	session, err := openSession(cmd, flags)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, session.Close()) }()
+	// Only now, or the child would inherit this process's CPU.
+	if err := flags.pin(measuringSide); err != nil {
+		return err
+	}
+	report := newBenchReport(cmd.OutOrStdout(), os.Stderr, flags.json, plan.Len())
+	defer report.hideProgress()
+	if err := session.Run(plan, report); err != nil {
+		return err
+	}
+	return report.finish()
+}
+
+func openSession(cmd *cobra.Command, flags *benchFlags) (*bench.Session, error) {
+	if flags.connect != "" {
+		return bench.Dial(cmd.Context(), flags.connect)
+	}
+	args := []string{cmd.Name(), "--child"}
+	for _, cpu := range flags.cpus {
+		args = append(args, "--cpus", strconv.Itoa(cpu))
+	}
+	return bench.Spawn(cmd.Context(), args...)
+}
+
+func serveParent(cmd *cobra.Command, flags *benchFlags) error {
+	// Ctrl-C reaches both processes, and is the parent's to act on.
+	signal.Ignore(os.Interrupt, syscall.SIGPIPE)
+	if err := flags.pin(respondingSide); err != nil {
+		return failed(err)
+	}
+	if bench.ServeParent(cmd.Context()) != nil {
+		os.Exit(exitFailure) // in silence: the parent prints the reason
+	}
+	return nil
+}
+
+func listen(cmd *cobra.Command, flags *benchFlags) error {
+	if err := flags.pin(respondingSide); err != nil {
+		return failed(err)
+	}
+	listener, err := bench.Listen(flags.listen, flags.insecure)
+	if errors.Is(err, bench.ErrExposed) {
+		return fmt.Errorf("%w; add --insecure if you trust the network", err)
+	}
+	if err != nil {
+		return failed(err)
+	}
+	log := cmd.ErrOrStderr()
+	fmt.Fprintf(log, "listening on %v\n", listener.Addr())
+	fmt.Fprintf(log, "limits: one client at a time; per case, size %s, window %d, duration %v, memory %d GiB\n",
+		bench.FormatSize(bench.MaxSize), bench.MaxWindow, bench.MaxDuration, bench.MaxMemory>>30)
+	return failed(listener.Serve(cmd.Context(), func(peer net.Addr, err error) {
+		if err != nil {
+			fmt.Fprintf(log, "dropped %v: %s\n", peer, oneLine(err.Error()))
+		} else {
+			fmt.Fprintf(log, "served %v\n", peer)
+		}
+	}))
+}

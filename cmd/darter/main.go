@@ -1,0 +1,110 @@
+// Darter inspects and measures RDMA transports. See docs/command.md.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"strconv"
+	"strings"
+	"syscall"
+	"unicode"
+
+	"github.com/spf13/cobra"
+)
+
+const (
+	exitFailure     = 1
+	exitUsage       = 2
+	exitInterrupted = 130
+)
+
+// A failure is an error in doing what was asked. Any other error, cobra's own
+// included, is in the asking.
+type failure struct{ error }
+
+func (f failure) Unwrap() error { return f.error }
+
+func failed(err error) error {
+	if err == nil {
+		return nil
+	}
+	return failure{err}
+}
+
+func main() { os.Exit(run()) }
+
+func run() int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop) // a second Ctrl-C doesn't wait for the clean-up
+
+	cmd, err := newRootCommand().ExecuteContextC(ctx)
+	switch {
+	case err == nil:
+		return 0
+	case ctx.Err() != nil:
+		fmt.Fprintln(os.Stderr, "darter: interrupted")
+		return exitInterrupted
+	case errors.As(err, new(failure)):
+		fmt.Fprintf(os.Stderr, "darter: %s\n", oneLine(err.Error()))
+		return exitFailure
+	}
+	fmt.Fprintf(os.Stderr, "darter: %s (see %s --help)\n", oneLine(err.Error()), cmd.CommandPath())
+	return exitUsage
+}
+
+func newRootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "darter",
+		Short: "RDMA over shared memory and TCP, with no kernel module and no root",
+		Example: `  darter info     what works on this host
+  darter bench    how fast it is`,
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+
+		SuggestionsMinimumDistance: 2,
+		Args:                       knownCommand,
+		RunE:                       func(cmd *cobra.Command, _ []string) error { return failed(cmd.Help()) },
+	}
+	root.SetVersionTemplate("darter {{.Version}}\n")
+	root.AddCommand(newInfoCommand(), newBenchCommand(), newVersionCommand())
+	return root
+}
+
+// knownCommand stands in for cobra's check, whose error takes several lines.
+func knownCommand(cmd *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return nil
+	}
+	if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
+		return fmt.Errorf("unknown command %q; did you mean %s?", args[0], near[0])
+	}
+	return fmt.Errorf("unknown command %q", args[0])
+}
+
+func noArguments(cmd *cobra.Command, args []string) error {
+	if len(args) > 0 {
+		return fmt.Errorf("%s takes no arguments, but got %q", cmd.Name(), args[0])
+	}
+	return nil
+}
+
+// oneLine makes text from anywhere safe for a terminal.
+func oneLine(text string) string {
+	var line strings.Builder
+	for _, r := range text {
+		switch {
+		case r == '\n':
+			line.WriteString("; ")
+		case unicode.IsPrint(r):
+			line.WriteRune(r)
+		default:
+			line.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return line.String()
+}

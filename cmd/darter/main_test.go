@@ -1,0 +1,226 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+)
+
+// program is the command, built as these tests were: with or without -race.
+var program string
+
+func TestMain(m *testing.M) {
+	dir, err := os.MkdirTemp("", "darter-test-")
+	if err != nil {
+		panic(err)
+	}
+	defer func() { _ = os.RemoveAll(dir) }()
+	program = filepath.Join(dir, "darter.exe")
+	build, _ := debug.ReadBuildInfo()
+	race := slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+	if out, err := exec.Command("go", "build", "-buildvcs=false", fmt.Sprint("-race=", race), "-o", program).CombinedOutput(); err != nil {
+		panic(fmt.Sprintf("%v\n%s", err, out))
+	}
+	m.Run()
+}
+
+// A process is a run of the command, which is killed when the test ends.
+type process struct {
+	*exec.Cmd
+	stdout, stderr strings.Builder
+}
+
+func command(t *testing.T, args ...string) *process {
+	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
+	p := &process{Cmd: exec.CommandContext(ctx, program, args...)}
+	p.Env = append(os.Environ(), "GORACE=atexit_sleep_ms=0")
+	p.Stdout, p.Stderr = &p.stdout, &p.stderr
+	t.Cleanup(func() {
+		cancel()
+		_ = p.Wait()
+	})
+	return p
+}
+
+func start(t *testing.T, args string) *process {
+	t.Helper()
+	p := command(t, strings.Fields(args)...)
+	if err := p.Start(); err != nil {
+		t.Fatal(err)
+	}
+	return p
+}
+
+func (p *process) wantStatus(t *testing.T, want int) {
+	t.Helper()
+	if err := p.Wait(); p.ProcessState.ExitCode() != want {
+		t.Fatalf("%v: %v, want status %d\n%s", p.Args[1:], err, want, &p.stderr)
+	}
+}
+
+func (p *process) wantError(t *testing.T, status int, text string) {
+	t.Helper()
+	p.wantStatus(t, status)
+	got := p.stderr.String()
+	if !strings.HasPrefix(got, "darter: ") || strings.Count(got, "\n") != 1 || !strings.Contains(got, text) {
+		t.Errorf("%v: said %q, want one line with %q", p.Args[1:], got, text)
+	}
+}
+
+func output(t *testing.T, args string) string {
+	t.Helper()
+	p := start(t, args)
+	p.wantStatus(t, 0)
+	return p.stdout.String()
+}
+
+// startListener returns a listener on loopback, and its address.
+func startListener(t *testing.T) (*process, string) {
+	t.Helper()
+	p := command(t, "bench", "--listen", "127.0.0.1:0")
+	p.Stderr = nil
+	log, err := p.StderrPipe()
+	if err := errors.Join(err, p.Start()); err != nil {
+		t.Fatal(err)
+	}
+	line, err := bufio.NewReader(log).ReadString('\n')
+	address, ok := strings.CutPrefix(strings.TrimSpace(line), "listening on ")
+	if !ok {
+		t.Fatalf("said %q, %v", line, err)
+	}
+	return p, address
+}
+
+func wantContains(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("no %q in:\n%s", part, text)
+		}
+	}
+}
+
+func TestUsageErrors(t *testing.T) {
+	for args, want := range map[string]string{
+		"bnech":                               "did you mean bench?",
+		"info now":                            "takes no arguments",
+		"bench --fast":                        "unknown flag",
+		"bench --\x1b[2J":                     `\x1b[2J`,
+		"bench --transport roce":              "not in this build",
+		"bench --transport shm,pigeon":        `"pigeon" is not one of`,
+		"bench --op tag":                      "needs the messaging layer",
+		"bench --op sned":                     "send, write, read, atomic",
+		"bench --op atomic --size 16":         "8 bytes only",
+		"bench --mode fast":                   "latency or rate",
+		"bench --memory stack":                "alloc or heap",
+		"bench --size 4KB":                    "4KiB",
+		"bench --size 0":                      "from 1 B to 1 GiB",
+		"bench --blocks 2":                    "one block",
+		"bench --window 0":                    "from 1 to 1024",
+		"bench --duration 0s":                 "from 1ms",
+		"bench --duration 5":                  "missing unit",
+		"bench --cpus 0":                      "two CPUs",
+		"bench --cpus 99999,-1":               "CPU",
+		"bench --connect 127.0.0.1":           "host:port",
+		"bench --listen 127.0.0.1:99999":      "host:port",
+		"bench --listen :0":                   "add --insecure",
+		"bench --listen 127.0.0.1:0 --size 8": "--size doesn't go with --listen",
+		"bench --insecure":                    "with --listen only",
+	} {
+		start(t, args).wantError(t, exitUsage, want)
+	}
+}
+
+func TestHelpVersionAndCompletion(t *testing.T) {
+	for args, want := range map[string]string{
+		"":                                 "Available Commands",
+		"bench --help":                     "Examples:",
+		"version":                          runtime.GOOS + "/" + runtime.GOARCH,
+		"--version":                        runtime.GOOS + "/" + runtime.GOARCH,
+		"completion bash":                  "__start_darter",
+		"__complete bench --op send,w":     "send,write\n",
+		"__complete bench --transport i":   "iwarp\n",
+		"__complete bench --memory=":       "alloc\nheap\n",
+		"__complete bench --op read --mod": "--mode",
+	} {
+		wantContains(t, output(t, args), want)
+	}
+}
+
+func TestInfo(t *testing.T) {
+	wantContains(t, output(t, "info"), "iwarp: usable", "receiver_not_ready", "message_size=", "roce: unusable: not in this build")
+
+	var report struct {
+		Version int `json:"schema_version"`
+		Devices []struct {
+			Name, Reason string
+			Usable       bool
+			Capabilities map[string]bool
+			Limits       map[string]int
+			Addresses    []net.IP
+		}
+	}
+	if err := json.Unmarshal([]byte(output(t, "info --json")), &report); err != nil || report.Version != 1 || len(report.Devices) != 4 {
+		t.Fatalf("%+v, %v", report, err)
+	}
+	for _, d := range report.Devices {
+		described := d.Capabilities["atomics"] && d.Limits["message_size"] > 0 && d.Addresses != nil
+		if d.Usable != described || d.Usable != (d.Reason == "") || slices.ContainsFunc(d.Addresses, net.IP.IsLoopback) {
+			t.Errorf("%+v", d)
+		}
+	}
+}
+
+func TestBenchTable(t *testing.T) {
+	table := output(t, "bench --duration 2ms")
+	wantContains(t, table, "median µs", "GB/s", "1 MiB", "verified")
+	if rows := strings.Count(table, "\niwarp "); rows != 14 {
+		t.Errorf("%d rows for iwarp in:\n%s", rows, table)
+	}
+}
+
+func TestBenchJSON(t *testing.T) {
+	fields := strings.Fields("blocks bytes_per_s latency_us memory mode msgs_per_s op p99_us size transport verified window")
+	var cases []string
+	for line := range strings.Lines(output(t, "bench --json --duration 2ms --transport iwarp --op write --size 4KiB --window 5 --memory heap")) {
+		var got map[string]json.RawMessage
+		var r struct {
+			Median float64 `json:"latency_us"`
+			P99    float64 `json:"p99_us"`
+			Rate   float64 `json:"msgs_per_s"`
+			Bytes  float64 `json:"bytes_per_s"`
+		}
+		if err := errors.Join(json.Unmarshal([]byte(line), &got), json.Unmarshal([]byte(line), &r)); err != nil {
+			t.Fatal(err)
+		}
+		if size := r.Bytes / r.Rate; !slices.Equal(slices.Sorted(maps.Keys(got)), fields) || r.P99 < r.Median || !(size > 4090 && size < 4100) {
+			t.Errorf("got %s", line)
+		}
+		cases = append(cases, fmt.Sprintf("%s %s %s %s %s %v",
+			got["mode"], got["size"], got["window"], got["memory"], got["verified"], r.Median > 0))
+	}
+	if want := []string{`"latency" 4096 1 "heap" true true`, `"rate" 4096 5 "heap" true false`}; !slices.Equal(cases, want) {
+		t.Errorf("got %q, want %q", cases, want)
+	}
+}
+
+func TestListenAndConnect(t *testing.T) {
+	_, address := startListener(t)
+	for range 2 {
+		wantContains(t, output(t, "bench --json --duration 2ms --size 8 --connect "+address), `"transport":"iwarp"`, `"verified":true`)
+	}
+	start(t, "bench --listen "+address).wantError(t, exitFailure, address)
+}

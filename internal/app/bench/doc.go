@@ -1,0 +1,13 @@
+// Package bench measures Darter between two processes, through its public API.
+//
+// The initiator ([Session]) chooses the cases and holds the clock; the responder
+// ([Listener], or [ServeParent] in a child process) plays the other side. They
+// agree on each step over a control connection, which carries no measured data.
+//
+// A case has a data connection of its own, and three rounds: a warm-up, the timed
+// run, and one operation alone. Before each round the sources get a new pattern
+// and the destinations its complement; after it, both sides check what arrived.
+//
+// The measuring loops are in the op_*.go files. They allocate nothing, and like
+// ucx_perftest they reuse one source and one destination on each side.
+package bench

@@ -1,0 +1,50 @@
+package bench
+
+import (
+	"context"
+	"time"
+
+	"github.com/darter-rdma/darter/verbs"
+)
+
+var readLoops = &verbsLoops{
+	latency: [2]loop{initiator: readLatency, responder: passive},
+	rate:    [2]loop{initiator: readStream, responder: passive},
+	prepare: pulled.prepare,
+	verify:  pulled.verify,
+}
+
+func (l *link) readRequest() verbs.SendRequest {
+	return verbs.SendRequest{Op: verbs.OpRead, Local: []verbs.Piece{l.dst.Slice(0, l.Size)}, Remote: l.peerSrc}
+}
+
+func readLatency(ctx context.Context, l *link, r round) (tally, error) {
+	return l.oneByOne(ctx, r, l.readRequest())
+}
+
+func readStream(ctx context.Context, l *link, r round) (tally, error) {
+	return l.stream(ctx, r, l.readRequest())
+}
+
+// oneByOne times a read or an atomic from its post to its completion.
+func (l *link) oneByOne(ctx context.Context, r round, request verbs.SendRequest) (tally, error) {
+	qp, cq, completions := l.qp, l.cq, l.completions[:1]
+	requests, c := []verbs.SendRequest{request}, &completions[0]
+
+	t := tally{times: &l.times}
+	for start := time.Now(); t.count == 0 || t.elapsed < r.Duration; t.count++ {
+		if _, err := qp.PostSend(requests); err != nil {
+			return t, err
+		}
+		if _, err := cq.Wait(ctx, completions); err != nil {
+			return t, err
+		}
+		if c.Status != verbs.StatusSuccess {
+			return t, l.failure(c)
+		}
+		now := time.Since(start)
+		l.times.add(now - t.elapsed)
+		t.elapsed = now
+	}
+	return t, l.exchangeMarkers(ctx)
+}

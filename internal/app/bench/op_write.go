@@ -1,0 +1,112 @@
+package bench
+
+import (
+	"context"
+	"runtime"
+	"time"
+
+	"github.com/darter-rdma/darter/verbs"
+)
+
+// In the ping-pong each side watches the last byte of its destination, which
+// lands last, and adds one to the last byte of its source for every new write.
+var writeLoops = &verbsLoops{
+	latency: [2]loop{initiator: writePing, responder: writePong},
+	rate:    [2]loop{initiator: writeStream, responder: passive},
+	prepare: pushed.prepare,
+	verify:  verifyWrites,
+}
+
+// eagerPolls is how long a watcher spins before it suspects that the peer is
+// waiting for this very core.
+const eagerPolls = 512
+
+func writePing(ctx context.Context, l *link, r round) (tally, error) {
+	ping, last := []verbs.SendRequest{l.outgoing(verbs.OpWrite)}, l.Size-1
+	out, in := &l.src.Bytes()[last], &l.dst.Bytes()[last]
+	first, seen := *out, ^r.pattern(responder).byteAt(last)
+
+	t := tally{times: &l.times}
+	for start := time.Now(); t.count == 0 || t.elapsed < r.Duration; t.count++ {
+		store(out, first+byte(t.count))
+		ping[0].Flags = pingPongFlags(t.count)
+		_, err := l.qp.PostSend(ping)
+		if err != nil {
+			return t, err
+		}
+		if seen, _, err = l.watch(in, seen); err != nil {
+			return t, err
+		}
+		now := time.Since(start)
+		l.times.add(now - t.elapsed)
+		t.elapsed = now
+	}
+	return t, l.exchangeMarkers(ctx)
+}
+
+func writePong(_ context.Context, l *link, r round) (t tally, err error) {
+	pong, last := []verbs.SendRequest{l.outgoing(verbs.OpWrite)}, l.Size-1
+	out, in := &l.src.Bytes()[last], &l.dst.Bytes()[last]
+	first, seen := *out, ^r.pattern(initiator).byteAt(last)
+
+	for closed := false; ; t.count++ {
+		if seen, closed, err = l.watch(in, seen); err != nil {
+			return t, err
+		}
+		if closed {
+			return t, l.answerMarker()
+		}
+		store(out, first+byte(t.count))
+		pong[0].Flags = pingPongFlags(t.count)
+		if _, err := l.qp.PostSend(pong); err != nil {
+			return t, err
+		}
+	}
+}
+
+// watch polls until *in is no longer seen, or a marker arrives.
+func (l *link) watch(in *byte, seen byte) (now byte, closed bool, _ error) {
+	cq, completions := l.cq, l.completions[:1]
+	for polls := 0; ; polls++ {
+		n, err := cq.Poll(completions)
+		if err != nil {
+			return seen, false, err
+		}
+		if c := &completions[0]; n > 0 {
+			if c.Status != verbs.StatusSuccess {
+				return seen, false, l.failure(c)
+			}
+			if isMarker(c) {
+				return seen, true, nil
+			}
+		}
+		if now := load(in); now != seen {
+			return now, false, nil
+		}
+		if polls >= eagerPolls {
+			runtime.Gosched()
+			yieldCPU()
+		}
+	}
+}
+
+// load and store reach a byte that the device also uses. The ping-pong orders
+// these accesses by way of the peer, which the race detector can't follow. The
+// calls around them keep the compiler from merging or moving them.
+//
+//go:norace
+func load(b *byte) byte { return *b }
+
+//go:norace
+func store(b *byte, value byte) { *b = value }
+
+func writeStream(ctx context.Context, l *link, r round) (tally, error) {
+	return l.stream(ctx, r, l.outgoing(verbs.OpWrite))
+}
+
+func verifyWrites(l *link, r round, count uint64) error {
+	if l.Mode == Latency {
+		l.dst.Bytes()[l.Size-1] -= byte(count - 1) // back to the pattern, if no write was missed
+	}
+	return pushed.verify(l, r, count)
+}

@@ -1,0 +1,99 @@
+package bench
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+)
+
+// An operation is a value of --op.
+type operation struct {
+	name     string
+	onlySize int  // the one size that it works on, or zero for any
+	pingPong bool // its latency is half of a round trip
+	open     func(Case, role) (endpoint, error)
+}
+
+var operations = []operation{
+	{name: "send", pingPong: true, open: sendLoops.open},
+	{name: "write", pingPong: true, open: writeLoops.open},
+	{name: "read", open: readLoops.open},
+	{name: "atomic", onlySize: wordSize, open: atomicLoops.open},
+}
+
+// messagingOperations are the names kept for the layer above verbs.
+var messagingOperations = []string{"tag", "put", "get", "fadd", "stream", "strided", "indexed", "object", "alltoall"}
+
+// Operations returns the names of the operations in this build, in a new slice.
+func Operations() []string {
+	var names []string
+	for _, op := range operations {
+		names = append(names, op.name)
+	}
+	return names
+}
+
+func findOperation(name string) (operation, error) {
+	if i := slices.IndexFunc(operations, func(op operation) bool { return op.name == name }); i >= 0 {
+		return operations[i], nil
+	}
+	choices := strings.Join(Operations(), ", ")
+	if slices.Contains(messagingOperations, name) {
+		return operation{}, fmt.Errorf("operation %q needs the messaging layer, which this build lacks; use one of %s", name, choices)
+	}
+	return operation{}, fmt.Errorf("unknown operation %q; use one of %s", name, choices)
+}
+
+type role uint8
+
+const (
+	initiator role = iota
+	responder
+)
+
+// A token tells the responder that a data connection is its initiator's.
+type token [16]byte
+
+// An endpoint is one side of one case, on whichever API the operation belongs to.
+// It is called once per round, never per operation, and by one goroutine at a time.
+type endpoint interface {
+	// listen and then accept make the responder's connection.
+	listen(local netip.Addr) (port uint16, _ error)
+	accept(context.Context, token) error
+	// connect makes the initiator's.
+	connect(context.Context, netip.AddrPort, token) error
+
+	// prepare fills the source, and poisons the destination.
+	prepare(round)
+	// run plays this side of the round. When it returns, all data has arrived.
+	run(context.Context, round) (tally, error)
+	// verify checks this side's memory, given the initiator's count.
+	verify(_ round, count uint64) error
+
+	close() error
+}
+
+// A round is one stretch of a case's operation, with its own pattern.
+type round struct {
+	Seed uint64 `json:"seed"`
+	// Duration is how long to go on. Zero means exactly one operation.
+	Duration time.Duration `json:"duration_ns"`
+}
+
+// bound ends a round that is stuck although the peer lives. Past its duration a
+// round has at most a window to finish, which even a slow link does at 1 MB/s.
+func (r round) bound(ctx context.Context, c Case) (context.Context, context.CancelFunc) {
+	limit := r.Duration + 3*patience + 2*time.Duration(c.Window)*time.Duration(c.Size)*time.Microsecond
+	return context.WithTimeoutCause(ctx, limit, fmt.Errorf("the transfer didn't end within %v", limit.Round(time.Second)))
+}
+
+// A tally is what one side saw of a round.
+type tally struct {
+	count   uint64        // operations or round trips
+	passive bool          // this side only lent its memory, and counted nothing
+	elapsed time.Duration // at the initiator
+	times   *histogram    // at the initiator in latency mode, until its next round
+}

@@ -1,0 +1,22 @@
+//go:build !linux
+
+package bench
+
+import (
+	"errors"
+	"os/exec"
+)
+
+var errNoPinning = errors.New("pinning to a CPU needs Linux; leave out --cpus")
+
+// CheckCPU returns an error: only Linux can pin a process.
+func CheckCPU(int) error { return errNoPinning }
+
+// Pin returns an error: only Linux can pin a process.
+func Pin(int) error { return errNoPinning }
+
+// yieldCPU leaves it to the kernel to preempt this thread.
+func yieldCPU() {}
+
+// dieWithParent leaves it to the child to see its input close.
+func dieWithParent(*exec.Cmd) {}

@@ -1,0 +1,70 @@
+// Package info finds out what each transport can do on this host.
+package info
+
+import (
+	"errors"
+	"net/netip"
+
+	"github.com/darter-rdma/darter/internal/app/transport"
+	"github.com/darter-rdma/darter/verbs"
+)
+
+// schemaVersion changes when a field of a Report is removed or changes meaning.
+const schemaVersion = 1
+
+// A Report describes this host's transports. It belongs to the caller.
+type Report struct {
+	// SchemaVersion is the version of the JSON form.
+	SchemaVersion int `json:"schema_version"`
+	// Devices has an entry for every transport, usable or not.
+	Devices []Device `json:"devices"`
+}
+
+// A Device describes one transport.
+type Device struct {
+	// Name is the transport's name.
+	Name string `json:"name"`
+	// Usable reports whether it works here. If not, only Reason is set.
+	Usable bool `json:"usable"`
+	// Reason says why it is unusable.
+	Reason string `json:"reason,omitzero"`
+	// Capabilities is its optional features.
+	Capabilities *verbs.Capabilities `json:"capabilities,omitzero"`
+	// Limits is the largest values that it accepts.
+	Limits *verbs.Limits `json:"limits,omitzero"`
+	// Addresses is worth advertising to a peer that could be anywhere, best first.
+	Addresses []netip.Addr `json:"addresses,omitzero"`
+	// AddressError says why the addresses couldn't be listed.
+	AddressError string `json:"address_error,omitzero"`
+}
+
+// Gather opens each transport in turn. It sends nothing.
+func Gather() (Report, error) {
+	report := Report{SchemaVersion: schemaVersion}
+	var failures error
+	for _, name := range transport.Names() {
+		device, err := transport.Open(name)
+		if err != nil {
+			report.Devices = append(report.Devices, Device{Name: name, Reason: err.Error()})
+			continue
+		}
+		report.Devices = append(report.Devices, describe(device))
+		failures = errors.Join(failures, device.Close())
+	}
+	return report, failures
+}
+
+func describe(device *verbs.Device) Device {
+	d := Device{
+		Name:         device.Name(),
+		Usable:       true,
+		Capabilities: new(device.Capabilities()),
+		Limits:       new(device.Limits()),
+	}
+	addresses, err := device.Addresses(netip.Addr{})
+	if err != nil {
+		d.AddressError = err.Error()
+	}
+	d.Addresses = append([]netip.Addr{}, addresses...) // none is [], not absent
+	return d
+}
