@@ -125,9 +125,12 @@ func (c *conn) sourceRevoked(s *span) {
 // frame fills the outbox. Requests and responses take turns, a whole message each,
 // since peers expect no two tagged messages to be interleaved.
 func (c *conn) frame() (moved bool) {
-	for !c.muted && !c.ended {
+	for !c.ended {
 		var added bool
 		switch {
+		case c.muted: // binding or invalidating a window sends nothing
+			r := c.qp.Send.Next()
+			added = r != nil && r.Op >= verbs.OpBind && c.frameRequest()
 		case c.answered > 0:
 			added = c.frameResponse()
 		case c.issued > 0 || c.announced:
