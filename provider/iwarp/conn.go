@@ -2,6 +2,7 @@ package iwarp
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/darter-rdma/darter/internal/soft"
 	"github.com/darter-rdma/darter/internal/soft/workq"
@@ -116,16 +117,30 @@ func (c *conn) lost(err error) {
 }
 
 // A probe is the counters as the watchdog last saw them.
-type probe struct{ delivered, received uint64 }
+type probe struct {
+	delivered, received uint64
+	ackDue              time.Time // zero if TCP had acknowledged everything
+}
+
+// maxAckDelay is how long the peer's TCP may hold back an acknowledgement.
+const maxAckDelay = 500 * time.Millisecond
 
 func (c *conn) Probe() soft.Health {
 	unacknowledged := c.socket.Unacknowledged()
 	now := probe{delivered: c.out.written - uint64(unacknowledged), received: c.in.total}
+	busy := c.qp.Send.InFlight() > 0 || c.midway()
 	health := soft.Health{
-		Waiting: c.qp.Send.InFlight() > 0 || c.midway() || unacknowledged > 0,
+		Waiting: busy || unacknowledged > 0,
 		Moved:   now.delivered != c.probed.delivered,
 		Heard:   now.received != c.probed.received,
 		Hint:    "its process may be stopped",
+	}
+	if unacknowledged > 0 {
+		if now.ackDue = c.probed.ackDue; health.Moved || now.ackDue.IsZero() {
+			now.ackDue = time.Now().Add(maxAckDelay)
+		}
+		// After the last message, a delayed acknowledgement isn't silence.
+		health.Heard = health.Heard || !busy && time.Now().Before(now.ackDue)
 	}
 	c.probed = now
 	if c.muted {
