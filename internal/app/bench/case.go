@@ -31,8 +31,10 @@ const (
 	MaxSize = 1 << 30
 	// MaxWindow is the most operations in flight.
 	MaxWindow = 1024
-	// MinDuration and MaxDuration bound the timed run.
-	MinDuration, MaxDuration = time.Millisecond, time.Hour
+	// MinDuration is the shortest timed run.
+	MinDuration = time.Millisecond
+	// MaxDuration is the longest.
+	MaxDuration = time.Hour
 	// MaxMemory is what a case's buffers take on one side: a source and a
 	// destination.
 	MaxMemory = 2 * MaxSize

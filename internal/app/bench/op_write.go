@@ -49,7 +49,8 @@ func writePong(_ context.Context, l *link, r round) (t tally, err error) {
 	out, in := &l.src.Bytes()[last], &l.dst.Bytes()[last]
 	first, seen := *out, ^r.pattern(initiator).byteAt(last)
 
-	for closed := false; ; t.count++ {
+	for ; ; t.count++ {
+		var closed bool
 		if seen, closed, err = l.watch(in, seen); err != nil {
 			return t, err
 		}

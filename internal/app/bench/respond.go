@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/netip"
 	"runtime/debug"
+	"sync"
 )
 
 // respond answers the initiator's hello, and serves its cases until it hangs up.
@@ -55,7 +56,7 @@ func respondToCase(c *control, of Case, local netip.Addr) (last message, err err
 	}()
 	port, failure := e.listen(local)
 	if failure != nil {
-		return message{Kind: kindUnusable, Text: failure.Error()}, nil //nolint:nilerr // the initiator decides
+		return message{Kind: kindUnusable, Text: failure.Error()}, nil
 	}
 	next, err := offer(c, e, port)
 	for err == nil && next.Kind == kindRound {
@@ -71,16 +72,18 @@ func offer(c *control, e endpoint, port uint16) (message, error) {
 	_, _ = rand.Read(invitation.Token[:]) // it never fails
 	ctx, cancel := context.WithTimeout(c.ctx, 2*patience)
 	defer cancel()
-	accepted := make(chan error, 1)
-	go func() { accepted <- e.accept(ctx, invitation.Token) }()
+	var failure error
+	var accepting sync.WaitGroup
+	accepting.Go(func() { failure = e.accept(ctx, invitation.Token) })
 
 	next, err := c.ask(invitation, kindRound, kindClose)
 	if err != nil || next.Kind == kindClose {
 		cancel()
-		<-accepted
+		accepting.Wait()
 		return next, err
 	}
-	return next, <-accepted
+	accepting.Wait()
+	return next, failure
 }
 
 // respondToRound plays and verifies a round, and returns the next message.

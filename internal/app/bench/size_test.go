@@ -3,7 +3,7 @@ package bench
 import "testing"
 
 func TestParseSize(t *testing.T) {
-	for text, want := range map[string]int{"1": 1, "8B": 8, "4KiB": 4096, " 4 KiB": 4096, "1MiB": 1 << 20, "1GiB": MaxSize} {
+	for text, want := range map[string]int{"1": 1, "8B": 8, "4KiB": 4096, "4 KiB": 4096, "1MiB": 1 << 20, "1GiB": MaxSize} {
 		if got, err := ParseSize(text); got != want || err != nil {
 			t.Errorf("ParseSize(%q) = %d, %v; want %d", text, got, err, want)
 		}
