@@ -2,6 +2,7 @@ package verbstest
 
 import (
 	"encoding/binary"
+	"math"
 	"runtime"
 
 	"github.com/darter-rdma/darter/verbs"
@@ -15,25 +16,22 @@ func allocationCases() []testCase {
 	return cases
 }
 
-// countAllocations posts and polls every operation in both directions. Anything
-// that allocates does so in each round, and the allowance of less than one in
-// four rounds is for the runtime's own, such as a new thread's.
+// countAllocations posts and polls every operation in both directions. One that
+// allocates does so in every round. The runtime's own allocations, for a thread or
+// a sleeper's timer, depend on the machine's load, so the best round counts.
 func countAllocations(s *side, kind memory) {
-	const warmUp, rounds = 20, 60
+	const rounds = 60
 	t := newTreadmill(s, kind)
-	for range warmUp {
-		t.round()
-	}
-	var before, after runtime.MemStats
-	runtime.ReadMemStats(&before)
+	var stats runtime.MemStats
+	fewest := uint64(math.MaxUint64)
 	for range rounds {
+		runtime.ReadMemStats(&stats)
+		before := stats.Mallocs
 		t.round()
+		runtime.ReadMemStats(&stats)
+		fewest = min(fewest, stats.Mallocs-before)
 	}
-	runtime.ReadMemStats(&after)
-	// In one process, the first side to finish would allocate under the other's count.
-	t.round()
-	count := after.Mallocs - before.Mallocs
-	require(count < rounds/4, "%d allocations in %d rounds of %d requests", count, rounds, len(t.batch)+len(t.finale))
+	require(fewest == 0, "every round of %d requests made at least %d allocations", len(t.batch)+len(t.finale), fewest)
 }
 
 // A treadmill repeats one round of requests without allocating anything itself.
