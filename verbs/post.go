@@ -10,11 +10,23 @@ import "fmt"
 // pair must be in [StateReadyToSend], or in [StateError], where requests are
 // taken and flushed.
 func (qp *QP) PostSend(requests []SendRequest) (posted int, err error) {
-	var invalid error
+	// The usual requests pass this loop, which makes no call.
 	for i := range requests {
+		r := &requests[i]
+		if !qp.plainOps.has(r.Op) || r.Flags > allFlags || len(r.Inline) > qp.options.MaxInline ||
+			len(r.Local) > 0 && (len(r.Local)+len(r.Inline) > 1 || uint(r.Local[0].Len) > uint(qp.device.limits.MessageSize)) {
+			return qp.postChecked(requests, i)
+		}
+	}
+	return qp.driver.PostSend(requests)
+}
+
+// postChecked posts requests up to the first invalid one, which isn't before from.
+func (qp *QP) postChecked(requests []SendRequest, from int) (posted int, err error) {
+	var invalid error
+	for i := from; i < len(requests); i++ {
 		if invalid = qp.checkSend(&requests[i]); invalid != nil {
 			requests = requests[:i]
-			break
 		}
 	}
 	if posted, err = qp.driver.PostSend(requests); err != nil {
@@ -29,11 +41,12 @@ func (qp *QP) PostRecv(requests []RecvRequest) (posted int, err error) {
 	if qp.options.SRQ != nil {
 		return 0, fmt.Errorf("%w: this queue pair's receives are posted to its SRQ", ErrInvalid)
 	}
-	valid, invalid := checkRecvs(requests, qp.options.RecvPieces)
-	if posted, err = qp.driver.PostRecv(requests[:valid]); err != nil {
-		return posted, err
+	for i := range requests {
+		if local := requests[i].Local; len(local) != 1 || local[0].Len < 0 {
+			return postRecvs(qp.driver.PostRecv, requests, qp.options.RecvPieces)
+		}
 	}
-	return posted, invalid
+	return qp.driver.PostRecv(requests)
 }
 
 type opSet uint16
@@ -65,17 +78,6 @@ func supportedOps(caps Capabilities) opSet {
 }
 
 func (qp *QP) checkSend(r *SendRequest) error {
-	// The usual request passes here, without a call.
-	if (qp.ops & payloadOps).has(r.Op) && r.Flags&^allFlags == 0 {
-		if len(r.Local) == 0 && len(r.Inline) <= qp.options.MaxInline ||
-			len(r.Local) == 1 && len(r.Inline) == 0 && uint(r.Local[0].Len) <= uint(qp.device.limits.MessageSize) {
-			return nil
-		}
-	}
-	return qp.checkAnySend(r)
-}
-
-func (qp *QP) checkAnySend(r *SendRequest) error {
 	switch {
 	case r.Op > OpInvalidate:
 		return fmt.Errorf("%w: %v can't be posted to a send queue", ErrInvalid, r.Op)
@@ -110,6 +112,16 @@ func (qp *QP) checkAnySend(r *SendRequest) error {
 }
 
 var errNegativePiece = fmt.Errorf("%w: a piece has a negative length", ErrInvalid)
+
+// postRecvs posts requests up to the first invalid one.
+func postRecvs(post func([]RecvRequest) (int, error), requests []RecvRequest, pieces int) (int, error) {
+	valid, invalid := checkRecvs(requests, pieces)
+	posted, err := post(requests[:valid])
+	if err != nil {
+		return posted, err
+	}
+	return posted, invalid
+}
 
 // checkRecvs returns how many requests are valid, and what is wrong with the next.
 func checkRecvs(requests []RecvRequest, pieces int) (int, error) {

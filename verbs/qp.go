@@ -56,10 +56,11 @@ type QPOptions struct {
 // which their posts happen.
 type QP struct {
 	object
-	driver  driverQP
-	pd      *PD
-	options QPOptions
-	ops     opSet // what the device can do
+	driver   driverQP
+	pd       *PD
+	options  QPOptions
+	ops      opSet // what the device can do
+	plainOps opSet // the sends and writes among them
 
 	control       sync.Mutex         // serialises changes of state
 	cancelConnect context.CancelFunc // set while connecting
@@ -72,6 +73,7 @@ func (pd *PD) NewQP(options QPOptions) (*QP, error) {
 		return nil, fmt.Errorf("new queue pair: %w", err)
 	}
 	qp := &QP{pd: pd, options: options, ops: supportedOps(d.caps)}
+	qp.plainOps = qp.ops & payloadOps
 	holds := []*object{&pd.object, &options.SendCQ.object, &options.RecvCQ.object}
 	var srq driverSRQ
 	if options.SRQ != nil {

@@ -43,12 +43,7 @@ func (pd *PD) NewSRQ(options SRQOptions) (*SRQ, error) {
 
 // PostRecv adds receives, as [QP.PostRecv] does.
 func (srq *SRQ) PostRecv(requests []RecvRequest) (int, error) {
-	valid, invalid := checkRecvs(requests, srq.pieces)
-	posted, err := srq.driver.PostRecv(requests[:valid])
-	if err != nil {
-		return posted, err
-	}
-	return posted, invalid
+	return postRecvs(srq.driver.PostRecv, requests, srq.pieces)
 }
 
 // SetLimit asks for one [EventSRQLimit] when a message next leaves fewer than

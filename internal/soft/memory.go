@@ -53,6 +53,7 @@ func (m *mr) Close() error {
 		return verbs.ErrInUse
 	}
 	d.quiesce()
+	m.Bytes = nil // a queue pair may remember the entry for long
 	last := !m.uncounted && d.countRegion(m.Backing, -1)
 	m.uncounted = true
 	if d.config.Recall != nil && (last || m.Lent.Load()) {

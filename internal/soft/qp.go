@@ -97,12 +97,17 @@ func (qp *QP) Number() uint32 { return qp.number }
 
 // PostSend implements driver.QP.
 func (qp *QP) PostSend(requests []verbs.SendRequest) (posted int, err error) {
-	qp.Link.Lock()
+	if !qp.Link.TryLock() {
+		qp.Link.Lock()
+	}
 	if qp.conn != nil && qp.Attrs.State == verbs.StateReadyToSend && !qp.Link.Outlet.SendCQ.Overfull() {
 		posted = qp.conn.Post(requests)
 		if qp.conn != nil {
-			qp.Watch()
-			qp.Link.Release()
+			if qp.Watch(); qp.Link.Tidy() {
+				qp.Link.Unlock()
+			} else {
+				qp.Link.Release()
+			}
 			return posted, fullUnless(posted == len(requests))
 		}
 	}
@@ -152,12 +157,18 @@ func fullUnless(fitted bool) error {
 
 // PostRecv implements driver.QP.
 func (qp *QP) PostRecv(requests []verbs.RecvRequest) (posted int, err error) {
-	qp.Link.Lock()
-	if qp.conn != nil && !qp.starved && !qp.Link.Outlet.RecvCQ.Overfull() {
-		posted = qp.recv.Post(requests)
-		qp.Link.Unlock()
-		return posted, fullUnless(posted == len(requests))
+	if !qp.Link.TryLock() {
+		qp.Link.Lock()
 	}
+	if qp.conn == nil || qp.starved || qp.Link.Outlet.RecvCQ.Overfull() {
+		return qp.postRecvAndRelease(requests)
+	}
+	posted = qp.recv.Post(requests)
+	qp.Link.Unlock()
+	return posted, fullUnless(posted == len(requests))
+}
+
+func (qp *QP) postRecvAndRelease(requests []verbs.RecvRequest) (posted int, err error) {
 	defer qp.Link.Release()
 	if err := qp.checkPost(verbs.StateInit, qp.Link.Outlet.RecvCQ, len(requests)); err != nil {
 		return 0, err
@@ -195,9 +206,19 @@ func (qp *QP) resupply() bool {
 // Received completes the current receive. The caller may add to the completion
 // until it next calls the queue pair.
 func (qp *QP) Received(op verbs.Op, length int, solicited bool) *verbs.Completion {
-	c := qp.Link.Outlet.Next(qp.Link.Outlet.RecvCQ)
-	*c = verbs.Completion{ID: qp.recv.Pop().ID, Len: length, QP: qp.number, Op: op, Solicited: solicited}
+	c := qp.Link.Outlet.Add(qp.Link.Outlet.RecvCQ, qp.recv.Pop().ID, op, length)
+	c.Solicited = solicited
 	return c
+}
+
+// Receives returns the next few receives that are at hand, for a Conn that completes
+// many at once. It fills the Outlet's Vacant places itself, and then calls Consume.
+func (qp *QP) Receives() []workq.Receive { return qp.recv.Front() }
+
+// Consume completes the first n of Receives.
+func (qp *QP) Consume(n int) {
+	qp.recv.Drop(n)
+	qp.Link.Outlet.Extend(qp.Link.Outlet.RecvCQ, n)
 }
 
 // Retire completes the requests that are done once the Conn's stream has reached

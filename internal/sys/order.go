@@ -20,3 +20,17 @@ func Copy(dst, src []byte) {
 	}
 	copy(dst, src)
 }
+
+// CopyTiny is Copy for up to 32 bytes. It makes no call.
+func CopyTiny(dst, src []byte) {
+	switch n := len(src); {
+	case n > 16:
+		*(*[16]byte)(dst), *(*[16]byte)(dst[n-16 : n]) = [16]byte(src), [16]byte(src[n-16:])
+	case n >= 8:
+		*(*[8]byte)(dst), *(*[8]byte)(dst[n-8 : n]) = [8]byte(src), [8]byte(src[n-8:])
+	default:
+		for i, b := range src {
+			dst[i] = b
+		}
+	}
+}

@@ -94,6 +94,8 @@ func (c *conn) Rest() (sys.Interest, bool) {
 	return sys.Readable, true
 }
 
+func (c *conn) Linger() bool { return c.Advance() }
+
 func (*conn) Rouse() {}
 
 func (*conn) Signalled() sys.Interest { return 0 }

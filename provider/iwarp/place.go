@@ -41,9 +41,9 @@ func (c *conn) admit() bool {
 	if receive == nil {
 		return false
 	}
-	if f.length > min(receive.Capacity, maxMessage)-c.sendOffset {
+	if f.length > min(receive.Capacity(), maxMessage)-c.sendOffset {
 		receive.Status = verbs.StatusLocalLength
-		return c.refuse(rdmap.MessageTooLong, f, receive.Status, fmt.Sprintf("a message is longer than its receive of %d bytes", receive.Capacity))
+		return c.refuse(rdmap.MessageTooLong, f, receive.Status, fmt.Sprintf("a message is longer than its receive of %d bytes", receive.Capacity()))
 	}
 	return true
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/darter-rdma/darter/internal/soft"
 	"github.com/darter-rdma/darter/internal/soft/region"
+	"github.com/darter-rdma/darter/internal/soft/workq"
 	"github.com/darter-rdma/darter/internal/wire/ddp"
 	"github.com/darter-rdma/darter/internal/wire/mpa"
 	"github.com/darter-rdma/darter/internal/wire/rdmap"
@@ -84,18 +85,39 @@ func (c *conn) terminated(payload []byte) {
 		c.qp.PeerLeft("the peer's queue pair failed")
 		return
 	}
+	if t.Cause == rdmap.InsufficientIRD && c.out.written > 0 {
+		// That can only answer an MPA reply. It is how siw spells its refusal of
+		// atomics and immediate data.
+		t.Cause = rdmap.UnexpectedOpcode
+	}
 	// A refused send or write has usually completed already, so only the queue pair
 	// can report it.
 	send, status := &c.qp.Send, remoteStatus(&t)
 	switch {
 	case t.HasSegment && !t.Segment.Tagged && t.Segment.Queue == rdmap.QueueRequest:
-		if i := t.Segment.MSN - c.oldestFetchMSN(); i < uint32(send.Fetches()) {
-			send.Fetch(int(i)).Status = status
+		if r := c.refusedFetch(&t); r != nil {
+			r.Status = status
 		}
 	case send.InFlight() > 0 && (!t.HasSegment || send.At(0).Op <= verbs.OpWriteImmediate):
 		send.At(0).Status = status
 	}
 	c.qp.Fail(status, "the peer terminated the connection: "+t.Cause.String())
+}
+
+// refusedFetch returns the read or atomic that t quotes, or nil. siw quotes a read
+// with a wrong MSN, so what the read asked for counts for more.
+func (c *conn) refusedFetch(t *rdmap.Termination) (match *workq.Request) {
+	source := verbs.Remote{Addr: t.Read.SourceOffset, Key: t.Read.SourceSTag}
+	for i := range c.qp.Send.Fetches() {
+		switch r := c.qp.Send.Fetch(i); {
+		case t.HasRead && (r.Op != verbs.OpRead || r.Remote != source || uint32(r.Length) != t.Read.Size):
+		case t.Segment.MSN == c.oldestFetchMSN()+uint32(i):
+			return r
+		case t.HasRead && match == nil:
+			match = r
+		}
+	}
+	return match
 }
 
 var errTerminated = errors.New("the peer has sent a Terminate")

@@ -35,6 +35,7 @@ type conn struct {
 	inResponses reader
 	issued      int    // bytes of the next request that are done
 	direct      bool   // and they were copied directly
+	eager       bool   // a request is queued, or is one whose end the program may wait for
 	unfinished  bool   // the last pass ran out of budget
 	urgentMark  uint64 // requests.sent after the last urgent slot
 	sendMark    uint64 // requests.sent after the last slot that uses a receive
@@ -96,8 +97,12 @@ func (c *conn) Advance() bool {
 			return true
 		}
 	}
-	moved := c.inRequests.ready() && c.serve()
-	if c.qp.Send.InFlight() > 0 || c.unfinished {
+	moved := c.inRequests.ready() && c.takeTiny() > 0
+	if c.inRequests.ready() {
+		moved = c.serve() || moved
+	}
+	// Requests that nobody is waiting for are retired in a lull.
+	if c.eager || !moved && c.qp.Send.InFlight() > 0 {
 		moved = c.progressRequests() || moved
 	}
 	// An acknowledgement that no reply has carried goes out when there is a lull. A
@@ -109,6 +114,23 @@ func (c *conn) Advance() bool {
 		c.announce()
 	}
 	return moved
+}
+
+// lingerPauses makes about half a microsecond.
+const lingerPauses = 16
+
+// Linger watches only the lines that the peer is about to write. The pause leaves
+// the peer time to finish its stores before the line is pulled away again.
+func (c *conn) Linger() bool {
+	in := &c.inRequests
+	lap, stale := &in.lane.slots[in.taken%slotCount].lap, uint32(in.taken/slotCount)
+	for pauses := 0; pauses < lingerPauses && lap.Load() == stale; pauses++ {
+		if c.eager && (c.unfinished || c.requests.hasNews() || c.inResponses.ready()) {
+			break
+		}
+		sys.Pause()
+	}
+	return c.Advance()
 }
 
 func (c *conn) acknowledge() {
@@ -242,6 +264,8 @@ func (c *conn) refuse(how ending, status verbs.Status, reason string) {
 	c.ending = how
 	c.qp.Fail(status, reason)
 }
+
+const impossibleAck = "an acknowledgement of something never sent"
 
 func (c *conn) corrupt(what string) {
 	c.ending = refusedProtocol

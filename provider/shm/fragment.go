@@ -21,10 +21,10 @@ const (
 // lies in a region, that may be lent instead of copied; lent says so. If the lane
 // has no room, ok is false.
 func (c *conn) write(w *writer, e *envelope, src []byte, from *region.Entry) (n int, lent, ok bool) {
-	if !w.hasRoom() {
+	if w.room() == 0 {
 		return 0, false, false
 	}
-	s := w.next()
+	s := w.slot(w.sent)
 	if len(src) <= bodySize {
 		n, e.carrier, e.small = len(src), inBody, uint8(len(src))
 		copy(s.body[:], src)
@@ -41,8 +41,12 @@ func (c *conn) write(w *writer, e *envelope, src []byte, from *region.Entry) (n 
 		*sys.View[reference](s.body[:]) = ref
 	}
 	c.told = c.inRequests.taken
-	s.ack, s.envelope = uint32(c.told), *e
-	w.publish(s)
+	// Field by field: a wide load of what was just stored narrowly would stall.
+	s.ack, s.total, s.key, s.imm, s.addr = uint32(c.told), e.total, e.key, e.imm, e.addr
+	s.op, s.flags, s.carrier, s.small = e.op, e.flags, e.carrier, e.small
+	w.publish(w.sent)
+	w.arenaEnds[w.sent%slotCount] = w.arenaHead
+	w.sent++
 	return n, lent, true
 }
 

@@ -14,18 +14,16 @@ type writer struct {
 	arenaEnds            [slotCount]uint64 // arenaHead after each slot
 }
 
-func (w *writer) hasRoom() bool { return w.sent-w.acked < slotCount }
+func (w *writer) room() int { return slotCount - int(w.sent-w.acked) }
 
 func (w *writer) drained() bool { return w.sent == w.acked }
 
-// next returns the slot to fill. The lane must have room.
-func (w *writer) next() *slot { return &w.lane.slots[w.sent%slotCount] }
+// slot returns the slot at a position in the stream of slots.
+func (w *writer) slot(at uint64) *slot { return &w.lane.slots[at%slotCount] }
 
-func (w *writer) publish(s *slot) {
-	sys.Release32(&s.lap, uint32(w.sent/slotCount)+1)
-	w.arenaEnds[w.sent%slotCount] = w.arenaHead
-	w.sent++
-}
+// publish hands a filled slot to the reader. The caller records its arenaEnds, and
+// advances sent.
+func (w *writer) publish(at uint64) { sys.Release32(&w.slot(at).lap, uint32(at/slotCount)+1) }
 
 // reserve takes n contiguous bytes of the arena for the next slot.
 func (w *writer) reserve(n int) (offset uint64, ok bool) {
@@ -97,10 +95,10 @@ func (r *reader) next() (_ *slot, sound bool) {
 // continues reports whether a fragment of n bytes fits the message under way, or
 // starts one.
 func (r *reader) continues(e *envelope, n int) bool {
-	if r.offset == 0 {
-		r.message = *e
-	}
 	m := &r.message
+	if r.offset == 0 {
+		m.op, m.total, m.key, m.addr = e.op, e.total, e.key, e.addr
+	}
 	return e.op == m.op && e.total == m.total && e.key == m.key && e.addr == m.addr &&
 		uint64(r.offset)+uint64(n) <= uint64(e.total) && (n > 0 || e.total == 0)
 }

@@ -143,6 +143,8 @@ const (
 	inArena
 	inSegment
 	inProcess
+	// wholeSend is inBody for all of an OpSend. Only flags and small are set.
+	wholeSend
 )
 
 type reference struct {

@@ -10,17 +10,26 @@ import (
 )
 
 func (c *conn) Post(requests []verbs.SendRequest) int {
+	// The usual requests are carried out straight from the caller's hands.
 	send, posted := &c.qp.Send, 0
-	for posted < len(requests) && send.Open() && c.postAtOnce(&requests[posted]) {
-		posted++
+	for posted < len(requests) && send.Open() {
+		n := 0
+		if requests[posted].Op == verbs.OpSend {
+			n = c.postTiny(requests[posted:])
+		}
+		if n == 0 && !c.postAtOnce(&requests[posted]) {
+			break
+		}
+		posted += max(n, 1)
 	}
 	if posted < len(requests) {
 		c.collect() // to make room
 		for posted < len(requests) && !c.ended && send.Post(&requests[posted]) {
 			posted++
 		}
+		c.eager = true
 		c.issue()
-	} else if c.requests.drained() {
+	} else if send.InFlight() > 0 && c.requests.drained() {
 		c.qp.Retire(c.requests.acked)
 	}
 	if c.news != 0 {
@@ -29,32 +38,33 @@ func (c *conn) Post(requests []verbs.SendRequest) int {
 	return posted
 }
 
-// postAtOnce carries out a small, plain send or write straight from the caller's
-// request, and reports whether it could.
+// postAtOnce carries out a small, plain send or write without queueing it, and
+// reports whether it could.
 func (c *conn) postAtOnce(r *verbs.SendRequest) bool {
-	if r.Op != verbs.OpSend && r.Op != verbs.OpWrite || r.Flags&verbs.Fence != 0 {
-		return false
-	}
 	src, ok := c.qp.Source(r)
-	if !ok || len(src) >= minInSegment {
+	if !ok || len(src) >= minInSegment || r.Flags&verbs.Fence != 0 {
 		return false
 	}
-	if r.Op == verbs.OpWrite {
+	switch r.Op {
+	case verbs.OpWrite:
 		if !c.requests.drained() || c.qp.Send.Fetches() > 0 || !c.writeMapped(r.Remote, len(src), 0, src) {
 			return false
 		}
 		if r.Flags&verbs.Unsignalled == 0 {
 			c.qp.Send.Track(r, len(src), 0)
+			c.eager = true
 		}
 		return true
+	case verbs.OpSend:
+		e := envelope{op: verbs.OpSend, flags: slotFlags(r.Flags), total: uint32(len(src))}
+		if _, _, ok := c.write(&c.requests, &e, src, nil); !ok {
+			return false
+		}
+		c.sent(e.op, e.flags)
+		c.qp.Send.Track(r, len(src), c.requests.sent)
+		return true
 	}
-	e := envelope{op: verbs.OpSend, flags: slotFlags(r.Flags), total: uint32(len(src))}
-	if _, _, ok := c.write(&c.requests, &e, src, nil); !ok {
-		return false
-	}
-	c.sent(&e)
-	c.qp.Send.Track(r, len(src), c.requests.sent)
-	return true
+	return false
 }
 
 func slotFlags(flags verbs.Flags) (bits uint8) {
@@ -68,12 +78,12 @@ func slotFlags(flags verbs.Flags) (bits uint8) {
 }
 
 // sent notes a slot that has been published among the requests.
-func (c *conn) sent(e *envelope) {
+func (c *conn) sent(op verbs.Op, flags uint8) {
 	c.news |= wakeForRequests
-	if e.flags&flagUrgent != 0 {
-		c.urgentMark = c.requests.sent
+	if flags&flagUrgent != 0 {
+		c.eager, c.urgentMark = true, c.requests.sent
 	}
-	if usesReceive(e.op) {
+	if usesReceive(op) {
 		c.sendMark = c.requests.sent
 	}
 }
@@ -86,7 +96,10 @@ func usesReceive(op verbs.Op) bool {
 func (c *conn) progressRequests() bool {
 	moved := c.collect()
 	c.unfinished = false
-	return c.qp.Send.Next() != nil && c.issue() || moved
+	send := &c.qp.Send
+	moved = send.Next() != nil && c.issue() || moved
+	c.eager = c.unfinished || c.urgentMark > c.requests.acked || send.Fetches() > 0 || !send.Open()
+	return moved
 }
 
 // collect takes acknowledgements and responses, and retires what they complete.
@@ -96,7 +109,7 @@ func (c *conn) collect() bool {
 	}
 	// Whatever the count acknowledges has its response published, so read it first.
 	if !c.requests.refresh() {
-		c.corrupt("an acknowledgement of something never sent")
+		c.corrupt(impossibleAck)
 		return false
 	}
 	moved := c.inResponses.ready() && c.takeResponses()
@@ -204,7 +217,7 @@ func (c *conn) step(r *workq.Request) (n int, ok bool) {
 	if !ok {
 		return 0, false
 	}
-	c.sent(&e)
+	c.sent(e.op, e.flags)
 	if c.issued += n; c.issued == r.Length {
 		c.issued = 0
 		c.qp.Send.Issue(c.requests.sent)
@@ -221,7 +234,7 @@ func (c *conn) requestFetch(r *workq.Request, e *envelope) bool {
 	binary.NativeEndian.PutUint64(operands[8:], r.Compare)
 	_, _, ok := c.write(&c.requests, e, operands[:], nil)
 	if ok {
-		c.sent(e)
+		c.sent(e.op, e.flags)
 		c.qp.Send.IssueFetch(0)
 	}
 	return ok

@@ -31,6 +31,13 @@ func (c *conn) serve() bool {
 			break
 		}
 		e := s.envelope
+		if e.carrier == wholeSend {
+			if n := c.takeTiny(); n > 0 {
+				budget -= n * slotCost
+				continue
+			}
+			e.op, e.carrier, e.total = verbs.OpSend, inBody, uint32(e.small)
+		}
 		n, done := c.execute(s, &e)
 		if !done {
 			break
@@ -93,10 +100,10 @@ func (c *conn) nextReceive() *workq.Receive {
 }
 
 func (c *conn) deliver(e *envelope, f *fragment, receive *workq.Receive) bool {
-	if uint64(e.total) > uint64(receive.Capacity) {
+	if uint64(e.total) > uint64(receive.Capacity()) {
 		receive.Status = verbs.StatusLocalLength
 		c.refuse(refusedLength, receive.Status,
-			fmt.Sprintf("a message of %d bytes met a receive of %d", e.total, receive.Capacity))
+			fmt.Sprintf("a message of %d bytes met a receive of %d", e.total, receive.Capacity()))
 		return false
 	}
 	done, valid := c.scatter(receive.Pieces, c.inRequests.offset, f)
@@ -167,7 +174,7 @@ func (c *conn) respond(s *slot, e *envelope) bool {
 		in.message = *e
 	}
 	if !out.refresh() {
-		c.corrupt("an acknowledgement of something never sent")
+		c.corrupt(impossibleAck)
 		return false
 	}
 	c.blocked = true
@@ -175,7 +182,7 @@ func (c *conn) respond(s *slot, e *envelope) bool {
 		if !c.respondToRead(&in.message) || c.lentKey != 0 && !out.drained() {
 			return false
 		}
-	} else if !out.hasRoom() || !c.respondToAtomic(s, &in.message) {
+	} else if out.room() == 0 || !c.respondToAtomic(s, &in.message) {
 		return false
 	}
 	in.offset, c.blocked, c.lentKey = 0, false, 0

@@ -63,7 +63,7 @@ func Open(options Options) (*verbs.Device, error) {
 				SharedReceive: true, OutOfBand: true, ReceiverNotReady: true, Acknowledged: true,
 			},
 			Logger: options.Logger,
-			Tuning: progress.Tuning{HotLinks: 64, PollsPerClock: 128, PollsPerDispatch: 8192},
+			Tuning: progress.Tuning{HotLinks: 64, PollsPerLinger: lingerPauses, PollsPerClock: 128, PollsPerDispatch: 8192},
 			WrapQP: func(base *soft.QP) driver.QP { return &qp{base, d} },
 			Recall: d.recall,
 		})

@@ -13,6 +13,9 @@ import (
 type Engine interface {
 	// Advance does a bounded amount of work, and reports whether it found any.
 	Advance() bool
+	// Linger is Advance, but may first watch for work for a fraction of a
+	// microsecond, if that costs less than being called again.
+	Linger() bool
 	// Rest arranges for the socket to signal new work, and returns what to watch
 	// it for. If there is work already, idle is false.
 	Rest() (_ sys.Interest, idle bool)
@@ -36,7 +39,7 @@ const (
 type Link struct {
 	Owner
 	mode    atomic.Uint32
-	touched atomic.Bool // polled since the monitor last looked
+	touched atomic.Uint32 // nonzero if polled since the monitor last looked
 	engine  Engine
 	// Outlet takes the engine's completions.
 	Outlet workq.Outlet
@@ -83,6 +86,9 @@ func (l *Link) Detach() {
 		g.remove(l)
 	}
 }
+
+// Tidy reports whether Release would do no more than Unlock, which costs no call.
+func (l *Link) Tidy() bool { return l.mode.Load() == claimed && !l.Outlet.Batched() }
 
 // Release unlocks the link after anything that may have made work for its engine
 // or changed what that waits for.

@@ -17,6 +17,8 @@ const claimPeriod = time.Millisecond
 type Tuning struct {
 	// HotLinks is how many links one poll advances.
 	HotLinks int
+	// PollsPerLinger is how many idle advances take as long as one that lingers.
+	PollsPerLinger int
 	// PollsPerClock is how many idle advances take a few microseconds.
 	PollsPerClock int
 	// PollsPerDispatch is how many take about a hundred.
@@ -138,7 +140,7 @@ func (m *Monitor) reviewClaims() {
 	m.mu.Lock()
 	kept := m.claims[:0]
 	for _, l := range m.claims {
-		if l.listed = l.touched.Swap(false); l.listed {
+		if l.listed = l.touched.Swap(0) != 0; l.listed {
 			kept = append(kept, l)
 		} else {
 			m.lapsed = append(m.lapsed, l)

@@ -23,6 +23,9 @@ const (
 	MaxEntries = 1 << 20
 )
 
+// dead matches no key, not even zero.
+const dead = 1 << 63
+
 // A Domain identifies a protection domain within its device.
 type Domain uint64
 
@@ -39,7 +42,7 @@ const (
 // An Entry is a region or window. Its maker fills the exported fields before Add;
 // after that they are only read, except by the table when it binds a window.
 type Entry struct {
-	// live is the key that works, or zero. Above it, a Window has the number of
+	// live is the key that works, or dead. Above it, a Window has the number of
 	// the queue pair that bound it.
 	live   atomic.Uint64
 	Domain Domain
@@ -105,7 +108,7 @@ func (t *Table) Add(e *Entry) {
 	for e.key>>tagBits == 0 || t.slot(e.key).Load() != nil {
 		e.key = rand.Uint32()
 	}
-	if e.Kind == Region {
+	if e.live.Store(dead); e.Kind == Region {
 		e.live.Store(uint64(e.key))
 	}
 	t.slot(e.key).Store(e)
@@ -130,7 +133,7 @@ func (t *Table) Remove(e *Entry) bool {
 }
 
 func (e *Entry) unbind() {
-	e.live.Store(0)
+	e.live.Store(dead)
 	if e.region != nil {
 		e.region.windows--
 		e.region = nil

@@ -32,6 +32,8 @@ type View struct {
 	table  *Table
 	domain Domain
 	qp     uint32
+	// The regions that last passed Local, without and with LocalWrite.
+	source, sink *Entry
 	// Rights is the most that the peer may do through this queue pair.
 	Rights verbs.Access
 }
@@ -41,7 +43,8 @@ func (t *Table) View(domain Domain, qp uint32) View {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.reserve()
-	return View{table: t, domain: domain, qp: qp}
+	none := new(Entry)
+	return View{table: t, domain: domain, qp: qp, source: none, sink: none}
 }
 
 // slice returns n bytes at addr, if the entry covers them.
@@ -60,10 +63,32 @@ func (v *View) Local(piece verbs.Piece, need verbs.Access) ([]byte, *Entry) {
 	if e == nil || e.Kind != Region || e.live.Load() != uint64(piece.Key) || e.Domain != v.domain || e.Access&need != need {
 		return nil, nil
 	}
-	if b, ok := e.slice(piece.Addr, piece.Len); ok {
-		return b, e
+	b, ok := e.slice(piece.Addr, piece.Len)
+	if !ok {
+		return nil, nil
 	}
-	return nil, nil
+	if need == verbs.LocalWrite {
+		v.sink = e
+	} else {
+		v.source = e
+	}
+	return b, e
+}
+
+// RecentSource is a shortcut to Local, for a piece of the region that was last read.
+// For any other it returns nil.
+func (v *View) RecentSource(piece *verbs.Piece) []byte { return v.source.piece(piece) }
+
+// RecentSink is RecentSource for the region that was last written.
+func (v *View) RecentSink(piece *verbs.Piece) []byte { return v.sink.piece(piece) }
+
+func (e *Entry) piece(p *verbs.Piece) []byte {
+	if offset := p.Addr - e.Addr; e.live.Load() == uint64(p.Key) && offset < uint64(len(e.Bytes)) {
+		if b := e.Bytes[offset:]; uint(p.Len) <= uint(len(b)) {
+			return b[:p.Len]
+		}
+	}
+	return nil
 }
 
 // Remote returns the n bytes that the peer asks for. Zero bytes need no key, and
@@ -78,7 +103,7 @@ func (v *View) Remote(at verbs.Remote, n int, need verbs.Access) ([]byte, *Entry
 	}
 	live := e.live.Load()
 	switch {
-	case live == 0 || uint32(live) != at.Key:
+	case live == dead || uint32(live) != at.Key:
 		return nil, nil, WrongKey
 	case e.Domain != v.domain || e.Kind == Window && uint32(live>>32) != v.qp:
 		return nil, nil, WrongDomain

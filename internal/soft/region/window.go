@@ -33,7 +33,7 @@ func (v *View) Bind(key uint32, on verbs.Piece, access verbs.Access, quiesce fun
 		live |= uint64(v.qp) << 32
 	} else {
 		// The region stays held meanwhile, as its bytes may still be in use.
-		w.live.Store(0)
+		w.live.Store(dead)
 		quiesce()
 	}
 
@@ -42,7 +42,7 @@ func (v *View) Bind(key uint32, on verbs.Piece, access verbs.Access, quiesce fun
 	switch {
 	case w.removed:
 		return errNoWindow
-	case w.live.Load() != 0:
+	case w.live.Load() != dead:
 		return errBound
 	}
 	w.unbind()

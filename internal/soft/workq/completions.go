@@ -51,6 +51,10 @@ func (q *Completions) Init(depth int, notified chan<- struct{}, notify func(verb
 // Empty reports whether there is nothing to take.
 func (q *Completions) Empty() bool { return q.count.Load() == 0 }
 
+// Quiet reports whether new completions can bypass the queue: they would overtake
+// none, and it isn't armed.
+func (q *Completions) Quiet() bool { return uint32(q.count.Load())|q.armed.Load() == 0 }
+
 // Overfull reports whether the queue holds more than its depth.
 func (q *Completions) Overfull() bool { return q.count.Load() > q.depth.Load() }
 

@@ -11,8 +11,9 @@ type Outlet struct {
 	// SendCQ and RecvCQ are where they go.
 	SendCQ, RecvCQ *Completions
 
-	polled *Completions       // whose poller lent direct
-	direct []verbs.Completion // its length is the part filled
+	polled *Completions // whose poller lent direct
+	direct []verbs.Completion
+	filled int
 
 	batchFor *Completions
 	batched  int
@@ -21,31 +22,52 @@ type Outlet struct {
 	Queued bool
 }
 
-// Lend offers the spare capacity of out for the completions of queue.
+// Lend offers out for the completions of queue, which must be Quiet.
 func (o *Outlet) Lend(queue *Completions, out []verbs.Completion) { o.polled, o.direct = queue, out }
 
-// Reclaim ends the loan, and returns out with the new completions appended.
-func (o *Outlet) Reclaim() []verbs.Completion {
-	out := o.direct
-	o.polled, o.direct = nil, nil
-	return out
+// Reclaim ends the loan, if there is one, and returns how much of it has been filled.
+func (o *Outlet) Reclaim() (filled int) {
+	filled, o.filled, o.direct = o.filled, 0, o.direct[:0]
+	return filled
 }
 
-// Next returns the place for a completion on queue, for the caller to fill.
-func (o *Outlet) Next(queue *Completions) *verbs.Completion {
-	// Going direct must overtake nothing, and an armed queue must see it.
-	if n := len(o.direct); queue == o.polled && n < cap(o.direct) &&
-		uint32(queue.count.Load())|queue.armed.Load() == 0 && (o.batched == 0 || o.batchFor != queue) {
-		o.direct = o.direct[:n+1]
-		return &o.direct[n]
+func (o *Outlet) isDirect(queue *Completions) bool {
+	return queue == o.polled && o.filled < len(o.direct)
+}
+
+// Vacant returns places for the next completions on queue, at least one.
+func (o *Outlet) Vacant(queue *Completions) []verbs.Completion {
+	if o.isDirect(queue) {
+		return o.direct[o.filled:]
 	}
 	if o.batchFor != queue || o.batched == len(o.batch) {
 		o.Flush()
 		o.batchFor = queue
 	}
-	o.batched++
-	return &o.batch[o.batched-1]
+	return o.batch[o.batched:]
 }
+
+// Extend adds the first n of the places that Vacant has just returned.
+func (o *Outlet) Extend(queue *Completions, n int) {
+	if o.isDirect(queue) {
+		o.filled += n
+	} else {
+		o.batched += n
+	}
+}
+
+// Add returns a new completion on queue, for the caller to add to.
+func (o *Outlet) Add(queue *Completions, id uint64, op verbs.Op, length int) *verbs.Completion {
+	c := &o.Vacant(queue)[0]
+	o.Extend(queue, 1)
+	// A literal would be built on the stack and copied, which stalls on the narrow stores.
+	*c = verbs.Completion{}
+	c.ID, c.Len, c.QP, c.Op = id, length, o.QP, op
+	return c
+}
+
+// Batched reports whether Flush has anything to do.
+func (o *Outlet) Batched() bool { return o.batched > 0 }
 
 // Flush moves the batch to its queue.
 func (o *Outlet) Flush() {

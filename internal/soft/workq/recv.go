@@ -8,12 +8,19 @@ import (
 
 // A Receive is a posted receive. It belongs to its queue.
 type Receive struct {
-	ID uint64
-	// Capacity is the sum of the pieces' lengths.
-	Capacity int
-	Pieces   []verbs.Piece
+	ID     uint64
+	Pieces []verbs.Piece
 	// Status, if set, is what a flush reports for this receive.
 	Status verbs.Status
+}
+
+// Capacity returns the sum of the pieces' lengths.
+func (r *Receive) Capacity() int {
+	var sum uint
+	for i := range r.Pieces {
+		sum = min(sum+uint(r.Pieces[i].Len), math.MaxInt)
+	}
+	return int(sum)
 }
 
 // Recv is a receive queue. It belongs to one goroutine at a time.
@@ -30,38 +37,37 @@ func NewRecv(depth, pieces int) Recv {
 }
 
 // Post copies requests into the queue, and returns how many fitted.
-func (q *Recv) Post(requests []verbs.RecvRequest) int {
-	for i := range requests {
-		if q.Full() {
-			return i
+func (q *Recv) Post(requests []verbs.RecvRequest) (posted int) {
+	for posted < len(requests) && !q.Full() {
+		places, batch := q.Vacant(), requests[posted:]
+		batch = batch[:min(len(batch), len(places))]
+		for i := range batch {
+			places[i].set(batch[i].ID, batch[i].Local)
 		}
-		q.add(requests[i].ID, requests[i].Local)
+		q.Extend(len(batch))
+		posted += len(batch)
 	}
-	return len(requests)
+	return posted
 }
 
-func (q *Recv) add(id uint64, pieces []verbs.Piece) {
-	r := q.Push()
-	r.ID, r.Status, r.Pieces = id, verbs.StatusSuccess, r.Pieces[:len(pieces)]
-	var capacity uint
-	for i := range pieces { // faster than copy for the usual one or two
-		r.Pieces[i] = pieces[i]
-		capacity = min(capacity+uint(pieces[i].Len), math.MaxInt)
+func (r *Receive) set(id uint64, pieces []verbs.Piece) {
+	r.ID, r.Status = id, verbs.StatusSuccess
+	r.Pieces = r.Pieces[:len(pieces)]
+	for i, own := 0, r.Pieces; i < len(own); i++ { // faster than copy for the usual one
+		own[i] = pieces[i]
 	}
-	r.Capacity = int(capacity)
 }
 
 // MoveTo transfers the oldest receive to another queue, which must have room.
 func (q *Recv) MoveTo(to *Recv) {
 	r := q.Pop()
-	to.add(r.ID, r.Pieces)
+	to.Push().set(r.ID, r.Pieces)
 }
 
 // Flush fails every receive, in order.
 func (q *Recv) Flush(out *Outlet) {
 	for q.Len() > 0 {
 		r := q.Pop()
-		status := max(r.Status, verbs.StatusFlushed)
-		*out.Next(out.RecvCQ) = verbs.Completion{ID: r.ID, QP: out.QP, Op: verbs.OpRecv, Status: status}
+		out.Add(out.RecvCQ, r.ID, verbs.OpRecv, 0).Status = max(r.Status, verbs.StatusFlushed)
 	}
 }

@@ -46,6 +46,24 @@ func (r *Ring[T]) Pop() *T {
 	return entry
 }
 
+// Front returns the oldest entries, as many as are contiguous.
+func (r *Ring[T]) Front() []T {
+	run := r.slots[int(r.head)&(len(r.slots)-1):]
+	return run[:min(len(run), int(r.tail-r.head))]
+}
+
+// Drop removes the n oldest entries.
+func (r *Ring[T]) Drop(n int) { r.head += uint32(n) }
+
+// Vacant returns the next entries to add, as many as are contiguous.
+func (r *Ring[T]) Vacant() []T {
+	run := r.slots[int(r.tail)&(len(r.slots)-1):]
+	return run[:min(len(run), int(r.limit-(r.tail-r.head)))]
+}
+
+// Extend adds the first n of the Vacant entries.
+func (r *Ring[T]) Extend(n int) { r.tail += uint32(n) }
+
 // Clear removes every entry.
 func (r *Ring[T]) Clear() { r.head = r.tail }
 

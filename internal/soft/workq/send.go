@@ -94,13 +94,26 @@ func (q *Send) Post(from *verbs.SendRequest) bool {
 // then send it straight from the caller's hands, and Track it.
 func (q *Send) Open() bool { return q.issued == q.inFlight.Len() && !q.inFlight.Full() }
 
-// Track records a request that the engine issued while the queue was Open, and
-// that needs its pieces no more.
-func (q *Send) Track(from *verbs.SendRequest, length int, mark uint64) {
-	r := q.inFlight.Push()
+// Vacant returns places in the table of an Open queue, at least one.
+func (q *Send) Vacant() []Request { return q.inFlight.Vacant() }
+
+// Track fills a Vacant place with a request that the engine has issued, and that
+// needs its pieces no more.
+func (r *Request) Track(from *verbs.SendRequest, length int, mark uint64) {
 	r.ID, r.Length, r.Mark = from.ID, length, mark
 	r.Op, r.Flags, r.Status, r.awaiting = from.Op, from.Flags, verbs.StatusSuccess, false
 	r.Pieces = r.Pieces[:0]
+}
+
+// Tracked adds the first n of the Vacant places to the table.
+func (q *Send) Tracked(n int) {
+	q.inFlight.Extend(n)
+	q.issued += n
+}
+
+// Track is Request.Track and Tracked, for one request.
+func (q *Send) Track(from *verbs.SendRequest, length int, mark uint64) {
+	q.inFlight.Push().Track(from, length, mark)
 	q.issued++
 }
 
@@ -148,16 +161,20 @@ func (q *Send) At(i int) *Request { return q.inFlight.At(i) }
 // reached mark. It reports whether there were any.
 func (q *Send) Retire(mark uint64, out *Outlet) bool {
 	before := q.issued
-	for q.issued > 0 {
-		r := q.inFlight.At(0)
-		if r.Mark > mark || r.awaiting {
-			break
+	for more := true; more && q.issued > 0; {
+		run, done := q.inFlight.Front(), 0
+		for run = run[:min(len(run), q.issued)]; done < len(run); done++ {
+			r := &run[done]
+			if r.Mark > mark || r.awaiting {
+				break
+			}
+			if r.Flags&verbs.Unsignalled == 0 {
+				out.Add(out.SendCQ, r.ID, r.Op, r.Length)
+			}
 		}
-		if r.Flags&verbs.Unsignalled == 0 {
-			*out.Next(out.SendCQ) = verbs.Completion{ID: r.ID, Len: r.Length, QP: out.QP, Op: r.Op}
-		}
-		q.inFlight.Pop()
-		q.issued--
+		q.inFlight.Drop(done)
+		q.issued -= done
+		more = done == len(run)
 	}
 	for q.ring.Len() > 0 && !q.inFlight.Full() {
 		// Swapping trades the two entries' storage instead of copying it.
@@ -172,8 +189,7 @@ func (q *Send) Flush(out *Outlet) {
 	for _, requests := range [...]*Ring[Request]{&q.inFlight, &q.ring} {
 		for requests.Len() > 0 {
 			r := requests.Pop()
-			status := max(r.Status, verbs.StatusFlushed)
-			*out.Next(out.SendCQ) = verbs.Completion{ID: r.ID, QP: out.QP, Op: r.Op, Status: status}
+			out.Add(out.SendCQ, r.ID, r.Op, 0).Status = max(r.Status, verbs.StatusFlushed)
 		}
 	}
 	q.Clear()

@@ -29,7 +29,8 @@ type Termination struct {
 	// SegmentLength is its ULPDU length, or 0 if the peer did not say. Linux's
 	// siw leaves the headers out of it.
 	SegmentLength uint16
-	Segment       ddp.Header
+	// Segment is its header. For a Read Request, siw puts the size in the MSN.
+	Segment ddp.Header
 
 	// HasRead says that the Read Request at fault is included.
 	HasRead bool
