@@ -1,0 +1,69 @@
+// Package fault tests the ways in which RDMA software is known to fail its users.
+// It has no code of its own. Its tests run on Linux, on every provider that they
+// apply to, with real processes that are killed and frozen.
+//
+// Those that need user namespaces, seccomp or the command ip skip without them, or
+// fail if the environment has CI=true. Only TestDifferentUsers needs root.
+//
+// Below, each situation is followed by its tests. A name with a slash is a case of
+// the conformance suite, verbs/verbstest.
+//
+// # Addresses and connections
+//
+//   - Loopback is advertised; every host has the same bridge address; an interface
+//     is down: TestAdvertisedAddresses.
+//   - A port has several GIDs: this belongs to the RoCE and adapter providers.
+//   - The MTUs differ: TestDifferentMTUs, TestPathDropsLargePackets.
+//   - The limits on reads differ: connect/unequal-read-limits.
+//   - Hundreds of clients connect at once, or a refusal is momentary:
+//     TestCrowdAtSmallBacklog, TestMomentaryRefusal, connect/nobody-listens.
+//   - A request arrives twice, or its answer is lost: TestRepeatedRequest,
+//     TestLostAnswer, TestFrozenListener, out-of-band/either-order.
+//   - A client is silent, or isn't RDMA: TestStrangersAreDropped,
+//     TestStrangersHoldUpNobody.
+//   - The peer never answers a disconnect: TestUnansweredDisconnect,
+//     TestUnansweredClose.
+//   - A slow transport is taken silently: a program that uses verbs names its
+//     provider, so this belongs to the layers that choose one.
+//
+// # Failure and cancellation
+//
+//   - A peer is killed or frozen in mid-message: TestTargetLostMidMessage,
+//     TestInitiatorLostMidMessage, TestPeerLostAtFullSpeed,
+//     TestKilledPeerLeavesNothing.
+//   - A buffer is reused after a timeout: TestBufferReusedAfterTimeout,
+//     teardown/buffers-return-at-close.
+//   - A grant is revoked during a transfer: TestRevocationDuringTransfers,
+//     TestRevocationWithWriterFrozen, revoke/closed-region.
+//   - A peer restarts, and old keys are around: TestRestartedPeerRefusesOldKeys.
+//   - The sender closes right after its last send: TestSenderExitsBeforeSlowReceiver,
+//     TestSenderExitsBeforeFrozenReceiver, teardown/close-after-last-send.
+//   - A notification overtakes its data: order/write-then-send,
+//     order/write-then-immediate, order/last-byte-last.
+//   - An endpoint is freed with completions queued, or an error races a disconnect:
+//     teardown/poll-after-close, teardown/error-races-disconnect.
+//   - A device is opened ten thousand times, or opening fails half-way:
+//     TestOpeningLeaksNothing, TestConnectingLeaksNothing,
+//     TestFailingHalfWayLeaksNothing, TestPeerUnmapsFreedAllocation.
+//
+// # Memory and load
+//
+//   - No receive is posted yet: flow/no-receive-posted, flow/receiver-timeout.
+//   - A sender floods a receiver that isn't matching: this belongs to tag matching.
+//   - Lengths of zero, one and past 2 GiB: the transfer/ cases. Indexes that wrap:
+//     TestCountersWrap in provider/shm, and TestRing in internal/soft/workq.
+//   - Locked memory or /dev/shm is scarce: TestLittleLockedMemory, TestTinyDevShm.
+//   - process_vm_readv is forbidden or can't name the peer: TestProcessReadsRefused,
+//     TestProcessReadsFatal, TestDifferentPIDNamespaces, TestDifferentUsers.
+//   - Memory is freed and its address reused: TestAddressReuse.
+//   - The process starts a child: TestChildInheritsNothing.
+//   - Connections are idle: TestIdleConnectionsUseNoCPU.
+//   - There are more busy processes than cores: TestMoreProcessesThanCores,
+//     TestOneThreadThatOnlyPolls.
+//
+// # Diagnostics and configuration
+//
+// None of these touches verbs. Counters that count words, can't be read, are reset
+// or saturate belong to the diagnostics of adapters; a bad dat.conf to DAT; and
+// the arithmetic of long benchmarks to internal/app/bench.
+package fault

@@ -1,0 +1,80 @@
+//go:build linux
+
+package fault
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/darter-rdma/darter/test/fault/rig"
+)
+
+// unshared starts a process in new namespaces, as the root of a new user namespace.
+func unshared(namespaces uintptr) rig.Option {
+	return func(cmd *exec.Cmd) {
+		if cmd.SysProcAttr == nil {
+			cmd.SysProcAttr = new(syscall.SysProcAttr)
+		}
+		cmd.SysProcAttr.Cloneflags = syscall.CLONE_NEWUSER | namespaces
+		cmd.SysProcAttr.UidMappings = []syscall.SysProcIDMap{{HostID: os.Getuid(), Size: 1}}
+		cmd.SysProcAttr.GidMappings = []syscall.SysProcIDMap{{HostID: os.Getgid(), Size: 1}}
+	}
+}
+
+// ownNetwork is for the child of an unshared process, which can then link the two.
+func ownNetwork(cmd *exec.Cmd) { cmd.SysProcAttr.Cloneflags = syscall.CLONE_NEWNET }
+
+// needNamespaces checks that a command succeeds in new namespaces.
+func needNamespaces(t *testing.T, what string, namespaces uintptr, probe *exec.Cmd) {
+	t.Helper()
+	unshared(namespaces)(probe)
+	if output, err := probe.CombinedOutput(); err != nil {
+		lacking(t, what, fmt.Errorf("%w %s", err, output))
+	}
+}
+
+func ipCommand(t *testing.T, script string) *exec.Cmd {
+	t.Helper()
+	for _, name := range []string{"ip", "/usr/sbin/ip", "/sbin/ip"} {
+		if path, err := exec.LookPath(name); err == nil {
+			cmd := exec.Command(path, "-batch", "-")
+			cmd.Stdin = strings.NewReader(strings.TrimSpace(script) + "\n")
+			return cmd
+		}
+	}
+	lacking(t, "the command ip, of iproute2", exec.ErrNotFound)
+	return nil
+}
+
+// inOwnNetwork runs the rest of a test in a network namespace that starts empty.
+func inOwnNetwork(t *testing.T, test func()) {
+	t.Helper()
+	host := rig.Declare(t, "host", func(*rig.Pipe) { test() })
+	needNamespaces(t, "user namespaces with veth and bridge devices", syscall.CLONE_NEWNET,
+		ipCommand(t, "link add type veth\nlink add type bridge"))
+	host.Start(unshared(syscall.CLONE_NEWNET)).Wait()
+}
+
+// ip configures this process's network namespace, by one command of ip a line.
+func ip(t *testing.T, script string) {
+	t.Helper()
+	if output, err := ipCommand(t, script).CombinedOutput(); err != nil {
+		t.Fatalf("ip: %v\n%s", err, output)
+	}
+}
+
+// awaitCarrier waits for interfaces to run, which comes a little after "up".
+func awaitCarrier(t *testing.T, names ...string) {
+	t.Helper()
+	for _, name := range names {
+		rig.Eventually(t, name+" runs", func() bool {
+			link, err := net.InterfaceByName(name)
+			return err == nil && link.Flags&net.FlagRunning != 0
+		})
+	}
+}

@@ -1,0 +1,75 @@
+package rig
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"io"
+	"math/rand/v2"
+	"testing"
+	"time"
+)
+
+// Patience bounds every wait for something that should happen at once. It is so
+// long that only a hang reaches it.
+const Patience = 20 * time.Second
+
+// Check ends the test if there is any error.
+func Check(t testing.TB, errs ...error) {
+	if err := errors.Join(errs...); err != nil {
+		t.Helper()
+		t.Fatal(err)
+	}
+}
+
+// Is ends the test unless err is of the wanted kind.
+func Is(t testing.TB, err, want error) {
+	if !errors.Is(err, want) {
+		t.Helper()
+		t.Fatalf("the error is %q, want %q", err, want)
+	}
+}
+
+// Context returns a context that ends after Patience.
+func Context(t testing.TB) context.Context {
+	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	t.Cleanup(cancel)
+	return ctx
+}
+
+// Eventually ends the test unless a condition comes true within Patience.
+func Eventually(t testing.TB, what string, condition func() bool) {
+	t.Helper()
+	for start := time.Now(); !condition(); time.Sleep(time.Millisecond) {
+		if time.Since(start) > Patience {
+			t.Fatalf("waited in vain until %s", what)
+		}
+	}
+}
+
+// Pattern returns n bytes that depend on the seed and on their place.
+func Pattern(seed uint64, n int) []byte {
+	source, b := rand.NewPCG(seed, 0), make([]byte, n+8)
+	for i := 0; i < n; i += 8 {
+		binary.LittleEndian.PutUint64(b[i:], source.Uint64())
+	}
+	return b[:n]
+}
+
+// Fill sets every byte of b to value.
+func Fill(b []byte, value byte) {
+	if len(b) > 0 {
+		b[0] = value
+	}
+	for done := 1; done < len(b); done *= 2 {
+		copy(b[done:], b[:done])
+	}
+}
+
+func closeAtEnd(t testing.TB, object io.Closer) {
+	t.Cleanup(func() {
+		if err := object.Close(); err != nil {
+			t.Errorf("at the end of the test: %v", err)
+		}
+	})
+}
