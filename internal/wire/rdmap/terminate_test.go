@@ -48,6 +48,19 @@ var irregularTerminations = map[string]Termination{
 	"2007 0300 0010" + sendHex:  {Cause: StreamCatastrophic, HasSegment: true, SegmentLength: 16, Segment: sendHeader},
 	"1009 0700 0010" + sendHex:  {Cause: CannotInvalidate, HasSegment: true, SegmentLength: 16, Segment: sendHeader},
 	"1000 0700 0000" + readHex:  {Cause: InvalidSTag, HasSegment: true, Segment: readHeader, HasRead: true, Read: read},
+
+	// As siw sent them, in Linux 6.12 on amd64.
+	"1100 0300 0008 c140 6620a000 00005609efd23470": {
+		Cause: TaggedInvalidSTag, HasSegment: true, SegmentLength: 8,
+		Segment: ddp.Header{Tagged: true, Last: true, Control: 0x40, STag: 0x6620a000, Offset: 0x5609efd23470},
+	},
+	"2102 0300 0011 4143 00000000 00000000 00000001 00000000": {
+		Cause: NoBuffer, HasSegment: true, SegmentLength: 17, Segment: ddp.Header{Last: true, Control: 0x43, MSN: 1},
+	},
+	"1001 0700 0000 4141 00000000 00000001 00000008 00000000 00000001 0000000000000000 00000008 3f71bd00 000055b35982c4a9": {
+		Cause: BoundsViolation, HasSegment: true, Segment: ddp.Header{Last: true, Control: 0x41, Queue: 1, MSN: 8},
+		HasRead: true, Read: Read{SinkSTag: 1, Size: 8, SourceSTag: 0x3f71bd00, SourceOffset: 0x55b35982c4a9},
+	},
 }
 
 func checkTermination(t *testing.T, wire []byte, want Termination) {
