@@ -61,6 +61,7 @@ type conn struct {
 func (d *device) newConn(qp *soft.QP, socket *sys.Socket, memory *sys.SharedMemory, end int, peer neighbour) *conn {
 	sides := &sys.View[channel](memory.Bytes()).sides
 	c := &conn{qp: qp, own: &sides[end], peer: &sides[1-end], device: d, socket: socket, memory: memory}
+	c.eager = true // out of band, requests may be queued already
 	c.requests.lane, c.responses.lane = &c.own.requests, &c.own.responses
 	c.inRequests.lane, c.inResponses.lane = &c.peer.requests, &c.peer.responses
 	c.mapping.allowed = peer.sameUser && !d.options.DisableMapping
