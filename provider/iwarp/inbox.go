@@ -133,7 +133,7 @@ func (c *conn) wholeFrame(b, trailer []byte) bool {
 		return false
 	}
 	payload := b[len(b)-f.length:]
-	if f.length >= minDirect && !(c.out.crc && f.opcode == rdmap.Write) {
+	if f.length >= minDirect && (!c.out.crc || f.opcode != rdmap.Write) {
 		c.in.bulk = bulkMemory
 	} else {
 		c.in.bulk = max(c.in.bulk-1, 0)
