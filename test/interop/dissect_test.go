@@ -1,0 +1,138 @@
+//go:build interop
+
+package interop
+
+import (
+	"bytes"
+	"encoding/xml"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/darter-rdma/darter/internal/wire/capture"
+	"github.com/darter-rdma/darter/internal/wire/mpa"
+)
+
+func needTshark(t *testing.T) {
+	t.Helper()
+	if _, err := exec.LookPath("tshark"); err != nil {
+		lacks(t, "tshark")
+	}
+}
+
+// A node is a packet, a protocol or a field in tshark's PDML.
+type node struct {
+	Name     string `xml:"name,attr"`
+	Show     string `xml:"show,attr"`
+	Label    string `xml:"showname,attr"`
+	Children []node `xml:",any"`
+}
+
+func (n *node) walk(visit func(*node)) {
+	visit(n)
+	for i := range n.Children {
+		n.Children[i].walk(visit)
+	}
+}
+
+// A dissection is tshark's reading of one MPA frame, by field name without "iwarp_".
+type dissection map[string]*node
+
+// dissect has tshark read a connection, and returns the frames in both directions,
+// in order. It fails the test if tshark finds fault with any.
+func dissect(t *testing.T, conn *capture.Conn) (frames []dissection) {
+	t.Helper()
+	pcap, err := conn.Pcap()
+	check(t, err)
+	path := filepath.Join(t.TempDir(), "darter.pcap")
+	check(t, os.WriteFile(path, pcap, 0o600))
+	// The protocols above RDMAP would guess at the payloads.
+	tshark := exec.CommandContext(t.Context(), "tshark", "-n", "-r", path, "-T", "pdml",
+		"--disable-protocol", "rpcordma", "--disable-protocol", "smb_direct")
+	var stderr bytes.Buffer
+	tshark.Stderr = &stderr
+	output, err := tshark.Output()
+	if err != nil {
+		t.Fatalf("tshark: %v\n%s", err, &stderr)
+	}
+	var root node
+	check(t, xml.Unmarshal(output, &root))
+	root.walk(func(n *node) {
+		if n.Name == "iwarp_mpa" {
+			frames = append(frames, dissection{})
+		}
+		if name, ours := strings.CutPrefix(n.Name, "iwarp_"); ours {
+			frames[len(frames)-1][name] = n
+		}
+		if n.Name == "_ws.malformed" || n.Name == "_ws.expert" && !tolerated(n.Label) {
+			t.Errorf("tshark says %q near frame %d", n.Label, len(frames)-1)
+		}
+	})
+	return frames
+}
+
+// tolerated reports whether a remark of tshark's is about TCP, or comes of its not
+// knowing RFC 6581.
+func tolerated(remark string) bool {
+	return strings.Contains(remark, "/Sequence)") ||
+		strings.Contains(remark, "Res field is NOT set to zero") || strings.Contains(remark, "Rev field is NOT set to one")
+}
+
+// fields is what a frame must show. Each value is a number or bytes, as tshark prints
+// them, or else a part of the field's label.
+type fields map[string]string
+
+func (f fields) and(more fields) fields {
+	all := maps.Clone(f)
+	maps.Copy(all, more)
+	return all
+}
+
+func number[N int | uint32 | uint64](n N) string { return strconv.FormatUint(uint64(n), 10) }
+
+func (n *node) shows(want string) bool {
+	if _, err := strconv.ParseUint(want, 10, 64); err != nil {
+		return n.Show == want || strings.Contains(n.Label, want)
+	}
+	// Flags are digits up to tshark 4.0, and words after it.
+	got, err := strconv.ParseUint(strings.NewReplacer("True", "1", "False", "0").Replace(n.Show), 0, 64)
+	return err == nil && number(got) == want
+}
+
+// expectFrames checks that tshark finds these frames and no others, and as many as
+// Darter's codec does.
+func expectFrames(t *testing.T, conn *capture.Conn, want []fields) {
+	t.Helper()
+	got := dissect(t, conn)
+	client, server := conn.Streams()
+	if counted := countFrames(t, client) + countFrames(t, server); len(got) != counted || len(got) != len(want) {
+		t.Errorf("tshark finds %d frames and the codec %d, want %d", len(got), counted, len(want))
+	}
+	for i := range min(len(got), len(want)) {
+		for name, value := range want[i] {
+			if field := got[i][name]; field == nil {
+				t.Errorf("frame %d lacks %s", i, name)
+			} else if !field.shows(value) {
+				t.Errorf("frame %d: %s is %q (%q), want %q", i, name, field.Show, field.Label, value)
+			}
+		}
+	}
+}
+
+func countFrames(t *testing.T, stream []byte) int {
+	t.Helper()
+	end, err := mpa.StartupSize(stream)
+	check(t, err)
+	count := 1
+	for ; end+mpa.LengthSize <= len(stream); count++ {
+		end += mpa.FrameSize(mpa.Length(stream[end:]))
+	}
+	if end != len(stream) {
+		t.Errorf("a stream ends inside frame %d", count)
+	}
+	return count
+}

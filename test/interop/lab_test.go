@@ -1,0 +1,97 @@
+//go:build interop
+
+package interop
+
+import (
+	"bytes"
+	"context"
+	"net"
+	"os"
+	"os/exec"
+	"runtime"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+)
+
+const (
+	labScript = "./rdma-guest"
+	// insideLab is set for the copy of this program that runs on the lab's network.
+	insideLab = "DARTER_TEST_INSIDE_LAB"
+	// bridgeMAC is the address that the script gives to the lab's bridge.
+	bridgeMAC = "02:00:00:00:00:01"
+	// labLifetime stops a guest whose test was killed.
+	labLifetime = 10 * time.Minute
+)
+
+// A family is the addresses of the two ends in the lab.
+type family struct{ name, host, guest string }
+
+var (
+	ipv4 = family{"ipv4", "192.0.2.1", "192.0.2.2"}
+	ipv6 = family{"ipv6", "2001:db8::1", "2001:db8::2"}
+)
+
+// inLab boots a guest with the given driver, and runs body in a second copy of this
+// program, inside the lab's network namespace. t must be a top-level test.
+func inLab(t *testing.T, driver string, body func()) {
+	if os.Getenv(insideLab) != "" {
+		// Outside the lab, its addresses may be someone else's.
+		if bridge, err := net.InterfaceByName("br0"); err != nil || bridge.HardwareAddr.String() != bridgeMAC {
+			t.Fatalf("%s is set, but this isn't the lab's network", insideLab)
+		}
+		body()
+		return
+	}
+	if runtime.GOOS != "linux" || runtime.GOARCH != "amd64" {
+		lacks(t, "Linux on amd64, whose programs the guest runs")
+	}
+	if missing := strings.Fields(lab(t, "missing")); len(missing) > 0 {
+		lacks(t, "the Debian packages "+strings.Join(missing, " "))
+	}
+	unshare := exec.Command("unshare", "--net", "--map-root-user", "true")
+	if os.Geteuid() == 0 {
+		unshare = exec.Command("unshare", "--net", "true")
+	}
+	if output, err := unshare.CombinedOutput(); err != nil {
+		lacks(t, "the right to make a network namespace: "+string(output))
+	}
+	t.Setenv("RDMA_GUEST_LAB", t.TempDir())
+	t.Setenv("RDMA_GUEST_LIFETIME", strconv.Itoa(int(labLifetime.Seconds())))
+	t.Cleanup(func() { lab(t, "down") })
+	lab(t, "up", driver)
+
+	self, err := os.Executable()
+	check(t, err)
+	t.Log(lab(t, "host", "env", insideLab+"=1", self, "-test.v", "-test.run=^"+t.Name()+"$", "-test.timeout="+labLifetime.String()))
+}
+
+// lab runs one of the script's commands, which must succeed.
+func lab(t *testing.T, args ...string) string {
+	t.Helper()
+	output, err := exec.Command(labScript, args...).CombinedOutput()
+	if err != nil {
+		t.Fatalf("rdma-guest %s: %v\n%s", args[0], err, output)
+	}
+	return string(output)
+}
+
+// startInGuest starts a program that can't outlive patience. wait returns how it ended.
+func startInGuest(t *testing.T, args ...string) (wait func() error) {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(context.Background(), 2*patience)
+	cmd := exec.CommandContext(ctx, labScript, append([]string{"exec", "timeout", strconv.Itoa(int(patience.Seconds()))}, args...)...)
+	var output bytes.Buffer
+	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &output, &output, patience
+	wait = sync.OnceValue(cmd.Wait)
+	t.Cleanup(cancel)
+	check(t, cmd.Start())
+	t.Cleanup(func() {
+		if err := wait(); t.Failed() {
+			t.Logf("%s: %v\n%s", strings.Join(args, " "), err, &output)
+		}
+	})
+	return wait
+}

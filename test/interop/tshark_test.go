@@ -1,0 +1,235 @@
+//go:build interop
+
+package interop
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/darter-rdma/darter/provider/iwarp"
+	"github.com/darter-rdma/darter/verbs"
+)
+
+// tshark 4.0 doesn't know two things that Darter sends.
+//
+// Immediate Data (RFC 7306, opcodes 8 and 9): it checks the CRC and decodes the DDP
+// header, but has no name for the opcodes and no field for the 8 bytes. The provider's
+// own tests compare those with the RFC.
+//
+// The enhanced startup of RFC 6581: it remarks on revision 2 and on the flag, which it
+// takes for a reserved bit, and shows IRD and ORD as the first 4 bytes of private data.
+
+// A conversation is two ends, a relay between them, and the frames due in its recording.
+type conversation struct {
+	t              *testing.T
+	client, server *endpoint
+	listener       *verbs.Listener
+	relay          *relay
+	want           []fields
+	sends, fetches int // the client's MSNs
+}
+
+func newConversation(t *testing.T, revision int) *conversation {
+	c := &conversation{
+		t:      t,
+		client: newEndpoint(t, iwarp.Options{CRC: iwarp.CRCAlways, MPARevision: revision}),
+		server: newEndpoint(t, iwarp.Options{}),
+	}
+	c.listener = c.server.listen("127.0.0.1:0")
+	c.relay = newRelay(t, c.listener.Addr())
+	return c
+}
+
+// start connects, and has the listener answer.
+func (c *conversation) start(answer func(*verbs.ConnRequest) error) error {
+	answered := make(chan error, 1)
+	go func() {
+		request, err := c.listener.Next(c.server.ctx)
+		if err == nil {
+			err = answer(request)
+		}
+		answered <- err
+	}()
+	_, err := c.client.qp.Connect(c.client.ctx, c.relay.address, verbs.ConnOptions{PrivateData: []byte("hello")})
+	check(c.t, <-answered)
+	return err
+}
+
+func (c *conversation) expect(frames ...fields) { c.want = append(c.want, frames...) }
+
+// startup describes a request or a reply. enhanced is its IRD and ORD, if it has them.
+func startup(kind string, revision int, enhanced, privateData string) fields {
+	if revision == 2 {
+		privateData = enhanced + privateData
+	}
+	return fields{
+		"mpa." + kind: "", "mpa.rev": number(revision), "mpa.marker_flag": "0", "mpa.rej_flag": "0",
+		"mpa.pdlength":    number(len(privateData)),
+		"mpa.privatedata": strings.ReplaceAll(fmt.Sprintf("% x", privateData), " ", ":"),
+	}
+}
+
+func connectRequest(revision int) fields {
+	return startup("req", revision, "\x80\x20\xc0\x20", "hello").and(fields{"mpa.crc_flag": "1"})
+}
+
+func segment(opcode, ulpdu int) fields {
+	return fields{
+		"mpa.ulpdulength": number(ulpdu), "mpa.crc_check": "Good CRC32",
+		"ddp.dv": "1", "ddp.last_flag": "1", "rdma.version": "1", "rdma.opcode": number(opcode),
+	}
+}
+
+func tagged(opcode, size int, at verbs.Remote) fields {
+	return segment(opcode, 14+size).and(fields{"ddp.tagged_flag": "1", "ddp.stag": number(at.Key), "ddp.tagged_offset": number(at.Addr)})
+}
+
+func untagged(opcode, size, queue, msn int) fields {
+	return segment(opcode, 18+size).and(fields{"ddp.tagged_flag": "0", "ddp.qn": number(queue), "ddp.msn": number(msn), "ddp.mo": "0"})
+}
+
+// A long message is two frames, the first rounded up to a cache line.
+const long, longHead, longRest = 100_001, 50_048, 49_953
+
+var unfinished = fields{"ddp.last_flag": "0"}
+
+// sink is where Darter has every read response sent.
+var sink = verbs.Remote{Key: 1}
+
+func (c *conversation) expectTagged(opcode, size int, at verbs.Remote) {
+	if size == long {
+		c.expect(tagged(opcode, longHead, at).and(unfinished))
+		size, at = longRest, at.At(longHead)
+	}
+	c.expect(tagged(opcode, size, at))
+}
+
+// deliver carries out a request that uses up a receive, and returns its MSN.
+func (c *conversation) deliver(request verbs.SendRequest, into *verbs.MR) int {
+	c.server.postRecv(whole(into))
+	c.client.do(request)
+	c.server.receive()
+	c.sends++
+	return c.sends
+}
+
+func (c *conversation) sendAll(local, remote *verbs.MR) {
+	for _, size := range []int{0, 1, 2, 3, 4} { // every length of padding
+		c.expect(untagged(3, size, 0, c.deliver(verbs.SendRequest{Op: verbs.OpSend, Inline: make([]byte, size)}, remote)))
+	}
+	c.expect(untagged(5, 2, 0, c.deliver(verbs.SendRequest{Op: verbs.OpSend, Flags: verbs.Solicited, Inline: []byte("hi")}, remote)))
+
+	msn := c.deliver(verbs.SendRequest{Op: verbs.OpSend, Local: whole(local)}, remote)
+	c.expect(untagged(3, longHead, 0, msn).and(unfinished), untagged(3, longRest, 0, msn).and(fields{"ddp.mo": number(longHead)}))
+
+	window, err := c.server.pd.NewMW(verbs.MWOptions{})
+	check(c.t, err)
+	closeLater(c.t, window)
+	for opcode, flags := range map[int]verbs.Flags{4: 0, 6: verbs.Solicited} {
+		key := window.NextKey()
+		c.server.do(verbs.SendRequest{Op: verbs.OpBind, Window: window, Key: key, Local: whole(remote), Access: verbs.RemoteRead})
+		msn := c.deliver(verbs.SendRequest{Op: verbs.OpSendInvalidate, Flags: flags, Key: key, Inline: []byte("bye")}, remote)
+		c.expect(untagged(opcode, 3, 0, msn).and(fields{"rdma.inval_stag": number(key)}))
+	}
+}
+
+func (c *conversation) readRequest(size int, from verbs.Remote) fields {
+	c.fetches++
+	return untagged(1, 28, 1, c.fetches).and(fields{
+		"rdma.sinkstag": number(sink.Key), "rdma.sinkto": number(sink.Addr), "rdma.rdmardsz": number(size),
+		"rdma.srcstag": number(from.Key), "rdma.srcto": number(from.Addr),
+	})
+}
+
+func (c *conversation) writeAndRead(local *verbs.MR, at verbs.Remote) {
+	for _, size := range []int{0, 61, long} {
+		pieces := []verbs.Piece{local.Slice(0, size)}
+		c.client.do(verbs.SendRequest{Op: verbs.OpWrite, Local: pieces, Remote: at})
+		c.expectTagged(0, size, at)
+		c.client.do(verbs.SendRequest{Op: verbs.OpRead, Local: pieces, Remote: at})
+		c.expect(c.readRequest(size, at))
+		c.expectTagged(2, size, sink)
+	}
+}
+
+func (c *conversation) writeImmediate(remote *verbs.MR) {
+	for opcode, flags := range map[int]verbs.Flags{8: 0, 9: verbs.Solicited} {
+		request := verbs.SendRequest{Op: verbs.OpWriteImmediate, Flags: flags, Inline: []byte("now"), Remote: remote.Remote(0), Immediate: 7}
+		c.expect(tagged(0, 3, request.Remote), untagged(opcode, 8, 0, c.deliver(request, remote)))
+	}
+}
+
+func (c *conversation) atomics(local *verbs.MR) {
+	const all = "18446744073709551615"
+	at, old := c.server.region(8).Remote(0), []verbs.Piece{local.Slice(0, 8)}
+	for i, step := range []struct {
+		request verbs.SendRequest
+		shows   fields
+	}{
+		{verbs.SendRequest{Op: verbs.OpFetchAdd, Add: 41},
+			fields{"rdma.atomic.opcode": "FetchAdd", "rdma.atomic.add_data": "41", "rdma.atomic.add_mask": "0"}},
+		{verbs.SendRequest{Op: verbs.OpCompareSwap, Compare: 41, Swap: 99},
+			fields{"rdma.atomic.opcode": "CmpSwap", "rdma.atomic.compare_data": "41", "rdma.atomic.swap_data": "99", "rdma.atomic.swap_mask": all}},
+	} {
+		step.request.Local, step.request.Remote = old, at
+		c.client.do(step.request)
+		c.fetches++
+		c.expect(untagged(10, 52, 1, c.fetches).and(step.shows).and(fields{
+			"rdma.atomic.request_identifier": number(c.fetches), "rdma.atomic.compare_mask": all,
+			"rdma.atomic.remote_stag": number(at.Key), "rdma.atomic.remote_tagged_offset": number(at.Addr),
+		}), untagged(11, 12, 3, i+1).and(fields{
+			"rdma.atomic.original_request_identifier": number(c.fetches), "rdma.atomic.original_remote_data_value": number(41 * i),
+		}))
+	}
+}
+
+func (c *conversation) terminate(local, remote *verbs.MR) {
+	at := remote.Remote(1)
+	if got := c.client.try(verbs.SendRequest{Op: verbs.OpRead, Local: whole(local), Remote: at}); got.Status != verbs.StatusRemoteAccess {
+		c.t.Errorf("a read out of bounds completed with %q", got.Status)
+	}
+	c.expect(c.readRequest(long, at), untagged(7, 52, 2, 1).and(fields{
+		"rdma.term_layer": "RDMA", "rdma.term_etype_rdma": "Remote Protection Error", "rdma.term_errcode_rdma": "bounds violation",
+		"rdma.term_hdrct_m": "1", "rdma.hdrct_d": "1", "rdma.hdrct_r": "1", "rdma.term_ddp_seg_len": "00:2e",
+	}))
+}
+
+func TestTsharkReadsEveryOperation(t *testing.T) {
+	needTshark(t)
+	for _, revision := range []int{1, 2} {
+		t.Run(fmt.Sprint("revision-", revision), func(t *testing.T) {
+			c := newConversation(t, revision)
+			local, remote := c.client.region(long), c.server.region(long)
+			check(t, c.start(func(request *verbs.ConnRequest) error {
+				return request.Accept(c.server.ctx, c.server.qp, verbs.ConnOptions{PrivateData: []byte("welcome")})
+			}))
+			c.expect(connectRequest(revision), startup("rep", revision, "\x80\x20\x80\x20", "welcome").and(fields{"mpa.crc_flag": "1"}))
+			if revision == 2 {
+				c.expectTagged(0, 0, sink) // ready to receive
+			}
+			c.sendAll(local, remote)
+			c.writeAndRead(local, remote.Remote(0))
+			c.writeImmediate(remote)
+			c.atomics(local)
+			c.terminate(local, remote)
+			expectFrames(t, c.relay.recording(t), c.want)
+		})
+	}
+}
+
+func TestTsharkReadsRejection(t *testing.T) {
+	needTshark(t)
+	for _, revision := range []int{1, 2} {
+		t.Run(fmt.Sprint("revision-", revision), func(t *testing.T) {
+			c := newConversation(t, revision)
+			err := c.start(func(request *verbs.ConnRequest) error { return request.Reject([]byte("full")) })
+			if rejection, ok := errors.AsType[*verbs.RejectError](err); !ok || string(rejection.PrivateData) != "full" {
+				t.Fatalf("Connect returned %v, want a rejection", err)
+			}
+			c.expect(connectRequest(revision), startup("rep", revision, "\x00\x00\x00\x00", "full").and(fields{"mpa.rej_flag": "1"}))
+			expectFrames(t, c.relay.recording(t), c.want)
+		})
+	}
+}
