@@ -79,6 +79,7 @@ func Backoff(tries int) {
 		sys.Pause()
 	case tries < 256:
 		runtime.Gosched()
+		giveWay(time.Since(epoch))
 	default:
 		time.Sleep(20 * time.Microsecond)
 	}

@@ -2,6 +2,7 @@ package progress
 
 import (
 	"context"
+	"time"
 
 	"github.com/darter-rdma/darter/internal/sys"
 	"github.com/darter-rdma/darter/verbs"
@@ -82,6 +83,7 @@ func (g *Group) Poll(out []verbs.Completion) (int, error) {
 		// A caller that only polls may leave the background no processor.
 		misses = 0
 		g.monitor.dispatchIfFree()
+		giveWay(time.Since(epoch))
 	}
 	sys.Release32(&g.misses, misses)
 	return n, nil

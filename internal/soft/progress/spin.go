@@ -3,6 +3,8 @@ package progress
 import (
 	"sync/atomic"
 	"time"
+
+	"github.com/darter-rdma/darter/internal/sys"
 )
 
 const (
@@ -56,11 +58,37 @@ func (s *spin) note(polls int, moved bool, pollsPerClock int) bool {
 	return true
 }
 
-// expired reports whether nothing has moved for spinFor.
+// expired reports whether nothing has moved for spinFor. Meanwhile it gives way to
+// other threads.
 func (s *spin) expired() bool {
 	now := time.Since(epoch)
 	if !s.idle {
 		s.idle, s.deadline = true, now+spinFor
 	}
-	return now > s.deadline
+	if now > s.deadline {
+		return true
+	}
+	giveWay(now)
+	return false
+}
+
+const (
+	// A yield that lasts longer than this has gone to a thread that computes.
+	longYield = 500 * time.Microsecond
+	// Then there are no more for a while, as each would cost a whole time slice.
+	yieldPause = 200 * time.Millisecond
+)
+
+var noYieldUntil atomic.Int64 // since epoch
+
+// giveWay lets a thread that shares this core run. It may be the one awaited: the
+// peer, or the holder of a link. A yield is then far cheaper than sleeping.
+func giveWay(now time.Duration) {
+	if int64(now) < noYieldUntil.Load() {
+		return
+	}
+	sys.Yield()
+	if after := time.Since(epoch); after-now > longYield {
+		noYieldUntil.Store(int64(after + yieldPause))
+	}
 }
