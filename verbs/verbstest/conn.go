@@ -46,7 +46,12 @@ func (c *conn) establish() *conn {
 	return c
 }
 
+// bePatient moves the timeout far beyond the case's own. A device that looks at a
+// connection in order to time it out would otherwise hide a lost wake-up.
+func (c *conn) bePatient() { must(c.qp.Modify(verbs.QPAttrs{Timeout: time.Hour}, verbs.AttrTimeout)) }
+
 func (c *conn) handshake(options verbs.ConnOptions) (info verbs.ConnInfo) {
+	c.bePatient()
 	if c.initiates {
 		info = get(c.qp.Connect(c.ctx, hear[string](c.side), options))
 	} else {

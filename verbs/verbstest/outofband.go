@@ -24,6 +24,7 @@ func (c *conn) introduce() verbs.QPAddress {
 }
 
 func (c *conn) receiveFrom(peer verbs.QPAddress) {
+	c.bePatient()
 	must(c.qp.Modify(verbs.QPAttrs{State: verbs.StateReadyToReceive, Peer: peer}, verbs.AttrState|verbs.AttrPeer))
 	equal("the peer", c.qp.Query().Peer, peer)
 }
@@ -98,8 +99,8 @@ func waitForUnreadyPeer(s *side) {
 	for _, byInitiator := range []bool{true, false} {
 		c := s.newConn(verbs.QPOptions{})
 		if peer := c.introduce(); s.initiates == byInitiator {
-			must(c.qp.Modify(verbs.QPAttrs{Timeout: 3 * aWhile}, verbs.AttrTimeout))
 			c.join(peer)
+			must(c.qp.Modify(verbs.QPAttrs{Timeout: 3 * aWhile}, verbs.AttrTimeout))
 			c.post(send(1, nil), send(2, nil))
 			c.ended(c.sendCQ, 1, verbs.StatusRetryExceeded)
 			c.ended(c.sendCQ, 2, verbs.StatusFlushed)

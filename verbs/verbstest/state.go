@@ -172,7 +172,7 @@ func stayIdle(s *side) {
 	c.offer(1, nil)
 	must(c.qp.Modify(verbs.QPAttrs{Timeout: aWhile}, verbs.AttrTimeout))
 	time.Sleep(4 * aWhile)
-	must(c.qp.Modify(defaultAttrs, verbs.AttrTimeout))
+	c.bePatient()
 	must(c.qp.Err())
 	s.meet()
 	c.do(send(1, nil))
