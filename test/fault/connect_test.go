@@ -17,8 +17,8 @@ import (
 	"github.com/darter-rdma/darter/verbs"
 )
 
-// smallQPs returns queue pairs that share a completion queue.
-func smallQPs(t *testing.T, h *rig.Host, count int) (*rig.End, []*verbs.QP) {
+// smallQueuePairs returns queue pairs that share a completion queue.
+func smallQueuePairs(t *testing.T, h *rig.Host, count int) (*rig.End, []*verbs.QP) {
 	shared, qps := h.NewEnd(), make([]*verbs.QP, count)
 	for i := range qps {
 		qp, err := h.PD.NewQP(verbs.QPOptions{SendCQ: shared.CQ, SendDepth: 1, RecvDepth: 1})
@@ -34,7 +34,7 @@ func TestCrowdAtSmallBacklog(t *testing.T) {
 	each(t, providers, func(t *testing.T, tr transport) {
 		crowd := rig.Declare(t, "crowd", func(parent *rig.Pipe) {
 			address, ctx := rig.Hear[string](parent), rig.Context(t)
-			shared, qps := smallQPs(t, tr.host(t), clients)
+			shared, qps := smallQueuePairs(t, tr.host(t), clients)
 			var wg sync.WaitGroup
 			for i, qp := range qps {
 				wg.Go(func() {
@@ -55,7 +55,7 @@ func TestCrowdAtSmallBacklog(t *testing.T) {
 			parent.Linger()
 		})
 		h := tr.host(t)
-		shared, qps := smallQPs(t, h, clients)
+		shared, qps := smallQueuePairs(t, h, clients)
 		ln := h.Listen(loopback, verbs.ListenOptions{Backlog: 2})
 		peer := crowd.Start()
 		rig.Tell(peer.Pipe, ln.Addr().String())

@@ -43,7 +43,7 @@ func TestBufferReusedAfterTimeout(t *testing.T) {
 
 				parent.Await() // until frozen and thawed
 				s.Post(write, rig.Request(verbs.OpSend, own, offerSize, theirs), read)
-				s.Failure()
+				_ = s.Failure() // its kind depends on what was under way
 				for requests := 0; requests < 3; {
 					c := s.Next()
 					if c.Op == verbs.OpRead && c.Status == verbs.StatusSuccess {

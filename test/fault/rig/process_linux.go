@@ -94,7 +94,7 @@ func (p *Process) Freeze() {
 	p.t.Helper()
 	Check(p.t, p.cmd.Process.Signal(syscall.SIGSTOP))
 	var err error = unix.EINTR
-	for err == unix.EINTR { //nolint:errorlint // it is a bare errno
+	for err == unix.EINTR {
 		err = unix.Waitid(unix.P_PID, p.PID(), new(unix.Siginfo), unix.WSTOPPED|unix.WEXITED|unix.WNOWAIT, nil)
 	}
 	Check(p.t, err)
