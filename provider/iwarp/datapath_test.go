@@ -124,20 +124,26 @@ func TestLargePayloadsArriveInPlace(t *testing.T) {
 			}
 			stream = append(stream, x.p.encode(rest)...)
 
-			// Until it has seen a large frame, the conn reads all that it can into its buffer.
-			const header = mpa.LengthSize + ddp.UntaggedSize
-			x.feed(stream[:header])
-			for chunk := range slices.Chunk(stream[header:], 100_000) {
-				x.feed(chunk)
-			}
-			x.expectContent(into, data)
 			// A write is visible as it lands, so its CRC is checked first.
 			wantCopy := crc && opcode == rdmap.Write
-			x.inspect(func(c *conn) {
-				if n := copied(c.in.buffer); n > 4*glance != wantCopy {
-					t.Errorf("%d bytes of a %v are in the receive buffer", n, opcode)
-				}
-			})
+			expectCopied := func(most int) {
+				x.inspect(func(c *conn) {
+					if n := copied(c.in.buffer); n > most != wantCopy {
+						t.Errorf("%d bytes of a %v are in the receive buffer", n, opcode)
+					}
+				})
+			}
+			// Until it has seen a large frame, the conn reads all that it can into its buffer.
+			const header, half = mpa.LengthSize + ddp.UntaggedSize, frameSize / 2
+			x.feed(stream[:header])
+			x.feed(stream[header:half])
+			expectCopied(0)
+			// From then on, only the bytes around a seam between frames pass through it.
+			for chunk := range slices.Chunk(stream[half:], 100_000) {
+				x.feed(chunk)
+			}
+			expectCopied(4 * glance)
+			x.expectContent(into, data)
 		}
 	})
 }

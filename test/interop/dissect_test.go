@@ -68,18 +68,12 @@ func dissect(t *testing.T, conn *capture.Conn) (frames []dissection) {
 		if name, ours := strings.CutPrefix(n.Name, "iwarp_"); ours {
 			frames[len(frames)-1][name] = n
 		}
-		if n.Name == "_ws.malformed" || n.Name == "_ws.expert" && !tolerated(n.Label) {
+		// Remarks of the group Sequence are about TCP's opening and closing.
+		if n.Name == "_ws.malformed" || n.Name == "_ws.expert" && !strings.Contains(n.Label, "/Sequence)") {
 			t.Errorf("tshark says %q near frame %d", n.Label, len(frames)-1)
 		}
 	})
 	return frames
-}
-
-// tolerated reports whether a remark of tshark's is about TCP, or comes of its not
-// knowing RFC 6581.
-func tolerated(remark string) bool {
-	return strings.Contains(remark, "/Sequence)") ||
-		strings.Contains(remark, "Res field is NOT set to zero") || strings.Contains(remark, "Rev field is NOT set to one")
 }
 
 // fields is what a frame must show. Each value is a number or bytes, as tshark prints

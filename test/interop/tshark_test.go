@@ -18,8 +18,8 @@ import (
 // header, but has no name for the opcodes and no field for the 8 bytes. The provider's
 // own tests compare those with the RFC.
 //
-// The enhanced startup of RFC 6581: it remarks on revision 2 and on the flag, which it
-// takes for a reserved bit, and shows IRD and ORD as the first 4 bytes of private data.
+// The enhanced startup of RFC 6581: it shows the flag as a reserved bit, and IRD and ORD
+// as the first 4 bytes of private data.
 
 // A conversation is two ends, a relay between them, and the frames due in its recording.
 type conversation struct {
