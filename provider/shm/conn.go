@@ -98,7 +98,11 @@ func (c *conn) Advance() bool {
 			return true
 		}
 	}
-	moved := c.inRequests.ready() && c.takeTiny() > 0
+	return c.advance(false)
+}
+
+// advance is the rest of a pass, in which something may have moved already.
+func (c *conn) advance(moved bool) bool {
 	if c.inRequests.ready() {
 		moved = c.serve() || moved
 	}
@@ -115,23 +119,6 @@ func (c *conn) Advance() bool {
 		c.announce()
 	}
 	return moved
-}
-
-// lingerPauses makes about half a microsecond.
-const lingerPauses = 16
-
-// Linger watches only the lines that the peer is about to write. The pause leaves
-// the peer time to finish its stores before the line is pulled away again.
-func (c *conn) Linger() bool {
-	in := &c.inRequests
-	lap, stale := &in.lane.slots[in.taken%slotCount].lap, uint32(in.taken/slotCount)
-	for pauses := 0; pauses < lingerPauses && lap.Load() == stale; pauses++ {
-		if c.eager && (c.unfinished || c.requests.hasNews() || c.inResponses.ready()) {
-			break
-		}
-		sys.Pause()
-	}
-	return c.Advance()
 }
 
 func (c *conn) acknowledge() {

@@ -16,24 +16,46 @@ import (
 // directStep is how much is copied between two looks at the grant.
 const directStep = 256 << 10
 
-// reach returns the n bytes at a remote address and the stamp of their grant, or
-// nil if they aren't mapped with the right that is needed.
-func (c *conn) reach(at verbs.Remote, n int, need verbs.Access) ([]byte, uint64) {
-	g := c.peer.grantFor(at.Key)
-	stamp := g.stamp.Load()
-	if uint32(stamp) != at.Key || verbs.Access(g.rights.Load())&need == 0 {
-		return nil, 0
-	}
-	segment, start, size, offset := c.mapping.imported(g.segment.Load()), g.offset.Load(), g.size.Load(), at.Addr-g.addr.Load()
-	if start > uint64(len(segment)) || size > uint64(len(segment))-start || offset >= size || uint64(n) > size-offset ||
-		!c.stillGranted(at.Key, stamp) {
-		return nil, 0
-	}
-	return segment[start+offset:][:n], stamp
+// A view is a private, checked copy of the grant that was used last.
+type view struct {
+	grant  *grant // nil if there is none
+	stamp  uint64
+	addr   uint64
+	rights verbs.Access
+	bytes  []byte
 }
 
-func (c *conn) stillGranted(key uint32, stamp uint64) bool {
-	return stamp != 0 && c.peer.grantFor(key).stamp.Load() == stamp && c.peer.ended.Load() == 0
+// look copies the grant for key, and reports whether there is one that is mapped.
+func (c *conn) look(key uint32) bool {
+	g := c.peer.grantFor(key)
+	stamp := g.stamp.Load()
+	if stamp == 0 || uint32(stamp) != key {
+		return false
+	}
+	segment, start, size := c.mapping.imported(g.segment.Load()), g.offset.Load(), g.size.Load()
+	if start >= uint64(len(segment)) || size > uint64(len(segment))-start {
+		return false
+	}
+	c.mapping.view = view{g, stamp, g.addr.Load(), verbs.Access(g.rights.Load()), segment[start:][:size]}
+	return c.stillGranted() // or the fields may be of two grants
+}
+
+func (c *conn) stillGranted() bool {
+	v := &c.mapping.view
+	return v.grant != nil && v.grant.stamp.Load() == v.stamp && c.peer.ended.Load() == 0
+}
+
+// reach returns the n bytes at a remote address, or nil if they aren't mapped with
+// the right that is needed.
+func (c *conn) reach(at verbs.Remote, n int, need verbs.Access) []byte {
+	v := &c.mapping.view
+	if (uint32(v.stamp) != at.Key || !c.stillGranted()) && !c.look(at.Key) {
+		return nil
+	}
+	if offset := at.Addr - v.addr; v.rights&need != 0 && offset < uint64(len(v.bytes)) && uint(n) <= uint(len(v.bytes[offset:])) {
+		return v.bytes[offset:][:n]
+	}
+	return nil
 }
 
 // reaches reports whether r can be done directly.
@@ -45,8 +67,7 @@ func (c *conn) reaches(r *workq.Request) bool {
 	case verbs.OpRead:
 		need = verbs.RemoteRead
 	}
-	b, _ := c.reach(r.Remote, r.Length, need)
-	return len(b) > 0
+	return len(c.reach(r.Remote, r.Length, need)) > 0
 }
 
 // writeMapped stores src at offset in a write of total bytes. The mark is set
@@ -54,7 +75,7 @@ func (c *conn) reaches(r *workq.Request) bool {
 // so a revocation either stops the copy or waits for it.
 func (c *conn) writeMapped(at verbs.Remote, total, offset int, src []byte) bool {
 	c.own.writing.Store(at.Key)
-	dst, _ := c.reach(at, total, verbs.RemoteWrite)
+	dst := c.reach(at, total, verbs.RemoteWrite)
 	if dst != nil {
 		sys.CopyOrdered(dst[offset:], src)
 	}
@@ -90,18 +111,18 @@ func (c *conn) stepMapped(r *workq.Request) (n int, ok bool) {
 
 // readMapped needs no mark: it checks afterwards that the source was still granted.
 func (c *conn) readMapped(dst []byte, r *workq.Request) bool {
-	src, stamp := c.reach(r.Remote, r.Length, verbs.RemoteRead)
+	src := c.reach(r.Remote, r.Length, verbs.RemoteRead)
 	if src == nil {
 		return false
 	}
 	sys.Copy(dst, src[c.issued:][:len(dst)])
 	sys.Fence()
-	return c.stillGranted(r.Remote.Key, stamp)
+	return c.stillGranted()
 }
 
 func (c *conn) applyMapped(dst []byte, r *workq.Request) bool {
 	c.own.writing.Store(r.Remote.Key)
-	word, _ := c.reach(r.Remote, len(dst), verbs.RemoteAtomic)
+	word := c.reach(r.Remote, len(dst), verbs.RemoteAtomic)
 	ok := word != nil && (r.Remote.Addr|sys.Address(word))%8 == 0
 	if ok {
 		binary.NativeEndian.PutUint64(dst, apply(r.Op, sys.View[atomic.Uint64](word), r.Operand, r.Compare))

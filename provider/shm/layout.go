@@ -117,7 +117,7 @@ type slot struct {
 
 type envelope struct {
 	op      verbs.Op // in a response, OpRead
-	flags   uint8
+	flags   verbs.Flags
 	carrier carrier
 	small   uint8  // the length of a payload in the body
 	total   uint32 // the length of the message, or of a read
@@ -126,11 +126,9 @@ type envelope struct {
 	addr    uint64
 }
 
-// The flags of a slot.
-const (
-	flagSolicited = 1 << iota
-	flagUrgent    // acknowledge at once, instead of with the next message
-)
+// urgent reports whether a slot is to be acknowledged at once, instead of with the
+// next message going the other way.
+func urgent(flags verbs.Flags) bool { return flags&verbs.Unsignalled == 0 }
 
 // A carrier says where a fragment's bytes are.
 type carrier uint8

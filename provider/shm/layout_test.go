@@ -24,7 +24,7 @@ slot 64: lap@0+4 ack@4+4 envelope@8+24 body@32+32
 envelope 24: op@0+1 flags@1+1 carrier@2+1 small@3+1 total@4+4 key@8+4 imm@12+4 addr@16+8
 reference 24: at@0+8 length@8+8 segment@16+8
 ops [0 1 2 3 4 5 6 7]
-flags [1 2]
+flags [4 1]
 carriers [0 1 2 3 4]
 wake bits [1 2 4]
 rights [2 4 8]
@@ -50,7 +50,7 @@ func describeFormat() string {
 		verbs.OpSend, verbs.OpSendImmediate, verbs.OpSendInvalidate, verbs.OpWrite, verbs.OpWriteImmediate,
 		verbs.OpRead, verbs.OpFetchAdd, verbs.OpCompareSwap,
 	})
-	fmt.Fprintf(&b, "\nflags %d", []int{flagSolicited, flagUrgent})
+	fmt.Fprintf(&b, "\nflags %d", []verbs.Flags{verbs.Solicited, verbs.Unsignalled})
 	fmt.Fprintf(&b, "\ncarriers %d", []carrier{inBody, inArena, inSegment, inProcess, wholeSend})
 	fmt.Fprintf(&b, "\nwake bits %d", []int{wakeForRequests, wakeForResponses, wakeForAcks})
 	fmt.Fprintf(&b, "\nrights %d", []verbs.Access{verbs.RemoteRead, verbs.RemoteWrite, verbs.RemoteAtomic})

@@ -34,6 +34,7 @@ type mapping struct {
 	serial  uint64       // of the last offer or grant
 	steps   uint64       // direct accesses made
 
+	view    view
 	imports []segment // by place, as far as the highest used
 	exports map[*sys.SharedMemory]uint64
 	places  [segmentCount]bool // taken by exports
@@ -50,15 +51,16 @@ func (m *mapping) imported(id uint64) []byte {
 
 func (m *mapping) dropImports() {
 	for i := range m.imports {
-		m.imports[i].drop()
+		m.drop(i)
 	}
 }
 
-func (s *segment) drop() {
+func (m *mapping) drop(place int) {
+	s := &m.imports[place]
 	if s.memory != nil {
 		_ = s.memory.Close() // unmapping a whole mapping can't fail
 	}
-	*s = segment{}
+	*s, m.view = segment{}, view{}
 }
 
 // importSegment maps the segment that the peer has sent, and closes fd.
@@ -76,7 +78,7 @@ func (c *conn) importSegment(id uint64, fd int) {
 	for len(m.imports) <= place {
 		m.imports = append(m.imports, segment{})
 	}
-	m.imports[place].drop()
+	m.drop(place)
 	m.imports[place] = segment{id, memory, memory.Bytes()}
 	c.own.mapped[place].Store(id)
 }
@@ -84,8 +86,8 @@ func (c *conn) importSegment(id uint64, fd int) {
 // dropWithdrawn unmaps what the peer has freed, which releases its pages.
 func (c *conn) dropWithdrawn() {
 	for place := range c.mapping.imports {
-		if s := &c.mapping.imports[place]; s.id != c.peer.offered[place].Load() {
-			s.drop()
+		if c.mapping.imports[place].id != c.peer.offered[place].Load() {
+			c.mapping.drop(place)
 		}
 	}
 }

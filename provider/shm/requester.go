@@ -9,27 +9,19 @@ import (
 	"github.com/darter-rdma/darter/verbs"
 )
 
-func (c *conn) Post(requests []verbs.SendRequest) int {
+func (c *conn) Post(requests []verbs.SendRequest) (posted int) {
 	// The usual requests are carried out straight from the caller's hands.
-	send, posted := &c.qp.Send, 0
-	for posted < len(requests) && send.Open() {
-		n := 0
-		if requests[posted].Op == verbs.OpSend {
-			n = c.postTiny(requests[posted:])
+	if len(requests) > 0 && c.qp.Send.Open() {
+		if requests[0].Op == verbs.OpSend {
+			posted = c.postTiny(requests)
+		} else if c.writeAtOnce(&requests[0]) {
+			posted = 1
 		}
-		if n == 0 && !c.postAtOnce(&requests[posted]) {
-			break
-		}
-		posted += max(n, 1)
 	}
 	if posted < len(requests) {
-		c.collect() // to make room
-		for posted < len(requests) && !c.ended && send.Post(&requests[posted]) {
-			posted++
-		}
-		c.eager = true
-		c.issue()
-	} else if send.InFlight() > 0 && c.requests.drained() {
+		posted += c.postRest(requests[posted:])
+	}
+	if c.eager && c.requests.drained() {
 		c.qp.Retire(c.requests.acked)
 	}
 	if c.news != 0 {
@@ -38,49 +30,73 @@ func (c *conn) Post(requests []verbs.SendRequest) int {
 	return posted
 }
 
-// postAtOnce carries out a small, plain send or write without queueing it, and
-// reports whether it could.
-func (c *conn) postAtOnce(r *verbs.SendRequest) bool {
-	src, ok := c.qp.Source(r)
-	if !ok || len(src) >= minInSegment || r.Flags&verbs.Fence != 0 {
-		return false
+func (c *conn) postRest(requests []verbs.SendRequest) (posted int) {
+	send := &c.qp.Send
+	for posted < len(requests) && send.Open() {
+		if r := &requests[posted]; c.writeAtOnce(r) {
+			posted++
+		} else if n := c.postTiny(requests[posted:]); n > 0 {
+			posted += n
+		} else if c.sendAtOnce(r) {
+			posted++
+		} else {
+			break
+		}
 	}
-	switch r.Op {
-	case verbs.OpWrite:
-		if !c.requests.drained() || c.qp.Send.Fetches() > 0 || !c.writeMapped(r.Remote, len(src), 0, src) {
-			return false
-		}
-		if r.Flags&verbs.Unsignalled == 0 {
-			c.qp.Send.Track(r, len(src), 0)
-			c.eager = true
-		}
-		return true
-	case verbs.OpSend:
-		e := envelope{op: verbs.OpSend, flags: slotFlags(r.Flags), total: uint32(len(src))}
-		if _, _, ok := c.write(&c.requests, &e, src, nil); !ok {
-			return false
-		}
-		c.sent(e.op, e.flags)
-		c.qp.Send.Track(r, len(src), c.requests.sent)
-		return true
+	if posted == len(requests) {
+		return posted
 	}
-	return false
+	c.collect() // to make room
+	for posted < len(requests) && !c.ended && send.Post(&requests[posted]) {
+		posted++
+	}
+	c.eager = true
+	c.issue()
+	return posted
 }
 
-func slotFlags(flags verbs.Flags) (bits uint8) {
-	if flags&verbs.Solicited != 0 {
-		bits |= flagSolicited
+// writeAtOnce carries out a small write into mapped memory without queueing it, and
+// reports whether it could.
+func (c *conn) writeAtOnce(r *verbs.SendRequest) bool {
+	if r.Op != verbs.OpWrite || !c.requests.drained() || c.qp.Send.Fetches() > 0 {
+		return false
 	}
-	if flags&verbs.Unsignalled == 0 {
-		bits |= flagUrgent
+	src := r.Inline
+	if len(r.Local) > 0 {
+		src, _ = c.qp.Source(r)
 	}
-	return bits
+	if len(src) == 0 || len(src) >= minInSegment || !c.writeMapped(r.Remote, len(src), 0, src) {
+		return false
+	}
+	if urgent(r.Flags) {
+		c.qp.Send.Track(r, len(src), 0)
+		c.eager = true
+	}
+	return true
+}
+
+// sendAtOnce is writeAtOnce for a plain send that is copied into the lane.
+func (c *conn) sendAtOnce(r *verbs.SendRequest) bool {
+	if r.Op != verbs.OpSend || r.Flags&verbs.Fence != 0 {
+		return false
+	}
+	src, ok := c.qp.Source(r)
+	if !ok || len(src) >= minInSegment {
+		return false
+	}
+	e := envelope{op: verbs.OpSend, flags: r.Flags, total: uint32(len(src))}
+	if _, _, ok := c.write(&c.requests, &e, src, nil); !ok {
+		return false
+	}
+	c.sent(e.op, e.flags)
+	c.qp.Send.Track(r, len(src), c.requests.sent)
+	return true
 }
 
 // sent notes a slot that has been published among the requests.
-func (c *conn) sent(op verbs.Op, flags uint8) {
+func (c *conn) sent(op verbs.Op, flags verbs.Flags) {
 	c.news |= wakeForRequests
-	if flags&flagUrgent != 0 {
+	if urgent(flags) {
 		c.eager, c.urgentMark = true, c.requests.sent
 	}
 	if usesReceive(op) {
@@ -200,7 +216,7 @@ func (c *conn) step(r *workq.Request) (n int, ok bool) {
 		}
 	}
 	e := envelope{
-		op: r.Op, flags: slotFlags(r.Flags) | flagUrgent, total: uint32(r.Length),
+		op: r.Op, flags: r.Flags &^ verbs.Unsignalled, total: uint32(r.Length),
 		key: r.Remote.Key, addr: r.Remote.Addr, imm: r.Immediate,
 	}
 	if r.Op == verbs.OpSendInvalidate {

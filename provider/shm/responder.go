@@ -32,7 +32,7 @@ func (c *conn) serve() bool {
 		}
 		e := s.envelope
 		if e.carrier == wholeSend {
-			if n := c.takeTiny(); n > 0 {
+			if n := c.takeTiny(false); n > 0 {
 				budget -= n * slotCost
 				continue
 			}
@@ -43,7 +43,7 @@ func (c *conn) serve() bool {
 			break
 		}
 		in.taken++
-		c.urgent = c.urgent || e.flags&flagUrgent != 0
+		c.urgent = c.urgent || urgent(e.flags)
 		if in.taken-c.told >= ackEvery || n >= maxInArena {
 			c.acknowledge()
 		}
@@ -115,7 +115,7 @@ func (c *conn) deliver(e *envelope, f *fragment, receive *workq.Receive) bool {
 }
 
 func (c *conn) complete(e *envelope, receive *workq.Receive) bool {
-	length, solicited := int(e.total), e.flags&flagSolicited != 0
+	length, solicited := int(e.total), e.flags&verbs.Solicited != 0
 	switch e.op {
 	case verbs.OpSend:
 		c.qp.Received(verbs.OpRecv, length, solicited)

@@ -264,7 +264,7 @@ func TestScribbledGrants(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := stage(t, func(s *scene) { scribble(s.grant()) }, func(s *scene) {
 				s.victim.paused(func() {
-					if b, _ := s.victim.conn.reach(s.granted.Remote(0), 8, verbs.RemoteWrite); b != nil {
+					if b := s.victim.conn.reach(s.granted.Remote(0), 8, verbs.RemoteWrite); b != nil {
 						t.Error("the grant is still used")
 					}
 				})

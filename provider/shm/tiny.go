@@ -14,13 +14,11 @@ import (
 //
 // The first slot is published last. So the peer finds the whole run at once, instead
 // of pulling each line away while the next is being written.
-func (c *conn) postTiny(requests []verbs.SendRequest) (n int) {
-	w, table := &c.requests, c.qp.Send.Vacant()
-	first := w.sent
-	table = table[:min(len(table), len(requests), w.room())]
-	requests = requests[:len(table)]
-	for ; n < len(requests); n++ {
-		r := &requests[n]
+func (c *conn) postTiny(requests []verbs.SendRequest) int {
+	w := &c.requests
+	at := w.sent
+	for i := range min(len(requests), w.room(), c.qp.Send.Room()) {
+		r := &requests[i]
 		src := r.Inline
 		if len(r.Local) > 0 {
 			if src = c.qp.Memory.RecentSource(&r.Local[0]); src == nil || len(r.Local) > 1 {
@@ -30,43 +28,59 @@ func (c *conn) postTiny(requests []verbs.SendRequest) (n int) {
 		if r.Op != verbs.OpSend || r.Flags&verbs.Fence != 0 || len(src) > bodySize {
 			break
 		}
-		at := first + uint64(n)
-		table[n].Track(r, len(src), at+1)
-		w.arenaEnds[at%slotCount] = w.arenaHead
-		flags := slotFlags(r.Flags)
-		if flags&flagUrgent != 0 {
-			c.eager, c.urgentMark = true, at+1
-		}
 		s := w.slot(at)
-		s.ack, s.flags, s.carrier, s.small = uint32(c.inRequests.taken), flags, wholeSend, uint8(len(src))
 		sys.CopyTiny(s.body[:], src)
-		if n > 0 {
+		s.ack, s.flags, s.carrier, s.small = uint32(c.inRequests.taken), r.Flags, wholeSend, uint8(len(src))
+		if i > 0 {
 			w.publish(at)
 		}
+		at++
 	}
-	if n > 0 {
-		w.publish(first)
-		w.sent += uint64(n)
-		c.qp.Send.Tracked(n)
-		c.told, c.sendMark = c.inRequests.taken, w.sent
-		c.news |= wakeForRequests
+	if at == w.sent {
+		return 0
 	}
-	return n
+	w.publish(w.sent)
+	return c.trackTiny(requests[:at-w.sent])
+}
+
+// trackTiny does the bookkeeping for a run, while that is on its way.
+func (c *conn) trackTiny(run []verbs.SendRequest) int {
+	w, send := &c.requests, &c.qp.Send
+	at := w.sent
+	for i := range run {
+		r := &run[i]
+		length := len(r.Inline)
+		if len(r.Local) > 0 {
+			length = r.Local[0].Len
+		}
+		w.arenaEnds[at%slotCount] = w.arenaHead
+		at++
+		send.Track(r, length, at)
+		if urgent(r.Flags) {
+			c.eager, c.urgentMark = true, at
+		}
+	}
+	w.sent, c.sendMark, c.told = at, at, c.inRequests.taken
+	c.news |= wakeForRequests
+	return len(run)
 }
 
 // takeTiny receives a run of such messages, up to one that wants an acknowledgement,
-// and returns their number.
-func (c *conn) takeTiny() (n int) {
+// and returns their number. With linger it first watches for one, once everything
+// else is ready.
+func (c *conn) takeTiny(linger bool) (n int) {
 	in, qp := &c.inRequests, c.qp
-	if in.offset != 0 || c.starved || c.blocked {
-		return 0
-	}
 	receives, completions := qp.Receives(), qp.Link.Outlet.Vacant(qp.Link.Outlet.RecvCQ)
+	if in.offset != 0 || c.starved || c.blocked {
+		receives = nil
+	}
 	receives = receives[:min(len(receives), len(completions))]
 	completions = completions[:len(receives)]
-	var flags uint8
-	for n < len(receives) && flags&flagUrgent == 0 {
-		at := in.taken + uint64(n)
+	if linger {
+		c.watchLines()
+	}
+	var last *slot
+	for at := in.taken; n < len(receives); at++ {
 		s, r := &in.lane.slots[at%slotCount], &receives[n]
 		if s.lap.Load() != uint32(at/slotCount)+1 || s.carrier != wholeSend || len(r.Pieces) == 0 {
 			break
@@ -76,21 +90,47 @@ func (c *conn) takeTiny() (n int) {
 			break
 		}
 		sys.CopyTiny(dst, s.body[:length])
-		flags = s.flags
 		done := &completions[n]
 		*done = verbs.Completion{}
-		done.ID, done.Len, done.QP, done.Op, done.Solicited = r.ID, length, qp.Number(), verbs.OpRecv, flags&flagSolicited != 0
-		n++
+		done.ID, done.Len, done.QP, done.Op, done.Solicited = r.ID, length, qp.Number(), verbs.OpRecv, s.flags&verbs.Solicited != 0
+		if n, last = n+1, s; urgent(s.flags) {
+			break
+		}
 	}
-	if n == 0 {
+	if last == nil {
 		return 0
 	}
 	qp.Consume(n)
 	in.taken += uint64(n)
-	if !c.requests.ack(in.lane.slots[(in.taken-1)%slotCount].ack) {
+	if !c.requests.ack(last.ack) {
 		c.corrupt(impossibleAck)
-	} else if flags&flagUrgent != 0 || in.taken-c.told >= ackEvery {
+	} else if urgent(last.flags) || in.taken-c.told >= ackEvery {
 		c.acknowledge()
 	}
 	return n
+}
+
+// lingerPauses makes about half a microsecond.
+const lingerPauses = 16
+
+// watchLines spins on just the lines that the peer is about to write. The pause
+// leaves the peer time to finish its stores before a line is pulled away again.
+func (c *conn) watchLines() {
+	for pauses := 0; pauses < lingerPauses && !c.inRequests.ready(); pauses++ {
+		if c.eager && (c.unfinished || c.requests.hasNews() || c.inResponses.ready()) {
+			return
+		}
+		sys.Pause()
+	}
+}
+
+func (c *conn) Linger() bool {
+	if c.peer.attention.Load() != c.attended || c.gone {
+		return c.Advance()
+	}
+	moved := c.takeTiny(true) > 0
+	if moved && !c.eager && c.news == 0 && !c.inRequests.ready() || c.ended {
+		return true
+	}
+	return c.advance(moved)
 }

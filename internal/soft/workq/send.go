@@ -94,26 +94,16 @@ func (q *Send) Post(from *verbs.SendRequest) bool {
 // then send it straight from the caller's hands, and Track it.
 func (q *Send) Open() bool { return q.issued == q.inFlight.Len() && !q.inFlight.Full() }
 
-// Vacant returns places in the table of an Open queue, at least one.
-func (q *Send) Vacant() []Request { return q.inFlight.Vacant() }
+// Room returns how many requests an Open queue can Track.
+func (q *Send) Room() int { return int(q.inFlight.limit) - q.inFlight.Len() }
 
-// Track fills a Vacant place with a request that the engine has issued, and that
-// needs its pieces no more.
-func (r *Request) Track(from *verbs.SendRequest, length int, mark uint64) {
+// Track records a request that the engine issued while the queue was Open, and
+// that needs its pieces no more.
+func (q *Send) Track(from *verbs.SendRequest, length int, mark uint64) {
+	r := q.inFlight.Push()
 	r.ID, r.Length, r.Mark = from.ID, length, mark
 	r.Op, r.Flags, r.Status, r.awaiting = from.Op, from.Flags, verbs.StatusSuccess, false
 	r.Pieces = r.Pieces[:0]
-}
-
-// Tracked adds the first n of the Vacant places to the table.
-func (q *Send) Tracked(n int) {
-	q.inFlight.Extend(n)
-	q.issued += n
-}
-
-// Track is Request.Track and Tracked, for one request.
-func (q *Send) Track(from *verbs.SendRequest, length int, mark uint64) {
-	q.inFlight.Push().Track(from, length, mark)
 	q.issued++
 }
 
