@@ -3,6 +3,7 @@ package sys
 import (
 	"errors"
 	"os"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -16,12 +17,16 @@ const (
 	Writable Interest = unix.EPOLLOUT
 )
 
+// AlarmToken is the token of a poller's alarm. No socket may have it.
+const AlarmToken = 0
+
 // A Poller watches sockets, each for one event at a time, so that a socket that
 // nobody has armed wakes nobody. It is safe for concurrent use, but no call other
 // than Run may overlap Close.
 type Poller struct {
-	fd   int
-	file *os.File // the same descriptor, in Go's poller
+	fd    int
+	file  *os.File // the same descriptor, in Go's poller
+	alarm int
 }
 
 // NewPoller returns a poller, which the caller must close.
@@ -30,10 +35,22 @@ func NewPoller() (*Poller, error) {
 	if err != nil {
 		return nil, callError("epoll_create", err)
 	}
-	if err := unix.SetNonblock(fd, true); err != nil {
-		return nil, errors.Join(callError("fcntl", err), unix.Close(fd))
+	alarm, err := unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_CLOEXEC|unix.TFD_NONBLOCK)
+	if err != nil {
+		return nil, errors.Join(callError("timerfd_create", err), unix.Close(fd))
 	}
-	return &Poller{fd, os.NewFile(uintptr(fd), "epoll")}, nil
+	event := unix.EpollEvent{Events: unix.EPOLLIN | unix.EPOLLET, Fd: AlarmToken}
+	if err := errors.Join(unix.EpollCtl(fd, unix.EPOLL_CTL_ADD, alarm, &event), unix.SetNonblock(fd, true)); err != nil {
+		return nil, errors.Join(callError("set up epoll", err), unix.Close(alarm), unix.Close(fd))
+	}
+	return &Poller{fd, os.NewFile(uintptr(fd), "epoll"), alarm}, nil
+}
+
+// SetAlarm asks for one event after a delay, in place of any earlier request. Unlike
+// a timer of Go's, an alarm that is postponed in time wakes no thread.
+func (p *Poller) SetAlarm(delay time.Duration) {
+	when := unix.ItimerSpec{Value: unix.NsecToTimespec(int64(max(delay, 1)))}
+	_ = unix.TimerfdSettime(p.alarm, 0, &when, nil) // the arguments are valid
 }
 
 // Add enters a socket, armed for input. Its events carry token.
@@ -76,4 +93,4 @@ func (p *Poller) Run(drain func()) {
 }
 
 // Close waits for a drain under way, ends Run and releases the poller.
-func (p *Poller) Close() error { return p.file.Close() }
+func (p *Poller) Close() error { return errors.Join(p.file.Close(), unix.Close(p.alarm)) }

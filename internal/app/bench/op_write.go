@@ -2,7 +2,6 @@ package bench
 
 import (
 	"context"
-	"runtime"
 	"time"
 
 	"github.com/darter-rdma/darter/verbs"
@@ -84,8 +83,7 @@ func (l *link) watch(in *byte, seen byte) (now byte, closed bool, _ error) {
 		if now := load(in); now != seen {
 			return now, false, nil
 		}
-		if polls >= eagerPolls {
-			runtime.Gosched()
+		if polls%eagerPolls == eagerPolls-1 {
 			yieldCPU()
 		}
 	}

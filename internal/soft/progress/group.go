@@ -55,7 +55,7 @@ func (g *Group) find(l *Link) int {
 }
 
 // add makes l hot, in place of each other link by turns. One that is displaced
-// stops being touched, so the monitor takes it back.
+// is polled no more, so its lease ends.
 func (g *Group) add(l *Link) {
 	if g.find(l) >= 0 {
 		return

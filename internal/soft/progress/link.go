@@ -38,9 +38,9 @@ const (
 // own, its methods and fields need the Owner held.
 type Link struct {
 	Owner
-	mode    atomic.Uint32
-	touched atomic.Uint32 // nonzero if polled since the monitor last looked
-	engine  Engine
+	mode   atomic.Uint32
+	lease  lease
+	engine Engine
 	// Outlet takes the engine's completions.
 	Outlet workq.Outlet
 
@@ -52,8 +52,6 @@ type Link struct {
 	serving bool   // a goroutine is in serve
 	start   func() // serve, bound once so that starting it allocates nothing
 	habit   habit
-
-	listed bool // among the monitor's claims, and guarded by its lock
 }
 
 // Init prepares a detached link for the pollers of its completion queues.
@@ -130,15 +128,6 @@ func (l *Link) delegate() {
 	}
 }
 
-// claim takes the link from the background, unless a sleeper depends on that.
-func (l *Link) claim() {
-	if !l.Outlet.SendCQ.Awaited() && !l.Outlet.RecvCQ.Awaited() {
-		l.engine.Rouse()
-		l.mode.Store(claimed)
-		l.monitor.noteClaim(l)
-	}
-}
-
 // handBack ends the pollers' claim, if they have one. It takes the Owner itself.
 func (l *Link) handBack() {
 	l.Lock()
@@ -184,7 +173,7 @@ func (l *Link) signalled(token int32) {
 func (l *Link) serve() {
 	m := l.monitor
 	defer m.servers.Done()
-	hopeful := m.spinning.CompareAndSwap(false, true)
+	hopeful := l.habit.shouldSpin() && m.spinning.CompareAndSwap(false, true)
 	if hopeful {
 		defer m.spinning.Store(false)
 	}
@@ -207,7 +196,7 @@ func (l *Link) serve() {
 			l.habit.won()
 		}
 		waited = !moved
-		if hopeful && s.note(1, moved, m.tuning.PollsPerClock) && s.expired() {
+		if hopeful && s.note(1, moved, m.tuning.PollsPerClock) && s.expired(&l.habit) {
 			hopeful = false
 			l.habit.lost()
 		}

@@ -1,17 +1,11 @@
 package progress
 
 import (
-	"math"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/darter-rdma/darter/internal/sys"
 )
-
-// claimPeriod is how often claims are reviewed. A link that nobody has polled for
-// a whole period goes back to the background.
-const claimPeriod = time.Millisecond
 
 // Tuning adapts the scheduling to what an idle Advance costs a provider.
 type Tuning struct {
@@ -26,8 +20,7 @@ type Tuning struct {
 }
 
 // A Monitor is the background of one device. It has one goroutine, which sleeps
-// in Go's poller, and a timer that runs only while callers poll. It is safe for
-// concurrent use.
+// in Go's poller. It is safe for concurrent use.
 type Monitor struct {
 	tuning   Tuning
 	poller   *sys.Poller
@@ -35,16 +28,14 @@ type Monitor struct {
 	spinning atomic.Bool // a server is spinning
 
 	dispatching sync.Mutex
-	closed      bool // guarded by dispatching
-
-	reviewing sync.Mutex
-	lapsed    []*Link // scratch space, guarded by reviewing
+	closed      bool    // guarded by dispatching
+	lapsed      []*Link // scratch space, likewise
 
 	mu        sync.Mutex
 	links     map[int32]*Link
 	lastToken int32
 	claims    []*Link
-	review    *time.Timer
+	alarm     atomic.Int64 // when claims are next reviewed, since epoch; zero if never
 }
 
 // NewMonitor starts a monitor, which the caller must close.
@@ -54,7 +45,6 @@ func NewMonitor(tuning Tuning) (*Monitor, error) {
 		return nil, err
 	}
 	m := &Monitor{tuning: tuning, poller: poller, links: make(map[int32]*Link)}
-	m.review = time.AfterFunc(math.MaxInt64, m.reviewClaims)
 	m.servers.Go(func() {
 		poller.Run(func() {
 			m.dispatching.Lock()
@@ -71,7 +61,6 @@ func (m *Monitor) Close() error {
 	m.dispatching.Lock()
 	m.closed = true
 	m.dispatching.Unlock()
-	m.review.Stop()
 	err := m.poller.Close()
 	m.servers.Wait()
 	return err
@@ -80,7 +69,7 @@ func (m *Monitor) Close() error {
 func (m *Monitor) add(l *Link, socket *sys.Socket) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for m.lastToken++; m.links[m.lastToken] != nil; {
+	for m.lastToken++; m.lastToken == sys.AlarmToken || m.links[m.lastToken] != nil; {
 		m.lastToken++
 	}
 	if err := m.poller.Add(socket, m.lastToken); err != nil {
@@ -105,6 +94,10 @@ func (m *Monitor) dispatch() int {
 	var buf [sys.PollBatch]int32
 	tokens := m.poller.Ready(&buf)
 	for _, token := range tokens {
+		if token == sys.AlarmToken {
+			m.reviewClaims()
+			continue
+		}
 		m.mu.Lock()
 		l := m.links[token]
 		m.mu.Unlock()
@@ -120,41 +113,4 @@ func (m *Monitor) dispatchIfFree() {
 		defer m.dispatching.Unlock()
 		m.dispatch()
 	}
-}
-
-func (m *Monitor) noteClaim(l *Link) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if l.listed {
-		return
-	}
-	if len(m.claims) == 0 {
-		m.review.Reset(claimPeriod)
-	}
-	l.listed, m.claims = true, append(m.claims, l)
-}
-
-func (m *Monitor) reviewClaims() {
-	m.reviewing.Lock()
-	defer m.reviewing.Unlock()
-	m.mu.Lock()
-	kept := m.claims[:0]
-	for _, l := range m.claims {
-		if l.listed = l.touched.Swap(0) != 0; l.listed {
-			kept = append(kept, l)
-		} else {
-			m.lapsed = append(m.lapsed, l)
-		}
-	}
-	clear(m.claims[len(kept):])
-	if m.claims = kept; len(kept) > 0 {
-		m.review.Reset(claimPeriod)
-	}
-	m.mu.Unlock()
-
-	for _, l := range m.lapsed {
-		l.handBack()
-	}
-	clear(m.lapsed)
-	m.lapsed = m.lapsed[:0]
 }

@@ -19,7 +19,6 @@ func (g *Group) sweep(out []verbs.Completion, claim bool) (n int, moved bool) {
 		if l == nil {
 			continue
 		}
-		sys.Release32(&l.touched, 1)
 		if !l.TryLock() {
 			if !claim || l.mode.Load() != served {
 				continue // another caller is at it
@@ -27,7 +26,9 @@ func (g *Group) sweep(out []verbs.Completion, claim bool) (n int, moved bool) {
 			l.Lock()
 		}
 		if mode := l.mode.Load(); mode != detached {
-			if mode != claimed && claim {
+			if mode == claimed {
+				l.polled()
+			} else if claim {
 				l.claim()
 			}
 			if g.Queue.Quiet() {
@@ -55,7 +56,7 @@ func (g *Group) poll(out []verbs.Completion, linger bool) (n int, moved bool) {
 		l.Unlock()
 		return g.sweep(out, true)
 	}
-	sys.Release32(&l.touched, 1)
+	l.polled()
 	l.Outlet.Lend(&g.Queue, out)
 	if linger {
 		moved = l.engine.Linger()
@@ -120,7 +121,7 @@ func (g *Group) spin(ctx context.Context, out []verbs.Completion) (int, error) {
 		if !s.note(polls, moved, g.tuning.PollsPerClock) {
 			continue
 		}
-		if s.expired() {
+		if s.expired(&g.habit) {
 			g.habit.lost()
 			return g.sleep(ctx, out)
 		}

@@ -13,9 +13,9 @@ const (
 	maxSkip = 256
 )
 
-// A habit remembers whether spinning pays. After a spin that ends in sleep all the
-// same, the next 2, 4 ... 256 waits don't spin: the peer is idle, or needs this
-// core. Concurrent updates may be lost, which does no harm.
+// A habit remembers whether spinning pays. After spins in a row that end in sleep
+// all the same, the next 0, 2, 6 ... 256 waits don't spin: the peer is idle, or needs
+// this core. Concurrent updates may be lost, which does no harm.
 type habit struct{ skip, penalty atomic.Int32 }
 
 func (h *habit) shouldSpin() bool {
@@ -33,9 +33,15 @@ func (h *habit) won() {
 }
 
 func (h *habit) lost() {
-	penalty := min(max(2*h.penalty.Load(), 2), maxSkip)
-	h.penalty.Store(penalty)
+	penalty := h.penalty.Load()
 	h.skip.Store(penalty)
+	h.penalty.Store(min(2*penalty+2, maxSkip))
+}
+
+// patience is how long to spin. It grows with the waits that share its cost. Else two
+// ends that each take longer than spinFor to wake would never both be spinning again.
+func (h *habit) patience() time.Duration {
+	return spinFor + time.Duration(h.penalty.Load())*time.Microsecond
 }
 
 var epoch = time.Now()
@@ -58,12 +64,12 @@ func (s *spin) note(polls int, moved bool, pollsPerClock int) bool {
 	return true
 }
 
-// expired reports whether nothing has moved for spinFor. Meanwhile it gives way to
+// expired reports whether nothing has moved for h's patience. Meanwhile it gives way to
 // other threads.
-func (s *spin) expired() bool {
+func (s *spin) expired(h *habit) bool {
 	now := time.Since(epoch)
 	if !s.idle {
-		s.idle, s.deadline = true, now+spinFor
+		s.idle, s.deadline = true, now+h.patience()
 	}
 	if now > s.deadline {
 		return true

@@ -1,0 +1,103 @@
+package progress
+
+import (
+	"math"
+	"sync/atomic"
+	"time"
+)
+
+// Pollers hold a link on a lease, which they renew as they poll. The monitor's alarm
+// is set for the first lease to end, and is postponed by the pollers themselves. So
+// the background sleeps for as long as they poll, and takes over soon after.
+const (
+	leaseTerm = 2 * time.Millisecond
+	// Renewals aim at this interval, by adapting the number of polls between them.
+	renewEvery = leaseTerm / 16
+	maxStride  = 1024
+)
+
+// A lease belongs to the owner of its link, unless noted.
+type lease struct {
+	polls, stride int          // until the next renewal, and between two
+	ends          atomic.Int64 // since epoch
+	listed        bool         // among the monitor's claims, and guarded by its lock
+}
+
+// polled counts a poll of a claimed link.
+func (l *Link) polled() {
+	if l.lease.polls--; l.lease.polls < 0 {
+		l.renew()
+	}
+}
+
+func (l *Link) renew() {
+	s, now := &l.lease, time.Since(epoch)
+	if since := now - (time.Duration(s.ends.Swap(int64(now+leaseTerm))) - leaseTerm); since < renewEvery {
+		s.stride = min(2*s.stride+1, maxStride)
+	} else {
+		s.stride = int(time.Duration(s.stride) * renewEvery / since)
+	}
+	s.polls = s.stride
+	if m := l.monitor; time.Duration(m.alarm.Load())-now < leaseTerm/2 {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.setAlarm(now)
+	}
+}
+
+// claim takes the link from the background, unless a sleeper depends on that.
+func (l *Link) claim() {
+	if l.Outlet.SendCQ.Awaited() || l.Outlet.RecvCQ.Awaited() {
+		return
+	}
+	l.engine.Rouse()
+	l.mode.Store(claimed)
+	m, now := l.monitor, time.Since(epoch)
+	l.lease.polls, l.lease.stride = 1, 1
+	l.lease.ends.Store(int64(now + leaseTerm))
+
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if !l.lease.listed {
+		l.lease.listed, m.claims = true, append(m.claims, l)
+	}
+	if m.alarm.Load() == 0 {
+		m.setAlarm(now)
+	}
+}
+
+// setAlarm sets the alarm for the first lease to end. The caller holds m.mu.
+func (m *Monitor) setAlarm(now time.Duration) {
+	var first int64 = math.MaxInt64
+	for _, l := range m.claims {
+		first = min(first, l.lease.ends.Load())
+	}
+	if len(m.claims) > 0 && m.alarm.Swap(first) != first {
+		m.poller.SetAlarm(time.Duration(first) - now)
+	}
+}
+
+// reviewClaims answers the alarm. The caller holds m.dispatching.
+func (m *Monitor) reviewClaims() {
+	now := time.Since(epoch)
+	m.mu.Lock()
+	kept := m.claims[:0]
+	for _, l := range m.claims {
+		if l.lease.listed = l.lease.ends.Load() > int64(now); l.lease.listed {
+			kept = append(kept, l)
+		} else {
+			m.lapsed = append(m.lapsed, l)
+		}
+	}
+	clear(m.claims[len(kept):])
+	m.claims = kept
+	m.alarm.Store(0)
+	m.setAlarm(now)
+	m.mu.Unlock()
+
+	for _, l := range m.lapsed {
+		l.handBack()
+	}
+	clear(m.lapsed)
+	m.lapsed = m.lapsed[:0]
+}
