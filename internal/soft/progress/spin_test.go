@@ -13,13 +13,13 @@ func TestHabitBacksOffAndRecovers(t *testing.T) {
 	if n := skips(); n != 0 {
 		t.Errorf("a new habit skips %d spins", n)
 	}
-	for want := 2; want <= 4*maxSkip; want *= 2 {
-		if h.lost(); skips() != min(want, maxSkip) {
-			t.Fatalf("a run of losses didn't reach %d skips", min(want, maxSkip))
+	for _, want := range []int{0, 2, 6, 14, 30, 62, 126, 254, maxSkip, maxSkip} {
+		if h.lost(); skips() != want {
+			t.Fatalf("a run of losses didn't reach %d skips", want)
 		}
 	}
 	h.won()
-	if h.lost(); skips() != 2 {
+	if h.lost(); skips() != 0 {
 		t.Error("a win didn't clear the penalty")
 	}
 }
