@@ -53,6 +53,8 @@ func Classify(err error) error {
 		return fmt.Errorf("%w: the listener hung up without an answer; is it of the same transport?", verbs.ErrRefused)
 	case errors.Is(err, syscall.EADDRINUSE):
 		return fmt.Errorf("the address is %w by another listener; choose another port, or port 0", verbs.ErrInUse)
+	case errors.Is(err, syscall.EMFILE):
+		return fmt.Errorf("%w; raise the limit with ulimit -n", err)
 	case errors.As(err, &addrErr), errors.Is(err, syscall.EADDRNOTAVAIL):
 		return fmt.Errorf("%w: %w; give HOST:PORT", verbs.ErrInvalid, err)
 	}

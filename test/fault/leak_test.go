@@ -167,8 +167,11 @@ func TestFailingHalfWayLeaksNothing(t *testing.T) {
 					t.Fatalf("it never succeeds: %v", failures[100])
 				}
 			}
-			if rig.Is(t, failures[0], syscall.EMFILE); !strings.Contains(failures[0].Error(), "ulimit -n") {
-				t.Errorf("the error doesn't name the cure: %v", failures[0])
+			rig.Is(t, failures[0], syscall.EMFILE)
+			for _, err := range failures {
+				if errors.Is(err, syscall.EMFILE) && !strings.Contains(err.Error(), "ulimit -n") {
+					t.Errorf("the error doesn't name the cure: %v", err)
+				}
 			}
 		})
 	})
