@@ -29,7 +29,7 @@ func CopyTiny(dst, src []byte) {
 	case n >= 8:
 		*(*[8]byte)(dst), *(*[8]byte)(dst[n-8 : n]) = [8]byte(src), [8]byte(src[n-8:])
 	default:
-		for i, b := range src {
+		for i, b := range src { //nolint:staticcheck // copy is a call
 			dst[i] = b
 		}
 	}

@@ -21,11 +21,25 @@ func Release64(word *atomic.Uint64, v uint64) { *(*uint64)(unsafe.Pointer(word))
 // Pause tells the processor that the caller is spinning.
 func Pause()
 
+// Prefetch starts to fetch count cache lines, all at once, from the one at line on.
+//
+//go:noescape
+func Prefetch(line *byte, count int)
+
+// PrefetchToWrite is Prefetch, and also takes the lines from other cores' caches.
+//
+//go:noescape
+func PrefetchToWrite(line *byte, count int)
+
+// Ticks reads the cheapest clock there is. Its unit is unknown, so callers scale it
+// against the time.
+func Ticks() int64
+
 // CopyOrdered is Copy, but the last byte becomes visible after all others.
 func CopyOrdered(dst, src []byte) {
 	body := len(src) - 8
 	if body < 0 {
-		for i, b := range src {
+		for i, b := range src { //nolint:staticcheck // copy keeps no order
 			dst[i] = b
 		}
 		return

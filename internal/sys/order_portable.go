@@ -2,7 +2,10 @@
 
 package sys
 
-import "sync/atomic"
+import (
+	"sync/atomic"
+	"time"
+)
 
 // Release32 stores v after all earlier loads and stores. Unlike an atomic store,
 // a later load may overtake it.
@@ -13,6 +16,18 @@ func Release64(word *atomic.Uint64, v uint64) { word.Store(v) }
 
 // Pause tells the processor that the caller is spinning.
 func Pause() {}
+
+// Prefetch starts to fetch count cache lines, all at once, from the one at line on.
+func Prefetch(*byte, int) {}
+
+// PrefetchToWrite is Prefetch, and also takes the lines from other cores' caches.
+func PrefetchToWrite(*byte, int) {}
+
+// Ticks reads the cheapest clock there is. Its unit is unknown, so callers scale it
+// against the time.
+func Ticks() int64 { return int64(time.Since(epoch)) }
+
+var epoch = time.Now()
 
 // CopyOrdered is Copy, but the last byte becomes visible after all others.
 func CopyOrdered(dst, src []byte) {

@@ -92,9 +92,9 @@ func (c *conn) stepMapped(r *workq.Request) (n int, ok bool) {
 	} else if dst, into := c.qp.Memory.Span(r.Pieces, c.issued, directStep, verbs.LocalWrite); into == nil {
 		c.qp.FailRequest(r, verbs.StatusLocalProtection, soft.RegionClosed)
 	} else if n = len(dst); r.Op == verbs.OpRead {
-		ok = c.readMapped(dst, r)
+		ok = c.readMapped(dst, r.Remote, r.Length, c.issued)
 	} else {
-		ok = c.applyMapped(dst, r)
+		ok = c.applyMapped(dst, r.Op, r.Remote, r.Operand, r.Compare)
 	}
 	if !ok {
 		return 0, false
@@ -109,23 +109,24 @@ func (c *conn) stepMapped(r *workq.Request) (n int, ok bool) {
 	return n, true
 }
 
-// readMapped needs no mark: it checks afterwards that the source was still granted.
-func (c *conn) readMapped(dst []byte, r *workq.Request) bool {
-	src := c.reach(r.Remote, r.Length, verbs.RemoteRead)
+// readMapped fills dst from offset in a read of total bytes. It needs no mark: it
+// checks afterwards that the source was still granted.
+func (c *conn) readMapped(dst []byte, at verbs.Remote, total, offset int) bool {
+	src := c.reach(at, total, verbs.RemoteRead)
 	if src == nil {
 		return false
 	}
-	sys.Copy(dst, src[c.issued:][:len(dst)])
+	sys.Copy(dst, src[offset:][:len(dst)])
 	sys.Fence()
 	return c.stillGranted()
 }
 
-func (c *conn) applyMapped(dst []byte, r *workq.Request) bool {
-	c.own.writing.Store(r.Remote.Key)
-	word := c.reach(r.Remote, len(dst), verbs.RemoteAtomic)
-	ok := word != nil && (r.Remote.Addr|sys.Address(word))%8 == 0
+func (c *conn) applyMapped(dst []byte, op verbs.Op, at verbs.Remote, operand, compare uint64) bool {
+	c.own.writing.Store(at.Key)
+	word := c.reach(at, len(dst), verbs.RemoteAtomic)
+	ok := word != nil && (at.Addr|sys.Address(word))%8 == 0
 	if ok {
-		binary.NativeEndian.PutUint64(dst, apply(r.Op, sys.View[atomic.Uint64](word), r.Operand, r.Compare))
+		binary.NativeEndian.PutUint64(dst, apply(op, sys.View[atomic.Uint64](word), operand, compare))
 	}
 	sys.Release32(&c.own.writing, 0)
 	return ok

@@ -4,6 +4,12 @@ import (
 	"github.com/darter-rdma/darter/internal/sys"
 )
 
+// run returns the first line of up to n slots from a position, and how many of them
+// lie before the end of the ring.
+func (l *lane) run(at uint64, n int) (*byte, int) {
+	return &l.slots[at%slotCount].body[0], min(n, int(slotCount-at%slotCount))
+}
+
 // A writer is the private state of a lane's writing end.
 type writer struct {
 	lane        *lane

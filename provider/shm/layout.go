@@ -141,7 +141,8 @@ const (
 	inArena
 	inSegment
 	inProcess
-	// wholeSend is inBody for all of an OpSend. Only flags and small are set.
+	// wholeSend is inBody for all of an OpSend. Only flags and small are set, and
+	// total, which is a hint: how many such slots were published with this one.
 	wholeSend
 )
 

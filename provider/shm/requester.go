@@ -14,15 +14,12 @@ func (c *conn) Post(requests []verbs.SendRequest) (posted int) {
 	if len(requests) > 0 && c.qp.Send.Open() {
 		if requests[0].Op == verbs.OpSend {
 			posted = c.postTiny(requests)
-		} else if c.writeAtOnce(&requests[0]) {
+		} else if c.accessAtOnce(&requests[0]) {
 			posted = 1
 		}
 	}
 	if posted < len(requests) {
 		posted += c.postRest(requests[posted:])
-	}
-	if c.eager && c.requests.drained() {
-		c.qp.Retire(c.requests.acked)
 	}
 	if c.news != 0 {
 		c.announce()
@@ -33,7 +30,7 @@ func (c *conn) Post(requests []verbs.SendRequest) (posted int) {
 func (c *conn) postRest(requests []verbs.SendRequest) (posted int) {
 	send := &c.qp.Send
 	for posted < len(requests) && send.Open() {
-		if r := &requests[posted]; c.writeAtOnce(r) {
+		if r := &requests[posted]; c.accessAtOnce(r) {
 			posted++
 		} else if n := c.postTiny(requests[posted:]); n > 0 {
 			posted += n
@@ -55,27 +52,56 @@ func (c *conn) postRest(requests []verbs.SendRequest) (posted int) {
 	return posted
 }
 
-// writeAtOnce carries out a small write into mapped memory without queueing it, and
-// reports whether it could.
-func (c *conn) writeAtOnce(r *verbs.SendRequest) bool {
-	if r.Op != verbs.OpWrite || !c.requests.drained() || c.qp.Send.Fetches() > 0 {
+// accessAtOnce carries out a small write, read or atomic on mapped memory without
+// queueing it, and reports whether it could.
+func (c *conn) accessAtOnce(r *verbs.SendRequest) bool {
+	send := &c.qp.Send
+	if !c.requests.drained() || send.Fetches() > 0 {
 		return false
 	}
-	src := r.Inline
-	if len(r.Local) > 0 {
-		src, _ = c.qp.Source(r)
-	}
-	if len(src) == 0 || len(src) >= minInSegment || !c.writeMapped(r.Remote, len(src), 0, src) {
+	local := r.Inline
+	switch r.Op {
+	case verbs.OpWrite:
+		if len(r.Local) > 0 {
+			local, _ = c.qp.Source(r)
+		}
+		if len(local) == 0 || len(local) > maxAtOnce || !c.writeMapped(r.Remote, len(local), 0, local) {
+			return false
+		}
+	case verbs.OpRead, verbs.OpFetchAdd, verbs.OpCompareSwap:
+		if len(r.Local) != 1 || c.qp.Attrs.MaxReads == 0 {
+			return false
+		}
+		local, _ = c.qp.Memory.Local(r.Local[0], verbs.LocalWrite)
+		if len(local) == 0 || len(local) > maxAtOnce || !c.fetchMapped(local, r) {
+			return false
+		}
+	default:
 		return false
 	}
-	if urgent(r.Flags) {
-		c.qp.Send.Track(r, len(src), 0)
-		c.eager = true
+	if out := &c.qp.Link.Outlet; urgent(r.Flags) {
+		if send.InFlight() > 0 {
+			c.qp.Retire(c.requests.acked)
+		}
+		out.Add(out.SendCQ, r.ID, r.Op, len(local))
 	}
 	return true
 }
 
-// sendAtOnce is writeAtOnce for a plain send that is copied into the lane.
+// maxAtOnce is the longest such access. Longer ones count against a pass's budget.
+const maxAtOnce = 8 << 10
+
+func (c *conn) fetchMapped(dst []byte, r *verbs.SendRequest) bool {
+	switch r.Op {
+	case verbs.OpRead:
+		return c.readMapped(dst, r.Remote, len(dst), 0)
+	case verbs.OpFetchAdd:
+		return c.applyMapped(dst, r.Op, r.Remote, r.Add, 0)
+	}
+	return c.applyMapped(dst, r.Op, r.Remote, r.Swap, r.Compare)
+}
+
+// sendAtOnce is accessAtOnce for a plain send that is copied into the lane.
 func (c *conn) sendAtOnce(r *verbs.SendRequest) bool {
 	if r.Op != verbs.OpSend || r.Flags&verbs.Fence != 0 {
 		return false

@@ -32,7 +32,7 @@ func (c *conn) serve() bool {
 		}
 		e := s.envelope
 		if e.carrier == wholeSend {
-			if n := c.takeTiny(false); n > 0 {
+			if n := c.takeTiny(); n > 0 {
 				budget -= n * slotCost
 				continue
 			}

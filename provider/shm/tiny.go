@@ -30,7 +30,7 @@ func (c *conn) postTiny(requests []verbs.SendRequest) int {
 		}
 		s := w.slot(at)
 		sys.CopyTiny(s.body[:], src)
-		s.ack, s.flags, s.carrier, s.small = uint32(c.inRequests.taken), r.Flags, wholeSend, uint8(len(src))
+		s.ack, s.total, s.flags, s.carrier, s.small = uint32(c.inRequests.taken), 0, r.Flags, wholeSend, uint8(len(src))
 		if i > 0 {
 			w.publish(at)
 		}
@@ -39,6 +39,7 @@ func (c *conn) postTiny(requests []verbs.SendRequest) int {
 	if at == w.sent {
 		return 0
 	}
+	w.slot(w.sent).total = uint32(at - w.sent)
 	w.publish(w.sent)
 	return c.trackTiny(requests[:at-w.sent])
 }
@@ -62,23 +63,26 @@ func (c *conn) trackTiny(run []verbs.SendRequest) int {
 	}
 	w.sent, c.sendMark, c.told = at, at, c.inRequests.taken
 	c.news |= wakeForRequests
+	if len(run) > 1 {
+		// Another run is likely. Its first line is left to the peer, which is watching it.
+		sys.PrefetchToWrite(w.lane.run(at+1, len(run)))
+	}
 	return len(run)
 }
 
 // takeTiny receives a run of such messages, up to one that wants an acknowledgement,
-// and returns their number. With linger it first watches for one, once everything
-// else is ready.
-func (c *conn) takeTiny(linger bool) (n int) {
+// and returns their number. The next slot must be ready.
+func (c *conn) takeTiny() (n int) {
 	in, qp := &c.inRequests, c.qp
-	receives, completions := qp.Receives(), qp.Link.Outlet.Vacant(qp.Link.Outlet.RecvCQ)
 	if in.offset != 0 || c.starved || c.blocked {
-		receives = nil
+		return 0
 	}
+	if run := in.lane.slots[in.taken%slotCount].total; run > 1 {
+		sys.Prefetch(in.lane.run(in.taken+1, int(min(run, slotCount))))
+	}
+	receives, completions := qp.Receives(), qp.Link.Outlet.Vacant(qp.Link.Outlet.RecvCQ)
 	receives = receives[:min(len(receives), len(completions))]
 	completions = completions[:len(receives)]
-	if linger {
-		c.watchLines()
-	}
 	var last *slot
 	for at := in.taken; n < len(receives); at++ {
 		s, r := &in.lane.slots[at%slotCount], &receives[n]
@@ -97,17 +101,20 @@ func (c *conn) takeTiny(linger bool) (n int) {
 			break
 		}
 	}
-	if last == nil {
-		return 0
-	}
-	qp.Consume(n)
-	in.taken += uint64(n)
-	if !c.requests.ack(last.ack) {
-		c.corrupt(impossibleAck)
-	} else if urgent(last.flags) || in.taken-c.told >= ackEvery {
-		c.acknowledge()
+	if last != nil {
+		c.tookTiny(n, last)
 	}
 	return n
+}
+
+func (c *conn) tookTiny(n int, last *slot) {
+	c.qp.Consume(n)
+	c.inRequests.taken += uint64(n)
+	if !c.requests.ack(last.ack) {
+		c.corrupt(impossibleAck)
+	} else if urgent(last.flags) || c.inRequests.taken-c.told >= ackEvery {
+		c.acknowledge()
+	}
 }
 
 // lingerPauses makes about half a microsecond.
@@ -124,13 +131,35 @@ func (c *conn) watchLines() {
 	}
 }
 
+// Linger expects one such message, and prepares for it before it arrives.
 func (c *conn) Linger() bool {
-	if c.peer.attention.Load() != c.attended || c.gone {
+	in, qp := &c.inRequests, c.qp
+	var dst []byte
+	receives := qp.Receives()
+	if len(receives) > 0 && len(receives[0].Pieces) > 0 && in.offset == 0 && !c.starved && !c.blocked {
+		dst = qp.Memory.RecentSink(&receives[0].Pieces[0])
+	}
+	if dst == nil || c.peer.attention.Load() != c.attended || c.gone {
+		c.watchLines()
 		return c.Advance()
 	}
-	moved := c.takeTiny(true) > 0
-	if moved && !c.eager && c.news == 0 && !c.inRequests.ready() || c.ended {
-		return true
+	done := &qp.Link.Outlet.Vacant(qp.Link.Outlet.RecvCQ)[0]
+	*done = verbs.Completion{}
+	done.ID, done.QP, done.Op = receives[0].ID, qp.Number(), verbs.OpRecv
+	s, lap, room := &in.lane.slots[in.taken%slotCount], uint32(in.taken/slotCount)+1, min(len(dst), bodySize)
+
+	c.watchLines()
+	if s.lap.Load() != lap || s.carrier != wholeSend || s.total > 1 {
+		return c.advance(false)
 	}
-	return c.advance(moved)
+	length := int(s.small)
+	if length > room {
+		return c.advance(false)
+	}
+	sys.CopyTiny(dst, s.body[:length])
+	done.Len, done.Solicited = length, s.flags&verbs.Solicited != 0
+	if c.tookTiny(1, s); !c.ended && (c.eager || c.news != 0 || in.ready()) {
+		c.advance(true)
+	}
+	return true
 }

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// Each doubling of time has 1<<precision buckets. So times under 1024 ns are
+// Each doubling of time has 1<<precision buckets. So times under 1024 units are
 // exact, and longer ones are within 0.1%.
 const precision = 9
 
@@ -18,7 +18,7 @@ func (h *histogram) add(d time.Duration) {
 	h[uint64(shift)<<precision+uint64(d)>>shift]++
 }
 
-// quantile returns, in nanoseconds, the time that a share q of the samples don't
+// quantile returns the time that a share q of the samples don't
 // exceed, or zero if there are none.
 func (h *histogram) quantile(q float64) float64 {
 	var total, seen uint64

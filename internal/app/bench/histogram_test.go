@@ -38,7 +38,7 @@ func TestOnlyPingPongsAreHalved(t *testing.T) {
 	times := new(histogram)
 	times.add(100)
 	for pingPong, want := range map[bool]float64{true: 0.05, false: 0.1} {
-		got := summarise(Case{Mode: Latency}, operation{pingPong: pingPong}, tally{count: 1, elapsed: 100, times: times})
+		got := summarise(Case{Mode: Latency}, operation{pingPong: pingPong}, tally{count: 1, elapsed: 100, times: times, tick: 1})
 		if *got.Latency != want || got.MessagesPerSecond != math.Round(1e6/want) {
 			t.Errorf("ping-pong %v: %v µs, %v a second", pingPong, *got.Latency, got.MessagesPerSecond)
 		}

@@ -2,7 +2,6 @@ package bench
 
 import (
 	"context"
-	"time"
 
 	"github.com/darter-rdma/darter/verbs"
 )
@@ -31,20 +30,19 @@ func (l *link) oneByOne(ctx context.Context, r round, request verbs.SendRequest)
 	qp, cq, completions := l.qp, l.cq, l.completions[:1]
 	requests, c := []verbs.SendRequest{request}, &completions[0]
 
-	t := tally{times: &l.times}
-	for start := time.Now(); t.count == 0 || t.elapsed < r.Duration; t.count++ {
+	var count uint64
+	clock := l.startWatch(r)
+	for more := true; more; count++ {
 		if _, err := qp.PostSend(requests); err != nil {
-			return t, err
+			return tally{}, err
 		}
 		if _, err := cq.Wait(ctx, completions); err != nil {
-			return t, err
+			return tally{}, err
 		}
 		if c.Status != verbs.StatusSuccess {
-			return t, l.failure(c)
+			return tally{}, l.failure(c)
 		}
-		now := time.Since(start)
-		l.times.add(now - t.elapsed)
-		t.elapsed = now
+		more = clock.lap()
 	}
-	return t, l.exchangeMarkers(ctx)
+	return clock.stop(count), l.exchangeMarkers(ctx)
 }

@@ -3,7 +3,6 @@ package bench
 import (
 	"context"
 	"fmt"
-	"time"
 
 	"github.com/darter-rdma/darter/verbs"
 )
@@ -29,34 +28,33 @@ func sendPing(ctx context.Context, l *link, r round) (tally, error) {
 	qp, cq, completions, receive := l.qp, l.cq, l.completions[:1], l.receives[:1]
 	ping, c := []verbs.SendRequest{l.outgoing(verbs.OpSend)}, &completions[0]
 
-	t := tally{times: &l.times}
-	for start := time.Now(); t.count == 0 || t.elapsed < r.Duration; t.count++ {
-		ping[0].Flags = pingPongFlags(t.count)
+	var count uint64
+	clock := l.startWatch(r)
+	for more := true; more; count++ {
+		ping[0].Flags = pingPongFlags(count)
 		if _, err := qp.PostSend(ping); err != nil {
-			return t, err
+			return tally{}, err
 		}
 		if _, err := qp.PostRecv(receive); err != nil {
-			return t, err
+			return tally{}, err
 		}
 		for {
 			if _, err := cq.Wait(ctx, completions); err != nil {
-				return t, err
+				return tally{}, err
 			}
 			if c.Status != verbs.StatusSuccess {
-				return t, l.failure(c)
+				return tally{}, l.failure(c)
 			}
 			if c.Op == verbs.OpRecv {
 				break
 			}
 		}
 		if c.Len != l.Size {
-			return t, l.wrongLength(c)
+			return tally{}, l.wrongLength(c)
 		}
-		now := time.Since(start)
-		l.times.add(now - t.elapsed)
-		t.elapsed = now
+		more = clock.lap()
 	}
-	return t, l.exchangeMarkers(ctx)
+	return clock.stop(count), l.exchangeMarkers(ctx)
 }
 
 func sendPong(ctx context.Context, l *link, _ round) (tally, error) {

@@ -2,7 +2,6 @@ package bench
 
 import (
 	"context"
-	"time"
 
 	"github.com/darter-rdma/darter/verbs"
 )
@@ -16,31 +15,26 @@ var writeLoops = &verbsLoops{
 	verify:  verifyWrites,
 }
 
-// eagerPolls is how long a watcher spins before it suspects that the peer is
-// waiting for this very core.
-const eagerPolls = 512
-
 func writePing(ctx context.Context, l *link, r round) (tally, error) {
 	ping, last := []verbs.SendRequest{l.outgoing(verbs.OpWrite)}, l.Size-1
 	out, in := &l.src.Bytes()[last], &l.dst.Bytes()[last]
 	first, seen := *out, ^r.pattern(responder).byteAt(last)
 
-	t := tally{times: &l.times}
-	for start := time.Now(); t.count == 0 || t.elapsed < r.Duration; t.count++ {
-		store(out, first+byte(t.count))
-		ping[0].Flags = pingPongFlags(t.count)
+	var count uint64
+	clock := l.startWatch(r)
+	for more := true; more; count++ {
+		store(out, first+byte(count))
+		ping[0].Flags = pingPongFlags(count)
 		_, err := l.qp.PostSend(ping)
 		if err != nil {
-			return t, err
+			return tally{}, err
 		}
 		if seen, _, err = l.watch(in, seen); err != nil {
-			return t, err
+			return tally{}, err
 		}
-		now := time.Since(start)
-		l.times.add(now - t.elapsed)
-		t.elapsed = now
+		more = clock.lap()
 	}
-	return t, l.exchangeMarkers(ctx)
+	return clock.stop(count), l.exchangeMarkers(ctx)
 }
 
 func writePong(_ context.Context, l *link, r round) (t tally, err error) {
@@ -67,7 +61,7 @@ func writePong(_ context.Context, l *link, r round) (t tally, err error) {
 // watch polls until *in is no longer seen, or a marker arrives.
 func (l *link) watch(in *byte, seen byte) (now byte, closed bool, _ error) {
 	cq, completions := l.cq, l.completions[:1]
-	for polls := 0; ; polls++ {
+	for {
 		n, err := cq.Poll(completions)
 		if err != nil {
 			return seen, false, err
@@ -82,9 +76,6 @@ func (l *link) watch(in *byte, seen byte) (now byte, closed bool, _ error) {
 		}
 		if now := load(in); now != seen {
 			return now, false, nil
-		}
-		if polls%eagerPolls == eagerPolls-1 {
-			yieldCPU()
 		}
 	}
 }

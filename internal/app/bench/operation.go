@@ -96,4 +96,5 @@ type tally struct {
 	passive bool          // this side only lent its memory, and counted nothing
 	elapsed time.Duration // at the initiator
 	times   *histogram    // at the initiator in latency mode, until its next round
+	tick    float64       // the unit of times, in nanoseconds
 }

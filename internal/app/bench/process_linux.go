@@ -55,8 +55,6 @@ func Pin(cpu int) error {
 	return nil
 }
 
-func yieldCPU() { _, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) }
-
 // dieWithParent ends even a child that is stopped, and can't see its input close.
 func dieWithParent(cmd *exec.Cmd) {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}

@@ -15,8 +15,5 @@ func CheckCPU(int) error { return errNoPinning }
 // Pin returns an error: only Linux can pin a process.
 func Pin(int) error { return errNoPinning }
 
-// yieldCPU leaves it to the kernel to preempt this thread.
-func yieldCPU() {}
-
 // dieWithParent leaves it to the child to see its input close.
 func dieWithParent(*exec.Cmd) {}

@@ -182,8 +182,8 @@ func summarise(c Case, op operation, t tally) Result {
 		if op.pingPong {
 			legs = 2
 		}
-		result.Latency = new(t.times.quantile(0.5) / legs / 1000)
-		result.P99 = new(t.times.quantile(0.99) / legs / 1000)
+		result.Latency = new(math.Round(t.times.quantile(0.5)*t.tick/legs*10) / 1e4)
+		result.P99 = new(math.Round(t.times.quantile(0.99)*t.tick/legs*10) / 1e4)
 	}
 	rate := legs * float64(t.count) / max(t.elapsed, 1).Seconds()
 	result.MessagesPerSecond = math.Round(rate*1000) / 1000

@@ -180,6 +180,10 @@ func (l *Link) serve() {
 	var s spin
 	for waited := false; ; {
 		for tries := 0; !l.TryLock(); tries++ {
+			if l.mode.Load() != served { // a poller rarely lets go unless it is asked to
+				l.Lock()
+				break
+			}
 			Backoff(tries)
 		}
 		if l.mode.Load() != served {

@@ -85,6 +85,8 @@ func (g *Group) Poll(out []verbs.Completion) (int, error) {
 		misses = 0
 		g.monitor.dispatchIfFree()
 		giveWay(time.Since(epoch))
+	} else if misses%8 == 0 && coreShared.Load() {
+		giveWay(time.Since(epoch))
 	}
 	sys.Release32(&g.misses, misses)
 	return n, nil

@@ -57,7 +57,7 @@ type spin struct {
 // note records a round of polls, and reports whether to look at the clock.
 func (s *spin) note(polls int, moved bool, pollsPerClock int) bool {
 	s.idle = s.idle && !moved
-	if s.polls += polls; s.polls < pollsPerClock {
+	if s.polls += polls; s.polls < pollsPerClock && !coreShared.Load() {
 		return false
 	}
 	s.polls = 0
@@ -79,13 +79,19 @@ func (s *spin) expired(h *habit) bool {
 }
 
 const (
-	// A yield that lasts longer than this has gone to a thread that computes.
+	// A yield that lasts longer than this has let another thread run.
+	shortYield = 3 * time.Microsecond
+	// One that lasts longer than this has gone to a thread that computes.
 	longYield = 500 * time.Microsecond
 	// Then there are no more for a while, as each would cost a whole time slice.
 	yieldPause = 200 * time.Millisecond
 )
 
-var noYieldUntil atomic.Int64 // since epoch
+var (
+	noYieldUntil atomic.Int64 // since epoch
+	// coreShared means that the last yield was useful, so the next needn't wait.
+	coreShared atomic.Bool
+)
 
 // giveWay lets a thread that shares this core run. It may be the one awaited: the
 // peer, or the holder of a link. A yield is then far cheaper than sleeping.
@@ -94,7 +100,11 @@ func giveWay(now time.Duration) {
 		return
 	}
 	sys.Yield()
-	if after := time.Since(epoch); after-now > longYield {
-		noYieldUntil.Store(int64(after + yieldPause))
+	took := time.Since(epoch) - now
+	if took > longYield {
+		noYieldUntil.Store(int64(now + took + yieldPause))
+	}
+	if useful := took > shortYield && took <= longYield; useful != coreShared.Load() {
+		coreShared.Store(useful)
 	}
 }
