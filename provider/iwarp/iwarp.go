@@ -66,7 +66,7 @@ func Open(options Options) (*verbs.Device, error) {
 			Name:         "iwarp",
 			Capabilities: verbs.Capabilities{Atomics: true, WriteImmediate: true, Windows: true, SharedReceive: true},
 			Logger:       options.Logger,
-			Tuning:       progress.Tuning{HotLinks: 8, PollsPerLinger: 1, PollsPerClock: 8, PollsPerDispatch: 128},
+			Tuning:       progress.Tuning{HotLinks: 8, PollsPerLinger: 1, PollsPerClock: 24, PollsPerDispatch: 128},
 			WrapQP:       func(base *soft.QP) driver.QP { return &qp{base, d} },
 		})
 	}

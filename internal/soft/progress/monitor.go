@@ -13,7 +13,8 @@ type Tuning struct {
 	HotLinks int
 	// PollsPerLinger is how many idle advances take as long as one that lingers.
 	PollsPerLinger int
-	// PollsPerClock is how many idle advances take a few microseconds.
+	// PollsPerClock is how many idle advances outlast a round trip, so that a short
+	// wait neither reads the clock nor yields.
 	PollsPerClock int
 	// PollsPerDispatch is how many take about a hundred.
 	PollsPerDispatch int
