@@ -36,7 +36,7 @@ type CQ struct {
 // NewCQ creates a completion queue, which the caller must close.
 func (d *Device) NewCQ(options CQOptions) (*CQ, error) {
 	cq := &CQ{notified: make(chan struct{}, 1)}
-	err := d.create(&cq.object, kindCQ, d.limits.CQs, func() (err error) {
+	err := d.create(&cq.object, kindCQ, d.limits.CompletionQueues, func() (err error) {
 		if err := settle(setting{"Depth", &options.Depth, 1024, d.limits.CQDepth}); err != nil {
 			return err
 		}

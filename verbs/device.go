@@ -53,18 +53,18 @@ type Limits struct {
 	PrivateData int `json:"private_data"`
 	// Backlog is the connection requests that wait at a listener.
 	Backlog int `json:"backlog"`
-	// PDs is the number of protection domains.
-	PDs int `json:"pds"`
-	// MRs is the number of memory regions.
-	MRs int `json:"mrs"`
-	// MWs is the number of memory windows.
-	MWs int `json:"mws"`
-	// CQs is the number of completion queues.
-	CQs int `json:"cqs"`
-	// QPs is the number of queue pairs.
-	QPs int `json:"qps"`
-	// SRQs is the number of shared receive queues.
-	SRQs int `json:"srqs"`
+	// Domains is the number of protection domains.
+	Domains int `json:"domains"`
+	// Regions is the number of memory regions.
+	Regions int `json:"regions"`
+	// Windows is the number of memory windows.
+	Windows int `json:"windows"`
+	// CompletionQueues is the number of completion queues.
+	CompletionQueues int `json:"completion_queues"`
+	// QueuePairs is the number of queue pairs.
+	QueuePairs int `json:"queue_pairs"`
+	// SharedReceiveQueues is the number of shared receive queues.
+	SharedReceiveQueues int `json:"shared_receive_queues"`
 }
 
 // A Device is an open transport, and the root of all other objects. A provider's

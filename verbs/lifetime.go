@@ -60,7 +60,7 @@ func debugRefs() bool {
 // create enters o in the graph as a holder of the device and of holds, and then
 // runs build, during which none of those can be closed.
 func (d *Device) create(o *object, k kind, limit int, build func() error, holds ...*object) error {
-	o.device, o.kind, o.holds = d, k, append(holds, &d.object)
+	o.device, o.kind, o.holds = d, k, append([]*object{&d.object}, holds...)
 	if d.traceRefs {
 		o.origin = callSite()
 	}

@@ -203,7 +203,7 @@ func TestCloseRacesCreation(t *testing.T) {
 func TestObjectLimit(t *testing.T) {
 	f := newFixture(t)
 	var last *verbs.PD
-	for range f.device.Limits().PDs - 1 {
+	for range f.device.Limits().Domains - 1 {
 		last = keep(t, must(f.device.NewPD()))
 	}
 	wantError(t, errorOf(f.device.NewPD()), verbs.ErrLimit, "close some first")

@@ -99,7 +99,7 @@ func (pd *PD) Register(buf []byte, options MROptions) (*MR, error) {
 }
 
 func (pd *PD) newMR(mr *MR, size int, options MROptions, obtain func() ([]byte, error)) (*MR, error) {
-	err := pd.device.create(&mr.object, kindMR, pd.device.limits.MRs, func() error {
+	err := pd.device.create(&mr.object, kindMR, pd.device.limits.Regions, func() error {
 		if err := options.check(size); err != nil {
 			return err
 		}

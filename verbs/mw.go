@@ -38,7 +38,7 @@ func (pd *PD) NewMW(options MWOptions) (*MW, error) {
 	if !d.caps.Windows {
 		return nil, d.lacks("memory windows")
 	}
-	err := d.create(&mw.object, kindMW, d.limits.MWs, func() (err error) {
+	err := d.create(&mw.object, kindMW, d.limits.Windows, func() (err error) {
 		if mw.driver, err = pd.driver.NewMW(options); err == nil {
 			mw.first = mw.driver.Key()
 		}

@@ -11,7 +11,7 @@ type PD struct {
 // NewPD creates a protection domain, which the caller must close.
 func (d *Device) NewPD() (*PD, error) {
 	pd := &PD{windows: make(map[*MW]struct{})}
-	err := d.create(&pd.object, kindPD, d.limits.PDs, func() (err error) {
+	err := d.create(&pd.object, kindPD, d.limits.Domains, func() (err error) {
 		pd.driver, err = d.driver.NewPD()
 		return err
 	})

@@ -79,7 +79,7 @@ func (pd *PD) NewQP(options QPOptions) (*QP, error) {
 	if options.SRQ != nil {
 		srq, holds = options.SRQ.driver, append(holds, &options.SRQ.object)
 	}
-	err := d.create(&qp.object, kindQP, d.limits.QPs, func() (err error) {
+	err := d.create(&qp.object, kindQP, d.limits.QueuePairs, func() (err error) {
 		qp.driver, err = pd.driver.NewQP(options, options.SendCQ.driver, options.RecvCQ.driver, srq,
 			d.notifier(Event{QP: qp}))
 		return err

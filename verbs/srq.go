@@ -24,7 +24,7 @@ func (pd *PD) NewSRQ(options SRQOptions) (*SRQ, error) {
 	if !d.caps.SharedReceive {
 		return nil, d.lacks("shared receive queues")
 	}
-	err := d.create(&srq.object, kindSRQ, d.limits.SRQs, func() (err error) {
+	err := d.create(&srq.object, kindSRQ, d.limits.SharedReceiveQueues, func() (err error) {
 		if err := settle(
 			setting{"Depth", &options.Depth, defaultDepth, d.limits.QueueDepth},
 			setting{"Pieces", &options.Pieces, defaultPieces, d.limits.Pieces},

@@ -9,10 +9,8 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"maps"
 	"math"
 	"math/rand/v2"
-	"slices"
 	"sync"
 
 	"github.com/darter-rdma/darter/internal/driver"
@@ -32,20 +30,20 @@ const (
 )
 
 var limits = verbs.Limits{
-	MessageSize: MaxMessage,
-	Pieces:      32,
-	Inline:      1024,
-	QueueDepth:  1 << 16,
-	CQDepth:     workq.MaxCompletions,
-	Reads:       MaxReads,
-	PrivateData: MaxPrivateData,
-	Backlog:     1 << 16,
-	PDs:         1 << 16,
-	MRs:         region.MaxEntries,
-	MWs:         region.MaxEntries,
-	CQs:         1 << 16,
-	QPs:         1 << 16,
-	SRQs:        1 << 16,
+	MessageSize:         MaxMessage,
+	Pieces:              32,
+	Inline:              1024,
+	QueueDepth:          1 << 16,
+	CQDepth:             workq.MaxCompletions,
+	Reads:               MaxReads,
+	PrivateData:         MaxPrivateData,
+	Backlog:             1 << 16,
+	Domains:             1 << 16,
+	Regions:             region.MaxEntries,
+	Windows:             region.MaxEntries,
+	CompletionQueues:    1 << 16,
+	QueuePairs:          1 << 16,
+	SharedReceiveQueues: 1 << 16,
 }
 
 // Config describes a provider to NewDevice.
@@ -134,13 +132,6 @@ func (d *Device) QP(number uint32) *QP {
 	d.mu.RLock()
 	defer d.mu.RUnlock()
 	return d.qps[number]
-}
-
-// QPs returns the open queue pairs.
-func (d *Device) QPs() []*QP {
-	d.mu.RLock()
-	defer d.mu.RUnlock()
-	return slices.Collect(maps.Values(d.qps))
 }
 
 // addQP numbers a queue pair as InfiniBand does: in 24 bits, with 0 and 1 reserved.

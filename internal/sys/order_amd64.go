@@ -47,5 +47,8 @@ func CopyOrdered(dst, src []byte) {
 	if body > 0 {
 		Copy(dst, src[:body])
 	}
-	binary.LittleEndian.PutUint64(dst[body:], binary.LittleEndian.Uint64(src[body:]))
+	CopyWord(dst[body:], src[body:])
 }
+
+// CopyWord is CopyOrdered for eight bytes.
+func CopyWord(dst, src []byte) { binary.LittleEndian.PutUint64(dst, binary.LittleEndian.Uint64(src)) }

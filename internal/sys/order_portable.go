@@ -37,3 +37,6 @@ func CopyOrdered(dst, src []byte) {
 		dst[last] = src[last]
 	}
 }
+
+// CopyWord is CopyOrdered for eight bytes.
+func CopyWord(dst, src []byte) { CopyOrdered(dst, src[:8]) }

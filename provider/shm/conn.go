@@ -98,6 +98,9 @@ func (c *conn) Advance() bool {
 			return true
 		}
 	}
+	if in := &c.inRequests; !in.ready() && !c.eager && in.taken == in.published && c.qp.Send.InFlight() == 0 && c.news == 0 {
+		return false // the usual case of a poll in a loop, without a call
+	}
 	return c.advance(false)
 }
 

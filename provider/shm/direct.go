@@ -48,11 +48,16 @@ func (c *conn) stillGranted() bool {
 // reach returns the n bytes at a remote address, or nil if they aren't mapped with
 // the right that is needed.
 func (c *conn) reach(at verbs.Remote, n int, need verbs.Access) []byte {
-	v := &c.mapping.view
-	if (uint32(v.stamp) != at.Key || !c.stillGranted()) && !c.look(at.Key) {
+	if !c.views(at.Key) && !c.look(at.Key) {
 		return nil
 	}
-	if offset := at.Addr - v.addr; v.rights&need != 0 && offset < uint64(len(v.bytes)) && uint(n) <= uint(len(v.bytes[offset:])) {
+	return c.mapping.view.slice(at.Addr, n, need)
+}
+
+func (c *conn) views(key uint32) bool { return uint32(c.mapping.view.stamp) == key && c.stillGranted() }
+
+func (v *view) slice(addr uint64, n int, need verbs.Access) []byte {
+	if offset := addr - v.addr; v.rights&need != 0 && offset < uint64(len(v.bytes)) && uint(n) <= uint(len(v.bytes[offset:])) {
 		return v.bytes[offset:][:n]
 	}
 	return nil

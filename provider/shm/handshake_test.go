@@ -16,9 +16,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/darter-rdma/darter/internal/rig"
 	"github.com/darter-rdma/darter/internal/soft"
 	"github.com/darter-rdma/darter/internal/sys"
-	"github.com/darter-rdma/darter/test/fault/rig"
 	"github.com/darter-rdma/darter/verbs"
 )
 

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/darter-rdma/darter/internal/driver"
-	"github.com/darter-rdma/darter/test/fault/rig"
+	"github.com/darter-rdma/darter/internal/rig"
 	"github.com/darter-rdma/darter/verbs"
 )
 

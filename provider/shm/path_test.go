@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/darter-rdma/darter/test/fault/rig"
+	"github.com/darter-rdma/darter/internal/rig"
 	"github.com/darter-rdma/darter/verbs"
 )
 

@@ -14,7 +14,7 @@ func (c *conn) Post(requests []verbs.SendRequest) (posted int) {
 	if len(requests) > 0 && c.qp.Send.Open() {
 		if requests[0].Op == verbs.OpSend {
 			posted = c.postTiny(requests)
-		} else if c.accessAtOnce(&requests[0]) {
+		} else if c.writeWord(&requests[0]) || c.accessAtOnce(&requests[0]) {
 			posted = 1
 		}
 	}

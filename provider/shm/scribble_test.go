@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/darter-rdma/darter/internal/rig"
 	"github.com/darter-rdma/darter/internal/sys"
-	"github.com/darter-rdma/darter/test/fault/rig"
 	"github.com/darter-rdma/darter/verbs"
 )
 

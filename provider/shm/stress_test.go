@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/darter-rdma/darter/test/fault/rig"
+	"github.com/darter-rdma/darter/internal/rig"
 	"github.com/darter-rdma/darter/verbs"
 )
 

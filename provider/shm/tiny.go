@@ -5,7 +5,8 @@ import (
 	"github.com/darter-rdma/darter/verbs"
 )
 
-// This file is a shortcut for plain messages that fit a slot, whose cost is all in
+// This file is a shortcut for plain messages that fit a slot, and for writes of a word,
+// whose cost is all in
 // instructions. Its loops make no calls, so their state stays in registers. Whatever
 // is unusual or faulty they leave to the general path.
 
@@ -162,4 +163,20 @@ func (c *conn) Linger() bool {
 		c.advance(true)
 	}
 	return true
+}
+
+// writeWord is accessAtOnce for the write by which programs signal one another: eight
+// bytes inline, unsignalled, through the grant that was used last.
+func (c *conn) writeWord(r *verbs.SendRequest) bool {
+	if r.Op != verbs.OpWrite || len(r.Inline) != 8 || urgent(r.Flags) || !c.requests.drained() || c.qp.Send.Fetches() > 0 {
+		return false
+	}
+	dst := c.mapping.view.slice(r.Remote.Addr, 8, verbs.RemoteWrite)
+	c.own.writing.Store(r.Remote.Key)
+	ok := dst != nil && c.views(r.Remote.Key)
+	if ok {
+		sys.CopyWord(dst, r.Inline)
+	}
+	sys.Release32(&c.own.writing, 0)
+	return ok
 }

@@ -12,9 +12,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/darter-rdma/darter/internal/rig"
 	"github.com/darter-rdma/darter/internal/sys"
 	"github.com/darter-rdma/darter/provider/shm"
-	"github.com/darter-rdma/darter/test/fault/rig"
 )
 
 func TestLittleLockedMemory(t *testing.T) {

@@ -13,9 +13,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/darter-rdma/darter/internal/rig"
 	"github.com/darter-rdma/darter/provider/iwarp"
 	"github.com/darter-rdma/darter/provider/shm"
-	"github.com/darter-rdma/darter/test/fault/rig"
 	"github.com/darter-rdma/darter/verbs"
 )
 

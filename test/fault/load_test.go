@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/darter-rdma/darter/test/fault/rig"
+	"github.com/darter-rdma/darter/internal/rig"
 	"github.com/darter-rdma/darter/verbs"
 )
 

@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/darter-rdma/darter/test/fault/rig"
+	"github.com/darter-rdma/darter/internal/rig"
 )
 
 // unshared starts a process in new namespaces, as the root of a new user namespace.

@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/darter-rdma/darter/internal/rig"
 	"github.com/darter-rdma/darter/internal/sys"
-	"github.com/darter-rdma/darter/test/fault/rig"
 	"github.com/darter-rdma/darter/verbs"
 )
 

@@ -78,14 +78,15 @@ func (g *Group) Poll(out []verbs.Completion) (int, error) {
 	}
 	n, moved := g.poll(out, false)
 	misses := g.misses.Load() + 1
-	if n > 0 || moved {
+	switch {
+	case n > 0 || moved:
 		misses = 0
-	} else if int(misses) >= g.tuning.PollsPerDispatch {
+	case int(misses) >= g.tuning.PollsPerDispatch:
 		// A caller that only polls may leave the background no processor.
 		misses = 0
 		g.monitor.dispatchIfFree()
 		giveWay(time.Since(epoch))
-	} else if misses%8 == 0 && coreShared.Load() {
+	case misses%8 == 0 && coreShared.Load():
 		giveWay(time.Since(epoch))
 	}
 	sys.Release32(&g.misses, misses)
