@@ -112,8 +112,9 @@ func (d *Device) checkPrivateData(data []byte) error {
 // whatever completed here as sent.
 //
 // Disconnect then waits for the peer to confirm, until ctx ends or for
-// [QPAttrs.Timeout]. An error from that wait leaves this end disconnected all
-// the same. If the connection has ended already, the result is nil.
+// [QPAttrs.Timeout]. An error leaves this end disconnected all the same. It is a
+// [*QPError] if the connection had failed, or if the peer refused or dropped something
+// that had completed. If the peer disconnected first, the result is nil.
 func (qp *QP) Disconnect(ctx context.Context) error {
 	qp.control.Lock()
 	state, err := qp.settledState()

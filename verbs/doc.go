@@ -32,7 +32,8 @@
 //
 // # Concurrency
 //
-// All handles are safe for concurrent use. Posting and polling allocate nothing.
+// All handles are safe for concurrent use. Posting and polling allocate nothing, once
+// a connection has met a region. The slices passed to them escape, so reuse those.
 //
 // # Debugging
 //

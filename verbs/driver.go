@@ -39,6 +39,7 @@ type (
 	}
 	driverMW = interface {
 		Key() uint32
+		BoundTo() (localKey uint32)
 		Close() error
 	}
 	driverCQ = interface {

@@ -4,13 +4,14 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"os"
 	"reflect"
 	"runtime"
 	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
+
+	"github.com/darter-rdma/darter/internal/logging"
 )
 
 type kind uint8
@@ -54,7 +55,8 @@ type object struct {
 }
 
 func debugRefs() bool {
-	return slices.Contains(strings.Split(os.Getenv("DARTER_DEBUG"), ","), "refs")
+	refs, _ := logging.TraceRefs() // the provider has refused a bad value
+	return refs
 }
 
 // create enters o in the graph as a holder of the device and of holds, and then

@@ -110,7 +110,7 @@ func nextLine() string {
 }
 
 func TestDebugRefs(t *testing.T) {
-	t.Setenv("DARTER_DEBUG", "other,refs")
+	t.Setenv("DARTER_DEBUG", "refs")
 	var log bytes.Buffer
 	logger := slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelWarn}))
 	device := keep(t, must(iwarp.Open(iwarp.Options{Logger: logger})))

@@ -26,7 +26,6 @@ type MW struct {
 	pd     *PD
 	first  uint32
 	binds  atomic.Uint32
-	region atomic.Uint32 // the local key in the last bind posted
 }
 
 // keyTag is the part of a window's key that changes from bind to bind.
@@ -82,17 +81,16 @@ func (r *SendRequest) checkBind(pd *PD) error {
 	case r.Key&^keyTag != mw.first&^keyTag:
 		return fmt.Errorf("%w: key %#x isn't this window's; get one from NextKey", ErrInvalid, r.Key)
 	}
-	r.Window.region.Store(r.Local[0].Key)
 	return r.Window.checkOpen()
 }
 
-// windows returns the open windows that were last bound to mr.
+// windows returns the windows that are bound to mr.
 func (mr *MR) windows() []*object {
 	mr.device.graph.Lock()
 	defer mr.device.graph.Unlock()
 	var bound []*object
 	for mw := range mr.pd.windows {
-		if mw.region.Load() == mr.localKey {
+		if mw.driver.BoundTo() == mr.localKey {
 			bound = append(bound, &mw.object)
 		}
 	}

@@ -130,15 +130,26 @@ func (qp *QP) Options() QPOptions { return qp.options }
 func (qp *QP) Err() error { return qp.driver.Err() }
 
 // Close disconnects the queue pair, flushes its outstanding requests to their
-// completion queues, and releases it. Whatever completed as sent is still
-// delivered; for that Close may wait for a slow peer, two seconds at most.
+// completion queues, and releases it, whatever the result.
+//
+// Whatever completed as sent is still delivered. For that Close waits as long as the
+// peer keeps taking bytes, up to [QPAttrs.Timeout]. If it takes none for two seconds,
+// Close returns [ErrTimeout], and delivery is tried for as long as the device is open,
+// up to the same limit. To learn whether the peer accepted everything, or to be sure
+// that a frozen one has finished writing, call [QP.Disconnect] first.
 func (qp *QP) Close() error {
-	return qp.close(func() error {
+	var undelivered error
+	err := qp.close(func() error {
 		qp.control.Lock()
 		defer qp.control.Unlock()
 		if qp.cancelConnect != nil {
 			qp.cancelConnect()
 		}
-		return qp.driver.Close()
+		undelivered = qp.driver.Close()
+		return nil
 	})
+	if undelivered != nil {
+		return fmt.Errorf("close %s: %w", qp.label(), undelivered)
+	}
+	return err
 }

@@ -106,12 +106,16 @@ const outOfBand = "out-of-band connections"
 // Query returns the current attributes.
 func (qp *QP) Query() QPAttrs { return qp.driver.Query() }
 
-// Modify sets the attributes that mask selects: all of them, or on an error none.
+// Modify sets the attributes that mask selects: all of them or, if one is wrong, none.
 //
 // Any state leads to [StateReset] and [StateError], both of which end the
 // connection. The others are entered in order. To connect out of band, each end
 // enters [StateReadyToReceive] with the other's [QP.Address] as its Peer, and
-// then [StateReadyToSend]. Modify doesn't wait for the other end.
+// then [StateReadyToSend]. Modify doesn't wait for the other end to do so.
+//
+// When it takes rights away or ends the connection, no write of the peer's lands
+// after it has returned nil. If the peer is frozen in the middle of one, the change is
+// made, but the result is [ErrTimeout].
 func (qp *QP) Modify(attrs QPAttrs, mask AttrMask) error {
 	qp.control.Lock()
 	defer qp.control.Unlock()

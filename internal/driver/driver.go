@@ -63,6 +63,8 @@ type MR = interface {
 type MW = interface {
 	// Key returns the first key. Later ones differ in the low 8 bits.
 	Key() uint32
+	// BoundTo identifies the region that the window holds, or is zero.
+	BoundTo() (localKey uint32)
 	Close() error
 }
 
@@ -96,6 +98,7 @@ type QP = interface {
 	// Connect makes one attempt. It wraps verbs.ErrRefused if another may work.
 	Connect(_ context.Context, address string, _ verbs.ConnOptions) (verbs.ConnInfo, error)
 	Disconnect(context.Context) error
+	// Close releases the queue pair even if it returns an error.
 	Close() error
 }
 

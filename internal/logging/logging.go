@@ -1,4 +1,4 @@
-// Package logging makes the logger that DARTER_LOG asks for.
+// Package logging reads DARTER_LOG and DARTER_DEBUG.
 package logging
 
 import (
@@ -6,6 +6,7 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"strings"
 )
 
 // Default returns a logger that is silent unless DARTER_LOG names a level. It
@@ -29,4 +30,19 @@ func microseconds(_ []string, attr slog.Attr) slog.Attr {
 		return slog.String(attr.Key, attr.Value.Time().Format("2006-01-02T15:04:05.000000Z07:00"))
 	}
 	return attr
+}
+
+// TraceRefs reports whether DARTER_DEBUG, a list with commas, asks for the place where
+// each object was made.
+func TraceRefs() (on bool, _ error) {
+	for option := range strings.SplitSeq(os.Getenv("DARTER_DEBUG"), ",") {
+		switch strings.TrimSpace(option) {
+		case "refs":
+			on = true
+		case "":
+		default:
+			return false, fmt.Errorf("DARTER_DEBUG has %q; set it to refs, or unset it", option)
+		}
+	}
+	return on, nil
 }

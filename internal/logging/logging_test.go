@@ -45,3 +45,16 @@ func TestBadValue(t *testing.T) {
 		}
 	}
 }
+
+func TestTraceRefs(t *testing.T) {
+	for value, want := range map[string]bool{"": false, "refs": true, "refs, ,": true} {
+		t.Setenv("DARTER_DEBUG", value)
+		if got, err := TraceRefs(); got != want || err != nil {
+			t.Errorf("%q gives %t, %v", value, got, err)
+		}
+	}
+	t.Setenv("DARTER_DEBUG", "refs,reefs")
+	if _, err := TraceRefs(); err == nil || !strings.Contains(err.Error(), "reefs") {
+		t.Errorf("an unknown option gives %v", err)
+	}
+}

@@ -35,5 +35,6 @@ func (c *cq) Resize(depth int) error {
 
 func (c *cq) Close() error {
 	c.Group.Close()
+	c.Queue.Discard()
 	return nil
 }

@@ -12,6 +12,8 @@ import (
 	"math"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/darter-rdma/darter/internal/driver"
 	"github.com/darter-rdma/darter/internal/logging"
@@ -72,6 +74,8 @@ type Device struct {
 	end      context.CancelFunc
 	tasks    sync.WaitGroup
 
+	pendingLogs atomic.Int32
+
 	mu         sync.RWMutex
 	qps        map[uint32]*QP
 	lastQP     uint32
@@ -81,11 +85,12 @@ type Device struct {
 
 // NewDevice opens a device, which the caller must close.
 func NewDevice(config Config) (*Device, error) {
-	var err error
-	if config.Logger == nil {
-		if config.Logger, err = logging.Default(); err != nil {
-			return nil, fmt.Errorf("%w: %w", verbs.ErrInvalid, err)
-		}
+	_, err := logging.TraceRefs()
+	if err == nil && config.Logger == nil {
+		config.Logger, err = logging.Default()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", verbs.ErrInvalid, err)
 	}
 	config.Logger = config.Logger.With("device", config.Name)
 	d := &Device{
@@ -119,6 +124,27 @@ func (d *Device) NewPD() (driver.PD, error) {
 
 // Go runs a task that Close waits for. Its context ends at Close.
 func (d *Device) Go(task func(context.Context)) { d.tasks.Go(func() { task(d.lifetime) }) }
+
+// maxPendingLogs bounds the messages that wait for a slow log. More are dropped.
+const maxPendingLogs = 1024
+
+// LogAside logs for the owner of a link, which mustn't wait for the program's handler.
+func (d *Device) LogAside(level slog.Level, message string, attrs ...slog.Attr) {
+	handler := d.Logger().Handler()
+	if !handler.Enabled(d.lifetime, level) {
+		return
+	}
+	if d.pendingLogs.Add(1) > maxPendingLogs {
+		d.pendingLogs.Add(-1)
+		return
+	}
+	record := slog.NewRecord(time.Now(), level, message, 0)
+	record.AddAttrs(attrs...)
+	d.tasks.Go(func() {
+		defer d.pendingLogs.Add(-1)
+		_ = handler.Handle(context.Background(), record) // as slog.Logger does
+	})
+}
 
 // Close implements driver.Device.
 func (d *Device) Close() error {

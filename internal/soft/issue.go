@@ -52,6 +52,18 @@ func (qp *QP) fault(r *workq.Request) (verbs.Status, string) {
 	return verbs.StatusSuccess, ""
 }
 
+// FailSender fails the oldest send or write that is still to be read from the region
+// with the given key, and reports whether there was one.
+func (qp *QP) FailSender(key uint32) bool {
+	for i := range qp.Send.InFlight() {
+		if r := qp.Send.At(i); r.Op <= verbs.OpWriteImmediate && r.Uses(key) {
+			qp.FailRequest(r, verbs.StatusLocalProtection, RegionClosed)
+			return true
+		}
+	}
+	return false
+}
+
 // RunLocal carries out and completes an admitted bind or invalidate. The Conn
 // must hold no slice of registered memory.
 func (qp *QP) RunLocal(r *workq.Request) {

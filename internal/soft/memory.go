@@ -77,6 +77,8 @@ func (p *pd) NewMW(options verbs.MWOptions) (driver.MW, error) {
 	return w, nil
 }
 
+func (w *mw) BoundTo() uint32 { return w.device.regions.BoundTo(&w.Entry) }
+
 func (w *mw) Close() error {
 	w.device.regions.Remove(&w.Entry)
 	w.device.quiesce()

@@ -3,6 +3,9 @@ package soft
 import (
 	"context"
 	"errors"
+	"fmt"
+	"io"
+	"math"
 	"os"
 	"time"
 
@@ -10,7 +13,7 @@ import (
 	"github.com/darter-rdma/darter/verbs"
 )
 
-// closeWait is the longest that closing a queue pair waits for its peer.
+// closeWait is how long closing a queue pair waits for a peer that takes nothing.
 const closeWait = 2 * time.Second
 
 // A Farewell says how a connection that has ended takes leave of its peer.
@@ -22,21 +25,41 @@ type Farewell struct {
 	// Patient keeps the socket open, however long the peer takes, until the
 	// device is closed.
 	Patient bool
+	// Promised means that requests have completed whose bytes may still be in the
+	// socket. Of what was written, only the last Spare bytes aren't theirs.
+	Promised bool
+	Spare    int
+	// Confirm, if set, reads the peer's input to its end, and returns an error if
+	// that shows that the peer didn't take everything.
+	Confirm func(io.Reader) error
 	// Release, if set, is called once the socket is closed.
 	Release func()
 }
 
+func discard(input io.Reader) error {
+	if _, err := io.Copy(io.Discard, input); !sys.PeerGone(err) {
+		return err
+	}
+	return nil
+}
+
 // A parting waits in the background for the peer to close its end too.
 type parting struct {
-	settled   bool
-	interrupt func()
-	done      chan struct{}
-	err       error // set before done is closed
+	socket            *sys.ClosingSocket
+	settled, promised bool
+	spare             int
+	done              chan struct{}
+	err               error // set before done is closed
 }
 
 func (d *Device) part(socket *sys.Socket, farewell Farewell, timeout time.Duration) *parting {
-	closing := socket.Closing()
-	p := &parting{settled: farewell.Settled, interrupt: closing.Interrupt, done: make(chan struct{})}
+	p := &parting{
+		socket: socket.Closing(), done: make(chan struct{}),
+		settled: farewell.Settled, promised: farewell.Promised, spare: farewell.Spare,
+	}
+	if farewell.Confirm == nil {
+		farewell.Confirm = discard
+	}
 	d.Go(func(ctx context.Context) {
 		defer close(p.done)
 		if timeout > 0 && !farewell.Patient {
@@ -44,8 +67,8 @@ func (d *Device) part(socket *sys.Socket, farewell Farewell, timeout time.Durati
 			ctx, cancel = context.WithTimeout(ctx, max(timeout, closeWait))
 			defer cancel()
 		}
-		defer context.AfterFunc(ctx, closing.Interrupt)()
-		if p.err = closing.Finish(farewell.Last); errors.Is(p.err, os.ErrDeadlineExceeded) {
+		defer context.AfterFunc(ctx, p.socket.Interrupt)()
+		if p.err = p.socket.Finish(farewell.Last, farewell.Confirm); errors.Is(p.err, os.ErrDeadlineExceeded) {
 			p.err = verbs.ErrTimeout
 		}
 		if farewell.Release != nil {
@@ -70,14 +93,25 @@ func (p *parting) await(ctx context.Context, timeout time.Duration) error {
 	}
 }
 
-// settle waits only as far as is needed to lose nothing. If closeWait isn't
-// enough, the parting goes on in the background.
-func (p *parting) settle() {
+// settle waits as far as is needed to lose nothing, while the peer keeps taking bytes.
+// If the peer stalls, the parting goes on in the background.
+func (p *parting) settle() error {
 	if p == nil {
-		return
+		return nil
 	}
 	if p.settled {
-		p.interrupt()
+		p.socket.Interrupt()
+		<-p.done
+		return nil
 	}
-	_ = p.await(context.Background(), closeWait) // the queue pair is gone either way
+	var err error
+	for before, backlog := math.MaxInt, p.socket.Backlog(); backlog < before; before, backlog = backlog, p.socket.Backlog() {
+		if err = p.await(context.Background(), closeWait); !errors.Is(err, verbs.ErrTimeout) {
+			return nil // the peer has closed its end, and so wants no more
+		}
+	}
+	if stranded := p.socket.Backlog() - p.spare; p.promised && stranded > 0 {
+		return fmt.Errorf("%w: it has yet to take %d bytes that completed as sent, which may be lost", err, stranded)
+	}
+	return nil
 }

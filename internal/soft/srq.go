@@ -131,6 +131,6 @@ func (s *srq) Resize(depth int) error {
 func (s *srq) Close() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.closed = true
+	s.closed, s.queue = true, workq.Recv{}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 
 	"github.com/darter-rdma/darter/internal/soft/workq"
 	"github.com/darter-rdma/darter/internal/sys"
@@ -28,12 +29,12 @@ func (qp *QP) Err() error {
 func (qp *QP) Modify(attrs verbs.QPAttrs, mask verbs.AttrMask) error {
 	qp.Link.Lock()
 	err := qp.modify(attrs, mask)
-	parting := qp.parting
-	qp.Link.Release()
+	var parting *parting
 	if err == nil && mask&verbs.AttrState != 0 && attrs.State == verbs.StateReset {
-		parting.settle()
+		parting, qp.parting = qp.parting, nil
 	}
-	return err
+	qp.Link.Release()
+	return errors.Join(err, parting.settle())
 }
 
 func (qp *QP) modify(attrs verbs.QPAttrs, mask verbs.AttrMask) error {
@@ -146,17 +147,17 @@ func (qp *QP) stop(cause error) {
 	qp.recv.Flush(out)
 	out.Flush()
 
-	switch log := qp.device.Logger(); {
+	level, message := slog.LevelDebug, "disconnected"
+	switch {
 	case cause == nil:
 		qp.err = verbs.ErrDisconnected
-		log.Debug("disconnecting", "qp", qp.number)
 	case errors.Is(cause, verbs.ErrDisconnected):
-		log.Debug("peer left", "qp", qp.number, "cause", cause)
 		qp.notify(verbs.EventDisconnected, cause)
 	default:
-		log.Warn("queue pair failed", "qp", qp.number, "cause", cause)
+		level, message = slog.LevelWarn, "queue pair failed"
 		qp.notify(verbs.EventQPError, cause)
 	}
+	qp.device.LogAside(level, message, slog.Uint64("qp", uint64(qp.number)), slog.Any("cause", qp.err))
 	if qp.srq != nil && !qp.closed {
 		qp.notify(verbs.EventLastReceive, nil)
 	}
@@ -181,12 +182,23 @@ func (qp *QP) Disconnect(ctx context.Context) error {
 	qp.Link.Lock()
 	ended := qp.Attrs.State == verbs.StateError
 	qp.stop(nil)
-	parting, timeout := qp.parting, qp.Attrs.Timeout
+	parting, timeout, err := qp.parting, qp.Attrs.Timeout, qp.err
 	qp.Link.Release()
+	if !errors.Is(err, verbs.ErrDisconnected) {
+		return err
+	}
 	if ended || parting == nil {
 		return nil
 	}
-	return parting.await(ctx, timeout)
+	err = parting.await(ctx, timeout)
+	if fault, ok := errors.AsType[*verbs.QPError](err); ok {
+		qp.Link.Lock()
+		defer qp.Link.Unlock()
+		if qp.parting == parting {
+			qp.err = fault
+		}
+	}
+	return err
 }
 
 // Close implements driver.QP.
@@ -194,12 +206,12 @@ func (qp *QP) Close() error {
 	qp.Link.Lock()
 	qp.closed = true
 	qp.stop(nil)
+	qp.Send, qp.recv = workq.Send{}, workq.Recv{} // an unread event may keep the handle for long
 	parting := qp.parting
 	qp.Link.Release()
 	qp.device.removeQP(qp.number)
 	if qp.srq != nil {
 		qp.srq.forget(qp)
 	}
-	parting.settle()
-	return nil
+	return parting.settle()
 }

@@ -2,10 +2,11 @@ package sys
 
 import "sync/atomic"
 
-// Fence orders all earlier loads and stores before later atomic loads.
+// Fence orders all earlier loads and stores before all later ones.
 func Fence() {
 	var local atomic.Uint32
 	local.Swap(1)
+	local.Load() // on arm64, only an acquire is sure to stay behind the swap's store
 }
 
 // copyStep keeps each step of a long copy within the core's own cache, above

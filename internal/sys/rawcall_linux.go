@@ -6,8 +6,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The calls of the data path. None of them blocks, so they bypass the
-// scheduler's bookkeeping, and none allocates.
+// The calls of the data path, none of which allocates. Those that can't block bypass
+// the scheduler's bookkeeping.
 
 // VectorSize is the most buffers in a Vector.
 const VectorSize = 128
@@ -71,7 +71,7 @@ func (p *Process) Read(addr uint64, dst, tail []byte) error {
 	local[1].SetLen(len(dst))
 	local[2].SetLen(len(tail))
 	remote := [...]unix.RemoteIovec{{Base: uintptr(p.NonceAddr), Len: 8}, {Base: uintptr(addr), Len: size}}
-	n, _, errno := unix.RawSyscall6(unix.SYS_PROCESS_VM_READV, uintptr(p.PID),
+	n, _, errno := unix.Syscall6(unix.SYS_PROCESS_VM_READV, uintptr(p.PID),
 		uintptr(unsafe.Pointer(&local)), uintptr(len(local)), uintptr(unsafe.Pointer(&remote)), uintptr(len(remote)), 0)
 	switch {
 	case errno != 0:

@@ -1,10 +1,13 @@
 package sys
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"net"
 	"os"
+	"slices"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -113,38 +116,54 @@ func (s *Socket) Close() {
 }
 
 // A ClosingSocket is a socket back in Go's poller for its last exchange. Finish
-// belongs to one goroutine; Interrupt may be called from any.
-type ClosingSocket struct{ file *os.File }
-
-// Closing hands the socket over, and leaves s closed.
-func (s *Socket) Closing() ClosingSocket {
-	file := os.NewFile(uintptr(s.fd), "socket")
-	s.fd = -1
-	return ClosingSocket{file}
+// belongs to one goroutine; the other methods may be called from any.
+type ClosingSocket struct {
+	file    *os.File
+	written atomic.Int64 // by Finish
+	backlog atomic.Int64 // as last seen
 }
 
-// Finish sends last and the end of the stream, discards input up to the peer's
-// end, and closes the socket. Closing with input unread would reset the
+// Closing hands the socket over, and leaves s closed.
+func (s *Socket) Closing() *ClosingSocket {
+	c := &ClosingSocket{file: os.NewFile(uintptr(s.fd), "socket")}
+	s.fd = -1
+	return c
+}
+
+// Finish sends last and the end of the stream, has drain read the input up to the
+// peer's end, and closes the socket. Closing with input unread would reset the
 // connection, and lose what the peer has yet to take.
-func (c ClosingSocket) Finish(last []byte) error {
+func (c *ClosingSocket) Finish(last []byte, drain func(io.Reader) error) error {
 	var err error
-	if len(last) > 0 {
-		_, err = c.file.Write(last)
-	}
-	if err == nil {
-		// If this fails the connection is gone, which the read then reports.
-		_ = control(c.file, func(fd int) error { return unix.Shutdown(fd, unix.SHUT_WR) })
-		for buf := make([]byte, 4096); err == nil; {
-			_, err = c.file.Read(buf)
+	for chunk := range slices.Chunk(last, 16<<10) {
+		var n int
+		n, err = c.file.Write(chunk)
+		if c.written.Add(int64(n)); err != nil {
+			break
 		}
 	}
-	if PeerGone(err) {
-		err = nil
+	if err == nil && control(c.file, func(fd int) error { return unix.Shutdown(fd, unix.SHUT_WR) }) == nil {
+		c.written.Add(1) // TCP counts the end as a byte
 	}
+	if err == nil || PeerGone(err) { // the input may say why
+		err = cmp.Or(drain(c.file), err)
+	}
+	c.Backlog()
 	return errors.Join(err, c.file.Close())
 }
 
+// Backlog returns how many of the bytes written before Closing the peer's TCP has yet
+// to take. It turns negative as the peer takes what Finish writes.
+func (c *ClosingSocket) Backlog() int {
+	_ = control(c.file, func(fd int) error { // once the socket is closed, the last value stands
+		written := c.written.Load()
+		c.backlog.Store(int64((&Socket{fd}).Unacknowledged()) - written)
+		return nil
+	})
+	return int(c.backlog.Load())
+}
+
 // Interrupt makes Finish give up.
-func (c ClosingSocket) Interrupt() {
+func (c *ClosingSocket) Interrupt() {
 	_ = c.file.SetDeadline(time.Unix(1, 0)) // it fails only once Finish is done
 }

@@ -1,7 +1,9 @@
 package iwarp
 
 import (
+	"errors"
 	"fmt"
+	"syscall"
 	"time"
 
 	"github.com/darter-rdma/darter/internal/soft"
@@ -109,6 +111,8 @@ func (c *conn) lost(err error) {
 	}
 	c.broken = err
 	switch {
+	case errors.Is(err, syscall.ETIMEDOUT):
+		c.qp.FailOldest(verbs.StatusRetryExceeded, "TCP gave up: the peer's host is down, or the path drops large packets (check the MTU of every hop)")
 	case !sys.PeerGone(err):
 		c.qp.FailOldest(verbs.StatusRetryExceeded, "the TCP connection failed: "+err.Error())
 	case c.in.active || c.in.start != c.in.end:
@@ -130,6 +134,10 @@ const maxAckDelay = 500 * time.Millisecond
 func (c *conn) Probe() soft.Health {
 	unacknowledged := c.socket.Unacknowledged()
 	now := probe{delivered: c.out.written - uint64(unacknowledged), received: c.in.total}
+	if c.qp.Send.Fetches() > 0 {
+		// A frozen peer's TCP goes on taking what is posted behind an unanswered read.
+		now.delivered = min(now.delivered, c.qp.Send.Fetch(0).Mark)
+	}
 	busy := c.qp.Send.InFlight() > 0 || c.midway()
 	health := soft.Health{
 		Waiting: busy || unacknowledged > 0,

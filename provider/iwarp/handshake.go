@@ -133,6 +133,9 @@ func initiate(conn net.Conn, request *mpa.Startup) (reply *mpa.Startup, _ terms,
 	if _, err = conn.Write(request.Append(nil)); err == nil {
 		reply, err = readStartup(conn, true)
 	}
+	if sys.PeerGone(err) && request.Revision > 1 {
+		return nil, terms{}, fmt.Errorf("%w If it speaks only MPA revision 1, set Options.MPARevision", soft.Classify(err))
+	}
 	if err != nil {
 		return nil, terms{}, soft.Classify(err)
 	}

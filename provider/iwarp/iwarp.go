@@ -1,6 +1,6 @@
 // Package iwarp is the provider for any TCP network. It speaks standard iWARP on
-// ordinary sockets, over IPv4 and IPv6, so its peer can be another Darter, Linux's
-// siw or an iWARP adapter: MPA without markers (RFC 5044, RFC 6581), DDP (RFC 5041)
+// ordinary sockets, over IPv4 and IPv6, and is tested against itself and Linux's
+// siw: MPA without markers (RFC 5044, RFC 6581), DDP (RFC 5041)
 // and RDMAP (RFC 5040), with atomics and immediate data (RFC 7306).
 //
 // The standard shows through in [verbs.Capabilities]. A message that finds no
@@ -45,8 +45,7 @@ type Options struct {
 	// CRC says when to ask for a CRC on every frame.
 	CRC CRCMode
 	// FrameSize is the largest DDP segment to send, from 128 to the default, 64768.
-	// For an adapter that wants each frame in one TCP segment, set it to the MSS
-	// less 9. Frames of any size are received.
+	// Frames are not aligned with TCP's segments. Those of any size are received.
 	FrameSize int
 	// MPARevision is what Connect speaks: 1, or the default, 2. Listeners take both.
 	// Revision 1 exchanges no limits on reads, so the ends must agree on them, and

@@ -195,6 +195,9 @@ func (c *conn) control(payload []byte) bool {
 	if err != nil {
 		return c.malformed(err, f)
 	}
+	if c.writing { // it would announce a write that hasn't all landed
+		return c.violation(rdmap.UnexpectedOpcode, f)
+	}
 	if c.nextReceive() == nil {
 		return false
 	}

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/darter-rdma/darter/internal/soft"
 	"github.com/darter-rdma/darter/internal/soft/region"
 	"github.com/darter-rdma/darter/internal/soft/workq"
 	"github.com/darter-rdma/darter/internal/wire/ddp"
@@ -92,16 +91,47 @@ func (c *conn) terminated(payload []byte) {
 	}
 	// A refused send or write has usually completed already, so only the queue pair
 	// can report it.
-	send, status := &c.qp.Send, remoteStatus(&t)
-	switch {
-	case t.HasSegment && !t.Segment.Tagged && t.Segment.Queue == rdmap.QueueRequest:
-		if r := c.refusedFetch(&t); r != nil {
-			r.Status = status
+	fault := terminationError(&t)
+	var refused *workq.Request
+	switch h := &t.Segment; {
+	case !t.HasSegment:
+		if !t.Cause.Protection() && c.qp.Send.InFlight() > 0 {
+			refused = c.qp.Send.At(0) // the stream is at fault, as in a timeout
 		}
-	case send.InFlight() > 0 && (!t.HasSegment || send.At(0).Op <= verbs.OpWriteImmediate):
-		send.At(0).Status = status
+	case h.Tagged || h.Queue == rdmap.QueueSend:
+		refused = c.refusedPayload(h)
+	case h.Queue == rdmap.QueueRequest:
+		refused = c.refusedFetch(&t)
 	}
-	c.qp.Fail(status, "the peer terminated the connection: "+t.Cause.String())
+	if refused != nil {
+		refused.Status = fault.Status
+	}
+	c.qp.Fail(fault.Status, fault.Reason)
+}
+
+func terminationError(t *rdmap.Termination) *verbs.QPError {
+	return &verbs.QPError{Status: remoteStatus(t), Reason: "the peer terminated the connection: " + t.Cause.String()}
+}
+
+// refusedPayload returns the unfinished send or write that has a frame with header h,
+// or nil.
+func (c *conn) refusedPayload(h *ddp.Header) (match *workq.Request) {
+	send := &c.qp.Send
+	// Count back from the request being framed, which would take the next MSN.
+	msn := c.sentMSN[rdmap.QueueSend] + 1
+	for i := min(send.Issued(), send.InFlight()-1); i >= 0; i-- {
+		r := send.At(i)
+		numbered := r.Op < verbs.OpWrite || r.Op == verbs.OpWriteImmediate
+		if numbered && i < send.Issued() {
+			msn--
+		}
+		writes := r.Op == verbs.OpWrite || r.Op == verbs.OpWriteImmediate
+		if h.Tagged && writes && h.STag == r.Remote.Key && h.Offset-r.Remote.Addr < uint64(r.Length) ||
+			!h.Tagged && numbered && h.MSN == msn {
+			match = r
+		}
+	}
+	return match
 }
 
 // refusedFetch returns the read or atomic that t quotes, or nil. siw quotes a read
@@ -135,23 +165,6 @@ func remoteStatus(t *rdmap.Termination) verbs.Status {
 		return verbs.StatusRemoteAccess
 	}
 	return verbs.StatusRemoteInvalidRequest
-}
-
-// End finishes the frames in the outbox, so that the stream ends between two, and
-// after a fault adds a Terminate.
-func (c *conn) End(cause error) soft.Farewell {
-	c.ended = true
-	if c.broken != nil {
-		return soft.Farewell{Settled: true}
-	}
-	last, whole := c.out.remainder(&c.qp.Memory)
-	if cause != nil && whole && !c.muted {
-		last = append(last, terminateFrame(&c.termination, c.out.crc)...)
-	}
-	// A peer that has been silent for the whole timeout isn't worth waiting for again.
-	fault, _ := errors.AsType[*verbs.QPError](cause)
-	silent := fault != nil && fault.Status == verbs.StatusRetryExceeded
-	return soft.Farewell{Last: last, Settled: silent || len(last) == 0 && c.socket.Unacknowledged() == 0}
 }
 
 func terminateFrame(t *rdmap.Termination, crc bool) []byte {

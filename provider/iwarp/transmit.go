@@ -38,6 +38,7 @@ func (c *conn) postAtOnce(r *verbs.SendRequest) bool {
 	c.endMessage(&h)
 	c.out.add(&h, payload)
 	c.qp.Send.Track(r, len(payload), c.out.queued)
+	c.qp.Send.At(c.qp.Send.Issued() - 1).Remote = r.Remote // by which a Terminate names a write
 	return true
 }
 
@@ -119,7 +120,9 @@ func (c *conn) sourceRevoked(s *span) {
 		c.qp.Fail(verbs.StatusLocalAccess, "a key was revoked while the peer was reading through it")
 		return
 	}
-	c.qp.FailOldest(verbs.StatusLocalProtection, soft.RegionClosed)
+	if !c.qp.FailSender(s.Key) {
+		c.qp.Fail(verbs.StatusLocalProtection, soft.RegionClosed)
+	}
 }
 
 // frame fills the outbox. Requests and responses take turns, a whole message each,
@@ -186,7 +189,7 @@ func (c *conn) frameFetch(r *workq.Request) {
 		atomic.Put(payload[:])
 		c.addControl(rdmap.AtomicRequest, payload[:])
 	}
-	c.qp.Send.IssueFetch(0)
+	c.qp.Send.IssueFetch(c.out.queued)
 }
 
 // frameImmediate follows a write with its immediate data, as the low half of the

@@ -22,13 +22,9 @@ const (
 	portAttempts  = 256
 )
 
-// socketName is the same for the wildcards of IPv4 and IPv6.
-func socketName(host netip.Addr, port uint16) string {
-	if host.IsUnspecified() {
-		return fmt.Sprintf("*:%d", port)
-	}
-	return netip.AddrPortFrom(host.WithZone(""), port).String()
-}
+// A port has one listener, whichever address that is for. The listener itself turns
+// away requests for other addresses.
+func portName(port uint16) string { return fmt.Sprintf("port/%d", port) }
 
 // resolve returns those of an address's hosts that are this one, IPv4 first.
 func resolve(ctx context.Context, address string) ([]netip.Addr, uint16, error) {
@@ -78,6 +74,9 @@ func (d *device) Listen(address string, options verbs.ListenOptions) (driver.Lis
 			return nil, err
 		}
 		host := netip.AddrFrom16(r.hello.Host).Unmap()
+		if !local.Addr().IsUnspecified() && host != local.Addr().WithZone("") {
+			return nil, fmt.Errorf("the request is for %v", host)
+		}
 		r.info = r.hello.info(netip.AddrPortFrom(host, local.Port()), netip.AddrPortFrom(host, 0))
 		return r, nil
 	}), nil
@@ -89,7 +88,7 @@ func listen(host netip.Addr, port uint16) (inner net.Listener, local netip.AddrP
 		if port == 0 {
 			local = netip.AddrPortFrom(host, firstFreePort+rand.N[uint16](1<<16-firstFreePort))
 		}
-		inner, err = net.Listen(network, namePrefix+socketName(host, local.Port()))
+		inner, err = net.Listen(network, namePrefix+portName(local.Port()))
 		if port != 0 || !errors.Is(err, syscall.EADDRINUSE) {
 			break
 		}
@@ -122,21 +121,18 @@ func (q *qp) Connect(ctx context.Context, address string, options verbs.ConnOpti
 	if hosts[0].IsUnspecified() {
 		hosts = []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()}
 	}
-	var conn *net.UnixConn
-	for _, host := range append(hosts, netip.IPv6Unspecified()) {
-		if conn, err = dial(ctx, socketName(host, port)); errors.Is(err, verbs.ErrRefused) {
-			continue
-		} else if err != nil {
+	for _, host := range hosts {
+		var conn *net.UnixConn
+		var reply *hello
+		if conn, err = dial(ctx, portName(port)); err != nil {
 			break
 		}
-		if host.IsUnspecified() {
-			host = hosts[0]
+		if reply, err = q.ask(ctx, conn, options.PrivateData, func(h *hello) { h.Host = host.As16() }, establish); err == nil {
+			return reply.info(netip.AddrPortFrom(host, 0), netip.AddrPortFrom(host, port)), nil
 		}
-		reply, err := q.ask(ctx, conn, options.PrivateData, func(h *hello) { h.Host = host.As16() }, establish)
-		if err != nil {
-			return verbs.ConnInfo{}, err
+		if !errors.Is(err, verbs.ErrRefused) {
+			break
 		}
-		return reply.info(netip.AddrPortFrom(host, 0), netip.AddrPortFrom(host, port)), nil
 	}
 	return verbs.ConnInfo{}, err
 }

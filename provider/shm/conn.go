@@ -21,7 +21,7 @@ type conn struct {
 	attended  uint32 // the peer's attention, as last seen
 	news      uint32 // wake bits for what has been published since the last ring
 	ended     bool
-	gone      bool // the peer has closed its socket, or died
+	gone      bool // the peer has left or died, which attend has yet to report
 
 	// The responder.
 	inRequests reader
@@ -64,7 +64,7 @@ func (d *device) newConn(qp *soft.QP, socket *sys.Socket, memory *sys.SharedMemo
 	c.eager = true // out of band, requests may be queued already
 	c.requests.lane, c.responses.lane = &c.own.requests, &c.own.responses
 	c.inRequests.lane, c.inResponses.lane = &c.peer.requests, &c.peer.responses
-	c.mapping.allowed = peer.sameUser && !d.options.DisableMapping
+	c.mapping.allowed, c.mapping.budget = peer.sameUser && !d.options.DisableMapping, &d.imports
 	c.readable = peer.sameUser && !d.options.DisableProcessReads
 	if c.readable && peer.PID != 0 && peer.NonceAddr != 0 && peer.Read(0, nil, nil) == nil {
 		c.process = &peer.Process

@@ -111,40 +111,49 @@ func (c *conn) open(f *fragment, r *reader, s *slot, e *envelope) bool {
 // fetch fills dst from offset in f, with its last byte last if ordered. It reports
 // false if the peer has taken back what it lent, or the connection has failed.
 func (c *conn) fetch(dst []byte, f *fragment, offset int, ordered bool) bool {
-	lent := f.carrier >= inSegment
-	if lent && c.peer.ended.Load() != 0 {
-		return false
-	}
-	switch {
-	case f.carrier == inProcess:
-		if !c.readProcess(dst, f.addr+uint64(offset), ordered) {
-			return false
+	if f.carrier < inSegment {
+		if src := f.bytes[offset:][:len(dst)]; ordered {
+			sys.CopyOrdered(dst, src)
+		} else {
+			sys.Copy(dst, src)
 		}
-	case ordered:
-		sys.CopyOrdered(dst, f.bytes[offset:offset+len(dst)])
-	default:
-		sys.Copy(dst, f.bytes[offset:offset+len(dst)])
+		return true
 	}
-	if lent {
-		// This process may have been frozen during the copy, while the peer gave up
-		// and reused the source.
-		sys.Fence()
-		return c.peer.ended.Load() == 0
-	}
-	return true
-}
-
-func (c *conn) readProcess(dst []byte, addr uint64, ordered bool) bool {
+	// This process may be frozen during the copy, while the peer gives up and reuses
+	// the source. The end of a write, which the program may be watching, is held back
+	// until that is ruled out.
 	var last []byte
 	if ordered {
 		last = c.last[:min(len(dst), len(c.last))]
 	}
-	body := len(dst) - len(last)
-	err := c.process.Read(addr, dst[:body], last)
+	body := dst[:len(dst)-len(last)]
+	if !c.stillLent() {
+		return false
+	}
+	if f.carrier == inSegment {
+		sys.Copy(body, f.bytes[offset:][:len(body)])
+		copy(last, f.bytes[offset+len(body):])
+	} else if !c.readProcess(f.addr+uint64(offset), body, last) {
+		return false
+	}
+	if sys.Fence(); !c.stillLent() {
+		return false
+	}
+	sys.CopyOrdered(dst[len(body):], last)
+	return true
+}
+
+func (c *conn) stillLent() bool {
+	ended := c.peer.ended.Load() != 0
+	c.gone = c.gone || ended // whether or not it has asked for attention
+	return !ended
+}
+
+func (c *conn) readProcess(addr uint64, body, last []byte) bool {
+	err := c.process.Read(addr, body, last)
 	switch {
 	case err == nil:
-		sys.CopyOrdered(dst[body:], last)
-	case sys.PeerGone(err) || c.peer.ended.Load() != 0:
+	case sys.PeerGone(err) || !c.stillLent():
 		c.gone = true
 	default:
 		c.refuse(refusedReceive, verbs.StatusLocalOperation,

@@ -133,7 +133,7 @@ func TestListenerOfAnotherVersion(t *testing.T) {
 func TestClientOfAnotherVersion(t *testing.T) {
 	h := newHost(t, Options{})
 	ln := h.ListenLocally()
-	conn, err := dial(rig.Context(t), socketName(ln.Addr().Addr(), ln.Addr().Port()))
+	conn, err := dial(rig.Context(t), portName(ln.Addr().Port()))
 	rig.Check(t, err)
 	defer func() { rig.Check(t, conn.Close()) }()
 	rig.Check(t, conn.SetDeadline(time.Now().Add(rig.Patience)), sys.WriteMessage(conn, ofNextVersion(helloOf(helloRequest, nil)), -1))

@@ -3,15 +3,12 @@ package shm
 import (
 	"encoding/binary"
 	"errors"
-	"fmt"
-	"maps"
+	"log/slog"
 	"math"
 	"slices"
+	"sync/atomic"
 	"syscall"
-	"time"
 
-	"github.com/darter-rdma/darter/internal/soft"
-	"github.com/darter-rdma/darter/internal/soft/progress"
 	"github.com/darter-rdma/darter/internal/soft/region"
 	"github.com/darter-rdma/darter/internal/sys"
 	"github.com/darter-rdma/darter/verbs"
@@ -26,13 +23,19 @@ type segment struct {
 	bytes  []byte // of an import
 }
 
+// maxImports bounds the segments that a device maps, well below the usual limit on a
+// process's mappings, at which Go's runtime would die.
+const maxImports = 16 << 10
+
 // mapping is a connection's record of segments and grants.
 type mapping struct {
 	allowed bool
-	granted bool         // the peer has been given a grant
-	rights  verbs.Access // the queue pair's, when it was
-	serial  uint64       // of the last offer or grant
-	steps   uint64       // direct accesses made
+	budget  *atomic.Int32 // the device's count of imports
+	fenced  int           // callers that are waiting for the peer to stop writing
+	granted bool          // the peer has been given a grant
+	rights  verbs.Access  // the queue pair's, when it was
+	serial  uint64        // of the last offer or grant
+	steps   uint64        // direct accesses made
 
 	view    view
 	imports []segment // by place, as far as the highest used
@@ -59,6 +62,7 @@ func (m *mapping) drop(place int) {
 	s := &m.imports[place]
 	if s.memory != nil {
 		_ = s.memory.Close() // unmapping a whole mapping can't fail
+		m.budget.Add(-1)
 	}
 	*s, m.view = segment{}, view{}
 }
@@ -66,19 +70,21 @@ func (m *mapping) drop(place int) {
 // importSegment maps the segment that the peer has sent, and closes fd.
 func (c *conn) importSegment(id uint64, fd int) {
 	m, place := &c.mapping, int(id%segmentCount)
-	if !m.allowed || id == 0 || c.peer.offered[place].Load() != id {
+	if !m.allowed || m.budget.Load() >= maxImports || id == 0 || c.peer.offered[place].Load() != id {
 		sys.CloseFD(fd)
 		return
 	}
 	memory, err := sys.MapSharedMemory(fd, math.MaxInt)
 	if err != nil {
-		c.device.Logger().Info("the peer's allocation is not mapped", "qp", c.qp.Number(), "error", err)
+		c.device.LogAside(slog.LevelInfo, "the peer's allocation is not mapped",
+			slog.Uint64("qp", uint64(c.qp.Number())), slog.Any("error", err))
 		return
 	}
 	for len(m.imports) <= place {
 		m.imports = append(m.imports, segment{})
 	}
 	m.drop(place)
+	m.budget.Add(1)
 	m.imports[place] = segment{id, memory, memory.Bytes()}
 	c.own.mapped[place].Store(id)
 }
@@ -144,7 +150,7 @@ func (c *conn) withdraw(memory *sys.SharedMemory) {
 // grant lets the peer make its next accesses to a region directly. Windows are not
 // granted, because invalidating one can't wait for a peer.
 func (c *conn) grant(e *region.Entry) {
-	if e == nil || e.Backing == nil {
+	if e == nil || e.Backing == nil || c.mapping.fenced > 0 {
 		return
 	}
 	m, g := &c.mapping, c.own.grantFor(e.Key())
@@ -165,81 +171,4 @@ func (c *conn) grant(e *region.Entry) {
 	g.offset.Store(sys.Address(e.Bytes) - sys.Address(e.Backing.Bytes()))
 	g.rights.Store(uint64(e.Access & m.rights))
 	g.stamp.Store(m.serial<<32 | uint64(e.Key()))
-}
-
-func (c *conn) Reconfigure() {
-	if c.mapping.granted && c.mapping.rights != c.qp.Attrs.Access {
-		for i := range c.own.grants {
-			c.own.grants[i].stamp.Store(0)
-		}
-	}
-}
-
-// recallTimeout is how long a revocation waits for a peer to finish a step of a
-// direct write, which takes microseconds unless the peer is frozen.
-const recallTimeout = 2 * time.Second
-
-// recall implements soft.Config.Recall.
-func (d *device) recall(e *region.Entry, lastInBacking bool) error {
-	d.mu.Lock()
-	conns := slices.Collect(maps.Keys(d.conns))
-	d.mu.Unlock()
-	for _, c := range conns {
-		c.revoke(e, lastInBacking)
-	}
-	deadline := time.Now().Add(recallTimeout)
-	for _, c := range conns {
-		for tries := 0; c.peerWrites(e.Key()); tries++ {
-			if time.Now().After(deadline) {
-				return fmt.Errorf("%w: the peer of queue pair number %d is stopped in the middle of a write; "+
-					"resume or kill it, and close again", verbs.ErrTimeout, c.qp.Number())
-			}
-			progress.Backoff(tries)
-		}
-	}
-	return nil
-}
-
-// revoke takes back what the peer has of a region. It takes the link itself.
-func (c *conn) revoke(e *region.Entry, lastInBacking bool) {
-	c.qp.Link.Lock()
-	defer c.qp.Link.Release()
-	if c.ended || c.qp.Conn() != c {
-		return
-	}
-	if g := c.own.grantFor(e.Key()); uint32(g.stamp.Load()) == e.Key() {
-		g.stamp.Store(0)
-	}
-	if e.Lent.Load() {
-		c.failBorrowers(e.Key())
-	}
-	if lastInBacking && !c.ended {
-		c.withdraw(e.Backing)
-	}
-}
-
-// failBorrowers ends the connection if the peer may still copy from a region by
-// reference, since that is the only way to tell it that the bytes are stale.
-func (c *conn) failBorrowers(key uint32) {
-	if c.Advance(); c.ended { // the peer may have finished
-		return
-	}
-	if c.lentKey == key {
-		c.refuse(refusedAccess+ending(region.WrongKey), verbs.StatusLocalAccess, "a region was closed while the peer was reading it")
-		return
-	}
-	for i := range c.qp.Send.InFlight() {
-		r := c.qp.Send.At(i)
-		if r.Op <= verbs.OpWriteImmediate && slices.ContainsFunc(r.Pieces, func(p verbs.Piece) bool { return p.Key == key && p.Len > 0 }) {
-			c.qp.FailRequest(r, verbs.StatusLocalProtection, soft.RegionClosed)
-			return
-		}
-	}
-}
-
-// peerWrites reports whether the peer is storing through key. It takes the link itself.
-func (c *conn) peerWrites(key uint32) bool {
-	c.qp.Link.Lock()
-	defer c.qp.Link.Unlock()
-	return c.memory != nil && c.mapping.granted && c.peer.writing.Load() == key
 }

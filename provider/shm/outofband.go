@@ -41,7 +41,7 @@ func (q *qp) Address() (verbs.QPAddress, error) { return q.address(), q.device.l
 
 func (q *qp) Modify(attrs verbs.QPAttrs, mask verbs.AttrMask) error {
 	if mask&verbs.AttrPeer == 0 {
-		return q.QP.Modify(attrs, mask)
+		return q.modifyAndFence(attrs, mask)
 	}
 	peer := verbs.QPAddress{GID: attrs.Peer.GID, QPN: attrs.Peer.QPN}
 	if peer.GID == (verbs.GID{}) || peer == q.address() {

@@ -10,7 +10,8 @@
 // other memory take one copy if the kernel lets the peer read this process.
 // Everything else is copied through the rings, and checked by its owner.
 //
-// Addresses are a local IP address and a port, in a port space of their own.
+// Addresses are a local IP address and a port, in a port space of their own, where a
+// port has one listener.
 package shm
 
 import (
@@ -21,6 +22,7 @@ import (
 	"net/netip"
 	"os"
 	"sync"
+	"sync/atomic"
 
 	"github.com/darter-rdma/darter/internal/driver"
 	"github.com/darter-rdma/darter/internal/hostaddr"
@@ -38,8 +40,9 @@ type Options struct {
 	// DisableMapping keeps allocations from being mapped, in either direction.
 	// A peer that has mapped one is trusted to keep within its keys.
 	DisableMapping bool
-	// DisableProcessReads avoids process_vm_readv, in either direction. It is
-	// needed only where that call is fatal; a refusal is found and worked around.
+	// DisableProcessReads avoids process_vm_readv, in either direction. A
+	// refusal at the time of connecting is worked around, so this is needed only where
+	// that call is fatal, or will be forbidden later.
 	DisableProcessReads bool
 }
 
@@ -79,6 +82,8 @@ type device struct {
 	options Options
 	gid     verbs.GID
 	nonce   [8]byte // what a peer reads to prove that it has the right process
+
+	imports atomic.Int32
 
 	mu        sync.Mutex
 	conns     map[*conn]struct{} // from their start until their memory is unmapped

@@ -118,7 +118,10 @@ func declareLastWords(t *testing.T, tr transport, hasty bool) (receiver, sender 
 		sent := 0
 		for i := range lastMessages {
 			if hasty && i == 1 {
-				rig.Check(t, end.QP.Close())
+				// Close says so if the frozen peer's TCP hasn't taken all that completed.
+				if err := end.QP.Close(); err != nil {
+					rig.Is(t, err, verbs.ErrTimeout)
+				}
 			}
 			if end.Next().Status == verbs.StatusSuccess {
 				sent++

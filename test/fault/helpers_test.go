@@ -31,7 +31,7 @@ func sharedMemory(name string, options shm.Options) transport {
 	return transport{
 		name: name,
 		open: func() (*verbs.Device, error) { return shm.Open(options) },
-		dial: func(address string) (net.Conn, error) { return net.Dial("unixpacket", "@darter/shm/"+address) },
+		dial: func(address string) (net.Conn, error) { return net.Dial("unixpacket", shmSocket(address)) },
 	}
 }
 
@@ -229,4 +229,10 @@ func lacking(t *testing.T, what string, err error) {
 		t.Fatalf("this host lacks %s: %v", what, err)
 	}
 	t.Skipf("this host lacks %s: %v", what, err)
+}
+
+// shmSocket returns the name of the socket of shm's listener at address.
+func shmSocket(address string) string {
+	_, port, _ := net.SplitHostPort(address)
+	return "@darter/shm/port/" + port
 }

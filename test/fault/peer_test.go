@@ -212,7 +212,7 @@ func TestKilledPeerLeavesNothing(t *testing.T) {
 			if strings.Contains(held, "/dev/shm") || strings.Contains(held, "SYSV") {
 				t.Errorf("the peer holds memory that would outlive it:\n%s", held)
 			}
-			names := []string{fmt.Sprintf("@darter/shm/%s\n", c.Address), fmt.Sprintf("@darter/shm/gid/%x\n", gid[:])}
+			names := []string{shmSocket(c.Address) + "\n", fmt.Sprintf("@darter/shm/gid/%x\n", gid[:])}
 			listed := func(name string) bool { return strings.Contains(procFile(t, os.Getpid(), "net/unix"), name) }
 			if tr.name == overShm.name && (!listed(names[0]) || !listed(names[1]) || mappedRegions(t, os.Getpid()) != 2) {
 				t.Fatal("the peer's sockets and memory aren't where this test looks for them")

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/darter-rdma/darter/internal/soft/workq"
+	"github.com/darter-rdma/darter/internal/sys"
 )
 
 // A Group is a completion queue and the links that its pollers advance: all of
@@ -24,8 +25,8 @@ type Group struct {
 	closed  atomic.Bool
 	done    chan struct{}
 
-	mu     sync.Mutex // guards changes to hot
-	victim int
+	mu   sync.Mutex // guards changes to hot
+	hand int        // where the search for a link to displace goes on
 }
 
 // Init prepares the group. Its Queue is initialised separately.
@@ -54,24 +55,35 @@ func (g *Group) find(l *Link) int {
 	return -1
 }
 
-// add makes l hot, in place of each other link by turns. One that is displaced
-// is polled no more, so its lease ends.
+// add makes l hot, and leaves a link that it displaces to the background.
 func (g *Group) add(l *Link) {
 	if g.find(l) >= 0 {
 		return
 	}
+	if displaced := g.insert(l); displaced != nil {
+		displaced.evict()
+	}
+}
+
+func (g *Group) insert(l *Link) (displaced *Link) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.find(l) >= 0 { // the first look may have raced with a removal
-		return
+		return nil
 	}
+	sys.Release32(&l.active, 1)
 	if n := len(g.links()); n < len(g.hot) {
 		g.hot[n].Store(l)
 		g.recount(n + 1)
-		return
+		return nil
 	}
-	g.victim = (g.victim + 1) % len(g.hot)
-	g.hot[g.victim].Store(l)
+	// The hand passes over links that have moved since it last came by.
+	for range g.hot {
+		if g.hand = (g.hand + 1) % len(g.hot); g.hot[g.hand].Load().active.Swap(0) == 0 {
+			break
+		}
+	}
+	return g.hot[g.hand].Swap(l)
 }
 
 func (g *Group) remove(l *Link) {

@@ -66,6 +66,15 @@ func (l *Link) claim() {
 	}
 }
 
+// endLease has the monitor take the link back now. It needs no Owner.
+func (l *Link) endLease() {
+	now := time.Since(epoch)
+	l.lease.ends.Store(int64(now))
+	l.monitor.mu.Lock()
+	defer l.monitor.mu.Unlock()
+	l.monitor.setAlarm(now)
+}
+
 // setAlarm sets the alarm for the first lease to end. The caller holds m.mu.
 func (m *Monitor) setAlarm(now time.Duration) {
 	var first int64 = math.MaxInt64

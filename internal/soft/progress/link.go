@@ -39,6 +39,7 @@ const (
 type Link struct {
 	Owner
 	mode   atomic.Uint32
+	active atomic.Uint32 // nonzero if a sweep has found work lately
 	lease  lease
 	engine Engine
 	// Outlet takes the engine's completions.
@@ -131,10 +132,23 @@ func (l *Link) delegate() {
 // handBack ends the pollers' claim, if they have one. It takes the Owner itself.
 func (l *Link) handBack() {
 	l.Lock()
+	l.unclaim()
+}
+
+func (l *Link) unclaim() {
 	if l.mode.Load() == claimed {
 		l.mode.Store(watched)
 	}
 	l.Release()
+}
+
+// evict is handBack for a caller that owns another link, and so mustn't wait.
+func (l *Link) evict() {
+	if l.TryLock() {
+		l.unclaim()
+	} else {
+		l.endLease()
+	}
 }
 
 // promote has the pollers of the link's queues look at it.

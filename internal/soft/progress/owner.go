@@ -4,6 +4,7 @@ package progress
 
 import (
 	"runtime"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -21,28 +22,30 @@ const (
 // bounded work that never blocks, and costs one atomic operation to take and none
 // to release. Its zero value is free.
 type Owner struct {
-	word   atomic.Uint64
-	wanted atomic.Int32 // how many are in Lock, to whom pollers give way
+	word atomic.Uint64
+	// wanted is set while a goroutine waits for the word. Everyone else gives way to
+	// it, or a loop of posts or polls would never let it in.
+	wanted  atomic.Bool
+	waiters sync.Mutex // where those behind it sleep
 }
 
 // TryLock takes the word, unless somebody has it or is waiting for it.
 func (o *Owner) TryLock() bool {
 	w := o.word.Load()
-	return w&held == 0 && o.wanted.Load() == 0 && o.word.CompareAndSwap(w, w|held)
+	return w&held == 0 && !o.wanted.Load() && o.word.CompareAndSwap(w, w|held)
 }
 
 // Lock takes the word.
 func (o *Owner) Lock() {
-	if w := o.word.Load() &^ held; !o.word.CompareAndSwap(w, w|held) {
-		o.lockContended()
+	if o.TryLock() {
+		return
 	}
-}
-
-func (o *Owner) lockContended() {
-	o.wanted.Add(1)
+	o.waiters.Lock()
+	defer o.waiters.Unlock()
+	o.wanted.Store(true)
+	defer o.wanted.Store(false)
 	for tries := 0; ; tries++ {
 		if w := o.word.Load(); w&held == 0 && o.word.CompareAndSwap(w, w|held) {
-			o.wanted.Add(-1)
 			return
 		}
 		Backoff(tries)

@@ -56,7 +56,7 @@ func TestPollersGiveWay(t *testing.T) {
 		t.Fatal("TryLock doesn't follow the holder")
 	}
 	waiter := start(o.Lock)
-	for o.wanted.Load() == 0 {
+	for !o.wanted.Load() {
 		runtime.Gosched()
 	}
 	if o.Unlock(); o.TryLock() {
@@ -106,4 +106,24 @@ func TestHoldersCanQuiesceEachOther(t *testing.T) {
 	first, second := start(hold(&a)), start(hold(&b))
 	await(t, first, "the first holder")
 	await(t, second, "the second holder")
+}
+
+func TestLockingAgainGivesWayToAWaiter(t *testing.T) {
+	var o Owner
+	var waiterWent bool
+	o.Lock()
+	go func() {
+		o.Lock()
+		waiterWent = true
+		o.Unlock()
+	}()
+	for !o.wanted.Load() {
+		runtime.Gosched()
+	}
+	o.Unlock()
+	o.Lock()
+	defer o.Unlock()
+	if !waiterWent {
+		t.Error("the holder took the word again ahead of a waiter")
+	}
 }

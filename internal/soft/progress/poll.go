@@ -34,7 +34,10 @@ func (g *Group) sweep(out []verbs.Completion, claim bool) (n int, moved bool) {
 			if g.Queue.Quiet() {
 				l.Outlet.Lend(&g.Queue, out[n:])
 			}
-			moved = l.engine.Advance() || moved
+			if l.engine.Advance() {
+				moved = true
+				sys.Release32(&l.active, 1)
+			}
 			n += l.Outlet.Reclaim()
 		}
 		l.Release()

@@ -6,6 +6,7 @@ import (
 	"math"
 	"math/big"
 	"math/rand/v2"
+	"sync"
 	"testing"
 
 	"github.com/darter-rdma/darter/internal/sys"
@@ -205,13 +206,30 @@ func TestRebindingRevokesBeforeItWaits(t *testing.T) {
 	wantError(t, v.Bind(old.Key^1, verbs.Piece{}, 0, func() {
 		waited = true
 		wantFault(t, other, old, 8, verbs.RemoteRead, WrongKey)
-		wantError(t, other.Bind(old.Key^2, on, verbs.RemoteRead, nil), errChanging)
 		if table.Remove(e) {
 			t.Error("the region was let go while it might be in use")
 		}
 	}), nil)
 	if !waited || !table.Remove(e) {
 		t.Error("unbinding didn't wait, or kept the region")
+	}
+}
+
+func TestConcurrentBindsTakeTurns(t *testing.T) {
+	table := new(Table)
+	v, other, e, w := newView(table, 1, 1), newView(table, 1, 2), addRegion(table, 0, allAccess), addWindow(table, DomainWindow)
+	on, second := verbs.Piece{Len: 8, Key: e.Key()}, make(chan error)
+	wantError(t, v.Bind(w.Key()^1, on, verbs.RemoteRead, func() {
+		waiting := make(chan struct{})
+		go func() {
+			second <- other.Bind(w.Key()^2, on, verbs.RemoteRead, sync.OnceFunc(func() { close(waiting) }))
+		}()
+		<-waiting
+	}), nil)
+	wantError(t, <-second, nil)
+	wantFault(t, v, verbs.Remote{Key: w.Key() ^ 2}, 8, verbs.RemoteRead, Allowed)
+	if got := table.BoundTo(w); got != e.Key() {
+		t.Errorf("the window is bound to %#x, want %#x", got, e.Key())
 	}
 }
 

@@ -2,6 +2,7 @@ package region
 
 import (
 	"errors"
+	"runtime"
 
 	"github.com/darter-rdma/darter/verbs"
 )
@@ -12,7 +13,6 @@ var (
 	errNotBound    = errors.New("the key is not that of a window bound through this queue pair")
 	errNotBindable = errors.New("the range is not within a region that has BindWindows")
 	errReadOnly    = errors.New("a window that peers can change needs a region with LocalWrite")
-	errChanging    = errors.New("another queue pair is binding the window")
 )
 
 // Bind opens the window that key belongs to on a range. For a DomainWindow it
@@ -24,8 +24,9 @@ func (v *View) Bind(key uint32, on verbs.Piece, access verbs.Access, quiesce fun
 	if w == nil || w.Kind == Region || w.key>>tagBits != key>>tagBits || w.Domain != v.domain {
 		return errNoWindow
 	}
-	if !w.changing.TryLock() {
-		return errChanging
+	for !w.changing.TryLock() {
+		quiesce() // the other binder may be waiting for this connection
+		runtime.Gosched()
 	}
 	defer w.changing.Unlock()
 	live := uint64(key)
@@ -74,4 +75,14 @@ func (v *View) Invalidate(key uint32) error {
 	}
 	w.unbind()
 	return nil
+}
+
+// BoundTo returns the key of the region that a window is bound to, or zero.
+func (t *Table) BoundTo(w *Entry) uint32 {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if w.region == nil {
+		return 0
+	}
+	return w.region.key
 }

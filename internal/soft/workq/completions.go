@@ -153,3 +153,10 @@ func (q *Completions) Resize(depth int) error {
 	q.depth.Store(int32(depth))
 	return nil
 }
+
+// Discard drops the completions and their memory, once nothing can add any.
+func (q *Completions) Discard() {
+	q.mu.Lock()
+	q.ring = Ring[verbs.Completion]{}
+	q.publish()
+}

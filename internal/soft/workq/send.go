@@ -1,6 +1,10 @@
 package workq
 
-import "github.com/darter-rdma/darter/verbs"
+import (
+	"slices"
+
+	"github.com/darter-rdma/darter/verbs"
+)
 
 // A Request is a posted send request, with its own copy of the pieces and the
 // inline data. It belongs to its queue.
@@ -26,6 +30,11 @@ type Request struct {
 	Inline           []byte
 }
 
+// Uses reports whether the request has a piece of the region with the given key.
+func (r *Request) Uses(key uint32) bool {
+	return slices.ContainsFunc(r.Pieces, func(p verbs.Piece) bool { return p.Key == key && p.Len > 0 })
+}
+
 // Fetches reports whether the request is a read or an atomic.
 func (r *Request) Fetches() bool { return r.Op >= verbs.OpRead && r.Op <= verbs.OpCompareSwap }
 
@@ -39,6 +48,7 @@ type Send struct {
 	ring     Ring[Request]
 	inFlight Ring[Request]
 	issued   int            // how many of inFlight the engine has finished sending
+	retired  uint64         // the highest mark among completed requests
 	fetches  Ring[*Request] // issued reads and atomics that await their response
 }
 
@@ -141,6 +151,9 @@ func (q *Send) Answered() { (*q.fetches.Pop()).awaiting = false }
 // Issued returns the number of requests issued and not retired.
 func (q *Send) Issued() int { return q.issued }
 
+// Retired returns how far into the stream the completed requests reach.
+func (q *Send) Retired() uint64 { return q.retired }
+
 // InFlight returns the number of requests in the table.
 func (q *Send) InFlight() int { return q.inFlight.Len() }
 
@@ -161,6 +174,9 @@ func (q *Send) Retire(mark uint64, out *Outlet) bool {
 			if r.Flags&verbs.Unsignalled == 0 {
 				out.Add(out.SendCQ, r.ID, r.Op, r.Length)
 			}
+		}
+		if done > 0 {
+			q.retired = max(q.retired, run[done-1].Mark)
 		}
 		q.inFlight.Drop(done)
 		q.issued -= done
@@ -190,5 +206,5 @@ func (q *Send) Clear() {
 	q.ring.Clear()
 	q.inFlight.Clear()
 	q.fetches.Clear()
-	q.issued = 0
+	q.issued, q.retired = 0, 0
 }

@@ -195,3 +195,8 @@ func when(set bool, flag uint32) uint32 {
 	}
 	return 0
 }
+
+// String names the messages in the set.
+func (r RTR) String() string {
+	return [...]string{"none", "send", "write", "send|write", "read", "send|read", "write|read", "send|write|read"}[r&7]
+}

@@ -1,0 +1,86 @@
+package iwarp
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"io"
+
+	"github.com/darter-rdma/darter/internal/soft"
+	"github.com/darter-rdma/darter/internal/sys"
+	"github.com/darter-rdma/darter/internal/wire/ddp"
+	"github.com/darter-rdma/darter/internal/wire/mpa"
+	"github.com/darter-rdma/darter/internal/wire/rdmap"
+	"github.com/darter-rdma/darter/verbs"
+)
+
+// End finishes the frames in the outbox, so that the stream ends between two, and
+// after a fault adds a Terminate.
+func (c *conn) End(cause error) soft.Farewell {
+	c.ended = true
+	if c.broken != nil {
+		return soft.Farewell{Settled: true}
+	}
+	last, whole := c.out.remainder(&c.qp.Memory)
+	farewell := soft.Farewell{Last: last}
+	if cause == nil {
+		promised := c.qp.Send.Retired()
+		farewell.Promised, farewell.Spare = promised > 0, int(c.out.written-promised)
+		farewell.Confirm = c.in.confirmation()
+	} else if whole && !c.muted {
+		farewell.Last = append(farewell.Last, terminateFrame(&c.termination, c.out.crc)...)
+	}
+	// A peer that has been silent for the whole timeout isn't worth waiting for again.
+	fault, _ := errors.AsType[*verbs.QPError](cause)
+	silent := fault != nil && fault.Status == verbs.StatusRetryExceeded
+	farewell.Settled = silent || len(farewell.Last) == 0 && c.socket.Unacknowledged() == 0
+	return farewell
+}
+
+// confirmation returns what reads the rest of the stream. A peer that has taken
+// everything ends it without a Terminate or a reset.
+func (in *inbox) confirmation() func(io.Reader) error {
+	buffered, unfinished := bytes.Clone(in.buffer[in.start:in.end]), 0
+	if f := &in.frame; in.active {
+		unfinished = f.length - in.placed + mpa.TrailerSize(f.header.Size()+f.length)
+	}
+	return func(socket io.Reader) error {
+		fault, err := findTerminate(bufio.NewReader(io.MultiReader(bytes.NewReader(buffered), socket)), unfinished)
+		switch {
+		case fault != nil:
+			return fault
+		case errors.Is(err, io.EOF):
+			return nil
+		case sys.PeerGone(err):
+			return &verbs.QPError{Status: verbs.StatusRemoteOperation, Reason: "the peer reset the connection before it had read everything"}
+		}
+		return err
+	}
+}
+
+// findTerminate skips so many bytes, and then frames to the end of the input. It returns
+// the first Terminate among them, if any, and the error that ended the input.
+func findTerminate(input *bufio.Reader, skip int) (fault *verbs.QPError, _ error) {
+	const head = mpa.LengthSize + ddp.UntaggedSize // no frame is shorter
+	for {
+		if _, err := input.Discard(skip); err != nil {
+			return fault, err
+		}
+		b, err := input.Peek(head)
+		if err != nil {
+			return fault, err
+		}
+		ulpdu := mpa.Length(b)
+		skip = mpa.FrameSize(ulpdu)
+		var h ddp.Header
+		if h.Parse(b[mpa.LengthSize:]) != nil || h.Tagged || h.Control != rdmap.Terminate.Control() || fault != nil {
+			continue
+		}
+		var t rdmap.Termination
+		if b, err = input.Peek(min(mpa.LengthSize+ulpdu, head+rdmap.MaxTerminationSize)); err != nil {
+			return fault, err
+		}
+		_ = t.Parse(b[min(head, len(b)):]) // one without a cause still refuses
+		fault = terminationError(&t)
+	}
+}
