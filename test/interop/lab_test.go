@@ -5,9 +5,11 @@ package interop
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"net"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime"
 	"strconv"
 	"strings"
@@ -93,5 +95,32 @@ func startInGuest(t *testing.T, args ...string) (wait func() error) {
 			t.Logf("%s: %v\n%s", strings.Join(args, " "), err, &output)
 		}
 	})
+	return wait
+}
+
+// announceListener runs a server, and creates a file once that listens and sleeps,
+// or has ended. The arguments are the file, the port in hexadecimal, and the command.
+const announceListener = `"${@:3}" &
+while [[ -e /proc/$! ]]; do
+	grep -Eq ":$2 0+:0000 0A " /proc/net/tcp{,6} && grep -q "^State:.S" /proc/$!/status && break
+	sleep 0.05
+done
+: >"$1"; wait $!`
+
+// serveInGuest is startInGuest for a server, and returns when it is safe to connect.
+//
+// Knocking until the port opens isn't safe. siw opens its socket before it marks the
+// listener as ready, and never accepts a connection that was made in between. The
+// gap is widest after a boot, when QEMU has yet to translate that code. A server
+// that sleeps with its port open is past it.
+func serveInGuest(t *testing.T, port int, args ...string) (wait func() error) {
+	t.Helper()
+	announcement := filepath.Join(os.Getenv("RDMA_GUEST_LAB"), "share", fmt.Sprint("listening-", port))
+	wait = startInGuest(t, append([]string{"bash", "-c", announceListener, "bash", announcement, fmt.Sprintf("%04X", port)}, args...)...)
+	for deadline := time.Now().Add(patience); os.Remove(announcement) != nil; time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("%s didn't start to listen within %v", args[0], patience)
+		}
+	}
 	return wait
 }

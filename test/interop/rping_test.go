@@ -5,7 +5,6 @@ package interop
 import (
 	"bytes"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"time"
@@ -76,16 +75,10 @@ func (r *rping) nudge() {
 	}
 }
 
-// connect keeps trying while the server starts.
 func (r *rping) connect(address string) {
 	r.t.Helper()
-	for {
-		_, err := r.qp.Connect(r.ctx, address, verbs.ConnOptions{})
-		if !errors.Is(err, verbs.ErrRefused) || r.ctx.Err() != nil {
-			check(r.t, err)
-			return
-		}
-	}
+	_, err := r.qp.Connect(r.ctx, address, verbs.ConnOptions{})
+	check(r.t, err)
 }
 
 func (r *rping) accept(listener *verbs.Listener) {

@@ -53,7 +53,7 @@ func TestSiw(t *testing.T) {
 }
 
 func pingSiw(t *testing.T, mode siwMode, family family, port, size int) {
-	wait := startInGuest(t, rpingCommand("-s", family.guest, port, size)...)
+	wait := serveInGuest(t, port, rpingCommand("-s", family.guest, port, size)...)
 	var log debugLog
 	options := iwarp.Options{Logger: log.logger(), CRC: iwarp.CRCNever}
 	if mode.crc {
