@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/darter-rdma/darter/internal/app/bench"
+	"github.com/darter-rdma/darter/internal/app/transport"
 )
 
 func newBenchCommand() *cobra.Command {
@@ -37,6 +38,9 @@ byte has arrived.`,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if err := flags.check(cmd); err != nil {
+				return err
+			}
+			if err := transport.CheckEnvironment(); err != nil {
 				return err
 			}
 			switch {

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/darter-rdma/darter/internal/app/info"
+	"github.com/darter-rdma/darter/internal/app/transport"
 )
 
 func newInfoCommand() *cobra.Command {
@@ -25,6 +26,9 @@ to a peer on another host, or the reason why it is unusable here. Nothing is sen
 		Args:              noArguments,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := transport.CheckEnvironment(); err != nil {
+				return err
+			}
 			report, err := info.Gather()
 			if err != nil {
 				return failed(err)

@@ -13,6 +13,8 @@ import (
 	"unicode"
 
 	"github.com/spf13/cobra"
+
+	"github.com/darter-rdma/darter/verbs"
 )
 
 const (
@@ -51,6 +53,9 @@ func run() int {
 	case errors.As(err, new(failure)):
 		fmt.Fprintf(os.Stderr, "darter: %s\n", oneLine(err.Error()))
 		return exitFailure
+	case errors.Is(err, verbs.ErrInvalid): // an environment variable, of which --help says nothing
+		fmt.Fprintf(os.Stderr, "darter: %s\n", oneLine(err.Error()))
+		return exitUsage
 	}
 	fmt.Fprintf(os.Stderr, "darter: %s (see %s --help)\n", oneLine(err.Error()), cmd.CommandPath())
 	return exitUsage
@@ -68,29 +73,13 @@ func newRootCommand() *cobra.Command {
 
 		SuggestionsMinimumDistance: 2,
 		Args:                       knownCommand,
-		RunE:                       func(cmd *cobra.Command, _ []string) error { return failed(cmd.Help()) },
+		RunE:                       showHelp,
 	}
 	root.SetVersionTemplate("darter {{.Version}}\n")
+	root.SetFlagErrorFunc(explainFlagError)
 	root.AddCommand(newInfoCommand(), newBenchCommand(), newVersionCommand())
+	addStandardCommands(root)
 	return root
-}
-
-// knownCommand stands in for cobra's check, whose error takes several lines.
-func knownCommand(cmd *cobra.Command, args []string) error {
-	if len(args) == 0 {
-		return nil
-	}
-	if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
-		return fmt.Errorf("unknown command %q; did you mean %s?", args[0], near[0])
-	}
-	return fmt.Errorf("unknown command %q", args[0])
-}
-
-func noArguments(cmd *cobra.Command, args []string) error {
-	if len(args) > 0 {
-		return fmt.Errorf("%s takes no arguments, but got %q", cmd.Name(), args[0])
-	}
-	return nil
 }
 
 // oneLine makes text from anywhere safe for a terminal.

@@ -131,7 +131,19 @@ func TestUsageErrors(t *testing.T) {
 		"bench --blocks 2":                    "one block",
 		"bench --window 0":                    "from 1 to 1024",
 		"bench --duration 0s":                 "from 1ms",
-		"bench --duration 5":                  "missing unit",
+		"bench --duration 5":                  "with its unit, as in 200ms",
+		"bench --duration soon":               "with its unit, as in 200ms",
+		"bench --window x":                    `"--window" flag: write a whole number in place of "x"`,
+		"bench --blocks 1.5":                  "a whole number",
+		"bench --window 99999999999999999999": "out of range",
+		"bench --cpus 0,b":                    `a whole number in place of "b"`,
+		`bench --op "send`:                    "a list with commas",
+		"info --json=maybe":                   "true or false",
+		"help nope":                           `unknown command "nope"`,
+		"help bnech":                          "did you mean bench?",
+		"help bench nope":                     `unknown command "nope"`,
+		"completion nope":                     "one of bash, fish, powershell, zsh",
+		"completion bash nope":                `"nope"`,
 		"bench --cpus 0":                      "two CPUs",
 		"bench --cpus 99999,-1":               "CPU",
 		"bench --connect 127.0.0.1":           "host:port",
@@ -144,10 +156,30 @@ func TestUsageErrors(t *testing.T) {
 	}
 }
 
+func TestBadEnvironment(t *testing.T) {
+	for _, name := range []string{"DARTER_IWARP_CRC", "DARTER_LOG", "DARTER_DEBUG"} {
+		for _, args := range []string{"info", "bench", "bench --listen 127.0.0.1:0"} {
+			p := command(t, strings.Fields(args)...)
+			p.Env = append(p.Env, name+"=bogus")
+			if err := p.Start(); err != nil {
+				t.Fatal(err)
+			}
+			p.wantError(t, exitUsage, name)
+			if p.stdout.Len() > 0 {
+				t.Errorf("%s with a bad %s printed %q", args, name, &p.stdout)
+			}
+		}
+	}
+}
+
 func TestHelpVersionAndCompletion(t *testing.T) {
 	for args, want := range map[string]string{
 		"":                                 "Available Commands",
 		"bench --help":                     "Examples:",
+		"help":                             "Available Commands",
+		"help bench":                       "--window",
+		"help completion zsh":              "compinit",
+		"completion":                       "powershell",
 		"version":                          runtime.GOOS + "/" + runtime.GOARCH,
 		"--version":                        runtime.GOOS + "/" + runtime.GOARCH,
 		"completion bash":                  "__start_darter",
@@ -222,5 +254,5 @@ func TestListenAndConnect(t *testing.T) {
 	for range 2 {
 		wantContains(t, output(t, "bench --json --duration 2ms --size 8 --connect "+address), `"transport":"iwarp"`, `"verified":true`)
 	}
-	start(t, "bench --listen "+address).wantError(t, exitFailure, address)
+	start(t, "bench --listen "+address).wantError(t, exitFailure, address+": bind: address already in use; choose another port")
 }

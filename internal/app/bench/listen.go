@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"sync"
+	"syscall"
 	"time"
 )
 
@@ -35,9 +36,21 @@ func Listen(address string, insecure bool) (*Listener, error) {
 	}
 	socket, err := net.ListenTCP("tcp", resolved)
 	if err != nil {
-		return nil, err
+		return nil, withListenCure(err)
 	}
 	return &Listener{socket: socket, turn: make(chan struct{}, 1)}, nil
+}
+
+func withListenCure(err error) error {
+	switch {
+	case errors.Is(err, syscall.EADDRINUSE):
+		return fmt.Errorf("%w; choose another port, or port 0 for any free one", err)
+	case errors.Is(err, syscall.EACCES):
+		return fmt.Errorf("%w; choose a port from 1024 up", err)
+	case errors.Is(err, syscall.EADDRNOTAVAIL):
+		return fmt.Errorf("%w; choose an address of this host, such as one that darter info lists", err)
+	}
+	return err
 }
 
 // Addr returns the address listened on.

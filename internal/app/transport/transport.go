@@ -57,6 +57,22 @@ func Open(name string) (*verbs.Device, error) {
 	return p.open()
 }
 
+// CheckEnvironment returns an error that wraps [verbs.ErrInvalid] if a provider
+// refuses the value of an environment variable. Other reasons why a transport is
+// unusable are left for Open to report.
+func CheckEnvironment() error {
+	for _, name := range Built() {
+		device, err := Open(name)
+		if errors.Is(err, verbs.ErrInvalid) { // the default options are valid
+			return err
+		}
+		if err == nil {
+			_ = device.Close() // nothing was made on it
+		}
+	}
+	return nil
+}
+
 func find(name string) (provider, error) {
 	i := slices.IndexFunc(providers, func(p provider) bool { return p.name == name })
 	switch {
