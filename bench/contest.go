@@ -7,7 +7,7 @@ import (
 )
 
 const (
-	// noise is the share of a goal that meets it: UCX against itself varies so much.
+	// noise is the least share of a goal that isn't short: UCX against itself varies so much.
 	noise = 0.9
 	// still is the factor by which the cores' distance may change during a pair.
 	still = 1.5
@@ -55,10 +55,29 @@ func (c contest) play(ctx context.Context, g goal, want int) ([]pair, error) {
 	return kept, nil
 }
 
-// A verdict is the outcome for a goal. Its figures are medians over the pairs.
+// An outcome is how a ratio stands to its goal.
+type outcome string
+
+const (
+	met         outcome = "met"
+	withinNoise outcome = "within noise"
+	short       outcome = "short"
+)
+
+func outcomeOf(ratio, goal float64) outcome {
+	switch {
+	case ratio >= goal:
+		return met
+	case ratio >= noise*goal:
+		return withinNoise
+	}
+	return short
+}
+
+// A verdict is the result for a goal. Its figures are medians over the pairs.
 type verdict struct {
 	goal
-	Met      bool    `json:"met"`
+	Outcome  outcome `json:"outcome,omitzero"` // none if there is an Error
 	Error    string  `json:"error,omitzero"`
 	Ratio    float64 `json:"ratio,omitzero"`
 	Lowest   float64 `json:"ratio_min,omitzero"`
@@ -90,7 +109,7 @@ func judge(g goal, pairs []pair, failure error) verdict {
 	}
 	v.Ratio, v.Lowest, v.Highest = median(ratios), slices.Min(ratios), slices.Max(ratios)
 	v.Darter, v.UCX, v.Distance = median(ours), median(theirs), median(distances)
-	v.Met = v.Ratio >= noise*g.Goal
+	v.Outcome = outcomeOf(v.Ratio, g.Goal)
 	return v
 }
 

@@ -59,13 +59,15 @@ func TestRestlessCoresEndTheContest(t *testing.T) {
 func TestJudge(t *testing.T) {
 	pairs := []pair{{2, 1, 70}, {30, 10, 260}, {4, 4, 80}}
 	v := judge(goal{Mode: rate, Goal: 2.2}, pairs, nil)
-	if v.Ratio != 2 || v.Lowest != 1 || v.Highest != 3 || v.Darter != 4 || v.UCX != 4 || v.Distance != 80 || !v.Met {
-		t.Errorf("the ratio is the median of the pairs' own, and may miss by the noise: %+v", v)
+	if v.Ratio != 2 || v.Lowest != 1 || v.Highest != 3 || v.Darter != 4 || v.UCX != 4 || v.Distance != 80 || v.Outcome != withinNoise {
+		t.Errorf("the ratio is the median of the pairs' own: %+v", v)
 	}
-	if v := judge(goal{Mode: rate, Goal: 2.3}, pairs, nil); v.Met {
-		t.Errorf("met by more than the noise: %+v", v)
+	for target, want := range map[float64]outcome{1: met, 2: met, 2.01: withinNoise, 2.22: withinNoise, 2.23: short} {
+		if v := judge(goal{Mode: rate, Goal: target}, pairs, nil); v.Outcome != want {
+			t.Errorf("want %q: %+v", want, v)
+		}
 	}
-	if v := judge(goal{Mode: latency, Goal: 1}, pairs, nil); v.Ratio != 0.5 || v.Met {
+	if v := judge(goal{Mode: latency, Goal: 1}, pairs, nil); v.Ratio != 0.5 || v.Outcome != short {
 		t.Errorf("a longer latency is slower: %+v", v)
 	}
 }
@@ -74,15 +76,23 @@ func TestScoreboard(t *testing.T) {
 	g := goal{Transport: "shm", Op: "send", Mode: rate, Size: 4096, Goal: 1}
 	var text strings.Builder
 	board := scoreboard{out: &text}
-	err := errors.Join(board.add(judge(g, []pair{{2e6, 1e6, 70}}, nil)), board.end())
+	err := errors.Join(board.add(judge(g, []pair{{2e6, 1e6, 70}}, nil)), board.add(judge(g, []pair{{95e4, 1e6, 70}}, nil)), board.end())
 	if err != nil {
 		t.Fatal(err)
 	}
-	err = errors.Join(board.add(judge(g, []pair{{1e6, 2e6, 70}}, nil)), board.add(judge(g, nil, errors.New("why"))))
-	if err != nil || board.end() == nil {
-		t.Errorf("a short row must fail the end, and only that: %v", err)
+	for want, v := range map[string]verdict{"1 short": judge(g, []pair{{1e6, 2e6, 70}}, nil), "1 not measured": judge(g, nil, errors.New("why"))} {
+		board := scoreboard{out: &text}
+		if err := board.add(v); err != nil {
+			t.Fatal(err)
+		}
+		if err := board.end(); err == nil || !strings.HasSuffix(err.Error(), want) {
+			t.Errorf("ended with %v, want %q", err, want)
+		}
 	}
-	for _, want := range []string{"2.00 to 2.00, n=1", "8.19 GB/s", "70 ns  SHORT", "not measured: why"} {
+	for _, want := range []string{
+		"2.00 to 2.00, n=1", "8.19 GB/s", "70 ns  met", "70 ns  within noise", "70 ns  short", "not measured: why",
+		"1 of 2 goals met, 1 within noise, 0 short",
+	} {
 		if !strings.Contains(text.String(), want) {
 			t.Errorf("no %q in:\n%s", want, &text)
 		}
@@ -91,8 +101,11 @@ func TestScoreboard(t *testing.T) {
 	text.Reset()
 	board = scoreboard{out: &text, json: true}
 	var got verdict
-	want := judge(g, []pair{{2e6, 1e6, 70}}, nil)
+	want := judge(g, []pair{{95e4, 1e6, 70}}, nil)
 	if err := errors.Join(board.add(want), json.Unmarshal([]byte(text.String()), &got)); err != nil || got != want {
 		t.Errorf("%s: %v", &text, err)
+	}
+	if !strings.Contains(text.String(), `"outcome":"within noise"`) {
+		t.Errorf("no outcome in %s", &text)
 	}
 }

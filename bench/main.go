@@ -22,7 +22,8 @@ times as fast Darter is, beside the goal. Higher is better, for latency too.
 
 The distance between two cores can change within seconds on a shared machine, so a
 pair of samples counts only if it held still. The ratio is the median of the pairs'.
-The exit status is 1 if a ratio is under 90% of its goal, or couldn't be measured.
+A goal is met at 100% or more, within noise from 90%, and short below that. The exit
+status is 1 if a goal is short, or couldn't be measured.
 
 ucx_perftest comes from $UCX_PREFIX/bin, PATH or ~/.cache/darter/ucx-1.22/bin. Its
 data goes over loopback, but its set-up port briefly listens on all addresses.

@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 )
@@ -11,28 +12,24 @@ type scoreboard struct {
 	out        io.Writer
 	json       bool
 	ucxVersion string
-	total, met int
+	outcomes   []outcome
 }
 
 const (
 	goalColumns    = "%-9s  %-5s  %-7s  %7v  "
-	verdictColumns = "%6s  %4v  %-22s  %13s  %13s  %8s%s\n"
+	verdictColumns = "%6s  %4v  %-22s  %13s  %13s  %8s  %s\n"
 )
 
 func (s *scoreboard) begin(on cores) {
 	if !s.json {
 		fmt.Fprintf(s.out, "How many times as fast Darter is as UCX %s, on CPUs %d and %d\n\n", s.ucxVersion, on[0], on[1])
 		fmt.Fprintf(s.out, goalColumns+verdictColumns,
-			"transport", "op", "mode", "bytes", "ratio", "goal", "range", "Darter", "UCX", "distance", "")
+			"transport", "op", "mode", "bytes", "ratio", "goal", "range", "Darter", "UCX", "distance", "outcome")
 	}
 }
 
 func (s *scoreboard) add(v verdict) error {
-	s.total++
-	remark := "  SHORT"
-	if v.Met {
-		s.met, remark = s.met+1, ""
-	}
+	s.outcomes = append(s.outcomes, v.Outcome)
 	if s.json {
 		return json.NewEncoder(s.out).Encode(struct {
 			verdict
@@ -46,16 +43,24 @@ func (s *scoreboard) add(v verdict) error {
 	}
 	_, err := fmt.Fprintf(s.out, verdictColumns, fmt.Sprintf("%.2f", v.Ratio), v.Goal,
 		fmt.Sprintf("%.2f to %.2f, n=%d", v.Lowest, v.Highest, v.Pairs),
-		v.withUnit(v.Darter), v.withUnit(v.UCX), fmt.Sprintf("%.0f ns", v.Distance), remark)
+		v.withUnit(v.Darter), v.withUnit(v.UCX), fmt.Sprintf("%.0f ns", v.Distance), v.Outcome)
 	return err
 }
 
+// end sums up, and fails if a goal is short or wasn't measured.
 func (s *scoreboard) end() error {
-	if s.met < s.total {
-		return fmt.Errorf("only %d of %d goals met", s.met, s.total)
+	count := make(map[outcome]int)
+	for _, o := range s.outcomes {
+		count[o]++
 	}
-	if !s.json {
-		fmt.Fprintf(s.out, "\n%d of %d goals met\n", s.met, s.total)
+	summary := fmt.Sprintf("%d of %d goals met, %d within noise, %d short", count[met], len(s.outcomes), count[withinNoise], count[short])
+	switch unmeasured := count[""]; {
+	case unmeasured > 0:
+		return fmt.Errorf("%s, %d not measured", summary, unmeasured)
+	case count[short] > 0:
+		return errors.New(summary)
+	case !s.json:
+		fmt.Fprintf(s.out, "\n%s\n", summary)
 	}
 	return nil
 }
