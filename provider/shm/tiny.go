@@ -17,6 +17,7 @@ import (
 // of pulling each line away while the next is being written.
 func (c *conn) postTiny(requests []verbs.SendRequest) int {
 	w := &c.requests
+	sys.PrefetchToWrite(w.lane.run(w.sent, 1)) // the peer is watching this line, so it takes longest
 	at := w.sent
 	for i := range min(len(requests), w.room(), c.qp.Send.Room()) {
 		r := &requests[i]
