@@ -3,6 +3,7 @@ package iwarp
 import (
 	"errors"
 
+	"github.com/darter-rdma/darter/internal/sys"
 	"github.com/darter-rdma/darter/internal/wire/ddp"
 	"github.com/darter-rdma/darter/internal/wire/mpa"
 	"github.com/darter-rdma/darter/internal/wire/rdmap"
@@ -52,6 +53,7 @@ func (c *conn) receive() (moved bool) {
 	for budget := passBudget; budget > 0 && !c.ended; {
 		n, full := c.read()
 		if n == 0 {
+			c.letSocketFill()
 			break
 		}
 		moved, budget = true, budget-n
@@ -62,6 +64,20 @@ func (c *conn) receive() (moved bool) {
 		}
 	}
 	return moved || c.ended
+}
+
+// fillPauses makes about three microseconds.
+const fillPauses = 128
+
+// letSocketFill follows a read that found nothing in the middle of a long message.
+// Trying again at once would fight the kernel for the socket's lock, and take the
+// message in scraps that each cost an acknowledgement.
+func (c *conn) letSocketFill() {
+	if c.in.bulk > 0 && (c.in.active || c.writing || c.sendOffset > 0 || c.readOffset > 0) {
+		for range fillPauses {
+			sys.Pause()
+		}
+	}
 }
 
 // read makes one system call. If it filled all that it was given, more may be waiting.

@@ -34,7 +34,8 @@ func (c *conn) postAtOnce(r *verbs.SendRequest) bool {
 	if !ok || len(payload) >= minInPlace || ddp.UntaggedSize+len(payload) > c.frameSize || !c.out.hasRoom(len(payload)) {
 		return false
 	}
-	h := c.header(r.Op, r.Flags, r.Remote, 0)
+	var h ddp.Header
+	c.begin(&h, r.Op, r.Flags, r.Remote, 0)
 	c.endMessage(&h)
 	c.out.add(&h, payload)
 	c.qp.Send.Track(r, len(payload), c.out.queued)
@@ -42,10 +43,11 @@ func (c *conn) postAtOnce(r *verbs.SendRequest) bool {
 	return true
 }
 
-// header returns the header of the first frame of a send or write.
-func (c *conn) header(op verbs.Op, flags verbs.Flags, to verbs.Remote, invalidate uint32) ddp.Header {
+// begin makes h, which is zero, the header of the first frame of a send or write.
+func (c *conn) begin(h *ddp.Header, op verbs.Op, flags verbs.Flags, to verbs.Remote, invalidate uint32) {
 	if op >= verbs.OpWrite {
-		return ddp.Header{Tagged: true, Control: rdmap.Write.Control(), STag: to.Key, Offset: to.Addr}
+		h.Tagged, h.Control, h.STag, h.Offset = true, rdmap.Write.Control(), to.Key, to.Addr
+		return
 	}
 	opcode := rdmap.Send
 	switch solicited := flags&verbs.Solicited != 0; {
@@ -58,7 +60,7 @@ func (c *conn) header(op verbs.Op, flags verbs.Flags, to verbs.Remote, invalidat
 	default:
 		invalidate = 0
 	}
-	return ddp.Header{Control: opcode.Control(), STag: invalidate, MSN: c.sentMSN[rdmap.QueueSend] + 1}
+	h.Control, h.STag, h.MSN = opcode.Control(), invalidate, c.sentMSN[rdmap.QueueSend]+1
 }
 
 func (c *conn) endMessage(h *ddp.Header) {
@@ -219,7 +221,8 @@ func (c *conn) share(h *ddp.Header, rest int) int {
 }
 
 func (c *conn) framePayload(r *workq.Request) bool {
-	h := c.header(r.Op, r.Flags, r.Remote, r.Key)
+	var h ddp.Header
+	c.begin(&h, r.Op, r.Flags, r.Remote, r.Key)
 	h.Offset += uint64(c.issued)
 	n := c.share(&h, r.Length-c.issued)
 

@@ -21,6 +21,7 @@ type Group struct {
 	count   atomic.Int32         // of hot
 	sole    atomic.Pointer[Link] // the hot link, if there is exactly one
 	misses  atomic.Uint32        // polls in a row that found nothing; only an estimate
+	skips   atomic.Uint32        // sweeps in a row that advanced no link; likewise
 	habit   habit
 	closed  atomic.Bool
 	done    chan struct{}

@@ -8,12 +8,21 @@ import (
 	"github.com/darter-rdma/darter/verbs"
 )
 
+// maxSkips is how many sweeps in a row may leave the links be.
+const maxSkips = 3
+
 // sweep advances each hot link once, and fills out with what is complete. With claim,
 // it takes the links from the background.
 func (g *Group) sweep(out []verbs.Completion, claim bool) (n int, moved bool) {
 	if !g.Queue.Empty() {
 		n = g.Queue.Take(out)
 	}
+	// A caller that gets completions comes back, so now and then is enough for it.
+	if skips := g.skips.Load(); n > 0 && skips < maxSkips {
+		sys.Release32(&g.skips, skips+1)
+		return n, false
+	}
+	sys.Release32(&g.skips, 0)
 	for i := range g.links() {
 		l := g.hot[i].Load()
 		if l == nil {
