@@ -84,8 +84,10 @@ func (p *Process) Read(addr uint64, dst, tail []byte) error {
 	return nil
 }
 
+// epollReady doesn't block, but tells the scheduler all the same. After an idle spell
+// that is what restarts preemption, without which a polling goroutine starves the rest.
 func epollReady(fd int, events []unix.EpollEvent) int {
-	n, _, errno := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(fd),
+	n, _, errno := unix.Syscall6(unix.SYS_EPOLL_PWAIT, uintptr(fd),
 		uintptr(unsafe.Pointer(&events[0])), uintptr(len(events)), 0, 0, 0)
 	if errno != 0 {
 		return 0

@@ -125,6 +125,7 @@ func (l *Link) delegate() {
 	if !l.serving {
 		l.serving = true
 		l.monitor.servers.Add(1)
+		l.monitor.serving.Add(1)
 		go l.start()
 	}
 }
@@ -187,6 +188,7 @@ func (l *Link) signalled(token int32) {
 func (l *Link) serve() {
 	m := l.monitor
 	defer m.servers.Done()
+	defer m.serving.Add(-1)
 	hopeful := l.habit.shouldSpin() && m.spinning.CompareAndSwap(false, true)
 	if hopeful {
 		defer m.spinning.Store(false)

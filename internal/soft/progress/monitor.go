@@ -1,6 +1,7 @@
 package progress
 
 import (
+	"runtime"
 	"sync"
 	"sync/atomic"
 
@@ -26,7 +27,8 @@ type Monitor struct {
 	tuning   Tuning
 	poller   *sys.Poller
 	servers  sync.WaitGroup
-	spinning atomic.Bool // a server is spinning
+	serving  atomic.Int32 // how many links have a server
+	spinning atomic.Bool  // a server is spinning
 
 	dispatching sync.Mutex
 	closed      bool    // guarded by dispatching
@@ -109,9 +111,14 @@ func (m *Monitor) dispatch() int {
 	return len(tokens)
 }
 
-func (m *Monitor) dispatchIfFree() {
+// lendProcessor does the background's work, or lets it run, for a caller that only
+// polls and so may leave it no processor.
+func (m *Monitor) lendProcessor() {
 	if m.dispatching.TryLock() {
-		defer m.dispatching.Unlock()
 		m.dispatch()
+		m.dispatching.Unlock()
+	}
+	if m.serving.Load() > 0 {
+		runtime.Gosched()
 	}
 }

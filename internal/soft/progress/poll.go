@@ -94,9 +94,8 @@ func (g *Group) Poll(out []verbs.Completion) (int, error) {
 	case n > 0 || moved:
 		misses = 0
 	case int(misses) >= g.tuning.PollsPerDispatch:
-		// A caller that only polls may leave the background no processor.
 		misses = 0
-		g.monitor.dispatchIfFree()
+		g.monitor.lendProcessor()
 		giveWay(time.Since(epoch))
 	case misses%8 == 0 && coreShared.Load():
 		giveWay(time.Since(epoch))
