@@ -31,6 +31,14 @@ type Capabilities struct {
 	// and reports the peer's refusal. Without it, such a request completes once
 	// the transport has it, and a refusal fails the queue pair later.
 	Acknowledged bool `json:"acknowledged"`
+	// HostAtomics means that atomics interlock with those of the target's processor.
+	HostAtomics bool `json:"host_atomics"`
+	// Confidential means that no network carries the bytes in clear: they stay on
+	// this host, or are encrypted.
+	Confidential bool `json:"confidential"`
+	// TagOffload means that package darter can have the device match tagged
+	// messages, and place them straight into the receiver's buffer.
+	TagOffload bool `json:"tag_offload"`
 }
 
 // Limits lists the largest values that a device accepts. It is a plain value. A

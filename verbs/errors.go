@@ -25,6 +25,9 @@ var (
 	ErrQueueFull = errors.New("queue full: poll for completions, then post again")
 	// ErrRefused means that nobody listens at the address.
 	ErrRefused = errors.New("connection refused")
+	// ErrAuth means that the ends couldn't prove to each other who they are, or
+	// that only one of them tried. Connecting again won't help.
+	ErrAuth = errors.New("the peer could not be authenticated")
 	// ErrTimeout means that the peer didn't answer in time.
 	ErrTimeout = errors.New("the peer did not answer in time")
 	// ErrDisconnected means that one of the ends closed the connection.

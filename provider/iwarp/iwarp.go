@@ -10,6 +10,7 @@
 package iwarp
 
 import (
+	"crypto/tls"
 	"fmt"
 	"log/slog"
 	"net/netip"
@@ -51,6 +52,11 @@ type Options struct {
 	// Revision 1 exchanges no limits on reads, so the ends must agree on them, and
 	// the accepting end transmits only after the connecting end has.
 	MPARevision int
+	// TLS, if set, puts every connection of the device inside TLS, which only Darter
+	// speaks beneath MPA. Open clones it, and it serves both roles. ServerName is by
+	// default the host that is dialled, and MinVersion is TLS 1.3. To listen, it
+	// needs a certificate.
+	TLS *tls.Config
 }
 
 const minFrameSize = 128
@@ -63,7 +69,7 @@ func Open(options Options) (*verbs.Device, error) {
 	if err == nil {
 		d.Device, err = soft.NewDevice(soft.Config{
 			Name:         "iwarp",
-			Capabilities: verbs.Capabilities{Atomics: true, WriteImmediate: true, Windows: true, SharedReceive: true},
+			Capabilities: verbs.Capabilities{Atomics: true, WriteImmediate: true, Windows: true, SharedReceive: true, HostAtomics: true, TagOffload: true},
 			Logger:       options.Logger,
 			Tuning:       progress.Tuning{HotLinks: 8, PollsPerLinger: 1, PollsPerClock: 24, PollsPerDispatch: 128},
 			WrapQP:       func(base *soft.QP) driver.QP { return &qp{base, d} },
