@@ -1,0 +1,150 @@
+package handshake
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/darter-rdma/darter/internal/wire/hello"
+	"github.com/darter-rdma/darter/verbs"
+)
+
+// The kinds of error that a handshake adds to those of package verbs.
+var (
+	// ErrAuth means that a secret is wrong or missing, or that TLS failed.
+	ErrAuth = verbs.ErrAuth
+	// ErrVersion means that the ends have no version of the protocol in common.
+	ErrVersion = errors.New("unknown protocol version")
+	// ErrTransport means that no transport is usable, or not the one insisted on.
+	ErrTransport = errors.New("no usable transport")
+	// ErrProtocol means that the peer isn't a Darter node, or broke the protocol.
+	ErrProtocol = errors.New("protocol error")
+)
+
+// A Transport is one way to reach peers. Its owner keeps the device and the domain
+// open, and the fields unchanged, while any dial, listener or connection uses it.
+type Transport struct {
+	// Name is how both ends know it, in at most 32 bytes.
+	Name string
+	// Device is nil if the transport is unusable here, and Err then says why.
+	Device *verbs.Device
+	PD     *verbs.PD
+	Err    error
+}
+
+// A Service is what a connection is for. Both ends must want the same.
+type Service uint8
+
+// The services.
+const (
+	Messages Service = iota
+	Stream
+)
+
+// Terms is what an end tells its peer once that is authenticated. It is a plain
+// value, of which the handshake reads only Offload.
+type Terms struct {
+	Incarnation     uint32
+	Messages, Bytes uint32
+	Offload         bool
+}
+
+// A Skip says why a transport wasn't taken. It is a plain value, of printable text.
+type Skip struct{ Transport, Reason string }
+
+// Config describes one end. Many dials and listeners can share it, and it must not
+// change while they do.
+type Config struct {
+	// Transports lists at most 8, the best first. The last is the one that the port
+	// speaks, and must have a device.
+	Transports []*Transport
+	// Secret is what both ends must prove to know. If it is nil, the peer's must be too.
+	Secret []byte
+	// Confidential takes only devices with that capability. Either end's wish counts.
+	Confidential bool
+	// Insist names the only transport to take, or is empty. Either end may insist.
+	Insist  string
+	Service Service
+	Terms   Terms
+	// QP is the template of a connection's queue pair, without completion queues.
+	QP verbs.QPOptions
+	// Timeout becomes that queue pair's [verbs.QPAttrs.Timeout].
+	Timeout time.Duration
+	// Logger is told of the clients that a listener drops. It may be nil.
+	Logger *slog.Logger
+}
+
+// A role is an end's part in the handshake. It goes into MACs, and into reasons, which
+// both ends read.
+type role string
+
+const (
+	dialer   role = "dialer"
+	listener role = "listener"
+)
+
+// first returns the transport of the first connection.
+func (c *Config) first() *Transport { return c.Transports[len(c.Transports)-1] }
+
+// check finds what would fail every handshake.
+func (c *Config) check(self role) error {
+	switch {
+	case len(c.Transports) == 0 || len(c.Transports) > hello.MaxRoutes || c.first().Device == nil:
+		return fmt.Errorf("%w: it takes 1 to %d transports, the last with a device", verbs.ErrInvalid, hello.MaxRoutes)
+	case c.Secret != nil && len(c.Secret) == 0:
+		return fmt.Errorf("%w: the secret is empty; use a long random one, or none", verbs.ErrInvalid)
+	}
+	var names []string
+	for _, t := range c.Transports {
+		if t.Name == "" || t.Name != hello.Printable(t.Name, hello.MaxName) || slices.Contains(names, t.Name) {
+			return fmt.Errorf("%w: a transport is called %q, but needs a printable name of its own, of at most %d bytes",
+				verbs.ErrInvalid, t.Name, hello.MaxName)
+		}
+		names = append(names, t.Name)
+	}
+	if c.Insist != "" && !slices.Contains(names, c.Insist) {
+		return fmt.Errorf("%w: none is called %q; choose from %s", ErrTransport, c.Insist, strings.Join(names, ", "))
+	}
+	return c.checkUsable(func(i int) string { return c.obstacle(c.Transports[i], self) })
+}
+
+// checkUsable returns an error if every transport has an obstacle.
+func (c *Config) checkUsable(obstacle func(index int) string) error {
+	var skipped []hello.Skip
+	for i, t := range c.Transports {
+		reason := obstacle(i)
+		if reason == "" {
+			return nil
+		}
+		skipped = append(skipped, hello.Skip{Transport: t.Name, Reason: reason})
+	}
+	return noTransport(skipped)
+}
+
+// obstacle says why this end won't use a transport with any peer, or is empty.
+func (c *Config) obstacle(t *Transport, self role) string {
+	switch {
+	case c.Insist != "" && c.Insist != t.Name:
+		return fmt.Sprintf("the %s insists on %s", self, c.Insist)
+	case t.Device == nil:
+		return fmt.Sprintf("the %s can't use it: %v", self, t.Err)
+	case c.Confidential && !t.Device.Capabilities().Confidential:
+		return inClear(self)
+	}
+	return ""
+}
+
+func inClear(objector role) string {
+	return fmt.Sprintf("it isn't encrypted, and the %s takes only confidential transports", objector)
+}
+
+func noTransport(skipped []hello.Skip) error {
+	var reasons []string
+	for _, skip := range skipped {
+		reasons = append(reasons, skip.Transport+": "+skip.Reason)
+	}
+	return fmt.Errorf("%w (%s)", ErrTransport, strings.Join(reasons, "; "))
+}

@@ -1,0 +1,70 @@
+// Package handshake makes an authenticated connection between two nodes, on the best
+// transport that both can use.
+//
+// # Hand-over
+//
+// When a [Conn] is handed out, its completion queue is empty, no receive is posted, the
+// handshake has no memory registered, and nothing of it is still on its way to this
+// end. The accepting end prepares to receive, and calls [Conn.Confirm]. That ends
+// [Dial], and the dialer speaks first.
+//
+// # The exchange
+//
+// The first connection is on the transport of the node's port. It gives no remote
+// rights unless and until it is chosen, and neither does any other.
+//
+//	dialer                        listener
+//	hello       --------------->              private data of the first connection
+//	            <---------------  challenge   private data, or a refusal in a rejection
+//	proof       --------------->              a send
+//	            <---------------  offer       a send, or a refusal
+//	  join      - - - - - - - ->              private data on each better transport,
+//	            <- - - - - - - -  welcome       until one works
+//	choice      --------------->              a send on the first connection
+//	            <---------------  confirmation  a send on the chosen connection
+//
+// # Wire format
+//
+// This is version 1. A message is "DRTR", a byte for its kind, and these fields, whose
+// sizes are in bytes:
+//
+//	1 hello         lowest version 1, highest version 1, service 1, flags 1 (has a secret), nonce 32
+//	2 refusal       lowest version 1, highest version 1, cause 1, service 1
+//	3 challenge     version 1, nonce 32
+//	4 proof         MAC
+//	5 offer         terms, flags 1 (wants confidentiality), the dialer's and the listener's
+//	                address as the listener sees them, count 1, 1 to 8 routes, MAC
+//	6 choice        terms, index of a route or 255 for none 1, flags 1 (tag offload),
+//	                count 1, up to 16 skips, MAC
+//	7 join          ticket 16, MAC
+//	8 welcome       MAC
+//	9 confirmation
+//
+//	terms           incarnation 4, messages 4, bytes 4, flags 1 (offload)
+//	route           name, reason against it or none, flags 1 (tag offload, confidential),
+//	                address, ticket 16; the last route is the first connection
+//	skip            name, reason
+//	address         IPv6 or IPv4-mapped 16, port 2
+//	name, reason    length 1, up to 32 or 200 of UTF-8
+//
+// Numbers are big-endian, and flags are listed from the lowest bit. The services are
+// 0 for messages and 1 for streams. The causes, from 1, are: malformed, unknown version,
+// other service, secret needed, secret unexpected, wrong secret, not invited, unavailable.
+//
+// A message holds at most 4096 bytes. Unknown flags, and bytes between the last known
+// field and the MAC or the end, are ignored. Every version keeps the refusal and the
+// first seven bytes of the hello.
+//
+// # Authentication
+//
+// The key is HMAC-SHA256 of the secret, which may be empty, under "darter handshake key".
+// The transcript is the messages so far, each preceded by its length in 2 bytes. A MAC is
+// HMAC-SHA256, under the key, of the sender's role ("dialer" or "listener"), a zero byte,
+// and the transcript, which ends with this message less its MAC. Messages enter the
+// transcript without their MACs. A join and its welcome continue a copy of it, made after
+// the offer, and a ticket works once.
+//
+// So the listener proves nothing to a stranger, and neither end tells one its terms. But
+// whoever records a proof can test guesses of the secret, which must be long and random.
+// What follows the handshake is protected only by the transport.
+package handshake

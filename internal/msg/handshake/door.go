@@ -1,0 +1,137 @@
+package handshake
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"sync"
+
+	"github.com/darter-rdma/darter/internal/wire/hello"
+	"github.com/darter-rdma/darter/verbs"
+)
+
+// A door is a listener on a better transport, for dialers that have been invited.
+type door struct {
+	config    *Config
+	transport *Transport
+	listener  *verbs.Listener
+	obstacle  string // why there is no listener
+
+	mu      sync.Mutex
+	invited map[hello.Ticket]*invitation // those not yet used
+}
+
+// An invitation lets one dialer through a door once.
+type invitation struct {
+	door       *door
+	ticket     hello.Ticket
+	ctx        context.Context // the session's
+	transcript transcript      // up to the offer
+	answered   chan struct{}
+	link       *link // set before answered is closed, if the dialer got through
+}
+
+func openDoor(config *Config, t *Transport, host netip.Addr, options verbs.ListenOptions) *door {
+	d := &door{config: config, transport: t, obstacle: config.obstacle(t, listener), invited: make(map[hello.Ticket]*invitation)}
+	if d.obstacle == "" {
+		var err error
+		if d.listener, err = t.Device.Listen(netip.AddrPortFrom(host, 0).String(), options); err != nil {
+			d.obstacle = fmt.Sprintf("the listener can't listen on it: %v", err)
+		}
+	}
+	return d
+}
+
+// route returns what to offer a dialer at peer.
+func (d *door) route(peer netip.Addr) hello.Route {
+	route := newRoute(d.transport, d.obstacle)
+	if route.Obstacle != "" {
+		return route
+	}
+	var host netip.Addr
+	if host, route.Obstacle = reach(d.transport, peer, listener); route.Obstacle != "" {
+		return route
+	}
+	if route.Address = d.listener.Addr(); route.Address.Addr().IsUnspecified() {
+		route.Address = netip.AddrPortFrom(host, route.Address.Port())
+	}
+	_, _ = rand.Read(route.Ticket[:]) // it never fails
+	return route
+}
+
+func newRoute(t *Transport, obstacle string) hello.Route {
+	route := hello.Route{Transport: t.Name, Obstacle: obstacle}
+	if t.Device != nil {
+		capabilities := t.Device.Capabilities()
+		route.TagOffload, route.Confidential = capabilities.TagOffload, capabilities.Confidential
+	}
+	return route
+}
+
+// invite makes a ticket valid. The caller must withdraw the invitation.
+func (d *door) invite(ctx context.Context, ticket hello.Ticket, offered transcript) *invitation {
+	inv := &invitation{door: d, ticket: ticket, ctx: ctx, transcript: offered, answered: make(chan struct{})}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.invited[ticket] = inv
+	return inv
+}
+
+// withdraw ends an invitation, and returns the link that came of it, or nil. It is
+// called once.
+func (inv *invitation) withdraw() *link {
+	d := inv.door
+	d.mu.Lock()
+	_, unused := d.invited[inv.ticket]
+	delete(d.invited, inv.ticket)
+	d.mu.Unlock()
+	if unused {
+		return nil
+	}
+	<-inv.answered
+	return inv.link
+}
+
+// redeem uses up the invitation that a join proves, and returns it with the welcome. A
+// forged join uses up nothing.
+func (d *door) redeem(signed []byte) (_ *invitation, welcome []byte) {
+	join, err := hello.ParseJoin(signed)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	inv := d.invited[join.Ticket]
+	if err != nil || inv == nil {
+		return nil, nil
+	}
+	branch := inv.transcript
+	if _, ok := branch.verify(dialer, signed); !ok {
+		return nil, nil
+	}
+	delete(d.invited, join.Ticket)
+	return inv, branch.sign(listener, hello.KindWelcome.Append(nil))
+}
+
+// answer rejects a request at once, or starts a task that accepts it.
+func (d *door) answer(request *verbs.ConnRequest, tasks *sync.WaitGroup, log *slog.Logger) {
+	inv, welcome := d.redeem(request.Info().PrivateData)
+	if inv == nil {
+		log.Info("uninvited client dropped", "transport", d.transport.Name, "client", request.Info().RemoteAddr)
+		reject(request, d.config.refusal(hello.NotInvited))
+		return
+	}
+	tasks.Go(func() {
+		defer close(inv.answered)
+		l, err := newLink(d.config, d.transport)
+		if err == nil {
+			err = request.Accept(inv.ctx, l.conn.QP, verbs.ConnOptions{PrivateData: welcome})
+		}
+		if err != nil {
+			log.Info("invited client not accepted", "transport", d.transport.Name, "error", err)
+			reject(request, d.config.refusal(hello.Unavailable))
+			l.close()
+			return
+		}
+		inv.link = l
+	})
+}

@@ -1,0 +1,57 @@
+package handshake
+
+import (
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/binary"
+	"slices"
+
+	"github.com/darter-rdma/darter/internal/wire/hello"
+)
+
+const macSize = sha256.Size
+
+// A transcript is the messages so far, and the key that vouches for them. A copy of
+// one continues independently.
+type transcript struct {
+	key, messages []byte
+}
+
+func newTranscript(secret, greeting, challenge []byte) transcript {
+	// Used as the key itself, a secret would equal any that adds zeros to it.
+	extract := hmac.New(sha256.New, []byte("darter handshake key"))
+	extract.Write(secret)
+	t := transcript{key: extract.Sum(nil)}
+	t.add(greeting)
+	t.add(challenge)
+	return t
+}
+
+func (t *transcript) add(message []byte) {
+	t.messages = slices.Concat(t.messages, binary.BigEndian.AppendUint16(nil, uint16(len(message))), message)
+}
+
+// sign adds a message to the transcript, and returns it with its MAC.
+func (t *transcript) sign(sender role, message []byte) []byte {
+	t.add(message)
+	mac := hmac.New(sha256.New, t.key)
+	mac.Write([]byte(sender + "\x00"))
+	mac.Write(t.messages)
+	return mac.Sum(slices.Clip(message))
+}
+
+// verify adds a signed message to the transcript, and returns it without its MAC if
+// that is right.
+func (t *transcript) verify(sender role, signed []byte) (message []byte, ok bool) {
+	message = signed[:max(0, len(signed)-macSize)]
+	if !hmac.Equal(signed, t.sign(sender, message)) {
+		return nil, false
+	}
+	return message, true
+}
+
+func newNonce() (nonce hello.Nonce) {
+	_, _ = rand.Read(nonce[:]) // it never fails
+	return nonce
+}

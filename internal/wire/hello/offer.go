@@ -1,0 +1,134 @@
+package hello
+
+import (
+	"encoding/binary"
+	"net/netip"
+)
+
+// The longest lists. Longer ones must not be appended.
+const (
+	MaxRoutes = 8
+	MaxSkips  = 2 * MaxRoutes
+)
+
+// Terms is what an end tells its peer once that is authenticated.
+type Terms struct {
+	Incarnation     uint32
+	Messages, Bytes uint32
+	Offload         bool
+}
+
+func (t Terms) append(b []byte) []byte {
+	for _, word := range [...]uint32{t.Incarnation, t.Messages, t.Bytes} {
+		b = binary.BigEndian.AppendUint32(b, word)
+	}
+	return append(b, flags(t.Offload))
+}
+
+func (r *reader) terms() Terms {
+	t := Terms{Incarnation: r.uint32(), Messages: r.uint32(), Bytes: r.uint32()}
+	r.flags(&t.Offload)
+	return t
+}
+
+// A Ticket admits one connection on a better transport.
+type Ticket [16]byte
+
+// A Route is one of the listener's transports.
+type Route struct {
+	Transport string
+	// Obstacle says why the dialer can't have it, or is empty.
+	Obstacle string
+	// TagOffload and Confidential are capabilities of the listener's device.
+	TagOffload, Confidential bool
+	Address                  netip.AddrPort
+	Ticket                   Ticket
+}
+
+// An Offer is the listener's answer to a good proof.
+type Offer struct {
+	Terms Terms
+	// Confidential is the listener's wish for a confidential transport.
+	Confidential bool
+	// Dialer and Listener are the ends of the first connection, as the listener sees them.
+	Dialer, Listener netip.AddrPort
+	// Routes lists the best first. The last is the first connection itself.
+	Routes []Route
+}
+
+// Append appends the message to b.
+func (o Offer) Append(b []byte) []byte {
+	b = append(o.Terms.append(KindOffer.Append(b)), flags(o.Confidential))
+	b = append(appendAddress(appendAddress(b, o.Dialer), o.Listener), byte(len(o.Routes)))
+	for _, route := range o.Routes {
+		b = appendText(appendText(b, route.Transport, MaxName), route.Obstacle, MaxReason)
+		b = appendAddress(append(b, flags(route.TagOffload, route.Confidential)), route.Address)
+		b = append(b, route.Ticket[:]...)
+	}
+	return b
+}
+
+// ParseOffer decodes an offer, which has at least one route.
+func ParseOffer(b []byte) (o Offer, _ error) {
+	r := open(b, KindOffer)
+	o.Terms = r.terms()
+	r.flags(&o.Confidential)
+	o.Dialer, o.Listener = r.address(), r.address()
+	for range r.count(1, MaxRoutes) {
+		route := Route{Transport: r.text(MaxName), Obstacle: r.text(MaxReason)}
+		r.flags(&route.TagOffload, &route.Confidential)
+		route.Address = r.address()
+		r.fill(route.Ticket[:])
+		o.Routes = append(o.Routes, route)
+	}
+	return o, r.err
+}
+
+// NoRoute is the choice of a dialer that can use none of the routes.
+const NoRoute = 0xff
+
+// A Skip says why a transport wasn't taken.
+type Skip struct{ Transport, Reason string }
+
+// A Choice is the dialer's answer to an offer.
+type Choice struct {
+	Terms Terms
+	// Route is an index into the offer's, or NoRoute.
+	Route uint8
+	// TagOffload is a capability of the dialer's device.
+	TagOffload bool
+	Skipped    []Skip
+}
+
+// Append appends the message to b.
+func (c Choice) Append(b []byte) []byte {
+	b = append(c.Terms.append(KindChoice.Append(b)), c.Route, flags(c.TagOffload), byte(len(c.Skipped)))
+	for _, skip := range c.Skipped {
+		b = appendText(appendText(b, skip.Transport, MaxName), skip.Reason, MaxReason)
+	}
+	return b
+}
+
+// ParseChoice decodes a choice.
+func ParseChoice(b []byte) (c Choice, _ error) {
+	r := open(b, KindChoice)
+	c.Terms, c.Route = r.terms(), r.byte()
+	r.flags(&c.TagOffload)
+	for range r.count(0, MaxSkips) {
+		c.Skipped = append(c.Skipped, Skip{r.text(MaxName), r.text(MaxReason)})
+	}
+	return c, r.err
+}
+
+// A Join asks for a connection on a better transport.
+type Join struct{ Ticket Ticket }
+
+// Append appends the message to b.
+func (j Join) Append(b []byte) []byte { return append(KindJoin.Append(b), j.Ticket[:]...) }
+
+// ParseJoin decodes a join.
+func ParseJoin(b []byte) (j Join, _ error) {
+	r := open(b, KindJoin)
+	r.fill(j.Ticket[:])
+	return j, r.err
+}
