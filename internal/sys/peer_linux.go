@@ -49,7 +49,7 @@ func ReadMessage(conn *net.UnixConn, b []byte) (n, fd int, err error) {
 		return 0, -1, err
 	}
 	if waitErr := raw.Read(func(socket uintptr) bool {
-		n, fd, err = (&Socket{int(socket)}).Receive(b)
+		n, fd, err = (&Socket{fd: int(socket)}).Receive(b)
 		return n > 0 || err != nil
 	}); waitErr != nil {
 		return 0, -1, waitErr

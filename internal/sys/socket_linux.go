@@ -16,7 +16,10 @@ import (
 
 // A Socket is a connected, non-blocking socket outside Go's poller, which would
 // otherwise wake a thread at every packet. It belongs to one goroutine at a time.
-type Socket struct{ fd int }
+type Socket struct {
+	fd     int
+	secure *secureStream // nil unless it is encrypted
+}
 
 // A Conn is a connection of package net that has a descriptor.
 type Conn interface {
@@ -53,11 +56,18 @@ func control(conn syscall.Conn, use func(fd int) error) error {
 // Read fills v's buffers with what has arrived, and empties v. It returns 0 and
 // nil if there is nothing, and io.EOF at the end.
 func (s *Socket) Read(v *Vector) (int, error) {
+	if s.secure != nil {
+		return s.secure.read(v)
+	}
 	return readResult(v.transfer(s.fd, unix.SYS_RECVFROM, unix.SYS_RECVMSG, 0))
 }
 
-// Write sends as much of v as fits, perhaps nothing, and empties v.
+// Write sends as much of v as fits, perhaps nothing, and empties v. The next call
+// must go on from there: see [Socket.Committed].
 func (s *Socket) Write(v *Vector) (int, error) {
+	if s.secure != nil {
+		return s.secure.write(v)
+	}
 	return result(v.transfer(s.fd, unix.SYS_SENDTO, unix.SYS_SENDMSG, unix.MSG_NOSIGNAL))
 }
 
@@ -96,6 +106,9 @@ func PeerGone(err error) bool {
 // Unacknowledged returns how many written bytes the peer's TCP has yet to take.
 func (s *Socket) Unacknowledged() int {
 	n, _ := unix.IoctlGetInt(s.fd, unix.SIOCOUTQ) // it can't fail on a connected socket
+	if s.secure != nil {
+		return s.secure.unacknowledged(n)
+	}
 	return n
 }
 
@@ -119,13 +132,14 @@ func (s *Socket) Close() {
 // belongs to one goroutine; the other methods may be called from any.
 type ClosingSocket struct {
 	file    *os.File
+	secure  *secureStream
 	written atomic.Int64 // by Finish
 	backlog atomic.Int64 // as last seen
 }
 
 // Closing hands the socket over, and leaves s closed.
 func (s *Socket) Closing() *ClosingSocket {
-	c := &ClosingSocket{file: os.NewFile(uintptr(s.fd), "socket")}
+	c := &ClosingSocket{file: os.NewFile(uintptr(s.fd), "socket"), secure: s.secure}
 	s.fd = -1
 	return c
 }
@@ -135,6 +149,10 @@ func (s *Socket) Closing() *ClosingSocket {
 // connection, and lose what the peer has yet to take.
 func (c *ClosingSocket) Finish(last []byte, drain func(io.Reader) error) error {
 	var err error
+	input := io.Reader(c.file)
+	if c.secure != nil {
+		input, last = c.secure.cipher, c.writeAtOnce(c.secure.finish(c.file, last))
+	}
 	for chunk := range slices.Chunk(last, 16<<10) {
 		var n int
 		n, err = c.file.Write(chunk)
@@ -146,10 +164,24 @@ func (c *ClosingSocket) Finish(last []byte, drain func(io.Reader) error) error {
 		c.written.Add(1) // TCP counts the end as a byte
 	}
 	if err == nil || PeerGone(err) { // the input may say why
-		err = cmp.Or(drain(c.file), err)
+		err = cmp.Or(drain(input), err)
 	}
 	c.Backlog()
 	return errors.Join(err, c.file.Close())
+}
+
+// writeAtOnce sends what fits of b, even after Interrupt, and returns the rest. A
+// cipher's closing record must go out wherever closing would have sent TCP's end.
+func (c *ClosingSocket) writeAtOnce(b []byte) []byte {
+	if len(b) > 0 {
+		_ = control(c.file, func(fd int) error { // an error meets the next write too
+			n, err := result(transferBytes(unix.SYS_SENDTO, fd, b, unix.MSG_NOSIGNAL))
+			c.written.Add(int64(n))
+			b = b[n:]
+			return err
+		})
+	}
+	return b
 }
 
 // Backlog returns how many of the bytes written before Closing the peer's TCP has yet
@@ -157,7 +189,7 @@ func (c *ClosingSocket) Finish(last []byte, drain func(io.Reader) error) error {
 func (c *ClosingSocket) Backlog() int {
 	_ = control(c.file, func(fd int) error { // once the socket is closed, the last value stands
 		written := c.written.Load()
-		c.backlog.Store(int64((&Socket{fd}).Unacknowledged()) - written)
+		c.backlog.Store(int64((&Socket{fd: fd}).Unacknowledged()) - written)
 		return nil
 	})
 	return int(c.backlog.Load())

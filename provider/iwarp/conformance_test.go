@@ -2,8 +2,10 @@ package iwarp_test
 
 import (
 	"net"
+	"strings"
 	"testing"
 
+	"github.com/darter-rdma/darter/internal/rig"
 	"github.com/darter-rdma/darter/provider/iwarp"
 	"github.com/darter-rdma/darter/verbs"
 	"github.com/darter-rdma/darter/verbs/verbstest"
@@ -16,12 +18,20 @@ var configs = []verbstest.Config{
 	{Name: "revision-1", Open: opener(iwarp.Options{MPARevision: 1}), SilentReadLimits: true},
 }
 
+var tlsConformance = verbstest.Config{Name: "tls", Open: func() (*verbs.Device, error) {
+	config, err := rig.NewTLSConfig("test")
+	if err != nil {
+		return nil, err
+	}
+	return iwarp.Open(iwarp.Options{TLS: config})
+}}
+
 func opener(options iwarp.Options) func() (*verbs.Device, error) {
 	return func() (*verbs.Device, error) { return iwarp.Open(options) }
 }
 
 func TestMain(m *testing.M) {
-	verbstest.Serve(configs...)
+	verbstest.Serve(append(configs, tlsConformance)...)
 	m.Run()
 }
 
@@ -38,4 +48,18 @@ func TestConformance(t *testing.T) {
 			verbstest.Run(t, config)
 		})
 	}
+}
+
+func TestConformanceInsideTLS(t *testing.T) { verbstest.Run(allocating{t}, tlsConformance) }
+
+// allocating is a reporter that leaves out the cases which forbid allocation.
+type allocating struct{ *testing.T }
+
+func (a allocating) Run(name string, f func(allocating)) bool {
+	return a.T.Run(name, func(t *testing.T) {
+		if strings.HasPrefix(name, "no-allocation/") {
+			t.Skip("crypto/tls allocates a few bytes for each record that it reads")
+		}
+		f(allocating{t})
+	})
 }

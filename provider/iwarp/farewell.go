@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"os"
 
 	"github.com/darter-rdma/darter/internal/soft"
 	"github.com/darter-rdma/darter/internal/sys"
@@ -19,13 +20,19 @@ import (
 func (c *conn) End(cause error) soft.Farewell {
 	c.ended = true
 	if c.broken != nil {
-		return soft.Farewell{Settled: true}
+		// TCP's end follows the backlog by itself, but TLS's closing record needs room.
+		return soft.Farewell{Settled: !c.socket.Encrypted() || c.socket.Unacknowledged() == 0}
 	}
+	written, committed := c.out.written, c.socket.Committed()
+	c.out.consume(committed)
 	last, whole := c.out.remainder(&c.qp.Memory)
 	farewell := soft.Farewell{Last: last}
 	if cause == nil {
 		promised := c.qp.Send.Retired()
-		farewell.Promised, farewell.Spare = promised > 0, int(c.out.written-promised)
+		farewell.Promised, farewell.Spare = promised > 0, int(written-promised)
+		if c.socket.Encrypted() { // the last promised byte needs the rest of its record
+			farewell.Spare = max(farewell.Spare-sys.RecordSize, 0)
+		}
 		farewell.Confirm = c.in.confirmation()
 	} else if whole && !c.muted {
 		farewell.Last = append(farewell.Last, terminateFrame(&c.termination, c.out.crc)...)
@@ -33,7 +40,7 @@ func (c *conn) End(cause error) soft.Farewell {
 	// A peer that has been silent for the whole timeout isn't worth waiting for again.
 	fault, _ := errors.AsType[*verbs.QPError](cause)
 	silent := fault != nil && fault.Status == verbs.StatusRetryExceeded
-	farewell.Settled = silent || len(farewell.Last) == 0 && c.socket.Unacknowledged() == 0
+	farewell.Settled = silent || len(farewell.Last)+committed == 0 && c.socket.Unacknowledged() == 0
 	return farewell
 }
 
@@ -53,8 +60,10 @@ func (in *inbox) confirmation() func(io.Reader) error {
 			return nil
 		case sys.PeerGone(err):
 			return &verbs.QPError{Status: verbs.StatusRemoteOperation, Reason: "the peer reset the connection before it had read everything"}
+		case errors.Is(err, os.ErrDeadlineExceeded):
+			return err
 		}
-		return err
+		return &verbs.QPError{Status: verbs.StatusRetryExceeded, Reason: "the connection failed before the peer confirmed: " + err.Error()}
 	}
 }
 

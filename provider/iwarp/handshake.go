@@ -19,7 +19,11 @@ import (
 // readStartup reads one startup frame, and not a byte of what follows.
 func readStartup(conn net.Conn, reply bool) (*mpa.Startup, error) {
 	frame := make([]byte, mpa.StartupHeaderSize, mpa.StartupHeaderSize+mpa.MaxPrivateData)
-	if _, err := io.ReadFull(conn, frame); err != nil {
+	n, err := io.ReadFull(conn, frame)
+	if _, inTLS := conn.(tlsConn); !inTLS && beginsTLS(frame[:n], reply) {
+		return nil, errPeerHasTLS
+	}
+	if err != nil {
 		return nil, err
 	}
 	size, err := mpa.StartupSize(frame)
@@ -50,7 +54,7 @@ func sameHost(conn net.Conn) bool {
 }
 
 func (d *device) wantsCRC(conn net.Conn) bool {
-	return d.options.CRC == CRCAlways || d.options.CRC == CRCAuto && !sameHost(conn)
+	return d.options.CRC == CRCAlways || d.options.CRC == CRCAuto && d.options.TLS == nil && !sameHost(conn)
 }
 
 // plainTCP turns off Multipath TCP, which Go's listeners offer by default, and
@@ -65,25 +69,37 @@ func (d *device) Listen(address string, options verbs.ListenOptions) (driver.Lis
 	if _, _, err := net.SplitHostPort(address); err != nil {
 		return nil, soft.Classify(err)
 	}
+	if err := checkCanListen(d.options.TLS); err != nil {
+		return nil, err
+	}
 	inner, err := plainTCP().Listen(context.Background(), "tcp", address)
 	if err != nil {
 		return nil, fmt.Errorf("listen on %q: %w", address, soft.Classify(err))
 	}
-	return d.NewListener(inner, hostaddr.AddrPort(inner.Addr()), options, greet), nil
+	return d.NewListener(inner, hostaddr.AddrPort(inner.Addr()), options, d.greet), nil
 }
 
 // A request is a client whose startup frame has been read.
 type request struct {
-	conn    *net.TCPConn
+	conn    net.Conn
 	startup *mpa.Startup
 }
 
-func greet(conn net.Conn) (driver.ConnRequest, error) {
+func (d *device) greet(conn net.Conn) (_ driver.ConnRequest, err error) {
+	tcp := conn.(*net.TCPConn)
+	if d.options.TLS != nil {
+		if conn, err = acceptTLS(tcp, d.options.TLS); err != nil {
+			return nil, err
+		}
+	}
 	startup, err := readStartup(conn, false)
+	if errors.Is(err, errPeerHasTLS) {
+		refuseTLS(tcp)
+	}
 	if err != nil {
 		return nil, err
 	}
-	r := &request{conn.(*net.TCPConn), startup}
+	r := &request{conn, startup}
 	if err := checkRequest(startup); err != nil {
 		return nil, errors.Join(err, r.Reject(nil))
 	}
@@ -121,17 +137,25 @@ func (q *qp) Connect(ctx context.Context, address string, options verbs.ConnOpti
 	var reply *mpa.Startup
 	var agreed terms
 	if err := soft.Exchange(ctx, conn, func() (err error) {
+		if config := q.device.options.TLS; config != nil {
+			if conn, err = startTLS(conn.(*net.TCPConn), config, address); err != nil {
+				return err
+			}
+		}
 		reply, agreed, err = initiate(conn, &request)
 		return err
 	}); err != nil {
 		return verbs.ConnInfo{}, err
 	}
-	return connInfo(conn, reply), q.establish(conn.(*net.TCPConn), agreed)
+	return connInfo(conn, reply), q.establish(conn, agreed)
 }
 
 func initiate(conn net.Conn, request *mpa.Startup) (reply *mpa.Startup, _ terms, err error) {
 	if _, err = conn.Write(request.Append(nil)); err == nil {
 		reply, err = readStartup(conn, true)
+	}
+	if isAlert(err) {
+		return nil, terms{}, classifyTLS(err)
 	}
 	if sys.PeerGone(err) && request.Revision > 1 {
 		return nil, terms{}, fmt.Errorf("%w If it speaks only MPA revision 1, set Options.MPARevision", soft.Classify(err))
@@ -150,16 +174,28 @@ func initiate(conn net.Conn, request *mpa.Startup) (reply *mpa.Startup, _ terms,
 	return reply, agreed, nil
 }
 
-// establish turns a finished handshake into a connection. It takes tcp.
-func (q *qp) establish(tcp *net.TCPConn, agreed terms) error {
-	socket, err := sys.TakeSocket(tcp)
+// establish turns a finished handshake into a connection. It takes stream.
+func (q *qp) establish(stream net.Conn, agreed terms) error {
+	socket, err := takeSocket(stream)
 	if err != nil {
 		return err
 	}
 	q.device.Logger().Debug("MPA started", "qp", q.Number(), "crc", agreed.crc, "rtr", agreed.rtr,
-		"reads", agreed.reads, "peer_reads", agreed.peerReads)
-	if err = q.Establish(newConn(q.QP, socket, agreed, q.device.options.FrameSize), socket, agreed.reads); err != nil {
+		"reads", agreed.reads, "peer_reads", agreed.peerReads, "tls", socket.Encrypted())
+	c := newConn(q.QP, socket, agreed, q.device.options.FrameSize)
+	engine := soft.Conn(c)
+	if socket.Encrypted() {
+		engine = &encryptedConn{conn: c}
+	}
+	if err = q.Establish(engine, socket, agreed.reads); err != nil {
 		socket.Close()
 	}
 	return err
+}
+
+func takeSocket(stream net.Conn) (*sys.Socket, error) {
+	if secure, ok := stream.(tlsConn); ok {
+		return secure.under.TakeSocket(secure.Conn)
+	}
+	return sys.TakeSocket(stream.(*net.TCPConn))
 }

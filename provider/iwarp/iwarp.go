@@ -30,7 +30,8 @@ type CRCMode uint8
 
 const (
 	// CRCAuto asks unless the peer is on this host, where no wire can corrupt a
-	// frame. DARTER_IWARP_CRC=always or never in the environment overrides it.
+	// frame, or TLS checks every byte already. DARTER_IWARP_CRC=always or never in
+	// the environment overrides it.
 	CRCAuto CRCMode = iota
 	// CRCAlways always asks.
 	CRCAlways
@@ -68,11 +69,14 @@ func Open(options Options) (*verbs.Device, error) {
 	d := &device{options: options}
 	if err == nil {
 		d.Device, err = soft.NewDevice(soft.Config{
-			Name:         "iwarp",
-			Capabilities: verbs.Capabilities{Atomics: true, WriteImmediate: true, Windows: true, SharedReceive: true, HostAtomics: true, TagOffload: true},
-			Logger:       options.Logger,
-			Tuning:       progress.Tuning{HotLinks: 8, PollsPerLinger: 1, PollsPerClock: 24, PollsPerDispatch: 128},
-			WrapQP:       func(base *soft.QP) driver.QP { return &qp{base, d} },
+			Name: "iwarp",
+			Capabilities: verbs.Capabilities{
+				Atomics: true, WriteImmediate: true, Windows: true, SharedReceive: true,
+				HostAtomics: true, TagOffload: true, Confidential: options.TLS != nil,
+			},
+			Logger: options.Logger,
+			Tuning: progress.Tuning{HotLinks: 8, PollsPerLinger: 1, PollsPerClock: 24, PollsPerDispatch: 128},
+			WrapQP: func(base *soft.QP) driver.QP { return &qp{base, d} },
 		})
 	}
 	if err != nil {
@@ -81,7 +85,12 @@ func Open(options Options) (*verbs.Device, error) {
 	return driver.Wrap(d), nil
 }
 
-func (o *Options) settle() error {
+func (o *Options) settle() (err error) {
+	if o.TLS != nil {
+		if o.TLS, err = settleTLS(o.TLS); err != nil {
+			return err
+		}
+	}
 	if o.FrameSize == 0 {
 		o.FrameSize = mpa.MaxULPDU
 	}
