@@ -50,11 +50,11 @@ func (d *door) route(peer netip.Addr) hello.Route {
 	if route.Obstacle != "" {
 		return route
 	}
-	var host netip.Addr
-	if host, route.Obstacle = reach(d.transport, peer, listener); route.Obstacle != "" {
-		return route
-	}
 	if route.Address = d.listener.Addr(); route.Address.Addr().IsUnspecified() {
+		host, obstacle := reach(d.transport, peer, listener)
+		if obstacle != "" {
+			return newRoute(d.transport, obstacle)
+		}
 		route.Address = netip.AddrPortFrom(host, route.Address.Port())
 	}
 	_, _ = rand.Read(route.Ticket[:]) // it never fails

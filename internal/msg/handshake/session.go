@@ -69,12 +69,12 @@ func (s *session) authenticate(request *verbs.ConnRequest) error {
 		reject(request, config.refusal(cause))
 		return explain(config.refusal(cause), asked)
 	}
-	ctx, cancel := context.WithTimeoutCause(s.place.ctx, s.ln.limits.patience, verbs.ErrTimeout)
-	defer cancel()
-	if err := s.challenge(ctx, request, version); err != nil {
+	if err := s.challenge(request, version); err != nil {
 		reject(request, config.refusal(hello.Unavailable))
 		return err
 	}
+	ctx, cancel := context.WithTimeoutCause(s.place.ctx, s.ln.limits.patience, verbs.ErrTimeout)
+	defer cancel()
 	proof, err := s.first.receive(ctx)
 	if err != nil {
 		return err
@@ -90,7 +90,7 @@ func (s *session) authenticate(request *verbs.ConnRequest) error {
 	return nil
 }
 
-func (s *session) challenge(ctx context.Context, request *verbs.ConnRequest, version uint8) (err error) {
+func (s *session) challenge(request *verbs.ConnRequest, version uint8) (err error) {
 	config := s.ln.config
 	if s.first, err = newLink(config, config.first()); err != nil {
 		return err
@@ -100,7 +100,7 @@ func (s *session) challenge(ctx context.Context, request *verbs.ConnRequest, ver
 	}
 	challenge := hello.Challenge{Version: version, Nonce: newNonce()}.Append(nil)
 	s.transcript = newTranscript(config.Secret, s.info.PrivateData, challenge)
-	return request.Accept(ctx, s.first.conn.QP, verbs.ConnOptions{PrivateData: challenge})
+	return request.Accept(s.ln.ctx, s.first.conn.QP, verbs.ConnOptions{PrivateData: challenge})
 }
 
 // negotiate makes the offer, and returns the link that the dialer chooses.
