@@ -1,0 +1,128 @@
+package filecopy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// A Destination is the folder that a receiver fills. It serves one goroutine at a time.
+type Destination struct {
+	base    *folder
+	replace bool
+	create  func(*folder) (*os.File, error) // createUnnamed, but for tests
+}
+
+// OpenDestination opens a folder, and makes it if it is missing. Files in it are
+// replaced only if replace is set. The caller must close it.
+func OpenDestination(path string, replace bool) (*Destination, error) {
+	fail := func(err error) (*Destination, error) { return nil, fileError("receive into", path, err) }
+	if err := makeSynced(path); err != nil {
+		return fail(err)
+	}
+	root, err := os.OpenRoot(path)
+	if err != nil {
+		return fail(err)
+	}
+	base, err := newFolder(root)
+	if err != nil {
+		return fail(err)
+	}
+	if err := mayWriteIn(path); err != nil {
+		base.close()
+		return fail(err)
+	}
+	return &Destination{base, replace, createUnnamed}, nil
+}
+
+// Close releases the folder.
+func (d *Destination) Close() { d.base.close() }
+
+// makeSynced is os.MkdirAll for folders that must outlast a crash.
+func makeSynced(path string) error {
+	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) || path == "" {
+		return err
+	}
+	above := filepath.Dir(filepath.Clean(path))
+	if err := makeSynced(above); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(path, 0o777); err != nil {
+		return err
+	}
+	parent, err := os.Open(above)
+	if err != nil {
+		return err
+	}
+	return errors.Join(syncFolder(parent), parent.Close())
+}
+
+// admit refuses a transfer that is bound to fail, before any of it is written.
+func (d *Destination) admit(ctx context.Context, m *manifest) error {
+	c := cursor{base: d.base, manifest: m}
+	defer c.close()
+	present := make([]bool, len(m.entries))
+	var needed int64 // on the base's file system
+	var inNewTree bool
+	for i, e := range m.entries {
+		if err := context.Cause(ctx); err != nil {
+			return err
+		}
+		if e.parent == top || present[e.parent] {
+			in, err := c.at(e.parent)
+			if err != nil {
+				return err
+			}
+			switch there, err := in.Lstat(e.name); {
+			case err == nil:
+				if err := d.checkObstacle(m, e, there); err != nil {
+					return err
+				}
+				present[i] = true
+			case !errors.Is(err, fs.ErrNotExist):
+				return fileError("look for", m.path(e), err)
+			}
+		}
+		// A folder that is there may be another file system, and a file frees its space.
+		if e.parent == top {
+			inNewTree = !present[i]
+		}
+		if inNewTree {
+			needed += e.size
+		}
+	}
+	if free, known := freeSpace(d.base); known && needed > free {
+		return fmt.Errorf("%w: %d bytes are needed, and %d are free; free some space, or choose another --dir",
+			ErrDiskFull, needed, free)
+	}
+	return nil
+}
+
+// checkObstacle returns an error unless an entry may go where something is already.
+func (d *Destination) checkObstacle(m *manifest, e entry, there fs.FileInfo) error {
+	const cure = "move it away, or choose another --dir"
+	switch isFolder := e.kind == kindFolder; {
+	case isFolder && there.Mode().Type() == fs.ModeSymlink:
+		return fmt.Errorf("%s %w as a symbolic link, and none is followed; %s", quote(m.path(e)), ErrExists, cure)
+	case isFolder && !there.IsDir():
+		return fmt.Errorf("%s %w, and isn't a folder; %s", quote(m.path(e)), ErrExists, cure)
+	case !isFolder && there.IsDir():
+		return fmt.Errorf("%s %w as a folder; %s", quote(m.path(e)), ErrExists, cure)
+	case !isFolder && !d.replace:
+		return fmt.Errorf("%s %w; to replace it, give darter recv --force", quote(m.path(e)), ErrExists)
+	}
+	return nil
+}
+
+// namingError explains why an entry couldn't be given its name.
+func (d *Destination) namingError(in *folder, m *manifest, e entry, err error) error {
+	if there, statErr := in.Lstat(e.name); statErr == nil {
+		if obstacle := d.checkObstacle(m, e, there); obstacle != nil {
+			return obstacle // which came after admit looked
+		}
+	}
+	return fileError("create", m.path(e), err)
+}

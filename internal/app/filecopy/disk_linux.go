@@ -1,0 +1,130 @@
+package filecopy
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"strconv"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+func mayRead(path string) error {
+	return unix.Faccessat(unix.AT_FDCWD, path, unix.R_OK, unix.AT_EACCESS)
+}
+
+func mayWriteIn(path string) error {
+	return unix.Faccessat(unix.AT_FDCWD, path, unix.W_OK|unix.X_OK, unix.AT_EACCESS)
+}
+
+// changeTime moves at every write, even one that puts the modification time back.
+func changeTime(info fs.FileInfo) time.Time {
+	return time.Unix(info.Sys().(*syscall.Stat_t).Ctim.Unix())
+}
+
+func device(info fs.FileInfo) uint64 { return info.Sys().(*syscall.Stat_t).Dev }
+
+// openFileLimit returns how many files the process may have open.
+func openFileLimit() int {
+	limit := unix.Rlimit{Cur: 1024}
+	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) // fails only for a wrong argument
+	return int(min(limit.Cur, 1<<20))
+}
+
+const descriptorFolder = "/proc/self/fd/"
+
+var haveDescriptorPaths = sync.OnceValue(func() bool {
+	_, err := os.Stat(descriptorFolder)
+	return err == nil
+})
+
+func descriptorPath(file *os.File) string { return descriptorFolder + strconv.Itoa(int(file.Fd())) }
+
+// createUnnamed makes a file that vanishes with the process, unless linkUnnamed names
+// it. It fails with errors.ErrUnsupported where there are no such files.
+func createUnnamed(in *folder) (*os.File, error) {
+	if !haveDescriptorPaths() {
+		return nil, errors.ErrUnsupported
+	}
+	return in.OpenFile(".", os.O_WRONLY|unix.O_TMPFILE, 0o600)
+}
+
+func linkUnnamed(file *os.File, in *folder, name string) error {
+	return unix.Linkat(unix.AT_FDCWD, descriptorPath(file), int(in.file.Fd()), name, unix.AT_SYMLINK_FOLLOW)
+}
+
+// renameExclusive renames, but fails with fs.ErrExist if the new name is taken.
+func renameExclusive(in *folder, old, name string) error {
+	fd := int(in.file.Fd())
+	err := unix.Renameat2(fd, old, fd, name, unix.RENAME_NOREPLACE)
+	if err != unix.EINVAL && err != unix.ENOSYS {
+		return err
+	}
+	if err := in.Link(old, name); err != nil { // as NFS needs
+		return err
+	}
+	return in.Remove(old)
+}
+
+// removeFolder removes an empty folder, and nothing else.
+func removeFolder(in *folder, name string) error {
+	return unix.Unlinkat(int(in.file.Fd()), name, unix.AT_REMOVEDIR)
+}
+
+// setTime sets the modification time of a name, which it doesn't follow.
+func setTime(in *folder, name string, modified time.Time) error {
+	return setTimeAt(int(in.file.Fd()), name, modified, unix.AT_SYMLINK_NOFOLLOW)
+}
+
+func setUnnamedTime(file *os.File, modified time.Time) error {
+	return setTimeAt(unix.AT_FDCWD, descriptorPath(file), modified, 0)
+}
+
+func setTimeAt(fd int, path string, modified time.Time, flags int) error {
+	spec, err := unix.TimeToTimespec(modified)
+	if err != nil {
+		return err
+	}
+	return unix.UtimesNanoAt(fd, path, []unix.Timespec{{Nsec: unix.UTIME_OMIT}, spec}, flags)
+}
+
+// startWriteback has the disk begin on a range, so that little is left for the sync.
+func startWriteback(file *os.File, offset, n int64) {
+	_ = unix.SyncFileRange(int(file.Fd()), offset, n, unix.SYNC_FILE_RANGE_WRITE) // the sync reports errors
+}
+
+// syncFileSystem syncs all that is on a file's file system, and reports the errors
+// since that file was opened.
+func syncFileSystem(file *os.File) error { return unix.Syncfs(int(file.Fd())) }
+
+// canSyncFileSystem reports whether syncFileSystem is known to be as good as syncing
+// each file. On FUSE, for one, it isn't.
+func canSyncFileSystem(file *os.File) bool {
+	var stat unix.Statfs_t
+	if unix.Fstatfs(int(file.Fd()), &stat) != nil {
+		return false
+	}
+	switch stat.Type {
+	case unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.F2FS_SUPER_MAGIC,
+		unix.OVERLAYFS_SUPER_MAGIC, unix.TMPFS_MAGIC:
+		return true
+	}
+	return false
+}
+
+// freeSpace returns a size beyond which files surely don't fit. There is none on a
+// file system that may compress them.
+func freeSpace(in *folder) (size int64, known bool) {
+	var stat unix.Statfs_t
+	if unix.Fstatfs(int(in.file.Fd()), &stat) != nil || stat.Blocks == 0 {
+		return 0, false
+	}
+	if os.Geteuid() == 0 {
+		stat.Bavail = stat.Bfree
+	}
+	known = stat.Type == unix.EXT4_SUPER_MAGIC || stat.Type == unix.XFS_SUPER_MAGIC || stat.Type == unix.TMPFS_MAGIC
+	return int64(stat.Bavail) * stat.Bsize, known
+}
