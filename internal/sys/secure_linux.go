@@ -161,7 +161,12 @@ func (s *Socket) Encrypted() bool { return s.secure != nil }
 
 // Arrived returns how much ciphertext an encrypted socket has received, including
 // that of a record which is still incomplete.
-func (s *Socket) Arrived() uint64 { return s.secure.under.arrived }
+func (s *Socket) Arrived() uint64 {
+	if s.secure == nil {
+		return 0
+	}
+	return s.secure.under.arrived
+}
 
 // Committed returns how many bytes of the last Write were encrypted, but not reported
 // as written. They can't be taken back: the next Write must begin with them, and

@@ -125,7 +125,7 @@ func (s *Socket) Retransmitting() (segmentSize int, stuck bool) {
 // Close closes the socket.
 func (s *Socket) Close() {
 	CloseFD(s.fd)
-	s.fd = -1
+	*s = Socket{fd: -1}
 }
 
 // A ClosingSocket is a socket back in Go's poller for its last exchange. Finish
@@ -140,7 +140,7 @@ type ClosingSocket struct {
 // Closing hands the socket over, and leaves s closed.
 func (s *Socket) Closing() *ClosingSocket {
 	c := &ClosingSocket{file: os.NewFile(uintptr(s.fd), "socket"), secure: s.secure}
-	s.fd = -1
+	*s = Socket{fd: -1}
 	return c
 }
 
@@ -152,6 +152,7 @@ func (c *ClosingSocket) Finish(last []byte, drain func(io.Reader) error) error {
 	input := io.Reader(c.file)
 	if c.secure != nil {
 		input, last = c.secure.cipher, c.writeAtOnce(c.secure.finish(c.file, last))
+		c.secure = nil // c may be kept for long, and the buffers are large
 	}
 	for chunk := range slices.Chunk(last, 16<<10) {
 		var n int

@@ -182,12 +182,7 @@ func (q *qp) establish(stream net.Conn, agreed terms) error {
 	}
 	q.device.Logger().Debug("MPA started", "qp", q.Number(), "crc", agreed.crc, "rtr", agreed.rtr,
 		"reads", agreed.reads, "peer_reads", agreed.peerReads, "tls", socket.Encrypted())
-	c := newConn(q.QP, socket, agreed, q.device.options.FrameSize)
-	engine := soft.Conn(c)
-	if socket.Encrypted() {
-		engine = &encryptedConn{conn: c}
-	}
-	if err = q.Establish(engine, socket, agreed.reads); err != nil {
+	if err = q.Establish(newConn(q.QP, socket, agreed, q.device.options.FrameSize), socket, agreed.reads); err != nil {
 		socket.Close()
 	}
 	return err

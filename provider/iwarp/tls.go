@@ -161,16 +161,3 @@ func turnAway(tcp *net.TCPConn, answer []byte) {
 	_ = tcp.CloseWrite()
 	_, _ = io.CopyN(io.Discard, tcp, maxIgnored)
 }
-
-// An encryptedConn is a conn whose socket yields only whole records.
-type encryptedConn struct {
-	*conn
-	arrived uint64 // as the watchdog last saw it
-}
-
-// Probe counts part of a record as a sign of life, so that a slow link isn't blamed.
-func (c *encryptedConn) Probe() soft.Health {
-	health, arrived := c.conn.Probe(), c.socket.Arrived()
-	health.Heard, c.arrived = health.Heard || arrived != c.arrived, arrived
-	return health
-}

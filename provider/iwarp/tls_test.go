@@ -17,7 +17,7 @@ import (
 	"github.com/darter-rdma/darter/verbs"
 )
 
-func hostWith(t *testing.T, config *tls.Config) *rig.Host {
+func hostWith(t testing.TB, config *tls.Config) *rig.Host {
 	t.Helper()
 	return rig.NewHost(t, func() (*verbs.Device, error) { return Open(Options{TLS: config}) })
 }
@@ -268,22 +268,22 @@ func TestDamagedStreamIsAFailure(t *testing.T) {
 	}
 }
 
-// Each record takes longer than the timeout, but bytes never stop for long.
-func TestSlowRecordIsNotSilence(t *testing.T) {
+// The read takes longer than the timeout, but never stops for long.
+func TestSlowTLSLinkIsNotSilence(t *testing.T) {
 	t.Parallel()
-	const size, timeout = 2*(16<<10) - 100, time.Second
+	const size, timeout = 1 << 20, time.Second
 	p := newTapped(t, size, func(to io.Writer, from io.Reader) {
-		_, err := io.CopyN(to, from, size/2+1000) // so that a frame is under way
-		for ; err == nil; time.Sleep(timeout / 100) {
-			_, err = io.CopyN(to, from, 100)
+		for b := make([]byte, size/200); ; time.Sleep(timeout / 100) {
+			n, err := from.Read(b)
+			if _, writeErr := to.Write(b[:n]); err != nil || writeErr != nil {
+				return
+			}
 		}
 	})
 	p.server.SetTimeout(timeout)
-	p.client.Do(p.write(size))
-	rig.Check(t, p.client.QP.Disconnect(rig.Context(t)))
-	rig.Is(t, p.server.Failure(), verbs.ErrDisconnected)
-	if !bytes.Equal(rig.Snapshot(p.remote, p.server), p.local.Bytes()) {
-		t.Error("the write arrived changed")
+	p.server.Do(rig.Request(verbs.OpRead, p.remote, size, p.local.Remote(0)))
+	if !bytes.Equal(p.remote.Bytes(), p.local.Bytes()) {
+		t.Error("the response arrived changed")
 	}
 }
 
