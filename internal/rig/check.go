@@ -66,7 +66,8 @@ func Fill(b []byte, value byte) {
 	}
 }
 
-func closeAtEnd(t testing.TB, object io.Closer) {
+// CloseAtEnd closes an object when the test ends, and fails the test at an error.
+func CloseAtEnd(t testing.TB, object io.Closer) {
 	t.Cleanup(func() {
 		if err := object.Close(); err != nil {
 			t.Errorf("at the end of the test: %v", err)

@@ -24,10 +24,10 @@ func NewHost(t testing.TB, open func() (*verbs.Device, error)) *Host {
 	t.Helper()
 	device, err := open()
 	Check(t, err)
-	closeAtEnd(t, device)
+	CloseAtEnd(t, device)
 	pd, err := device.NewPD()
 	Check(t, err)
-	closeAtEnd(t, pd)
+	CloseAtEnd(t, pd)
 	return &Host{t, device, pd}
 }
 
@@ -36,7 +36,7 @@ func (h *Host) Alloc(size int) *verbs.MR {
 	h.t.Helper()
 	mr, err := h.PD.Alloc(size, verbs.MROptions{Access: AllAccess})
 	Check(h.t, err)
-	closeAtEnd(h.t, mr)
+	CloseAtEnd(h.t, mr)
 	return mr
 }
 
@@ -45,7 +45,7 @@ func (h *Host) Register(buf []byte) *verbs.MR {
 	h.t.Helper()
 	mr, err := h.PD.Register(buf, verbs.MROptions{Access: AllAccess})
 	Check(h.t, err)
-	closeAtEnd(h.t, mr)
+	CloseAtEnd(h.t, mr)
 	return mr
 }
 
@@ -69,7 +69,7 @@ func (h *Host) Listen(address string, options verbs.ListenOptions) *verbs.Listen
 	h.t.Helper()
 	ln, err := h.Device.Listen(address, options)
 	Check(h.t, err)
-	closeAtEnd(h.t, ln)
+	CloseAtEnd(h.t, ln)
 	return ln
 }
 
@@ -94,10 +94,10 @@ func (h *Host) NewEnd() *End {
 	h.t.Helper()
 	cq, err := h.Device.NewCQ(verbs.CQOptions{Depth: 4 * Depth})
 	Check(h.t, err)
-	closeAtEnd(h.t, cq)
+	CloseAtEnd(h.t, cq)
 	qp, err := h.PD.NewQP(verbs.QPOptions{SendCQ: cq, SendDepth: Depth, RecvDepth: Depth})
 	Check(h.t, err)
-	closeAtEnd(h.t, qp)
+	CloseAtEnd(h.t, qp)
 	return &End{h.t, qp, cq}
 }
 

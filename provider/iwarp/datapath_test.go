@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/darter-rdma/darter/internal/rig"
 	"github.com/darter-rdma/darter/internal/wire/ddp"
 	"github.com/darter-rdma/darter/internal/wire/mpa"
 	"github.com/darter-rdma/darter/internal/wire/rdmap"
@@ -19,7 +20,7 @@ func (p *peer) framesInNextCall() (frames int) {
 	p.t.Helper()
 	b := make([]byte, 1<<20)
 	n, err := p.conn.Read(b)
-	must(p.t, err)
+	rig.Check(p.t, err)
 	for b = b[:n]; len(b) > 0; frames++ {
 		size := mpa.FrameSize(mpa.Length(b))
 		p.decode(b[:size])

@@ -4,11 +4,11 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"io"
 	"math/rand/v2"
 	"testing"
 	"time"
 
+	"github.com/darter-rdma/darter/internal/rig"
 	"github.com/darter-rdma/darter/internal/wire/rdmap"
 	"github.com/darter-rdma/darter/verbs"
 )
@@ -25,21 +25,6 @@ const (
 
 // elsewhere is a place in the scripted peer's memory.
 var elsewhere = verbs.Remote{Addr: 0x1122334455667788, Key: 0xA1B2C3D4}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func closeLater(t *testing.T, c io.Closer) {
-	t.Cleanup(func() {
-		if err := c.Close(); err != nil {
-			t.Error(err)
-		}
-	})
-}
 
 func withAndWithoutCRC(t *testing.T, test func(t *testing.T, crc bool)) {
 	t.Run("plain", func(t *testing.T) { test(t, false) })
@@ -68,16 +53,16 @@ func newEnd(t *testing.T, options Options) *end {
 	t.Helper()
 	t.Setenv("DARTER_IWARP_CRC", "")
 	device, err := Open(options)
-	must(t, err)
+	rig.Check(t, err)
 	return endOn(t, device)
 }
 
 func endOn(t *testing.T, device *verbs.Device) *end {
 	t.Helper()
-	closeLater(t, device)
+	rig.CloseAtEnd(t, device)
 	pd, err := device.NewPD()
-	must(t, err)
-	closeLater(t, pd)
+	rig.Check(t, err)
+	rig.CloseAtEnd(t, pd)
 	ctx, cancel := context.WithTimeout(t.Context(), testPatience)
 	t.Cleanup(cancel)
 	return (&end{t: t, ctx: ctx, device: device, pd: pd}).sibling()
@@ -90,18 +75,18 @@ func (e *end) sibling() *end {
 	var err error
 	for _, cq := range []**verbs.CQ{&s.sends, &s.arrivals} {
 		*cq, err = e.device.NewCQ(verbs.CQOptions{})
-		must(e.t, err)
-		closeLater(e.t, *cq)
+		rig.Check(e.t, err)
+		rig.CloseAtEnd(e.t, *cq)
 	}
 	s.qp, err = e.pd.NewQP(verbs.QPOptions{SendCQ: s.sends, RecvCQ: s.arrivals})
-	must(e.t, err)
-	closeLater(e.t, s.qp)
+	rig.Check(e.t, err)
+	rig.CloseAtEnd(e.t, s.qp)
 	return &s
 }
 
 func (e *end) setReads(reads, peerReads int) {
 	e.t.Helper()
-	must(e.t, e.qp.Modify(verbs.QPAttrs{MaxReads: reads, MaxPeerReads: peerReads}, verbs.AttrMaxReads|verbs.AttrMaxPeerReads))
+	rig.Check(e.t, e.qp.Modify(verbs.QPAttrs{MaxReads: reads, MaxPeerReads: peerReads}, verbs.AttrMaxReads|verbs.AttrMaxPeerReads))
 }
 
 // region registers a copy of content, between guards that are checked when the
@@ -116,8 +101,8 @@ func (e *end) region(content []byte, access verbs.Access) *verbs.MR {
 		}
 	})
 	mr, err := e.pd.Register(memory[guardSize:][:len(content)], verbs.MROptions{Access: access, Addr: regionAddr})
-	must(e.t, err)
-	closeLater(e.t, mr)
+	rig.Check(e.t, err)
+	rig.CloseAtEnd(e.t, mr)
 	return mr
 }
 
@@ -136,20 +121,20 @@ func (e *end) expectContent(mr *verbs.MR, want []byte) {
 func (e *end) post(requests ...verbs.SendRequest) {
 	e.t.Helper()
 	_, err := e.qp.PostSend(requests)
-	must(e.t, err)
+	rig.Check(e.t, err)
 }
 
 func (e *end) postRecv(into []verbs.Piece) {
 	e.t.Helper()
 	_, err := e.qp.PostRecv([]verbs.RecvRequest{{Local: into}})
-	must(e.t, err)
+	rig.Check(e.t, err)
 }
 
 func (e *end) next(cq *verbs.CQ) verbs.Completion {
 	e.t.Helper()
 	var c [1]verbs.Completion
 	_, err := cq.Wait(e.ctx, c[:])
-	must(e.t, err)
+	rig.Check(e.t, err)
 	c[0].QP = 0
 	return c[0]
 }
@@ -172,7 +157,7 @@ func (e *end) expectStatus(cq *verbs.CQ, want verbs.Status) {
 func (e *end) ending() error {
 	e.t.Helper()
 	event, err := e.device.NextEvent(e.ctx)
-	must(e.t, err)
+	rig.Check(e.t, err)
 	if event.QP != e.qp {
 		e.t.Fatalf("another object had the event %v: %v", event.Kind, event.Err)
 	}

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/darter-rdma/darter/internal/driver"
+	"github.com/darter-rdma/darter/internal/rig"
 	"github.com/darter-rdma/darter/internal/soft"
 	"github.com/darter-rdma/darter/internal/soft/progress"
 	"github.com/darter-rdma/darter/internal/sys"
@@ -35,18 +36,18 @@ func newExposed(t *testing.T, socketType int, crc bool) *exposed {
 		Tuning:       progress.Tuning{HotLinks: 1, PollsPerClock: 1, PollsPerDispatch: 1},
 		WrapQP:       func(made *soft.QP) driver.QP { base = made; return &qp{made, d} },
 	})
-	must(t, err)
+	rig.Check(t, err)
 	x := &exposed{end: endOn(t, driver.Wrap(d))}
 
 	fds, err := unix.Socketpair(unix.AF_UNIX, socketType|unix.SOCK_CLOEXEC, 0)
-	must(t, err)
+	rig.Check(t, err)
 	x.p = newPeer(t, unixConn(t, fds[0]))
 	x.p.crc = crc
 	socket, err := sys.TakeSocket(unixConn(t, fds[1]))
-	must(t, err)
+	rig.Check(t, err)
 	const reads = 4
 	x.conn = newConn(base, socket, terms{initiator: true, crc: crc, reads: reads, peerReads: reads}, mpa.MaxULPDU)
-	must(t, base.Establish(x.conn, socket, reads))
+	rig.Check(t, base.Establish(x.conn, socket, reads))
 	return x
 }
 
@@ -54,8 +55,8 @@ func unixConn(t *testing.T, fd int) *net.UnixConn {
 	t.Helper()
 	file := os.NewFile(uintptr(fd), "socket")
 	conn, err := net.FileConn(file)
-	must(t, err)
-	must(t, file.Close())
+	rig.Check(t, err)
+	rig.Check(t, file.Close())
 	return conn.(*net.UnixConn)
 }
 

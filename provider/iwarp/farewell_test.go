@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/darter-rdma/darter/internal/rig"
 	"github.com/darter-rdma/darter/internal/wire/mpa"
 	"github.com/darter-rdma/darter/internal/wire/rdmap"
 	"github.com/darter-rdma/darter/verbs"
@@ -44,7 +45,7 @@ func TestCloseWaitsForASlowPeer(t *testing.T) {
 		p.take(fillFrame)
 	}
 	_, err := io.Copy(io.Discard, p.conn)
-	must(t, errors.Join(err, p.conn.Close(), <-closed))
+	rig.Check(t, errors.Join(err, p.conn.Close(), <-closed))
 }
 
 func TestCloseReportsWhatAStalledPeerHasNotTaken(t *testing.T) {
@@ -54,7 +55,7 @@ func TestCloseReportsWhatAStalledPeerHasNotTaken(t *testing.T) {
 	if err := e.qp.Close(); !errors.Is(err, verbs.ErrTimeout) {
 		t.Errorf("Close returned %v, want a timeout", err)
 	}
-	must(t, e.qp.Close())
+	rig.Check(t, e.qp.Close())
 	p.send(p.message(rdmap.Send, []byte("this would draw a reset from a closed socket")))
 	p.take(sent * fillFrame)
 }
@@ -76,7 +77,7 @@ func TestDisconnectReportsALateRefusal(t *testing.T) {
 
 	write := p.expect(rdmap.Write)
 	_, err := io.Copy(io.Discard, p.conn)
-	must(t, err)
+	rig.Check(t, err)
 	p.send(p.message(rdmap.Send, noise(mpa.MaxULPDU/2, 1)),
 		p.terminate(rdmap.Termination{Cause: rdmap.TaggedInvalidSTag, HasSegment: true, Segment: write.Header}))
 	p.hangUp()
@@ -93,14 +94,14 @@ func TestDisconnectReportsAReset(t *testing.T) {
 	for e.qp.Err() == nil {
 		time.Sleep(time.Millisecond)
 	}
-	must(t, p.conn.Close())
+	rig.Check(t, p.conn.Close())
 	expectStatus(t, <-result, verbs.StatusRemoteOperation)
 }
 
 func TestPostsDoNotHideAnUnansweredRead(t *testing.T) {
 	e := newEnd(t, Options{})
 	e.connected(false)
-	must(t, e.qp.Modify(verbs.QPAttrs{Timeout: 100 * time.Millisecond}, verbs.AttrTimeout))
+	rig.Check(t, e.qp.Modify(verbs.QPAttrs{Timeout: 100 * time.Millisecond}, verbs.AttrTimeout))
 	e.post(verbs.SendRequest{Op: verbs.OpRead, Local: allOf(e.blank(8)), Remote: elsewhere})
 	for beats := 0; e.qp.Err() == nil; beats++ {
 		if beats == 120 {

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/darter-rdma/darter/internal/rig"
 	"github.com/darter-rdma/darter/internal/wire/mpa"
 	"github.com/darter-rdma/darter/internal/wire/rdmap"
 	"github.com/darter-rdma/darter/verbs"
@@ -101,14 +102,14 @@ func FuzzStream(f *testing.F) {
 		receives := []verbs.RecvRequest{{ID: 0, Local: scattered(x.blank(fuzzRegionSize))}, {ID: 1, Local: allOf(x.blank(16))}, {ID: 2}}
 		x.post(requests...)
 		_, err := x.qp.PostRecv(receives)
-		must(t, err)
+		rig.Check(t, err)
 
 		for b := range slices.Chunk(stream, int(chunk)+1) {
 			x.feed(b)
 		}
 		x.p.hangUp()
 		output, err := io.ReadAll(x.p.conn)
-		must(t, err)
+		rig.Check(t, err)
 
 		if x.ending() == nil {
 			t.Error("the connection ended without a reason")
@@ -130,7 +131,7 @@ func (e *end) expectEachOnce(cq *verbs.CQ, n int) {
 	e.t.Helper()
 	completions := make([]verbs.Completion, n+1)
 	got, err := cq.Poll(completions)
-	if must(e.t, err); got != n {
+	if rig.Check(e.t, err); got != n {
 		e.t.Fatalf("%d requests have the completions %+v", n, completions[:got])
 	}
 	for i, c := range completions[:n] {

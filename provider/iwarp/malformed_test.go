@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/darter-rdma/darter/internal/rig"
 	"github.com/darter-rdma/darter/internal/wire/ddp"
 	"github.com/darter-rdma/darter/internal/wire/mpa"
 	"github.com/darter-rdma/darter/internal/wire/rdmap"
@@ -58,8 +59,8 @@ func (s *scene) foreign() verbs.Remote {
 	other := *s.end
 	var err error
 	other.pd, err = s.device.NewPD()
-	must(s.t, err)
-	closeLater(s.t, other.pd)
+	rig.Check(s.t, err)
+	rig.CloseAtEnd(s.t, other.pd)
 	return other.blank(len(s.data)).Remote(0)
 }
 

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/darter-rdma/darter/internal/rig"
 	"github.com/darter-rdma/darter/internal/soft"
 	"github.com/darter-rdma/darter/internal/wire/capture"
 	"github.com/darter-rdma/darter/internal/wire/mpa"
@@ -65,7 +66,7 @@ func (p *peer) awaitReady(rtr mpa.RTR) {
 	case mpa.RTRRead:
 		s, sink := p.expectRead()
 		var read rdmap.Read
-		if must(p.t, read.Parse(s.payload)); read.Size != 0 || s.MSN != 1 {
+		if rig.Check(p.t, read.Parse(s.payload)); read.Size != 0 || s.MSN != 1 {
 			p.t.Fatalf("the ready-to-receive read is %+v, %+v", s.Header, read)
 		}
 		p.send(taggedSegment(rdmap.ReadResponse, sink, nil))
@@ -198,7 +199,7 @@ func TestInitiatorNegotiates(t *testing.T) {
 			e := newEnd(t, Options{MPARevision: c.revision})
 			e.setReads(reads, peerReads)
 			p, request, _, err := e.connect(replyFrame(c.reply))
-			must(t, err)
+			rig.Check(t, err)
 			want := mpa.Startup{Revision: 1}
 			if c.revision == 2 {
 				want = enhanced(peerReads, reads, write|read)
@@ -218,7 +219,7 @@ func TestReadsKeepToPeersIRD(t *testing.T) {
 	e := newEnd(t, Options{})
 	into := e.blank(1)
 	p, _, _, err := e.connect(replyFrame(enhanced(1, 1, mpa.RTRRead)))
-	must(t, err)
+	rig.Check(t, err)
 	read := verbs.SendRequest{Op: verbs.OpRead, Local: allOf(into), Remote: elsewhere}
 	e.post(read, read)
 	for _, response := range []string{"", "a", "b"} {
@@ -262,7 +263,7 @@ func TestInitiatorRefuses(t *testing.T) {
 				p.expectEnd()
 			}
 			p, _, _, err = e.connect(replyFrame(mpa.Startup{Revision: 1}))
-			must(t, err)
+			rig.Check(t, err)
 			e.converse(p)
 		})
 	}
@@ -287,16 +288,16 @@ func TestFrameRightBehindStartup(t *testing.T) {
 func TestSiwStartups(t *testing.T) {
 	for _, name := range []string{"siw-mpa1-handshake", "siw-rping", "siw-rping-crc", "siw-rping-crc-multi", "siw-rping-crc-p2p"} {
 		file, err := os.ReadFile(filepath.Join("..", "..", "internal", "wire", "testdata", name+".pcap"))
-		must(t, err)
+		rig.Check(t, err)
 		conns, err := capture.Parse(file)
-		must(t, err)
+		rig.Check(t, err)
 		client, server := conns[0].Streams()
 		requestSize, err := mpa.StartupSize(client)
-		must(t, err)
+		rig.Check(t, err)
 		replySize, err := mpa.StartupSize(server)
-		must(t, err)
+		rig.Check(t, err)
 		siwReply, err := mpa.ParseStartup(server[:replySize])
-		must(t, err)
+		rig.Check(t, err)
 
 		t.Run(name+"/request", func(t *testing.T) {
 			e := newEnd(t, Options{})
@@ -321,7 +322,7 @@ func TestSiwStartups(t *testing.T) {
 		t.Run(name+"/reply", func(t *testing.T) {
 			e := newEnd(t, Options{MPARevision: int(siwReply.Revision)})
 			p, _, info, err := e.connect(server[:replySize])
-			must(t, err)
+			rig.Check(t, err)
 			if info.MaxReads != int(siwReply.ORD) || info.MaxPeerReads != int(siwReply.IRD) {
 				t.Errorf("%+v is reported as %+v", siwReply, info)
 			}

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/darter-rdma/darter/internal/rig"
 	"github.com/darter-rdma/darter/internal/wire/mpa"
 	"github.com/darter-rdma/darter/internal/wire/rdmap"
 	"github.com/darter-rdma/darter/verbs"
@@ -46,10 +47,10 @@ func TestCRCMode(t *testing.T) {
 	} {
 		t.Setenv("DARTER_IWARP_CRC", c.environment)
 		device, err := Open(Options{CRC: c.mode})
-		must(t, err)
+		rig.Check(t, err)
 		initiator := endOn(t, device)
 		p, request, _, err := initiator.connect(replyFrame(mpa.Startup{Revision: 2, Enhanced: true}))
-		must(t, err)
+		rig.Check(t, err)
 		initiator.converse(p)
 
 		responder := initiator.sibling()

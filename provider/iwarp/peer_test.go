@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/darter-rdma/darter/internal/rig"
 	"github.com/darter-rdma/darter/internal/wire/ddp"
 	"github.com/darter-rdma/darter/internal/wire/mpa"
 	"github.com/darter-rdma/darter/internal/wire/rdmap"
@@ -106,14 +107,14 @@ type peer struct {
 
 func newPeer(t *testing.T, conn net.Conn) *peer {
 	t.Cleanup(func() { _ = conn.Close() })
-	must(t, conn.SetDeadline(time.Now().Add(testPatience)))
+	rig.Check(t, conn.SetDeadline(time.Now().Add(testPatience)))
 	return &peer{t: t, conn: conn}
 }
 
 func (p *peer) write(b []byte) {
 	p.t.Helper()
 	_, err := p.conn.Write(b)
-	must(p.t, err)
+	rig.Check(p.t, err)
 }
 
 func (p *peer) send(segments ...segment) {
@@ -123,14 +124,14 @@ func (p *peer) send(segments ...segment) {
 
 func (p *peer) hangUp() {
 	p.t.Helper()
-	must(p.t, p.conn.(interface{ CloseWrite() error }).CloseWrite())
+	rig.Check(p.t, p.conn.(interface{ CloseWrite() error }).CloseWrite())
 }
 
 func (p *peer) take(n int) []byte {
 	p.t.Helper()
 	b := make([]byte, n)
 	_, err := io.ReadFull(p.conn, b)
-	must(p.t, err)
+	rig.Check(p.t, err)
 	return b
 }
 
@@ -145,9 +146,9 @@ func (p *peer) startup() mpa.Startup {
 	p.t.Helper()
 	b := p.take(mpa.StartupHeaderSize)
 	size, err := mpa.StartupSize(b)
-	must(p.t, err)
+	rig.Check(p.t, err)
 	s, err := mpa.ParseStartup(append(b, p.take(size-len(b))...))
-	must(p.t, err)
+	rig.Check(p.t, err)
 	return s
 }
 
@@ -165,7 +166,7 @@ func (p *peer) decode(b []byte) (s segment) {
 	if !bytes.Equal(b, p.enclose(ulpdu)) {
 		p.t.Fatalf("a frame has a wrong trailer: %.64x", b)
 	}
-	must(p.t, s.Parse(ulpdu))
+	rig.Check(p.t, s.Parse(ulpdu))
 	s.payload = ulpdu[s.Size():]
 	return s
 }
@@ -200,7 +201,7 @@ func (p *peer) expectRead() (_ segment, sink verbs.Remote) {
 	p.t.Helper()
 	s := p.expect(rdmap.ReadRequest)
 	var read rdmap.Read
-	must(p.t, read.Parse(s.payload))
+	rig.Check(p.t, read.Parse(s.payload))
 	return s, verbs.Remote{Addr: read.SinkOffset, Key: read.SinkSTag}
 }
 
@@ -208,7 +209,7 @@ func (p *peer) expectRead() (_ segment, sink verbs.Remote) {
 func (p *peer) expectAtomic() uint32 {
 	p.t.Helper()
 	var request rdmap.Atomic
-	must(p.t, request.Parse(p.expect(rdmap.AtomicRequest).payload))
+	rig.Check(p.t, request.Parse(p.expect(rdmap.AtomicRequest).payload))
 	return request.ID
 }
 
@@ -223,7 +224,7 @@ func (p *peer) checkTerminate(s segment, cause rdmap.Cause) (t rdmap.Termination
 	if s.Header != (ddp.Header{Last: true, Control: rdmap.Terminate.Control(), Queue: rdmap.QueueTerminate, MSN: 1}) {
 		p.t.Fatalf("the peer got %+v, want a Terminate", s.Header)
 	}
-	if must(p.t, t.Parse(s.payload)); t.Cause != cause {
+	if rig.Check(p.t, t.Parse(s.payload)); t.Cause != cause {
 		p.t.Fatalf("the Terminate says %q, want %q", t.Cause, cause)
 	}
 	p.expectEnd()
@@ -235,28 +236,28 @@ func (p *peer) expectEnd() {
 	if rest, err := io.ReadAll(p.conn); len(rest) > 0 || err != nil {
 		p.t.Fatalf("the peer got %.64x and the error %v, want the end of the stream", rest, err)
 	}
-	must(p.t, p.conn.Close())
+	rig.Check(p.t, p.conn.Close())
 }
 
 // expectSilence can miss a frame that comes late, but never fails without cause.
 func (p *peer) expectSilence() {
 	p.t.Helper()
-	must(p.t, p.conn.SetReadDeadline(time.Now().Add(10*time.Millisecond)))
+	rig.Check(p.t, p.conn.SetReadDeadline(time.Now().Add(10*time.Millisecond)))
 	b := make([]byte, 64)
 	if n, err := p.conn.Read(b); !errors.Is(err, os.ErrDeadlineExceeded) {
 		p.t.Fatalf("the peer got %x and the error %v, want nothing", b[:n], err)
 	}
-	must(p.t, p.conn.SetReadDeadline(time.Now().Add(testPatience)))
+	rig.Check(p.t, p.conn.SetReadDeadline(time.Now().Add(testPatience)))
 }
 
 // dial has a peer send request to a listener on e's device.
 func (e *end) dial(request []byte) (*peer, *verbs.Listener) {
 	e.t.Helper()
 	listener, err := e.device.Listen("127.0.0.1:0", verbs.ListenOptions{HandshakeTimeout: testPatience})
-	must(e.t, err)
-	closeLater(e.t, listener)
+	rig.Check(e.t, err)
+	rig.CloseAtEnd(e.t, listener)
 	conn, err := net.Dial("tcp", listener.Addr().String())
-	must(e.t, err)
+	rig.Check(e.t, err)
 	p := newPeer(e.t, conn)
 	p.write(request)
 	return p, listener
@@ -267,8 +268,8 @@ func (e *end) accept(request []byte) (_ *peer, reply mpa.Startup, _ verbs.ConnIn
 	e.t.Helper()
 	p, listener := e.dial(request)
 	pending, err := listener.Next(e.ctx)
-	must(e.t, err)
-	must(e.t, pending.Accept(e.ctx, e.qp, verbs.ConnOptions{}))
+	rig.Check(e.t, err)
+	rig.Check(e.t, pending.Accept(e.ctx, e.qp, verbs.ConnOptions{}))
 	reply = p.startup()
 	p.crc = reply.CRC
 	return p, reply, pending.Info()
@@ -278,9 +279,9 @@ func (e *end) accept(request []byte) (_ *peer, reply mpa.Startup, _ verbs.ConnIn
 func (e *end) connect(reply []byte) (_ *peer, request mpa.Startup, info verbs.ConnInfo, _ error) {
 	e.t.Helper()
 	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
-	must(e.t, err)
-	closeLater(e.t, listener)
-	must(e.t, listener.SetDeadline(time.Now().Add(testPatience)))
+	rig.Check(e.t, err)
+	rig.CloseAtEnd(e.t, listener)
+	rig.Check(e.t, listener.SetDeadline(time.Now().Add(testPatience)))
 	result := make(chan error, 1)
 	go func() {
 		var err error
@@ -288,7 +289,7 @@ func (e *end) connect(reply []byte) (_ *peer, request mpa.Startup, info verbs.Co
 		result <- err
 	}()
 	conn, err := listener.Accept()
-	must(e.t, err)
+	rig.Check(e.t, err)
 	p := newPeer(e.t, conn)
 	request = p.startup()
 	p.write(reply)
@@ -302,6 +303,6 @@ func (e *end) connect(reply []byte) (_ *peer, request mpa.Startup, info verbs.Co
 func (e *end) connected(crc bool) *peer {
 	e.t.Helper()
 	p, _, _, err := e.connect((&mpa.Startup{Reply: true, Revision: 2, Enhanced: true, CRC: crc, IRD: 16}).Append(nil))
-	must(e.t, err)
+	rig.Check(e.t, err)
 	return p
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/darter-rdma/darter/internal/rig"
 	"github.com/darter-rdma/darter/internal/wire/ddp"
 	"github.com/darter-rdma/darter/internal/wire/mpa"
 	"github.com/darter-rdma/darter/internal/wire/rdmap"
@@ -74,7 +75,7 @@ func TestTerminateFailsQuotedRead(t *testing.T) {
 				Cause: rdmap.BoundsViolation, HasSegment: true, HasRead: c.hasRead,
 				Segment: reads[1].with(func(h *ddp.Header) { h.MSN = c.msn }).Header,
 			}
-			must(t, refusal.Read.Parse(reads[1].payload))
+			rig.Check(t, refusal.Read.Parse(reads[1].payload))
 			p.send(p.terminate(refusal))
 			for _, status := range []verbs.Status{verbs.StatusFlushed, verbs.StatusRemoteAccess, verbs.StatusFlushed} {
 				e.expectStatus(e.sends, status)

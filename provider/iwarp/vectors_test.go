@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/darter-rdma/darter/internal/rig"
 	"github.com/darter-rdma/darter/verbs"
 )
 
@@ -20,7 +21,7 @@ import (
 func vector(t *testing.T, text string) []byte {
 	t.Helper()
 	b, err := hex.DecodeString(strings.Join(strings.Fields(text), ""))
-	must(t, err)
+	rig.Check(t, err)
 	return binary.LittleEndian.AppendUint32(b, crc32.Checksum(b, crc32.MakeTable(crc32.Castagnoli)))
 }
 

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/darter-rdma/darter/internal/rig"
 	"github.com/darter-rdma/darter/internal/wire/capture"
 	"github.com/darter-rdma/darter/internal/wire/mpa"
 )
@@ -47,9 +48,9 @@ type dissection map[string]*node
 func dissect(t *testing.T, conn *capture.Conn) (frames []dissection) {
 	t.Helper()
 	pcap, err := conn.Pcap()
-	check(t, err)
+	rig.Check(t, err)
 	path := filepath.Join(t.TempDir(), "darter.pcap")
-	check(t, os.WriteFile(path, pcap, 0o600))
+	rig.Check(t, os.WriteFile(path, pcap, 0o600))
 	// The protocols above RDMAP would guess at the payloads.
 	tshark := exec.CommandContext(t.Context(), "tshark", "-n", "-r", path, "-T", "pdml",
 		"--disable-protocol", "rpcordma", "--disable-protocol", "smb_direct")
@@ -60,7 +61,7 @@ func dissect(t *testing.T, conn *capture.Conn) (frames []dissection) {
 		t.Fatalf("tshark: %v\n%s", err, &stderr)
 	}
 	var root node
-	check(t, xml.Unmarshal(output, &root))
+	rig.Check(t, xml.Unmarshal(output, &root))
 	root.walk(func(n *node) {
 		if n.Name == "iwarp_mpa" {
 			frames = append(frames, dissection{})
@@ -120,7 +121,7 @@ func expectFrames(t *testing.T, conn *capture.Conn, want []fields) {
 func countFrames(t *testing.T, stream []byte) int {
 	t.Helper()
 	end, err := mpa.StartupSize(stream)
-	check(t, err)
+	rig.Check(t, err)
 	count := 1
 	for ; end+mpa.LengthSize <= len(stream); count++ {
 		end += mpa.FrameSize(mpa.Length(stream[end:]))

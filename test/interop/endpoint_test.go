@@ -4,11 +4,11 @@ package interop
 
 import (
 	"context"
-	"io"
 	"os"
 	"testing"
 	"time"
 
+	"github.com/darter-rdma/darter/internal/rig"
 	"github.com/darter-rdma/darter/provider/iwarp"
 	"github.com/darter-rdma/darter/verbs"
 )
@@ -25,21 +25,6 @@ func lacks(t *testing.T, what string) {
 		t.Fatalf("this host lacks %s", what)
 	}
 	t.Skipf("this host lacks %s", what)
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func closeLater(t *testing.T, c io.Closer) {
-	t.Cleanup(func() {
-		if err := c.Close(); err != nil {
-			t.Error(err)
-		}
-	})
 }
 
 // An endpoint is a device with one queue pair, which lasts as long as its test.
@@ -59,27 +44,27 @@ func newEndpoint(t *testing.T, options iwarp.Options) *endpoint {
 	e := &endpoint{t: t, ctx: ctx}
 	var err error
 	e.device, err = iwarp.Open(options)
-	check(t, err)
-	closeLater(t, e.device)
+	rig.Check(t, err)
+	rig.CloseAtEnd(t, e.device)
 	e.pd, err = e.device.NewPD()
-	check(t, err)
-	closeLater(t, e.pd)
+	rig.Check(t, err)
+	rig.CloseAtEnd(t, e.pd)
 	for _, cq := range []**verbs.CQ{&e.sends, &e.arrived} {
 		*cq, err = e.device.NewCQ(verbs.CQOptions{})
-		check(t, err)
-		closeLater(t, *cq)
+		rig.Check(t, err)
+		rig.CloseAtEnd(t, *cq)
 	}
 	e.qp, err = e.pd.NewQP(verbs.QPOptions{SendCQ: e.sends, RecvCQ: e.arrived})
-	check(t, err)
-	closeLater(t, e.qp)
+	rig.Check(t, err)
+	rig.CloseAtEnd(t, e.qp)
 	return e
 }
 
 func (e *endpoint) region(size int) *verbs.MR {
 	e.t.Helper()
 	mr, err := e.pd.Register(make([]byte, size), verbs.MROptions{Access: allRights})
-	check(e.t, err)
-	closeLater(e.t, mr)
+	rig.Check(e.t, err)
+	rig.CloseAtEnd(e.t, mr)
 	return mr
 }
 
@@ -88,22 +73,22 @@ func whole(mr *verbs.MR) []verbs.Piece { return []verbs.Piece{mr.Slice(0, len(mr
 func (e *endpoint) listen(address string) *verbs.Listener {
 	e.t.Helper()
 	listener, err := e.device.Listen(address, verbs.ListenOptions{HandshakeTimeout: patience})
-	check(e.t, err)
-	closeLater(e.t, listener)
+	rig.Check(e.t, err)
+	rig.CloseAtEnd(e.t, listener)
 	return listener
 }
 
 func (e *endpoint) postRecv(into []verbs.Piece) {
 	e.t.Helper()
 	_, err := e.qp.PostRecv([]verbs.RecvRequest{{Local: into}})
-	check(e.t, err)
+	rig.Check(e.t, err)
 }
 
 // try posts a request and returns its completion.
 func (e *endpoint) try(request verbs.SendRequest) verbs.Completion {
 	e.t.Helper()
 	_, err := e.qp.PostSend([]verbs.SendRequest{request})
-	check(e.t, err)
+	rig.Check(e.t, err)
 	return e.next(e.sends)
 }
 
@@ -129,7 +114,7 @@ func (e *endpoint) next(cq *verbs.CQ) verbs.Completion {
 	e.t.Helper()
 	var c [1]verbs.Completion
 	_, err := cq.Wait(e.ctx, c[:])
-	check(e.t, err)
+	rig.Check(e.t, err)
 	return c[0]
 }
 
@@ -137,6 +122,6 @@ func (e *endpoint) next(cq *verbs.CQ) verbs.Completion {
 func (e *endpoint) ending() error {
 	e.t.Helper()
 	_, err := e.device.NextEvent(e.ctx)
-	check(e.t, err)
+	rig.Check(e.t, err)
 	return e.qp.Err()
 }

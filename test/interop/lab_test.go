@@ -16,6 +16,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/darter-rdma/darter/internal/rig"
 )
 
 const (
@@ -66,7 +68,7 @@ func inLab(t *testing.T, driver string, body func()) {
 	lab(t, "up", driver)
 
 	self, err := os.Executable()
-	check(t, err)
+	rig.Check(t, err)
 	t.Log(lab(t, "host", "env", insideLab+"=1", self, "-test.v", "-test.run=^"+t.Name()+"$", "-test.timeout="+labLifetime.String()))
 }
 
@@ -89,7 +91,7 @@ func startInGuest(t *testing.T, args ...string) (wait func() error) {
 	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &output, &output, patience
 	wait = sync.OnceValue(cmd.Wait)
 	t.Cleanup(cancel)
-	check(t, cmd.Start())
+	rig.Check(t, cmd.Start())
 	t.Cleanup(func() {
 		if err := wait(); t.Failed() {
 			t.Logf("%s: %v\n%s", strings.Join(args, " "), err, &output)

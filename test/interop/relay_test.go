@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/darter-rdma/darter/internal/rig"
 	"github.com/darter-rdma/darter/internal/wire/capture"
 )
 
@@ -26,9 +27,9 @@ type relay struct {
 func newRelay(t *testing.T, server netip.AddrPort) *relay {
 	t.Helper()
 	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
-	check(t, err)
-	closeLater(t, listener)
-	check(t, listener.SetDeadline(time.Now().Add(patience)))
+	rig.Check(t, err)
+	rig.CloseAtEnd(t, listener)
+	rig.Check(t, listener.SetDeadline(time.Now().Add(patience)))
 	r := &relay{address: listener.Addr().String(), done: make(chan error, 1)}
 	go func() { r.done <- r.serve(listener, server) }()
 	return r
@@ -82,6 +83,6 @@ func (r *relay) record(b []byte, fromServer bool) {
 // recording waits for both ends to close.
 func (r *relay) recording(t *testing.T) *capture.Conn {
 	t.Helper()
-	check(t, <-r.done)
+	rig.Check(t, <-r.done)
 	return &r.conn
 }

@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/darter-rdma/darter/internal/rig"
 	"github.com/darter-rdma/darter/verbs"
 )
 
@@ -78,21 +79,21 @@ func (r *rping) nudge() {
 func (r *rping) connect(address string) {
 	r.t.Helper()
 	_, err := r.qp.Connect(r.ctx, address, verbs.ConnOptions{})
-	check(r.t, err)
+	rig.Check(r.t, err)
 }
 
 func (r *rping) accept(listener *verbs.Listener) {
 	r.t.Helper()
 	request, err := listener.Next(r.ctx)
-	check(r.t, err)
-	check(r.t, request.Accept(r.ctx, r.qp, verbs.ConnOptions{}))
+	rig.Check(r.t, err)
+	rig.Check(r.t, request.Accept(r.ctx, r.qp, verbs.ConnOptions{}))
 }
 
 // ping is the client's part.
 func (r *rping) ping(count, size int) {
 	source, sink := r.region(size), r.region(size)
 	random := rand.New(rand.NewPCG(uint64(size), 0))
-	check(r.t, r.arrived.Arm(verbs.ArmNext))
+	rig.Check(r.t, r.arrived.Arm(verbs.ArmNext))
 	for i := range count {
 		// The server writes back a C string, so only the last byte is zero.
 		for j := range size - 1 {

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/darter-rdma/darter/internal/rig"
 	"github.com/darter-rdma/darter/internal/wire/mpa"
 	"github.com/darter-rdma/darter/internal/wire/rdmap"
 	"github.com/darter-rdma/darter/provider/iwarp"
@@ -62,8 +63,8 @@ func pingSiw(t *testing.T, mode siwMode, family family, port, size int) {
 	r := newRping(newEndpoint(t, options))
 	r.connect(net.JoinHostPort(family.guest, strconv.Itoa(port)))
 	r.ping(pings, size)
-	check(t, r.qp.Disconnect(r.ctx))
-	check(t, wait())
+	rig.Check(t, r.qp.Disconnect(r.ctx))
+	rig.Check(t, wait())
 	// Darter always offers peer-to-peer mode, and siw as a listener always agrees.
 	log.expectTerms(t, mode.crc, mpa.RTRWrite)
 }
@@ -73,7 +74,7 @@ func serveSiw(t *testing.T, mode siwMode, family family, size int) {
 	r := newRping(newEndpoint(t, iwarp.Options{Logger: log.logger(), CRC: iwarp.CRCNever}))
 	wait := r.admitClient(family, size)
 	r.serve(pings, size)
-	check(t, wait())
+	rig.Check(t, wait())
 	if err := r.ending(); !errors.Is(err, verbs.ErrDisconnected) {
 		t.Errorf("the connection ended with %v, want a disconnection", err)
 	}

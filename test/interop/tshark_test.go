@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/darter-rdma/darter/internal/rig"
 	"github.com/darter-rdma/darter/provider/iwarp"
 	"github.com/darter-rdma/darter/verbs"
 )
@@ -53,7 +54,7 @@ func (c *conversation) start(answer func(*verbs.ConnRequest) error) error {
 		answered <- err
 	}()
 	_, err := c.client.qp.Connect(c.client.ctx, c.relay.address, verbs.ConnOptions{PrivateData: []byte("hello")})
-	check(c.t, <-answered)
+	rig.Check(c.t, <-answered)
 	return err
 }
 
@@ -125,8 +126,8 @@ func (c *conversation) sendAll(local, remote *verbs.MR) {
 	c.expect(untagged(3, longHead, 0, msn).and(unfinished), untagged(3, longRest, 0, msn).and(fields{"ddp.mo": number(longHead)}))
 
 	window, err := c.server.pd.NewMW(verbs.MWOptions{})
-	check(c.t, err)
-	closeLater(c.t, window)
+	rig.Check(c.t, err)
+	rig.CloseAtEnd(c.t, window)
 	for opcode, flags := range map[int]verbs.Flags{4: 0, 6: verbs.Solicited} {
 		key := window.NextKey()
 		c.server.do(verbs.SendRequest{Op: verbs.OpBind, Window: window, Key: key, Local: whole(remote), Access: verbs.RemoteRead})
@@ -202,7 +203,7 @@ func TestTsharkReadsEveryOperation(t *testing.T) {
 		t.Run(fmt.Sprint("revision-", revision), func(t *testing.T) {
 			c := newConversation(t, revision)
 			local, remote := c.client.region(long), c.server.region(long)
-			check(t, c.start(func(request *verbs.ConnRequest) error {
+			rig.Check(t, c.start(func(request *verbs.ConnRequest) error {
 				return request.Accept(c.server.ctx, c.server.qp, verbs.ConnOptions{PrivateData: []byte("welcome")})
 			}))
 			c.expect(connectRequest(revision), startup("rep", revision, "\x80\x20\x80\x20", "welcome").and(fields{"mpa.crc_flag": "1"}))
