@@ -9,7 +9,10 @@ import (
 	"github.com/darter-rdma/darter/internal/sys"
 )
 
-func init() { hook.NewDevice = newDevice }
+func init() {
+	hook.NewDevice = newDevice
+	hook.QPDriver = func(qp *QP) driverQP { return qp.driver }
+}
 
 // These are the interfaces of internal/driver, which documents them. That
 // package imports this one for the requests and attributes, so they are spelled

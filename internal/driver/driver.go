@@ -23,6 +23,9 @@ import (
 // stops every program at start-up if verbs/driver.go and this file disagree.
 var Wrap = hook.NewDevice.(func(Device) *verbs.Device)
 
+// Behind returns the driver of a queue pair, which may have optional interfaces.
+var Behind = hook.QPDriver.(func(*verbs.QP) QP)
+
 // A Notifier queues an asynchronous event about the object that it was made
 // for. It never blocks and never calls the driver.
 type Notifier = func(verbs.EventKind, error)

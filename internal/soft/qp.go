@@ -6,6 +6,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/darter-rdma/darter/internal/channel"
 	"github.com/darter-rdma/darter/internal/driver"
 	"github.com/darter-rdma/darter/internal/soft/progress"
 	"github.com/darter-rdma/darter/internal/soft/region"
@@ -40,7 +41,10 @@ type QP struct {
 	Memory region.View
 	// Attrs is changed only by this package.
 	Attrs verbs.QPAttrs
+	// Inlet, if set, takes every incoming message in place of the receives.
+	Inlet *channel.Inlet
 
+	offload  *Offload
 	conn     Conn
 	recv     workq.Recv // with an srq, only the receive being filled
 	starved  bool       // the Conn has found no receive
@@ -223,7 +227,13 @@ func (qp *QP) Consume(n int) {
 
 // Retire completes the requests that are done once the Conn's stream has reached
 // mark, and reports whether there were any.
-func (qp *QP) Retire(mark uint64) bool { return qp.Send.Retire(mark, &qp.Link.Outlet) }
+func (qp *QP) Retire(mark uint64) bool {
+	retired := qp.Send.Retire(mark, &qp.Link.Outlet)
+	if retired && qp.Inlet != nil {
+		qp.Link.Unsettled = true
+	}
+	return retired
+}
 
 // Conn returns the connection, or nil.
 func (qp *QP) Conn() Conn { return qp.conn }

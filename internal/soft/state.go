@@ -142,6 +142,9 @@ func (qp *QP) stop(cause error) {
 	}
 	qp.hangUp(cause)
 	qp.Attrs.State, qp.err = verbs.StateError, cause
+	if qp.offload != nil {
+		qp.offload.end()
+	}
 	out := &qp.Link.Outlet
 	qp.Send.Flush(out)
 	qp.recv.Flush(out)

@@ -35,3 +35,16 @@ func CopyTiny(dst, src []byte) {
 		}
 	}
 }
+
+// Apply adds operand to a word or, with swap, replaces it by operand if it equals compare.
+// It does so atomically, and returns the old value.
+func Apply(word *atomic.Uint64, swap bool, operand, compare uint64) uint64 {
+	if !swap {
+		return word.Add(operand) - operand
+	}
+	for {
+		if old := word.Load(); old != compare || word.CompareAndSwap(old, operand) {
+			return old
+		}
+	}
+}

@@ -20,3 +20,6 @@ func View[T any](b []byte) *T {
 	}
 	return view
 }
+
+// WordBytes returns the memory of a word.
+func WordBytes(word *uint64) []byte { return (*[8]byte)(unsafe.Pointer(word))[:] }

@@ -39,6 +39,10 @@ type conn struct {
 	answered  int    // bytes of the oldest response that are in the outbox
 	answering bool   // responses have the next turn
 	readMark  uint64 // where the last response that is left in place ends
+	headed    bool   // the next request's message.Header is in the outbox
+	wantsRoom bool   // a channel's client has been refused, and has the next turn
+	yielded   bool   // the last pass stopped for that
+	promised  uint64 // where the client's last message ends
 	gathered  [minInPlace]byte
 
 	in          inbox
@@ -46,7 +50,9 @@ type conn struct {
 	sendOffset  int // how much has arrived of the current send,
 	readOffset  int // of the oldest read's response,
 	writeLength int // and of the current or last write
+	messageEnd  int // what sendOffset will reach, in a channel
 	writing     bool
+	paused      bool // a whole frame has been left for the next pass
 	inbound     workq.Ring[inbound]
 	rtr         mpa.RTR // the ready-to-receive Send or Read response that is still due
 
@@ -73,7 +79,7 @@ func newConn(qp *soft.QP, socket *sys.Socket, agreed terms, frameSize int) *conn
 
 func (c *conn) Advance() bool {
 	moved := c.receive()
-	if c.out.pending() > 0 || c.inbound.Len() > 0 || c.qp.Send.InFlight() > 0 {
+	if c.yielded = false; c.out.pending() > 0 || c.wantsRoom || c.inbound.Len() > 0 || c.qp.Send.InFlight() > 0 {
 		moved = c.transmit() || moved
 	}
 	if moved && !c.ended && c.midway() {
@@ -87,13 +93,14 @@ func (c *conn) midway() bool {
 	return c.out.pending() > 0 || c.in.active || c.in.start != c.in.end || c.sendOffset > 0 || c.writing
 }
 
-// Rest needs no last look: a pass leaves no whole frame unread, and leaves something
-// in the outbox if it could have sent more.
+// Rest needs no last look: unless a pass has stopped for a channel's client, it leaves no
+// whole frame unread, and leaves something in the outbox if it could have sent more.
 func (c *conn) Rest() (sys.Interest, bool) {
+	idle := !c.paused && !c.yielded
 	if c.out.pending() > 0 {
-		return sys.Readable | sys.Writable, true
+		return sys.Readable | sys.Writable, idle
 	}
-	return sys.Readable, true
+	return sys.Readable, idle
 }
 
 func (c *conn) Linger() bool { return c.Advance() }
@@ -131,9 +138,12 @@ type probe struct {
 // maxAckDelay is how long the peer's TCP may hold back an acknowledgement.
 const maxAckDelay = 500 * time.Millisecond
 
+// received also counts what TLS has of a record that isn't whole yet.
+func (c *conn) received() uint64 { return c.in.total + c.socket.Arrived() }
+
 func (c *conn) Probe() soft.Health {
 	unacknowledged := c.socket.Unacknowledged()
-	now := probe{delivered: c.out.written - uint64(unacknowledged), received: c.in.total}
+	now := probe{delivered: c.out.written - uint64(unacknowledged), received: c.received()}
 	if c.qp.Send.Fetches() > 0 {
 		// A frozen peer's TCP goes on taking what is posted behind an unanswered read.
 		now.delivered = min(now.delivered, c.qp.Send.Fetch(0).Mark)

@@ -28,7 +28,7 @@ func (c *conn) End(cause error) soft.Farewell {
 	last, whole := c.out.remainder(&c.qp.Memory)
 	farewell := soft.Farewell{Last: last}
 	if cause == nil {
-		promised := c.qp.Send.Retired()
+		promised := max(c.qp.Send.Retired(), c.promised)
 		farewell.Promised, farewell.Spare = promised > 0, int(written-promised)
 		if c.socket.Encrypted() { // the last promised byte needs the rest of its record
 			farewell.Spare = max(farewell.Spare-sys.RecordSize, 0)

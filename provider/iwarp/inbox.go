@@ -50,20 +50,31 @@ func newInbox() inbox { return inbox{buffer: make([]byte, bufferSize)} }
 
 // receive reads and handles frames, until the socket is empty or the budget spent.
 func (c *conn) receive() (moved bool) {
-	for budget := passBudget; budget > 0 && !c.ended; {
+	if c.paused {
+		c.paused = false
+		if moved = c.parseAll(); c.qp.Inlet.Enough() {
+			return moved
+		}
+	}
+	for budget := passBudget; budget > 0 && !c.ended && !c.paused; {
 		n, full := c.read()
 		if n == 0 {
 			c.letSocketFill()
 			break
 		}
 		moved, budget = true, budget-n
-		for !c.ended && c.parse() { //nolint:revive // the work is in the condition
-		}
-		if !full {
+		if c.parseAll(); !full {
 			break
 		}
 	}
 	return moved || c.ended
+}
+
+func (c *conn) parseAll() (moved bool) {
+	for !c.ended && c.parse() {
+		moved = true
+	}
+	return moved
 }
 
 // fillPauses makes about three microseconds.
@@ -132,7 +143,11 @@ func (c *conn) parse() bool {
 	ulpdu := mpa.Length(b)
 	if size := mpa.FrameSize(ulpdu); len(b) >= size {
 		in.start += size
-		return c.wholeFrame(b[:mpa.LengthSize+ulpdu], b[mpa.LengthSize+ulpdu:size])
+		done := c.wholeFrame(b[:mpa.LengthSize+ulpdu], b[mpa.LengthSize+ulpdu:size])
+		if c.paused {
+			in.start -= size
+		}
+		return done
 	}
 	if ulpdu >= minDirect && len(b) >= mpa.LengthSize+ddp.UntaggedSize {
 		return c.beginFrame(b, ulpdu)
@@ -156,6 +171,9 @@ func (c *conn) wholeFrame(b, trailer []byte) bool {
 	}
 	if !carriesData(f.opcode) {
 		return c.control(payload)
+	}
+	if c.opensMessage(f) {
+		return c.openMessage(f, payload)
 	}
 	c.in.placed = 0
 	return c.admit() && c.store(payload) && c.finish()

@@ -77,9 +77,14 @@ func (o *outbox) add(h *ddp.Header, payload []byte) {
 
 // encodeFrame fills frame, which has exactly the right size.
 func encodeFrame(frame []byte, h *ddp.Header, payload []byte, crc bool) {
-	mpa.PutLength(frame, h.Size()+len(payload))
-	end := mpa.LengthSize + h.Put(frame[mpa.LengthSize:])
-	end += copy(frame[end:], payload)
+	copy(frame[mpa.LengthSize+h.Size():], payload)
+	sealFrame(frame, h, len(payload), crc)
+}
+
+// sealFrame is encodeFrame for a frame that has its n bytes of payload already.
+func sealFrame(frame []byte, h *ddp.Header, n int, crc bool) {
+	mpa.PutLength(frame, h.Size()+n)
+	end := mpa.LengthSize + h.Put(frame[mpa.LengthSize:]) + n
 	if crc {
 		mpa.SealTrailer(frame[end:], mpa.UpdateCRC(0, frame[:end]))
 	} else {

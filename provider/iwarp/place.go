@@ -37,6 +37,9 @@ func (c *conn) admit() bool {
 	if c.isRTRSend(f) {
 		return true
 	}
+	if c.qp.Inlet != nil {
+		return c.admitPayload(f)
+	}
 	receive := c.nextReceive()
 	if receive == nil {
 		return false
@@ -97,6 +100,9 @@ func (c *conn) sink(limit int) []byte {
 			c.qp.FailRequest(r, verbs.StatusLocalProtection, soft.RegionClosed)
 		}
 		return b
+	}
+	if c.qp.Inlet != nil {
+		return c.payloadSink(limit)
 	}
 	receive := c.qp.Receive()
 	b, e := c.qp.Memory.Span(receive.Pieces, c.sendOffset+placed, limit, verbs.LocalWrite)
@@ -160,6 +166,8 @@ func (c *conn) finishSend(f *frame) bool {
 	switch {
 	case c.isRTRSend(f):
 		c.rtr = 0
+	case c.qp.Inlet != nil:
+		c.qp.Inlet.Finish()
 	case !f.opcode.Invalidates():
 		c.qp.Received(verbs.OpRecv, length, f.opcode.Solicited())
 	default:

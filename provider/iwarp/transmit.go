@@ -7,6 +7,7 @@ import (
 	"github.com/darter-rdma/darter/internal/soft/region"
 	"github.com/darter-rdma/darter/internal/soft/workq"
 	"github.com/darter-rdma/darter/internal/wire/ddp"
+	"github.com/darter-rdma/darter/internal/wire/message"
 	"github.com/darter-rdma/darter/internal/wire/mpa"
 	"github.com/darter-rdma/darter/internal/wire/rdmap"
 	"github.com/darter-rdma/darter/verbs"
@@ -86,7 +87,9 @@ func (c *conn) addRead(read *rdmap.Read) {
 // budget is spent. It reports whether anything moved.
 func (c *conn) transmit() (moved bool) {
 	for start := c.out.written; c.broken == nil; {
-		moved = c.frame() || moved
+		if !c.wantsRoom || c.qp.Send.Next() != nil {
+			moved = c.frame() || moved
+		}
 		if c.ended || c.out.pending() == 0 || c.out.written-start >= passBudget || !c.flush() {
 			break
 		}
@@ -94,6 +97,9 @@ func (c *conn) transmit() (moved bool) {
 		if c.qp.Retire(c.out.written); c.out.pending() > 0 {
 			break
 		}
+	}
+	if c.wantsRoom && c.out.pending() == 0 && c.qp.Send.Open() && !c.muted {
+		c.wantsRoom, c.yielded, c.qp.Link.Unsettled = false, true, true
 	}
 	return moved
 }
@@ -138,7 +144,7 @@ func (c *conn) frame() (moved bool) {
 			added = r != nil && r.Op >= verbs.OpBind && c.frameRequest()
 		case c.answered > 0:
 			added = c.frameResponse()
-		case c.issued > 0 || c.announced:
+		case c.midRequest():
 			added = c.frameRequest()
 		case c.answering:
 			added = c.frameResponse() || c.frameRequest()
@@ -153,10 +159,12 @@ func (c *conn) frame() (moved bool) {
 	return moved
 }
 
+func (c *conn) midRequest() bool { return c.issued > 0 || c.announced || c.headed }
+
 // frameRequest adds the next frame of this end's requests, if there is one that can go.
 func (c *conn) frameRequest() bool {
 	r := c.qp.Send.Next()
-	if r == nil || c.ended || !c.out.hasRoom(minInPlace) || c.issued == 0 && !c.announced && !c.qp.Admit(r) {
+	if r == nil || c.ended || !c.out.hasRoom(minInPlace) || !c.midRequest() && !c.qp.Admit(r) {
 		return false
 	}
 	c.answering = true
@@ -170,6 +178,9 @@ func (c *conn) frameRequest() bool {
 		c.frameFetch(r)
 	case c.announced:
 		c.frameImmediate(r)
+	case r.Flags&workq.Headed != 0 && !c.headed:
+		c.addHeader(message.Header{Word: r.Remote.Addr, Length: uint32(r.Length), Kind: message.Kind(r.Immediate)}, nil)
+		c.headed = true
 	default:
 		return c.framePayload(r)
 	}
@@ -223,7 +234,9 @@ func (c *conn) share(h *ddp.Header, rest int) int {
 func (c *conn) framePayload(r *workq.Request) bool {
 	var h ddp.Header
 	c.begin(&h, r.Op, r.Flags, r.Remote, r.Key)
-	h.Offset += uint64(c.issued)
+	if h.Offset += uint64(c.issued); c.headed {
+		h.Offset += message.HeaderSize
+	}
 	n := c.share(&h, r.Length-c.issued)
 
 	piece := region.Rest(r.Pieces, c.issued)
@@ -243,7 +256,7 @@ func (c *conn) framePayload(r *workq.Request) bool {
 		c.out.add(&h, payload)
 	}
 	if h.Last {
-		if c.issued, c.announced = 0, r.Op == verbs.OpWriteImmediate; !c.announced {
+		if c.issued, c.headed, c.announced = 0, false, r.Op == verbs.OpWriteImmediate; !c.announced {
 			c.qp.Send.Issue(c.out.queued)
 		}
 	}

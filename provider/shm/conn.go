@@ -39,6 +39,8 @@ type conn struct {
 	unfinished  bool   // the last pass ran out of budget
 	urgentMark  uint64 // requests.sent after the last urgent slot
 	sendMark    uint64 // requests.sent after the last slot that uses a receive
+	wantsRoom   bool   // a channel's client has been refused
+	refusedAt   uint64 // requests.acked at that time
 
 	requests, responses writer
 
@@ -59,7 +61,7 @@ type conn struct {
 // newConn sets up one end of a channel. The caller must release it, unless the
 // queue pair takes it.
 func (d *device) newConn(qp *soft.QP, socket *sys.Socket, memory *sys.SharedMemory, end int, peer neighbour) *conn {
-	sides := &sys.View[channel](memory.Bytes()).sides
+	sides := &sys.View[shared](memory.Bytes()).sides
 	c := &conn{qp: qp, own: &sides[end], peer: &sides[1-end], device: d, socket: socket, memory: memory}
 	c.eager = true // out of band, requests may be queued already
 	c.requests.lane, c.responses.lane = &c.own.requests, &c.own.responses
@@ -157,7 +159,7 @@ func (c *conn) Rest() (sys.Interest, bool) {
 	if !c.starved && !c.blocked {
 		wake |= wakeForRequests
 	}
-	if c.blocked || c.urgentMark > c.requests.acked || !c.qp.Send.Open() {
+	if c.blocked || c.wantsRoom || c.urgentMark > c.requests.acked || !c.qp.Send.Open() {
 		wake |= wakeForAcks
 	}
 	if c.own.asleep.Load() != wake {
@@ -167,6 +169,7 @@ func (c *conn) Rest() (sys.Interest, bool) {
 	busy := c.unfinished || c.gone || c.peer.attention.Load() != c.attended ||
 		wake&wakeForRequests != 0 && c.inRequests.ready() ||
 		c.blocked && c.inRequests.ready() && c.responses.hasNews() ||
+		c.wantsRoom && (c.requests.hasNews() || c.requests.acked != c.refusedAt) ||
 		c.qp.Send.InFlight() > 0 && (c.inResponses.ready() || c.requests.hasNews())
 	return sys.Readable, !busy
 }
@@ -210,6 +213,9 @@ func (c *conn) attend() {
 		return
 	}
 	// Finish what the peer has done its part of.
+	if c.qp.Inlet != nil {
+		c.qp.Inlet.Drain()
+	}
 	for range slotCount {
 		if !c.serve() {
 			break

@@ -131,7 +131,7 @@ func (c *conn) applyMapped(dst []byte, op verbs.Op, at verbs.Remote, operand, co
 	word := c.reach(at, len(dst), verbs.RemoteAtomic)
 	ok := word != nil && (at.Addr|sys.Address(word))%8 == 0
 	if ok {
-		binary.NativeEndian.PutUint64(dst, apply(op, sys.View[atomic.Uint64](word), operand, compare))
+		binary.NativeEndian.PutUint64(dst, sys.Apply(sys.View[atomic.Uint64](word), op == verbs.OpCompareSwap, operand, compare))
 	}
 	sys.Release32(&c.own.writing, 0)
 	return ok

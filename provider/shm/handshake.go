@@ -61,7 +61,7 @@ func (q *qp) ask(ctx context.Context, conn *net.UnixConn, privateData []byte, ad
 		sys.CloseFD(fd)
 		return nil, err
 	}
-	size := sys.SizeOf[channel]()
+	size := sys.SizeOf[shared]()
 	memory, err := sys.MapSharedMemory(fd, size)
 	if err == nil && len(memory.Bytes()) != size {
 		err = errors.Join(fmt.Errorf("the listener's shared memory has %d bytes, not %d", len(memory.Bytes()), size), memory.Close())
@@ -107,7 +107,7 @@ func (r *request) Reject(privateData []byte) error {
 
 // accept makes the channel, and sends it to the client.
 func (r *request) accept(ctx context.Context, q *qp, privateData []byte, install installer) error {
-	memory, err := sys.NewSharedMemory("darter-channel", sys.SizeOf[channel]())
+	memory, err := sys.NewSharedMemory("darter-channel", sys.SizeOf[shared]())
 	if err != nil {
 		return errors.Join(err, r.conn.Close())
 	}

@@ -84,7 +84,7 @@ func memfd(t *testing.T, size, seals int) int {
 
 func TestChannelMemoryIsChecked(t *testing.T) {
 	const sealed = unix.F_SEAL_SHRINK | unix.F_SEAL_GROW
-	size := sys.SizeOf[channel]()
+	size := sys.SizeOf[shared]()
 	file, err := unix.Open(filepath.Join(t.TempDir(), "file"), unix.O_CREAT|unix.O_RDWR|unix.O_CLOEXEC, 0o600)
 	rig.Check(t, err, unix.Ftruncate(file, int64(size)))
 	defer sys.CloseFD(file)

@@ -22,8 +22,8 @@ const (
 	stride = 128
 )
 
-// channel is the whole of the memory. The connecting end is side 0.
-type channel struct{ sides [2]side }
+// shared is the whole of the memory. The connecting end is side 0.
+type shared struct{ sides [2]side }
 
 // A side is what one end publishes.
 type side struct {
@@ -144,6 +144,9 @@ const (
 	// wholeSend is inBody for all of an OpSend. Only flags and small are set, and
 	// total, which is a hint: how many such slots were published with this one.
 	wholeSend
+	// wholeMessage is wholeSend for a channel, and has no flags. Like all of a channel's
+	// messages, it has its kind in imm and its word in addr.
+	wholeMessage
 )
 
 type reference struct {

@@ -16,7 +16,7 @@ import (
 // formats records what each version means, so that two builds with equal versions
 // can share memory. A field is written as name@offset+size.
 var formats = map[int]string{1: `
-channel 1156352: sides@0+1156352
+shared 1156352: sides@0+1156352
 side 578176: attention@0+4 ended@4+4 starved@8+4 canRead@12+4 asleep@128+4 writing@256+4 pulse@260+4 offered@384+2048 mapped@2432+2048 grants@4480+16384 requests@20864+278656 responses@299520+278656
 grant 64: stamp@0+8 addr@8+8 size@16+8 segment@24+8 offset@32+8 rights@40+8
 lane 278656: taken@0+4 slots@128+16384 arena@16512+262144
@@ -25,7 +25,7 @@ envelope 24: op@0+1 flags@1+1 carrier@2+1 small@3+1 total@4+4 key@8+4 imm@12+4 a
 reference 24: at@0+8 length@8+8 segment@16+8
 ops [0 1 2 3 4 5 6 7]
 flags [4 1]
-carriers [0 1 2 3 4]
+carriers [0 1 2 3 4 5]
 wake bits [1 2 4]
 rights [2 4 8]
 endings [0 1 2 3 4 5 6 7]
@@ -36,7 +36,7 @@ hello 6461727465722d73686d010203000400050000000000000006000000000000000700000000
 func describeFormat() string {
 	var b strings.Builder
 	for _, t := range []reflect.Type{
-		reflect.TypeFor[channel](), reflect.TypeFor[side](), reflect.TypeFor[grant](), reflect.TypeFor[lane](),
+		reflect.TypeFor[shared](), reflect.TypeFor[side](), reflect.TypeFor[grant](), reflect.TypeFor[lane](),
 		reflect.TypeFor[slot](), reflect.TypeFor[envelope](), reflect.TypeFor[reference](),
 	} {
 		fmt.Fprintf(&b, "\n%s %d:", t.Name(), t.Size())
@@ -51,7 +51,7 @@ func describeFormat() string {
 		verbs.OpRead, verbs.OpFetchAdd, verbs.OpCompareSwap,
 	})
 	fmt.Fprintf(&b, "\nflags %d", []verbs.Flags{verbs.Solicited, verbs.Unsignalled})
-	fmt.Fprintf(&b, "\ncarriers %d", []carrier{inBody, inArena, inSegment, inProcess, wholeSend})
+	fmt.Fprintf(&b, "\ncarriers %d", []carrier{inBody, inArena, inSegment, inProcess, wholeSend, wholeMessage})
 	fmt.Fprintf(&b, "\nwake bits %d", []int{wakeForRequests, wakeForResponses, wakeForAcks})
 	fmt.Fprintf(&b, "\nrights %d", []verbs.Access{verbs.RemoteRead, verbs.RemoteWrite, verbs.RemoteAtomic})
 	fmt.Fprintf(&b, "\nendings %d", []ending{

@@ -140,7 +140,8 @@ func (c *conn) progressRequests() bool {
 	c.unfinished = false
 	send := &c.qp.Send
 	moved = send.Next() != nil && c.issue() || moved
-	c.eager = c.unfinished || c.urgentMark > c.requests.acked || send.Fetches() > 0 || !send.Open()
+	c.offerRoom(moved)
+	c.eager = c.unfinished || c.wantsRoom || c.urgentMark > c.requests.acked || send.Fetches() > 0 || !send.Open()
 	return moved
 }
 

@@ -31,6 +31,14 @@ func (c *conn) serve() bool {
 			break
 		}
 		e := s.envelope
+		if e.carrier == wholeMessage {
+			n := c.takeMessages()
+			if n == 0 {
+				break
+			}
+			budget -= n * slotCost
+			continue
+		}
 		if e.carrier == wholeSend {
 			if n := c.takeTiny(); n > 0 {
 				budget -= n * slotCost
@@ -65,6 +73,9 @@ func (c *conn) execute(s *slot, e *envelope) (n int, done bool) {
 	in := &c.inRequests
 	if !c.open(&f, in, s, e) {
 		return 0, false
+	}
+	if e.op == verbs.OpSend && c.qp.Inlet != nil {
+		return f.length, c.deliverMessage(e, &f)
 	}
 	var receive *workq.Receive
 	if e.op != verbs.OpWrite {
@@ -218,20 +229,8 @@ func (c *conn) respondToAtomic(s *slot, e *envelope) bool {
 	}
 	var old [8]byte
 	operand, compare := binary.NativeEndian.Uint64(s.body[:]), binary.NativeEndian.Uint64(s.body[8:])
-	binary.NativeEndian.PutUint64(old[:], apply(e.op, sys.View[atomic.Uint64](word), operand, compare))
+	binary.NativeEndian.PutUint64(old[:], sys.Apply(sys.View[atomic.Uint64](word), e.op == verbs.OpCompareSwap, operand, compare))
 	c.write(&c.responses, &envelope{op: verbs.OpRead, total: uint32(len(old))}, old[:], nil)
 	c.news |= wakeForResponses
 	return true
-}
-
-// apply runs an atomic, and returns the old value.
-func apply(op verbs.Op, word *atomic.Uint64, operand, compare uint64) uint64 {
-	if op == verbs.OpFetchAdd {
-		return word.Add(operand) - operand
-	}
-	for {
-		if old := word.Load(); old != compare || word.CompareAndSwap(old, operand) {
-			return old
-		}
-	}
 }

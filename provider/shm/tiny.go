@@ -6,9 +6,8 @@ import (
 )
 
 // This file is a shortcut for plain messages that fit a slot, and for writes of a word,
-// whose cost is all in
-// instructions. Its loops make no calls, so their state stays in registers. Whatever
-// is unusual or faulty they leave to the general path.
+// whose cost is all in instructions. Its loops make no calls, so their state stays in
+// registers. Whatever is unusual or faulty they leave to the general path.
 
 // postTiny sends the leading run of such messages, and returns their number. The
 // send queue must be Open.
@@ -72,11 +71,14 @@ func (c *conn) trackTiny(run []verbs.SendRequest) int {
 	return len(run)
 }
 
+// betweenRequests reports whether none of the peer's requests is under way or waiting.
+func (c *conn) betweenRequests() bool { return c.inRequests.offset == 0 && !c.starved && !c.blocked }
+
 // takeTiny receives a run of such messages, up to one that wants an acknowledgement,
 // and returns their number. The next slot must be ready.
 func (c *conn) takeTiny() (n int) {
 	in, qp := &c.inRequests, c.qp
-	if in.offset != 0 || c.starved || c.blocked {
+	if !c.betweenRequests() {
 		return 0
 	}
 	if run := in.lane.slots[in.taken%slotCount].total; run > 1 {
@@ -111,10 +113,15 @@ func (c *conn) takeTiny() (n int) {
 
 func (c *conn) tookTiny(n int, last *slot) {
 	c.qp.Consume(n)
+	c.took(n, last.ack, urgent(last.flags))
+}
+
+// took accounts for a run of n slots, whose last one had the given ack.
+func (c *conn) took(n int, ack uint32, urgent bool) {
 	c.inRequests.taken += uint64(n)
-	if !c.requests.ack(last.ack) {
+	if !c.requests.ack(ack) {
 		c.corrupt(impossibleAck)
-	} else if urgent(last.flags) || c.inRequests.taken-c.told >= ackEvery {
+	} else if urgent || c.inRequests.taken-c.told >= ackEvery {
 		c.acknowledge()
 	}
 }
@@ -136,9 +143,12 @@ func (c *conn) watchLines() {
 // Linger expects one such message, and prepares for it before it arrives.
 func (c *conn) Linger() bool {
 	in, qp := &c.inRequests, c.qp
+	if qp.Inlet != nil {
+		return c.lingerForMessage()
+	}
 	var dst []byte
 	receives := qp.Receives()
-	if len(receives) > 0 && len(receives[0].Pieces) > 0 && in.offset == 0 && !c.starved && !c.blocked {
+	if len(receives) > 0 && len(receives[0].Pieces) > 0 && c.betweenRequests() {
 		dst = qp.Memory.RecentSink(&receives[0].Pieces[0])
 	}
 	if dst == nil || c.peer.attention.Load() != c.attended || c.gone {

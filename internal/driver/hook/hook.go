@@ -1,7 +1,10 @@
-// Package hook carries the constructor of verbs.Device to internal/driver, so
-// that verbs needn't export it.
+// Package hook carries the ways into and out of the handles of verbs to
+// internal/driver, so that verbs needn't export them.
 package hook
 
 // NewDevice is a func(driver.Device) *verbs.Device, types that this package lies
 // too low to name. Package verbs sets it during initialisation.
 var NewDevice any
+
+// QPDriver is a func(*verbs.QP) driver.QP, set likewise.
+var QPDriver any

@@ -47,9 +47,12 @@ func (l *Link) renew() {
 
 // claim takes the link from the background, unless a sleeper depends on that.
 func (l *Link) claim() {
-	if l.Outlet.SendCQ.Awaited() || l.Outlet.RecvCQ.Awaited() {
-		return
+	if !l.Outlet.SendCQ.Awaited() && !l.Outlet.RecvCQ.Awaited() {
+		l.seize()
 	}
+}
+
+func (l *Link) seize() {
 	l.engine.Rouse()
 	l.mode.Store(claimed)
 	m, now := l.monitor, time.Since(epoch)
@@ -86,6 +89,22 @@ func (m *Monitor) setAlarm(now time.Duration) {
 	}
 }
 
+// HandBack ends every claim on the monitor's links, for a caller that is about to sleep
+// until any of them has news.
+func (m *Monitor) HandBack() {
+	for i := math.MaxInt; i > 0; { // from the end, since a review moves the rest forward
+		var l *Link
+		m.mu.Lock()
+		if i = min(i, len(m.claims)) - 1; i >= 0 {
+			l = m.claims[i]
+		}
+		m.mu.Unlock()
+		if l != nil && l.mode.Load() == claimed {
+			l.HandBack()
+		}
+	}
+}
+
 // reviewClaims answers the alarm. The caller holds m.dispatching.
 func (m *Monitor) reviewClaims() {
 	now := time.Since(epoch)
@@ -105,7 +124,7 @@ func (m *Monitor) reviewClaims() {
 	m.mu.Unlock()
 
 	for _, l := range m.lapsed {
-		l.handBack()
+		l.HandBack()
 	}
 	clear(m.lapsed)
 	m.lapsed = m.lapsed[:0]

@@ -44,31 +44,40 @@ type Link struct {
 	engine Engine
 	// Outlet takes the engine's completions.
 	Outlet workq.Outlet
+	// Client, if set, is a protocol that runs on the link in place of completion queues.
+	// Unsettled is set by whatever makes work for it.
+	Client    Client
+	Unsettled bool
 
 	monitor *Monitor
-	groups  []*Group
-	socket  *sys.Socket
+	sets    []*Set
+	socket  *sys.Socket // nil if the engine calls Signal instead
 	token   int32
 	armed   sys.Interest
 	serving bool   // a goroutine is in serve
 	start   func() // serve, bound once so that starting it allocates nothing
-	habit   habit
+	habit   Habit
 }
 
 // Init prepares a detached link for the pollers of its completion queues.
 func (l *Link) Init(monitor *Monitor, qp uint32, send, recv *Group) {
-	l.monitor, l.groups = monitor, []*Group{send}
-	if recv != send {
-		l.groups = append(l.groups, recv)
+	l.InitAlone(monitor)
+	if l.sets = append(l.sets, &send.Set); recv != send {
+		l.sets = append(l.sets, &recv.Set)
 	}
 	l.Outlet.QP, l.Outlet.SendCQ, l.Outlet.RecvCQ = qp, &send.Queue, &recv.Queue
-	l.start = l.serve
 }
 
-// Attach starts to schedule an engine. The socket remains the caller's.
+// InitAlone is Init for a link that is to have a Client, and no queues.
+func (l *Link) InitAlone(monitor *Monitor) { l.monitor, l.start = monitor, l.serve }
+
+// Attach starts to schedule an engine. The socket remains the caller's. An engine that
+// has none calls Signal when it has work after a Rest.
 func (l *Link) Attach(engine Engine, socket *sys.Socket) error {
-	if err := l.monitor.add(l, socket); err != nil {
-		return err
+	if socket != nil {
+		if err := l.monitor.add(l, socket); err != nil {
+			return err
+		}
 	}
 	l.engine, l.socket, l.armed = engine, socket, sys.Readable
 	l.mode.Store(watched)
@@ -78,20 +87,25 @@ func (l *Link) Attach(engine Engine, socket *sys.Socket) error {
 
 // Detach stops scheduling the engine.
 func (l *Link) Detach() {
-	l.monitor.remove(l)
+	if l.socket != nil {
+		l.monitor.remove(l)
+	}
 	l.mode.Store(detached)
 	l.engine, l.socket = nil, nil
-	for _, g := range l.groups {
-		g.remove(l)
+	for _, s := range l.sets {
+		s.remove(l)
 	}
 }
 
 // Tidy reports whether Release would do no more than Unlock, which costs no call.
-func (l *Link) Tidy() bool { return l.mode.Load() == claimed && !l.Outlet.Batched() }
+func (l *Link) Tidy() bool { return l.mode.Load() == claimed && !l.Outlet.Batched() && !l.Unsettled }
 
 // Release unlocks the link after anything that may have made work for its engine
 // or changed what that waits for.
 func (l *Link) Release() {
+	if l.Unsettled {
+		l.settle()
+	}
 	if l.mode.Load() == watched {
 		l.watch()
 	}
@@ -102,7 +116,7 @@ func (l *Link) Release() {
 // watch leaves the link to its socket, or to a goroutine if it has work.
 func (l *Link) watch() {
 	interest, idle := l.engine.Rest()
-	if !idle {
+	if !idle || l.Unsettled {
 		l.delegate()
 		return
 	}
@@ -124,29 +138,39 @@ func (l *Link) delegate() {
 	l.mode.Store(served)
 	if !l.serving {
 		l.serving = true
-		l.monitor.servers.Add(1)
-		l.monitor.serving.Add(1)
+		l.monitor.countServers(+1)
 		go l.start()
 	}
 }
 
-// handBack ends the pollers' claim, if they have one. It takes the Owner itself.
-func (l *Link) handBack() {
+// HandBack ends the pollers' claim, if they have one. It takes the Owner itself.
+func (l *Link) HandBack() {
 	l.Lock()
-	l.unclaim()
+	l.Unclaim()
 }
 
-func (l *Link) unclaim() {
+// Unclaim is Release, and ends the pollers' claim.
+func (l *Link) Unclaim() {
 	if l.mode.Load() == claimed {
 		l.mode.Store(watched)
 	}
 	l.Release()
 }
 
-// evict is handBack for a caller that owns another link, and so mustn't wait.
+// Wrest takes the Owner, after a TryLock has failed, if the background has it. Another
+// caller is left to do the work. It needs no Owner.
+func (l *Link) Wrest() bool {
+	if l.mode.Load() != served {
+		return false
+	}
+	l.Lock()
+	return true
+}
+
+// evict is HandBack for a caller that owns another link, and so mustn't wait.
 func (l *Link) evict() {
 	if l.TryLock() {
-		l.unclaim()
+		l.Unclaim()
 	} else {
 		l.endLease()
 	}
@@ -154,10 +178,13 @@ func (l *Link) evict() {
 
 // promote has the pollers of the link's queues look at it.
 func (l *Link) promote() {
-	for _, g := range l.groups {
-		g.add(l)
+	for _, s := range l.sets {
+		s.add(l)
 	}
 }
+
+// Signal stands in for an event on the socket. It takes the Owner itself.
+func (l *Link) Signal() { l.signalled(0) }
 
 // signalled handles an event on the socket. It takes the Owner itself.
 func (l *Link) signalled(token int32) {
@@ -170,11 +197,10 @@ func (l *Link) signalled(token int32) {
 	always := l.engine.Signalled()
 	if l.mode.Load() == watched {
 		l.promote()
-		moved := l.engine.Advance()
-		l.Outlet.Flush()
+		moved := l.Advance()
 		// After a completion the program will poll. After a one-sided operation
 		// it won't, and more are likely to follow.
-		if moved && l.engine != nil && !l.Outlet.Queued && l.habit.shouldSpin() {
+		if moved && l.engine != nil && !l.Outlet.Queued && l.habit.ShouldSpin() {
 			l.delegate()
 		}
 	}
@@ -187,13 +213,12 @@ func (l *Link) signalled(token int32) {
 // device may go on spinning for a while, in the hope of more.
 func (l *Link) serve() {
 	m := l.monitor
-	defer m.servers.Done()
-	defer m.serving.Add(-1)
-	hopeful := l.habit.shouldSpin() && m.spinning.CompareAndSwap(false, true)
+	defer m.countServers(-1)
+	hopeful := l.habit.ShouldSpin() && m.spinning.CompareAndSwap(false, true)
 	if hopeful {
 		defer m.spinning.Store(false)
 	}
-	var s spin
+	var s Spin
 	for waited := false; ; {
 		for tries := 0; !l.TryLock(); tries++ {
 			if l.mode.Load() != served { // a poller rarely lets go unless it is asked to
@@ -208,17 +233,16 @@ func (l *Link) serve() {
 			return
 		}
 		l.Outlet.Queued = false
-		moved := l.engine.Advance()
-		l.Outlet.Flush()
+		moved := l.Advance()
 		completed := l.Outlet.Queued
 		hopeful = hopeful && !completed
 		if moved && waited {
-			l.habit.won()
+			l.habit.Won()
 		}
 		waited = !moved
-		if hopeful && s.note(1, moved, m.tuning.PollsPerClock) && s.expired(&l.habit) {
+		if hopeful && s.Note(1, moved, m.tuning.PollsPerClock) && s.Expired(&l.habit) {
 			hopeful = false
-			l.habit.lost()
+			l.habit.Lost()
 		}
 		if !moved && !hopeful && l.engine != nil {
 			l.watch()

@@ -69,6 +69,11 @@ func (m *Monitor) Close() error {
 	return err
 }
 
+func (m *Monitor) countServers(change int) {
+	m.serving.Add(int32(change))
+	m.servers.Add(change)
+}
+
 func (m *Monitor) add(l *Link, socket *sys.Socket) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -2,7 +2,6 @@ package progress
 
 import (
 	"context"
-	"time"
 
 	"github.com/darter-rdma/darter/internal/sys"
 	"github.com/darter-rdma/darter/verbs"
@@ -23,16 +22,10 @@ func (g *Group) sweep(out []verbs.Completion, claim bool) (n int, moved bool) {
 		return n, false
 	}
 	sys.Release32(&g.skips, 0)
-	for i := range g.links() {
+	for i := range g.Links() {
 		l := g.hot[i].Load()
-		if l == nil {
+		if l == nil || !l.TryLock() && (!claim || !l.Wrest()) {
 			continue
-		}
-		if !l.TryLock() {
-			if !claim || l.mode.Load() != served {
-				continue // another caller is at it
-			}
-			l.Lock()
 		}
 		if mode := l.mode.Load(); mode != detached {
 			if mode == claimed {
@@ -89,16 +82,10 @@ func (g *Group) Poll(out []verbs.Completion) (int, error) {
 		return 0, verbs.ErrClosed
 	}
 	n, moved := g.poll(out, false)
-	misses := g.misses.Load() + 1
-	switch {
-	case n > 0 || moved:
-		misses = 0
-	case int(misses) >= g.tuning.PollsPerDispatch:
-		misses = 0
-		g.monitor.lendProcessor()
-		giveWay(time.Since(epoch))
-	case misses%8 == 0 && coreShared.Load():
-		giveWay(time.Since(epoch))
+	var misses uint32
+	if n == 0 && !moved {
+		misses = g.misses.Load() + 1
+		g.NoteMisses(misses)
 	}
 	sys.Release32(&g.misses, misses)
 	return n, nil
@@ -109,7 +96,7 @@ func (g *Group) Wait(ctx context.Context, out []verbs.Completion) (int, error) {
 	if g.closed.Load() {
 		return 0, verbs.ErrClosed
 	}
-	if !g.habit.shouldSpin() {
+	if !g.habit.ShouldSpin() {
 		if n, _ := g.sweep(out, false); n > 0 {
 			return n, nil
 		}
@@ -122,21 +109,21 @@ func (g *Group) Wait(ctx context.Context, out []verbs.Completion) (int, error) {
 }
 
 func (g *Group) spin(ctx context.Context, out []verbs.Completion) (int, error) {
-	for s := (spin{}); ; {
+	for s := (Spin{}); ; {
 		n, moved := g.poll(out, true)
 		if n > 0 {
-			g.habit.won()
+			g.habit.Won()
 			return n, nil
 		}
-		polls := len(g.links())
+		polls := len(g.Links())
 		if polls <= 1 {
 			polls = g.tuning.PollsPerLinger
 		}
-		if !s.note(polls, moved, g.tuning.PollsPerClock) {
+		if !s.Note(polls, moved, g.tuning.PollsPerClock) {
 			continue
 		}
-		if s.expired(&g.habit) {
-			g.habit.lost()
+		if s.Expired(&g.habit) {
+			g.habit.Lost()
 			return g.sleep(ctx, out)
 		}
 		if ctx.Err() != nil || g.closed.Load() {

@@ -13,12 +13,13 @@ const (
 	maxSkip = 256
 )
 
-// A habit remembers whether spinning pays. After spins in a row that end in sleep
+// A Habit remembers whether spinning pays. After spins in a row that end in sleep
 // all the same, the next 0, 2, 6 ... 256 waits don't spin: the peer is idle, or needs
 // this core. Concurrent updates may be lost, which does no harm.
-type habit struct{ skip, penalty atomic.Int32 }
+type Habit struct{ skip, penalty atomic.Int32 }
 
-func (h *habit) shouldSpin() bool {
+// ShouldSpin reports whether the next wait is to spin.
+func (h *Habit) ShouldSpin() bool {
 	if h.skip.Load() <= 0 {
 		return true
 	}
@@ -26,13 +27,15 @@ func (h *habit) shouldSpin() bool {
 	return false
 }
 
-func (h *habit) won() {
+// Won records a spin that got what it waited for.
+func (h *Habit) Won() {
 	if h.penalty.Load() != 0 {
 		h.penalty.Store(0)
 	}
 }
 
-func (h *habit) lost() {
+// Lost records a spin that ended in sleep.
+func (h *Habit) Lost() {
 	penalty := h.penalty.Load()
 	h.skip.Store(penalty)
 	h.penalty.Store(min(2*penalty+2, maxSkip))
@@ -40,22 +43,22 @@ func (h *habit) lost() {
 
 // patience is how long to spin. It grows with the waits that share its cost. Else two
 // ends that each take longer than spinFor to wake would never both be spinning again.
-func (h *habit) patience() time.Duration {
+func (h *Habit) patience() time.Duration {
 	return spinFor + time.Duration(h.penalty.Load())*time.Microsecond
 }
 
 var epoch = time.Now()
 
-// A spin times one stretch of polling. It reads the clock only now and then, and
-// not at all in a short wait.
-type spin struct {
+// A Spin times one stretch of polling. It reads the clock only now and then, and
+// not at all in a short wait. It belongs to one goroutine.
+type Spin struct {
 	polls    int
 	idle     bool
 	deadline time.Duration
 }
 
-// note records a round of polls, and reports whether to look at the clock.
-func (s *spin) note(polls int, moved bool, pollsPerClock int) bool {
+// Note records a round of polls, and reports whether to look at the clock.
+func (s *Spin) Note(polls int, moved bool, pollsPerClock int) bool {
 	s.idle = s.idle && !moved
 	if s.polls += polls; s.polls < pollsPerClock && !coreShared.Load() {
 		return false
@@ -64,9 +67,9 @@ func (s *spin) note(polls int, moved bool, pollsPerClock int) bool {
 	return true
 }
 
-// expired reports whether nothing has moved for h's patience. Meanwhile it gives way to
+// Expired reports whether nothing has moved for h's patience. Meanwhile it gives way to
 // other threads.
-func (s *spin) expired(h *habit) bool {
+func (s *Spin) Expired(h *Habit) bool {
 	now := time.Since(epoch)
 	if !s.idle {
 		s.idle, s.deadline = true, now+h.patience()

@@ -3,9 +3,9 @@ package progress
 import "testing"
 
 func TestHabitBacksOffAndRecovers(t *testing.T) {
-	var h habit
+	var h Habit
 	skips := func() (n int) {
-		for !h.shouldSpin() {
+		for !h.ShouldSpin() {
 			n++
 		}
 		return n
@@ -14,12 +14,12 @@ func TestHabitBacksOffAndRecovers(t *testing.T) {
 		t.Errorf("a new habit skips %d spins", n)
 	}
 	for _, want := range []int{0, 2, 6, 14, 30, 62, 126, 254, maxSkip, maxSkip} {
-		if h.lost(); skips() != want {
+		if h.Lost(); skips() != want {
 			t.Fatalf("a run of losses didn't reach %d skips", want)
 		}
 	}
-	h.won()
-	if h.lost(); skips() != 0 {
+	h.Won()
+	if h.Lost(); skips() != 0 {
 		t.Error("a win didn't clear the penalty")
 	}
 }

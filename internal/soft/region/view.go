@@ -36,6 +36,25 @@ type View struct {
 	source, sink *Entry
 	// Rights is the most that the peer may do through this queue pair.
 	Rights verbs.Access
+	// Loans are slices that this end's requests use without a region, by way of Loan.
+	Loans [][]byte
+}
+
+// loanKey has the index zero, so no table gives it out, and no peer can use it.
+const loanKey = 1
+
+// onLoan stands for the region of every loan.
+var onLoan Entry
+
+// Loan returns the piece that names the first n bytes of Loans[i].
+func Loan(i, n int) verbs.Piece { return verbs.Piece{Addr: uint64(i) << 32, Len: n, Key: loanKey} }
+
+func (v *View) loan(piece verbs.Piece) ([]byte, *Entry) {
+	i, offset := piece.Addr>>32, uint64(uint32(piece.Addr))
+	if piece.Key != loanKey || i >= uint64(len(v.Loans)) || offset+uint64(piece.Len) > uint64(len(v.Loans[i])) {
+		return nil, nil
+	}
+	return v.Loans[i][offset:][:piece.Len], &onLoan
 }
 
 // View returns the view of the queue pair with the given number.
@@ -61,7 +80,7 @@ func (e *Entry) slice(addr uint64, n int) ([]byte, bool) {
 func (v *View) Local(piece verbs.Piece, need verbs.Access) ([]byte, *Entry) {
 	e := v.table.slot(piece.Key).Load()
 	if e == nil || e.Kind != Region || e.live.Load() != uint64(piece.Key) || e.Domain != v.domain || e.Access&need != need {
-		return nil, nil
+		return v.loan(piece)
 	}
 	b, ok := e.slice(piece.Addr, piece.Len)
 	if !ok {

@@ -30,6 +30,10 @@ type Request struct {
 	Inline           []byte
 }
 
+// Headed marks a send that is a message of a channel. Its kind is in Immediate, and its
+// word in Remote.Addr. No program can set this flag.
+const Headed verbs.Flags = 1 << 7
+
 // Uses reports whether the request has a piece of the region with the given key.
 func (r *Request) Uses(key uint32) bool {
 	return slices.ContainsFunc(r.Pieces, func(p verbs.Piece) bool { return p.Key == key && p.Len > 0 })
@@ -156,6 +160,9 @@ func (q *Send) Retired() uint64 { return q.retired }
 
 // InFlight returns the number of requests in the table.
 func (q *Send) InFlight() int { return q.inFlight.Len() }
+
+// Len returns the number of requests in the ring and the table.
+func (q *Send) Len() int { return q.ring.Len() + q.inFlight.Len() }
 
 // At returns the request that has i before it in the table.
 func (q *Send) At(i int) *Request { return q.inFlight.At(i) }

@@ -1,0 +1,122 @@
+package channel
+
+import (
+	"github.com/darter-rdma/darter/internal/match"
+	"github.com/darter-rdma/darter/internal/sys"
+	"github.com/darter-rdma/darter/internal/wire/message"
+)
+
+// A Receiver is the software behind an Inlet.
+type Receiver interface {
+	// Matched reports a tagged message of so many bytes that a head has taken, and that
+	// is in r's buffer as far as it fits.
+	Matched(r *match.Receive, tag uint64, length int)
+	// Begin, Sink and Finish are those of Inlet, for every other message.
+	Begin(kind message.Kind, word uint64, length int) bool
+	Sink(offset int) []byte
+	Finish()
+}
+
+// An Inlet is where a connection's messages go in. It holds the heads of the expected
+// list that they are likely to match. With offload the provider runs it as each header
+// comes in, so that a payload goes from the wire straight to the program's buffer.
+type Inlet struct {
+	// Source is the peer. Its own head is searched first.
+	Source match.Source
+	// Recent, if set, is the domain whose head is searched next.
+	Recent *match.Domain
+	// Sated means that whoever is polling has something to return. A message that no head
+	// matches is then left where it is, since its receive may be about to be posted.
+	Sated    bool
+	Receiver Receiver
+
+	draining bool
+
+	// The message under way.
+	active  bool
+	receive *match.Receive // nil if it is the Receiver's
+	tag     uint64
+	length  int
+}
+
+// Drain has every message taken from now on: there will be no other chance.
+func (in *Inlet) Drain() { in.draining = true }
+
+// Enough reports whether a message that nobody is waiting for is better left.
+func (in *Inlet) Enough() bool { return in.Sated && !in.draining }
+
+// Filling returns the receive that a head has given to the message under way, or nil.
+func (in *Inlet) Filling() *match.Receive { return in.receive }
+
+// Reset forgets the message under way, once the channel has ended.
+func (in *Inlet) Reset() { in.active, in.receive, in.Recent = false, nil, nil }
+
+// Match takes and returns a receive from the heads, or nil.
+func (in *Inlet) Match(tag uint64) *match.Receive {
+	r := in.Source.Own.Take(&in.Source, tag)
+	if d := in.Recent; r == nil && d != nil {
+		d.Lock()
+		r = d.Take(&in.Source, tag)
+		d.Unlock()
+	}
+	return r
+}
+
+// Deliver is Begin, Sink and Finish for a message that is all at hand.
+func (in *Inlet) Deliver(kind message.Kind, word uint64, payload []byte) bool {
+	if kind == message.Tagged {
+		if r := in.Match(word); r != nil {
+			if len(payload) <= min(len(r.Buf), 32) {
+				sys.CopyTiny(r.Buf, payload)
+			} else {
+				copy(r.Buf, payload)
+			}
+			in.Receiver.Matched(r, word, len(payload))
+			return true
+		}
+	}
+	if !in.Receiver.Begin(kind, word, len(payload)) {
+		return false
+	}
+	for at := 0; at < len(payload); {
+		dst := in.Receiver.Sink(at)
+		if len(dst) == 0 {
+			break
+		}
+		at += copy(dst, payload[at:])
+	}
+	in.Receiver.Finish()
+	return true
+}
+
+// Begin starts a message, unless one is under way. If it returns false, the message
+// is to be offered again in a later pass.
+func (in *Inlet) Begin(kind message.Kind, word uint64, length int) bool {
+	if in.active {
+		return true
+	}
+	if kind == message.Tagged {
+		in.receive, in.tag, in.length = in.Match(word), word, length
+	}
+	in.active = in.receive != nil || in.Receiver.Begin(kind, word, length)
+	return in.active
+}
+
+// Sink returns where the payload goes from offset on, for the rest of this pass. It may
+// be shorter or longer than what remains. If it is empty, the rest is to be dropped.
+func (in *Inlet) Sink(offset int) []byte {
+	if r := in.receive; r != nil {
+		return r.Buf[min(offset, len(r.Buf)):]
+	}
+	return in.Receiver.Sink(offset)
+}
+
+// Finish ends a message whose whole payload has come in.
+func (in *Inlet) Finish() {
+	r := in.receive
+	if in.active, in.receive = false, nil; r != nil {
+		in.Receiver.Matched(r, in.tag, in.length)
+	} else {
+		in.Receiver.Finish()
+	}
+}

@@ -1,0 +1,166 @@
+package match
+
+import (
+	"math"
+	"slices"
+	"sync/atomic"
+
+	"github.com/darter-rdma/darter/internal/sys"
+)
+
+// A Held is whatever a message is a part of.
+type Held interface {
+	// Discard frees a message that nothing will receive. No lock of this package is held.
+	Discard()
+}
+
+// A Message is one that may have to wait for its receive. While it waits it belongs to
+// this package, and then to whoever took it.
+type Message struct {
+	From *Source
+	Tag  uint64
+	Held Held
+
+	waiting         bool
+	inAll, inSource link[Message]
+	entries         *entry // one in each index
+}
+
+// A census counts the unexpected messages, so that a receive can rule out a match
+// without the master's lock. It changes only under that lock.
+type census struct {
+	all   atomic.Uint32
+	byTag [256]atomic.Uint32
+}
+
+func (c *census) of(tag uint64) *atomic.Uint32 { return &c.byTag[tag*0x9e3779b97f4a7c15>>56] }
+
+func (c *census) count(m *Message, change int) {
+	for _, counter := range [...]*atomic.Uint32{&c.all, c.of(m.Tag), &m.From.state} {
+		sys.Release32(counter, counter.Load()+uint32(change))
+	}
+}
+
+// rulesOut reports whether r surely matches no unexpected message, and its source lives.
+func (c *census) rulesOut(r *Receive) bool {
+	var state uint32
+	if r.From == nil {
+		state = c.all.Load()
+	} else {
+		state = r.From.state.Load()
+	}
+	return state == 0 || state < ended && r.Mask == math.MaxUint64 && c.of(r.Tag).Load() == 0
+}
+
+const (
+	// glance is how many messages a receive tries in order before it uses an index.
+	glance = 16
+	// maxIndexes is how many classes have one. Another takes the place of the least
+	// recently used, for the price of a scan.
+	maxIndexes = 16
+)
+
+// unexpected holds the messages that wait. A class of receives that has to look far
+// gets an index, which lasts until no message waits.
+type unexpected struct {
+	all     list[Message]
+	indexes []*index // the most recently used last
+	spare   []*entry
+}
+
+type index struct {
+	class
+	buckets buckets[Message]
+}
+
+type entry struct {
+	link[Message]
+	index   *index
+	sibling *entry
+}
+
+func (u *unexpected) add(m *Message) {
+	m.waiting, m.inAll.value, m.inSource.value = true, m, m
+	u.all.push(&m.inAll)
+	m.From.unexpected.push(&m.inSource)
+	for _, x := range u.indexes {
+		u.enter(x, m)
+	}
+}
+
+func (u *unexpected) enter(x *index, m *Message) {
+	var e *entry
+	if last := len(u.spare) - 1; last >= 0 {
+		e, u.spare = u.spare[last], u.spare[:last]
+	} else {
+		e = new(entry)
+	}
+	e.value, e.index, e.sibling, m.entries = m, x, m.entries, e
+	x.buckets.push(x.key(m.From, m.Tag), &e.link)
+}
+
+func (u *unexpected) recycle(e *entry) {
+	*e = entry{}
+	u.spare = append(u.spare, e)
+}
+
+func (u *unexpected) remove(m *Message) {
+	m.waiting = false
+	u.all.remove(&m.inAll)
+	m.From.unexpected.remove(&m.inSource)
+	for e := m.entries; e != nil; e = m.entries {
+		e.index.buckets.remove(e.index.key(m.From, m.Tag), &e.link)
+		m.entries = e.sibling
+		u.recycle(e)
+	}
+	if u.all.first == nil {
+		u.indexes, u.spare = nil, nil
+	}
+}
+
+// find returns the oldest message that r matches, or nil.
+func (u *unexpected) find(r *Receive) *Message {
+	l := u.all.first
+	if r.From != nil {
+		l = r.From.unexpected.first
+	}
+	for tried := 0; l != nil; l, tried = l.next, tried+1 {
+		if tried == glance {
+			return u.indexFor(r.class()).buckets.oldest(r.key())
+		}
+		if m := l.value; r.matches(m.From, m.Tag) {
+			return m
+		}
+	}
+	return nil
+}
+
+func (u *unexpected) indexFor(c class) (x *index) {
+	if i := slices.IndexFunc(u.indexes, func(x *index) bool { return x.class == c }); i >= 0 {
+		x = u.indexes[i]
+		u.indexes = append(slices.Delete(u.indexes, i, i+1), x)
+		return x
+	}
+	if len(u.indexes) == maxIndexes {
+		u.dropOldestIndex()
+	}
+	x = &index{c, make(buckets[Message])}
+	for l := u.all.first; l != nil; l = l.next {
+		u.enter(x, l.value)
+	}
+	u.indexes = append(u.indexes, x)
+	return x
+}
+
+func (u *unexpected) dropOldestIndex() {
+	for l := u.all.first; l != nil; l = l.next {
+		at := &l.value.entries
+		for (*at).index != u.indexes[0] {
+			at = &(*at).sibling
+		}
+		e := *at
+		*at = e.sibling
+		u.recycle(e)
+	}
+	u.indexes = slices.Delete(u.indexes, 0, 1)
+}

@@ -1,0 +1,62 @@
+package progress
+
+import "github.com/darter-rdma/darter/internal/sys"
+
+// This file serves a protocol that runs on a link and shares its Owner. Its callers
+// wait for its operations, and not for completions, so they poll the link themselves.
+
+// A Client is such a protocol.
+type Client interface {
+	// Settle does what couldn't be done in the middle of the engine's pass, such as
+	// answering the peer. The link's owner calls it.
+	Settle()
+}
+
+func (l *Link) settle() {
+	l.Unsettled = false
+	l.Client.Settle()
+	for l.Unsettled && l.engine == nil { // no later pass would see to it
+		l.Unsettled = false
+		l.Client.Settle()
+	}
+}
+
+// Join has the pollers of a set look at the link too.
+func (l *Link) Join(s *Set) {
+	if l.sets = append(l.sets, s); l.engine != nil {
+		s.add(l)
+	}
+}
+
+// Monitor returns the link's monitor. It needs no Owner.
+func (l *Link) Monitor() *Monitor { return l.monitor }
+
+// Tuning returns the tuning of the link's provider. It needs no Owner.
+func (l *Link) Tuning() *Tuning { return &l.monitor.tuning }
+
+// Claim takes the link from the background for a lease, or renews that. If somebody
+// sleeps until the link has news, the caller must Unclaim it when it stops polling.
+func (l *Link) Claim() {
+	if mode := l.mode.Load(); mode == claimed {
+		l.polled()
+	} else if mode != detached {
+		l.seize()
+	}
+}
+
+// Advance makes one pass, and reports whether it found work.
+func (l *Link) Advance() bool { return l.engine != nil && l.passed(l.engine.Advance()) }
+
+// Linger is Advance by way of the engine's Linger.
+func (l *Link) Linger() bool { return l.engine != nil && l.passed(l.engine.Linger()) }
+
+func (l *Link) passed(moved bool) bool {
+	if l.Unsettled {
+		l.settle()
+		moved = true
+	}
+	if l.Outlet.Flush(); moved {
+		sys.Release32(&l.active, 1)
+	}
+	return moved
+}
