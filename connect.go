@@ -1,0 +1,175 @@
+package darter
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"strings"
+	"sync"
+
+	"github.com/darter-rdma/darter/internal/channel"
+	"github.com/darter-rdma/darter/internal/msg/handshake"
+	"github.com/darter-rdma/darter/internal/msg/plain"
+	"github.com/darter-rdma/darter/internal/wire/message"
+	"github.com/darter-rdma/darter/verbs"
+)
+
+// configure returns what the handshake needs for an address, and that without its scheme.
+func (n *Node) configure(address string, service handshake.Service) (*handshake.Config, string, error) {
+	insist := n.options.Transport
+	if scheme, rest, ok := strings.Cut(address, "://"); ok {
+		insist, address = scheme, rest
+	}
+	granted := n.budget(service).granted()
+	return &handshake.Config{
+		Transports: n.transports, Secret: n.options.Secret, Confidential: n.options.TLS != nil,
+		Insist: insist, Service: service, Timeout: n.options.Timeout, Logger: n.options.Logger,
+		Terms: handshake.Terms{
+			Incarnation: n.incarnation, Messages: uint32(granted.messages), Bytes: uint32(granted.bytes),
+			Offload: !n.options.DisableOffload,
+		},
+		QP: verbs.QPOptions{
+			SendDepth: plain.Depth + 1, InFlight: channel.MaxPosted, RecvDepth: plain.Depth,
+			SendPieces: 1, RecvPieces: 1, MaxInline: 32,
+		},
+	}, address, n.checkTransport(insist)
+}
+
+// Dial connects to the [Listener] at address, a "host:port", on the best transport that both
+// ends can use. A scheme, as in "iwarp://host:port", insists on one. If ctx has no deadline,
+// Dial gives up after 30 s. The caller must close the peer, also after it has failed.
+func (n *Node) Dial(ctx context.Context, address string) (*Peer, error) {
+	return n.dial(ctx, address, handshake.Messages)
+}
+
+func (n *Node) dial(ctx context.Context, address string, service handshake.Service) (*Peer, error) {
+	if err := n.beginMaking(); err != nil {
+		return nil, err
+	}
+	defer n.makers.Done()
+	config, hostPort, err := n.configure(address, service)
+	if err != nil {
+		return nil, fmt.Errorf("dial %q: %w", address, err)
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(n.lifetime, cancel)()
+	conn, err := handshake.Dial(ctx, config, hostPort)
+	if err != nil {
+		if n.closed() {
+			return nil, errNodeClosed
+		}
+		return nil, err
+	}
+	p, err := n.newPeer(conn, service)
+	if err != nil {
+		return nil, fmt.Errorf("dial %q: %w", address, err)
+	}
+	p.link.Lock()
+	defer p.link.Release()
+	p.greet()
+	p.notify(&message.Control{Kind: message.Ready})
+	return p, nil
+}
+
+// A Listener takes connections. It is safe for concurrent use.
+type Listener struct {
+	node    *Node
+	service handshake.Service
+	inner   *handshake.Listener
+	ready   chan *Peer
+
+	closeOnce sync.Once
+	closed    chan struct{}
+}
+
+// Listen listens at address, a "host:port", for every transport. An empty host means every
+// local address, and port 0 a free port. A scheme, as in "shm://:7471", insists on one
+// transport. The caller must close the listener.
+//
+// Unless the node has a secret, or TLS that checks clients, anyone who reaches the port can
+// connect. Up to 512 peers wait for Accept, and further ones are held back.
+func (n *Node) Listen(address string) (*Listener, error) {
+	return n.listen(address, handshake.Messages)
+}
+
+func (n *Node) listen(address string, service handshake.Service) (*Listener, error) {
+	if err := n.beginMaking(); err != nil {
+		return nil, err
+	}
+	defer n.makers.Done()
+	config, hostPort, err := n.configure(address, service)
+	if err != nil {
+		return nil, fmt.Errorf("listen on %q: %w", address, err)
+	}
+	ln := &Listener{node: n, service: service, ready: make(chan *Peer), closed: make(chan struct{})}
+	if ln.inner, err = handshake.Listen(config, hostPort, ln.serve); err != nil {
+		return nil, err
+	}
+	join(n, n.listeners, ln)
+	return ln, nil
+}
+
+func (ln *Listener) serve(ctx context.Context, conn *handshake.Conn) {
+	p, err := ln.node.newPeer(conn, ln.service)
+	if err == nil {
+		if err = ln.present(ctx, p); err != nil {
+			err = errors.Join(err, p.Close())
+		}
+	}
+	if err != nil {
+		ln.node.options.Logger.Info("client dropped", "client", conn.Remote, "error", err)
+	}
+}
+
+// present hands a peer to Accept, once it has shown that it is ready to be spoken to. It
+// may have said all that it had to say and left by then.
+func (ln *Listener) present(ctx context.Context, p *Peer) error {
+	if err := p.conn.Confirm(); err != nil {
+		return err
+	}
+	select {
+	case <-p.greeted:
+	case <-p.done:
+	case <-ctx.Done():
+		return ErrClosed
+	}
+	select {
+	case <-p.greeted:
+	default:
+		return p.Err()
+	}
+	select {
+	case ln.ready <- p:
+		return nil
+	case <-ctx.Done():
+		return ErrClosed
+	}
+}
+
+// Accept waits for the next peer, which the caller must close, also after it has failed.
+// Clients that fail the handshake are logged, and not returned.
+func (ln *Listener) Accept(ctx context.Context) (*Peer, error) {
+	select {
+	case p := <-ln.ready:
+		return p, nil
+	case <-ln.closed:
+		return nil, fmt.Errorf("%w: the listener on %v", ErrClosed, ln.Addr())
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+// Addr returns the address and port listened on.
+func (ln *Listener) Addr() netip.AddrPort { return ln.inner.Addr() }
+
+// Close stops listening, and closes the peers that Accept hasn't returned.
+func (ln *Listener) Close() (err error) {
+	ln.closeOnce.Do(func() {
+		close(ln.closed)
+		err = ln.inner.Close()
+		leave(ln.node, ln.node.listeners, ln)
+	})
+	return err
+}

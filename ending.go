@@ -1,0 +1,162 @@
+package darter
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/darter-rdma/darter/internal/wire/message"
+)
+
+// This file ends connections: at the program's wish, for a fault, or for silence.
+
+// Close ends the connection and every operation on it, and drops the peer's messages that
+// no receive has taken.
+//
+// Whatever was reported as sent is still delivered, so call Close before the program exits.
+// It waits while the peer takes bytes. If that stalls for two seconds, the result is
+// [ErrTimeout], and the peer is closed all the same.
+func (p *Peer) Close() (err error) {
+	p.closeOnce.Do(func() {
+		err = p.drainAndEnd()
+		if p.plain != nil {
+			err = errors.Join(err, p.plain.Close())
+		}
+		if err = errors.Join(err, p.conn.Close()); err != nil {
+			err = fmt.Errorf("close peer %v: %w", p, err)
+		}
+		leave(p.node, p.node.peers, p)
+	})
+	return err
+}
+
+// drainAndEnd takes the link itself.
+func (p *Peer) drainAndEnd() (undelivered error) {
+	p.link.Lock()
+	defer p.link.Release()
+	if !p.ended {
+		p.err = fmt.Errorf("%w: peer %v", ErrClosed, p)
+		p.abortLanes()
+		undelivered = p.drain()
+		p.end(nil)
+	}
+	p.node.master.Discard(&p.inlet.Source)
+	return undelivered
+}
+
+// drain waits for the requests under way. A message that was reported as sent may lie
+// behind one.
+func (p *Peer) drain() error {
+	o := p.newOp(actDrain, nil)
+	p.draining = o
+	p.settle()
+	for before := -1; !o.done; {
+		left := p.posted.Len() + len(p.notices)
+		if before >= 0 && left >= before {
+			break
+		}
+		before = left
+		ctx, cancel := context.WithTimeout(context.Background(), grace)
+		p.wait(ctx, o)
+		cancel()
+	}
+	if _, idle, _ := p.channel.Status(); !o.done && !idle {
+		return fmt.Errorf("%w: it has taken nothing for %v, so the last messages may be lost", ErrTimeout, grace)
+	}
+	return nil
+}
+
+// violate has the connection ended for the peer's fault, once the present pass is over. It
+// returns false, for the convenience of Begin.
+func (p *Peer) violate(what string) bool {
+	if p.fault == nil {
+		p.fault, p.link.Unsettled = fmt.Errorf("%w: it sent %s", ErrProtocol, what), true
+	}
+	return false
+}
+
+// end ends the channel, and then every operation. The cause is nil for Close.
+func (p *Peer) end(cause error) {
+	if p.ended {
+		return
+	}
+	if p.ended = true; p.err == nil {
+		p.err = p.lost(cause)
+	}
+	p.channel.End(cause)
+	p.timer.Stop()
+
+	succeeded, _, _ := p.channel.Status()
+	p.retire(succeeded)
+	for p.posted.Len() > 0 {
+		o := p.posted.At(0).op
+		o.err = cmp.Or(o.err, p.err)
+		p.retireOldest()
+	}
+	p.abortLanes()
+	p.abortIncoming()
+	p.abortRendezvous()
+	p.abortAll(&p.askedAtomics)
+	p.node.master.End(&p.inlet.Source, p.err)
+	if p.stream != nil {
+		p.stream.wakeReader()
+	}
+	p.finishDraining()
+	p.node.grants.forget(p)
+	for _, given := range p.revoking {
+		close(given)
+	}
+	p.revoking, p.notices, p.keys, p.recent = nil, nil, nil, new(remoteKey)
+	close(p.done)
+}
+
+func (p *Peer) finishDraining() {
+	if o := p.draining; o != nil {
+		p.draining = nil
+		p.finish(o)
+	}
+}
+
+// A keepAlive finds a silent peer. It counts its own ticks instead of reading the clock, so
+// that a process that was frozen itself doesn't blame the peer.
+type keepAlive struct {
+	timer  *time.Timer
+	ready  bool // the peer may be spoken to
+	heard  uint64
+	silent int // ticks
+}
+
+const (
+	ticksPerTimeout = 8
+	ticksToPing     = 2
+)
+
+func (p *Peer) startKeepAlive() {
+	p.timer = time.AfterFunc(p.node.options.Timeout/ticksPerTimeout, p.tick)
+}
+
+// tick takes the link itself.
+func (p *Peer) tick() {
+	p.link.Lock()
+	defer p.link.Release()
+	if p.link.Advance(); p.ended {
+		return
+	}
+	if p.stream != nil {
+		p.stream.ring.Shrink()
+	}
+	timeout := p.node.options.Timeout
+	p.silent++
+	switch heard := p.channel.Heard(); {
+	case heard != p.heard:
+		p.heard, p.silent = heard, 0
+	case p.silent == ticksToPing && p.ready:
+		p.notify(&message.Control{Kind: message.Ping})
+	case p.silent == ticksPerTimeout-1: // the silence began up to a tick earlier
+		p.end(fmt.Errorf("%w: it was silent for %v; its process may be stopped, its host down, or the path may drop large packets", ErrTimeout, timeout))
+		return
+	}
+	p.timer.Reset(timeout / ticksPerTimeout)
+}

@@ -1,0 +1,261 @@
+package darter
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/darter-rdma/darter/internal/sys"
+	"github.com/darter-rdma/darter/internal/wire/message"
+	"github.com/darter-rdma/darter/verbs"
+)
+
+// Rights is a set of things that peers may do with a grant.
+type Rights uint8
+
+// The rights.
+const (
+	// Read allows gets.
+	Read Rights = 1 << iota
+	// Write allows puts.
+	Write
+	// Atomic allows FetchAdd and CompareSwap, which both read and write.
+	Atomic
+
+	allRights = Read | Write | Atomic
+)
+
+// remote returns the same rights as package verbs has them.
+func (r Rights) remote() verbs.Access { return verbs.Access(r) * verbs.RemoteRead }
+
+// A Grant opens part of a region to peers that have its key. It is safe for concurrent use.
+type Grant struct {
+	region  *Region
+	key     Key
+	bytes   []byte
+	rights  Rights
+	mrs     []*verbs.MR        // as in Region
+	holders map[*Peer]struct{} // that have looked the key up; guarded by the table
+}
+
+// Grant opens n bytes at offset, until the grant is revoked or the region closed. The peers'
+// accesses run no code of this program's, and are carried out even while it sleeps. Over a
+// read-only mapping, only Read can be granted. A node can have about a million grants.
+func (r *Region) Grant(offset, n int, rights Rights) (*Grant, error) {
+	switch {
+	case offset < 0 || n < 0 || n > len(r.bytes)-offset:
+		return nil, fmt.Errorf("grant: %w: %d bytes at offset %d don't lie in a region of %d", ErrInvalid, n, offset, len(r.bytes))
+	case rights == 0 || rights > allRights:
+		return nil, fmt.Errorf("grant: %w: the rights must be some of Read, Write and Atomic", ErrInvalid)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.closing {
+		return nil, fmt.Errorf("grant: %w: the region", ErrClosed)
+	}
+	g := &Grant{region: r, bytes: r.bytes[offset:][:n], rights: rights}
+	options := verbs.MROptions{Access: rights.remote()}
+	if rights != Read {
+		if r.writable = r.writable || !sys.ReadOnly(r.bytes); !r.writable && sys.ReadOnly(g.bytes) {
+			return nil, fmt.Errorf("grant: %w: the memory is mapped read-only, so only Read can be granted", ErrInvalid)
+		}
+		options.Access |= verbs.LocalWrite
+	}
+	var err error
+	if g.mrs, err = r.node.registerEverywhere(func(pd *verbs.PD) (*verbs.MR, error) { return pd.Register(g.bytes, options) }); err != nil {
+		return nil, fmt.Errorf("grant: %w", err)
+	}
+	r.grants[g] = struct{}{}
+	r.node.grants.add(g, r.node.incarnation)
+	return g, nil
+}
+
+// Key returns the grant's key.
+func (g *Grant) Key() Key { return g.key }
+
+// Revoke takes the grant back. Once it returns nil, no byte moves through the key.
+//
+// Peers that have used the key are told first, and finish what they have under way; their
+// later accesses fail with [ErrKey]. Revoke waits for that until ctx ends, or for two seconds.
+// A peer that takes longer loses its connection if it goes on using the key.
+//
+// If a peer on this host is frozen in the middle of a write, the result is [ErrTimeout]. The
+// bytes aren't safe to reuse until a later Revoke succeeds.
+func (g *Grant) Revoke(ctx context.Context) error {
+	if err := g.region.node.revoke(ctx, g); err != nil {
+		return fmt.Errorf("revoke %v: %w", g.key, err)
+	}
+	return nil
+}
+
+func (n *Node) revoke(ctx context.Context, grants ...*Grant) (err error) {
+	var answers []<-chan struct{}
+	for _, g := range grants {
+		for p := range n.grants.remove(g) {
+			p.sleepers.Add(1)
+			defer p.sleepers.Add(-1)
+			if answer := p.askToGiveUp(g.key); answer != nil {
+				answers = append(answers, answer)
+			}
+		}
+	}
+	awaitAll(ctx, answers)
+	for _, g := range grants {
+		if failed := closeAll(g.mrs); failed != nil {
+			err = errors.Join(err, failed)
+			continue
+		}
+		g.region.mu.Lock()
+		delete(g.region.grants, g)
+		g.region.mu.Unlock()
+	}
+	return err
+}
+
+func awaitAll(ctx context.Context, answers []<-chan struct{}) {
+	if len(answers) == 0 {
+		return
+	}
+	late := time.NewTimer(grace)
+	defer late.Stop()
+	for _, answer := range answers {
+		select {
+		case <-answer:
+		case <-late.C:
+			return
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// askToGiveUp returns a channel that is closed once the peer has stopped using a key, or nil.
+// It takes the link itself.
+func (p *Peer) askToGiveUp(key Key) <-chan struct{} {
+	p.link.Lock()
+	defer p.link.Unclaim()
+	if p.ended {
+		return nil
+	}
+	if p.revoking == nil {
+		p.revoking = make(map[Key]chan struct{})
+	}
+	given := make(chan struct{})
+	p.revoking[key] = given
+	p.notify(&message.Control{Kind: message.Revoke, Key: key.wire})
+	return given
+}
+
+func (p *Peer) takeRevoked(key Key) {
+	if given := p.revoking[key]; given != nil {
+		delete(p.revoking, key)
+		close(given)
+		p.link.Outlet.Queued = true
+	}
+}
+
+// A grantTable holds the grants whose keys work. It is safe for concurrent use, and its
+// lock is taken after a link.
+type grantTable struct {
+	mu     sync.RWMutex
+	grants map[uint32]*Grant
+	last   uint32
+}
+
+func (t *grantTable) add(g *Grant, incarnation uint32) {
+	var secret [16]byte
+	_, _ = rand.Read(secret[:]) // it never fails
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.grants == nil {
+		t.grants = make(map[uint32]*Grant)
+	}
+	for t.last++; t.grants[t.last] != nil; {
+		t.last++
+	}
+	g.key.wire = message.Key{
+		ID: uint64(incarnation)<<32 | uint64(t.last), High: binary.LittleEndian.Uint64(secret[:]), Low: binary.LittleEndian.Uint64(secret[8:]),
+	}
+	t.grants[t.last] = g
+}
+
+// find compares in constant time. The caller holds the lock.
+func (t *grantTable) find(key Key) *Grant {
+	g := t.grants[key.number()]
+	if g == nil || (g.key.wire.ID^key.wire.ID)|(g.key.wire.High^key.wire.High)|(g.key.wire.Low^key.wire.Low) != 0 {
+		return nil
+	}
+	return g
+}
+
+// remove makes a key unknown, and returns the peers that had looked it up.
+func (t *grantTable) remove(g *Grant) (holders map[*Peer]struct{}) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.find(g.key) == g {
+		delete(t.grants, g.key.number())
+	}
+	holders, g.holders = g.holders, nil
+	for p := range holders {
+		delete(p.granted, g)
+	}
+	return holders
+}
+
+// lend is find, and records that p holds the key.
+func (t *grantTable) lend(key Key, p *Peer) *Grant {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	g := t.find(key)
+	if g == nil {
+		return nil
+	}
+	if g.holders == nil {
+		g.holders = make(map[*Peer]struct{})
+	}
+	if p.granted == nil {
+		p.granted = make(map[*Grant]struct{})
+	}
+	g.holders[p], p.granted[g] = struct{}{}, struct{}{}
+	return g
+}
+
+func (t *grantTable) forget(p *Peer) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for g := range p.granted {
+		delete(g.holders, p)
+	}
+	p.granted = nil
+}
+
+func (p *Peer) answerLookup(key Key) {
+	answer := message.Control{Kind: message.Found, Key: key.wire}
+	if g := p.node.grants.lend(key, p); g != nil {
+		remote := g.mrs[p.transport].Remote(0)
+		answer.Word, answer.Length, answer.Addr, answer.DeviceKey = uint64(g.rights), uint64(len(g.bytes)), remote.Addr, uint64(remote.Key)
+		if p.hostAtomics {
+			answer.Word |= message.DeviceAtomics
+		}
+	}
+	p.notify(&answer)
+}
+
+func (p *Peer) answerAtomic(c *message.Control) {
+	answer := message.Control{Kind: message.Refused}
+	t := &p.node.grants
+	t.mu.RLock() // so that a revocation waits for it
+	if g := t.find(Key{c.Key}); g != nil && g.rights&Atomic != 0 && c.Addr < uint64(len(g.bytes)) {
+		if word := g.bytes[c.Addr:]; len(word) >= 8 && sys.Address(word)%8 == 0 {
+			answer.Kind = message.Fetched
+			answer.Word = sys.Apply(sys.View[atomic.Uint64](word), c.Kind == message.CompareSwap, c.Word, c.Compare)
+		}
+	}
+	t.mu.RUnlock()
+	p.notify(&answer)
+}

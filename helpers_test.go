@@ -1,0 +1,102 @@
+package darter_test
+
+import (
+	"bytes"
+	"testing"
+
+	"github.com/darter-rdma/darter"
+	"github.com/darter-rdma/darter/internal/rig"
+)
+
+// onEveryPath runs a test on each transport, with offload and without.
+func onEveryPath(t *testing.T, test func(*testing.T, darter.Options)) {
+	for _, transport := range []string{"shm", "iwarp"} {
+		t.Run(transport, func(t *testing.T) { test(t, darter.Options{Transport: transport}) })
+		t.Run(transport+"-plain", func(t *testing.T) { test(t, darter.Options{Transport: transport, DisableOffload: true}) })
+	}
+}
+
+// open returns a node that must close cleanly when the test ends.
+func open(t testing.TB, options darter.Options) *darter.Node {
+	t.Helper()
+	node, err := darter.Open(options)
+	rig.Check(t, err)
+	t.Cleanup(func() { rig.Check(t, node.Close()) })
+	return node
+}
+
+// An end is a node and its connection to another.
+type end struct {
+	*darter.Peer
+	node *darter.Node
+}
+
+func connect(t testing.TB, from, to *darter.Node) (dialled, accepted end) {
+	t.Helper()
+	ctx := rig.Context(t)
+	ln, err := to.Listen("127.0.0.1:0")
+	rig.Check(t, err)
+	defer func() { rig.Check(t, ln.Close()) }()
+	dialled.node, accepted.node = from, to
+	dialled.Peer, err = from.Dial(ctx, ln.Addr().String())
+	rig.Check(t, err)
+	accepted.Peer, err = ln.Accept(ctx)
+	rig.Check(t, err)
+	return dialled, accepted
+}
+
+// pair connects two new nodes.
+func pair(t testing.TB, options darter.Options) (a, b end) {
+	t.Helper()
+	return connect(t, open(t, options), open(t, options))
+}
+
+// buffer returns n zeroed bytes, from Alloc or from Go's heap.
+func (e end) buffer(t testing.TB, n int, allocated bool) []byte {
+	t.Helper()
+	if !allocated {
+		return make([]byte, n)
+	}
+	region, err := e.node.Alloc(n + 1)
+	rig.Check(t, err)
+	return region.Bytes()[:n]
+}
+
+// grant opens all of buf.
+func (e end) grant(t testing.TB, buf []byte, rights darter.Rights) *darter.Grant {
+	t.Helper()
+	region, err := e.node.Register(buf)
+	rig.Check(t, err)
+	grant, err := region.Grant(0, len(buf), rights)
+	rig.Check(t, err)
+	return grant
+}
+
+func (e end) queue(t testing.TB, depth int) *darter.Queue {
+	t.Helper()
+	q, err := e.node.NewQueue(darter.QueueOptions{Depth: depth})
+	rig.Check(t, err)
+	t.Cleanup(func() { rig.Check(t, q.Close()) })
+	return q
+}
+
+// aside runs a call in another goroutine, and returns a function that waits for its success.
+func aside(t testing.TB, call func() error) (wait func()) {
+	result := make(chan error, 1)
+	go func() { result <- call() }()
+	return func() {
+		t.Helper()
+		rig.Check(t, <-result)
+	}
+}
+
+func same(t testing.TB, got, want []byte) {
+	t.Helper()
+	if !bytes.Equal(got, want) {
+		at := 0
+		for at < min(len(got), len(want)) && got[at] == want[at] {
+			at++
+		}
+		t.Fatalf("%d bytes differ from the %d wanted, from offset %d on", len(got), len(want), at)
+	}
+}

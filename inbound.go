@@ -1,0 +1,282 @@
+package darter
+
+import (
+	"math/bits"
+	"sync"
+
+	"github.com/darter-rdma/darter/internal/channel"
+	"github.com/darter-rdma/darter/internal/match"
+	"github.com/darter-rdma/darter/internal/wire/message"
+	"github.com/darter-rdma/darter/verbs"
+)
+
+// This file takes what the channel's heads don't: messages for the tail or for nobody yet,
+// and the protocol's own. It runs in the middle of a pass, and so sends nothing itself.
+
+type inbound struct {
+	inlet channel.Inlet
+	fault error // the peer's, for which the connection is to end
+
+	// The message under way.
+	kind    message.Kind
+	word    uint64
+	length  int
+	sink    []byte
+	filling *op      // the receive that the master has given it
+	kept    *arrival // where it goes otherwise
+	control [message.MaxControl]byte
+}
+
+// An arrival is a message, or the offer of one, that has no receive yet.
+type arrival struct {
+	match.Message
+	peer   *Peer
+	length int
+	bytes  []byte // as long as its class, whatever the length
+
+	offered  bool
+	serial   uint64
+	remote   verbs.Remote
+	claimed  bool // by a probe
+	recalled bool // by its sender, when it had just been taken
+	dropped  bool // for that
+}
+
+const (
+	// maxEager is the longest message that a peer may send without an offer.
+	maxEager = 1 << 20
+	// maxCopiedFirst is the longest that is cheaper to copy twice than to match twice.
+	maxCopiedFirst = 256
+)
+
+// arrivals has a pool for each power of two.
+var arrivals [21]sync.Pool
+
+func arrivalClass(n int) int { return bits.Len(uint(max(n, freePayload) - 1)) }
+
+// keep returns an arrival with room for n bytes, or nil if the peer had no room for it.
+func (p *Peer) keep(tag uint64, n int) *arrival {
+	if !p.hold(1, cost(n)) {
+		return nil
+	}
+	a, _ := arrivals[arrivalClass(n)].Get().(*arrival)
+	if a == nil {
+		a = &arrival{bytes: make([]byte, 1<<arrivalClass(n))}
+	}
+	a.Held, a.From, a.Tag, a.peer, a.length = a, &p.inlet.Source, tag, p, n
+	return a
+}
+
+// Discard implements match.Held.
+func (a *arrival) Discard() {
+	*a = arrival{bytes: a.bytes}
+	arrivals[arrivalClass(len(a.bytes))].Put(a)
+}
+
+// An endpoint is a peer as its channel and its link see it.
+type endpoint Peer
+
+// Settle implements progress.Client.
+func (e *endpoint) Settle() { (*Peer)(e).settle() }
+
+// Matched implements channel.Receiver.
+func (e *endpoint) Matched(r *match.Receive, tag uint64, length int) {
+	p, o := (*Peer)(e), r.Waiter.(*op)
+	p.free(1, cost(length))
+	p.matched(o, tag, length)
+	p.finish(o)
+}
+
+// matched gives a receive the particulars of its message.
+func (p *Peer) matched(o *op, tag uint64, length int) {
+	if o.peer, o.Tag, o.length = p, tag, length; length > len(o.Buf) {
+		p.truncate(o)
+	}
+	p.stats.MessagesReceived++
+	p.stats.BytesReceived += uint64(o.length)
+}
+
+func (p *Peer) truncate(o *op) {
+	o.err, o.length = &TruncatedError{o.length, p.name, len(o.Buf)}, len(o.Buf)
+}
+
+// Begin implements channel.Receiver.
+func (e *endpoint) Begin(kind message.Kind, word uint64, length int) bool {
+	p := (*Peer)(e)
+	p.kind, p.word, p.length = kind, word, length
+	switch {
+	case p.fault != nil:
+		return false
+	case length < 0 || !p.speaks(kind):
+		return p.violate("a message that doesn't belong on this connection")
+	case kind == message.Stream:
+		return p.stream.begin(length)
+	case kind == message.Data:
+		return p.beginData()
+	case (kind == message.Tagged || kind == message.Offer) && p.inlet.Enough():
+		return false
+	case kind == message.Tagged:
+		return p.beginTagged()
+	case length > len(p.control):
+		return p.violate(message.ErrLength.Error())
+	}
+	p.sink = p.control[:length]
+	return true
+}
+
+func (p *Peer) speaks(kind message.Kind) bool {
+	if kind >= message.Ready && kind <= message.Credit {
+		return true
+	}
+	return p.ready && (kind == message.Stream || kind == message.Finish) == (p.stream != nil)
+}
+
+func (p *Peer) beginTagged() bool {
+	if p.length > maxEager {
+		return p.violate("a long message without an offer")
+	}
+	if p.length > maxCopiedFirst {
+		if p.filling = p.taken(p.node.master.Match(&p.inlet.Source, p.word)); p.filling != nil && p.filling.action == actRecv {
+			p.sink = p.filling.Buf
+			return true
+		}
+	}
+	if p.kept = p.keep(p.word, p.length); p.kept != nil {
+		p.sink = p.kept.bytes
+	}
+	return p.kept != nil
+}
+
+// taken returns the op of a receive that the master has found, or nil. The next message
+// will look at its domain's head first.
+func (p *Peer) taken(r *match.Receive, d *match.Domain) *op {
+	if d != nil {
+		p.inlet.Recent = d
+	}
+	if r == nil {
+		return nil
+	}
+	return r.Waiter.(*op)
+}
+
+// Sink implements channel.Receiver.
+func (e *endpoint) Sink(offset int) []byte {
+	if e.kind == message.Stream {
+		return e.stream.sink(offset)
+	}
+	return e.sink[min(offset, len(e.sink)):]
+}
+
+// Finish implements channel.Receiver.
+func (e *endpoint) Finish() {
+	p := (*Peer)(e)
+	o, a, payload := p.filling, p.kept, p.sink
+	p.filling, p.kept, p.sink = nil, nil, nil
+	switch {
+	case p.kind == message.Stream:
+		p.stream.finish()
+	case p.kind == message.Data:
+		p.finishData()
+	case p.kind != message.Tagged:
+		var c message.Control
+		if err := c.Parse(p.kind, p.word, payload); err != nil {
+			p.violate(err.Error())
+		} else {
+			p.handle(&c)
+		}
+	case a == nil:
+		e.Matched(&o.Receive, p.word, p.length)
+	case o != nil:
+		p.receive(o, a)
+	default:
+		p.arrive(a)
+	}
+}
+
+// arrive gives an arrival to a receive, or leaves it with the master.
+func (p *Peer) arrive(a *arrival) {
+	if o := p.taken(p.node.master.Arrive(&a.Message)); o != nil {
+		p.receive(o, a)
+	} else {
+		p.stats.Unexpected++
+	}
+}
+
+// receive gives an arrival to the receive or probe that has taken it.
+func (p *Peer) receive(o *op, a *arrival) {
+	switch {
+	case o.action == actProbe:
+		o.peer, o.Tag, o.length, o.claimed, a.claimed = p, a.Tag, a.length, a, true
+		if a.recalled {
+			p.drop(a)
+		}
+		p.finish(o)
+		return
+	case a.dropped:
+		p.abort(o, p.errorf(ErrWithdrawn, "its send was cancelled"))
+	case p.err != nil && p.node.closed(): // the buffer may have gone with the node
+		o.peer = p
+		p.abort(o, errNodeClosed)
+	case a.offered:
+		p.unhold(1, 0)
+		p.accept(o, a)
+	default:
+		p.unhold(1, cost(a.length))
+		copy(o.Buf, a.bytes[:a.length])
+		p.matched(o, a.Tag, a.length)
+		p.finish(o)
+	}
+	a.Discard()
+}
+
+func (p *Peer) handle(c *message.Control) {
+	switch c.Kind {
+	case message.Ready:
+		p.greet()
+	case message.Ping:
+		p.notify(&message.Control{Kind: message.Pong})
+	case message.Credit:
+		p.takeCredit(c)
+	case message.Offer:
+		p.takeOffer(c)
+	case message.Accept, message.Taken, message.Dropped:
+		p.takeAnswer(c)
+	case message.Recall:
+		p.takeRecall(c.Word)
+	case message.Lookup:
+		p.answerLookup(Key{c.Key})
+	case message.Found:
+		p.takeFound(c)
+	case message.Revoke:
+		p.giveKeyUp(Key{c.Key})
+	case message.Revoked:
+		p.takeRevoked(Key{c.Key})
+	case message.FetchAdd, message.CompareSwap:
+		p.answerAtomic(c)
+	case message.Fetched, message.Refused:
+		p.takeFetched(c)
+	case message.Finish:
+		p.stream.finished = true
+		p.stream.wakeReader()
+	default: // a Pong has done its work by arriving
+	}
+}
+
+// fillers returns the receives that the message under way has taken. Either may be nil.
+func (p *Peer) fillers() [2]*op {
+	if r := p.inlet.Filling(); r != nil {
+		return [2]*op{r.Waiter.(*op), p.filling}
+	}
+	return [2]*op{p.filling}
+}
+
+func (p *Peer) abortIncoming() {
+	for _, o := range p.fillers() {
+		if o != nil {
+			o.peer = p
+			p.abort(o, p.err)
+		}
+	}
+	p.inlet.Reset()
+	p.filling, p.kept, p.sink = nil, nil, nil
+}

@@ -1,0 +1,206 @@
+// Package plain makes a channel of any connected queue pair, with nothing but the public
+// API of verbs. It is what package darter uses where there is no tag offload.
+//
+// Each message is a send that starts with a message.Header, and is copied through
+// registered buffers at both ends. A send needs a receive that the peer has said is
+// posted, since not every transport can wait for one. Accesses that fit a buffer are
+// copied too, and larger ones register their memory while they last.
+package plain
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/darter-rdma/darter/internal/channel"
+	"github.com/darter-rdma/darter/internal/soft/progress"
+	"github.com/darter-rdma/darter/internal/sys"
+	"github.com/darter-rdma/darter/internal/wire/message"
+	"github.com/darter-rdma/darter/verbs"
+)
+
+// Both ends must agree on these, so they are part of the wire's version.
+const (
+	// Depth is the number of buffers each way, and the least depth of the queue pair.
+	Depth      = 64
+	maxPayload = 8 << 10
+	bufferSize = maxPayload + 64
+)
+
+// Tuning suits a monitor of these channels' links.
+var Tuning = progress.Tuning{HotLinks: 16, PollsPerLinger: 2, PollsPerClock: 64, PollsPerDispatch: 1024}
+
+// A Channel implements channel.Channel, and follows its rules on concurrency.
+type Channel struct {
+	link    progress.Link
+	inlet   *channel.Inlet
+	pd      *verbs.PD
+	qp      *verbs.QP
+	cq      *verbs.CQ
+	buffers *verbs.MR // Depth for sending, and then Depth for receiving
+	err     error
+
+	outgoing
+	incoming
+
+	stop    chan struct{}
+	watcher sync.WaitGroup
+}
+
+// New makes a channel of a queue pair with no receives and an empty completion queue of
+// its own. The peer must do the same before this end sends. On success the caller owns the
+// link, and must End and Close the channel before it closes the queue pair.
+func New(pd *verbs.PD, qp *verbs.QP, cq *verbs.CQ, monitor *progress.Monitor, inlet *channel.Inlet) (*Channel, error) {
+	buffers, err := pd.Register(make([]byte, 2*Depth*bufferSize), verbs.MROptions{Access: verbs.LocalWrite})
+	if err != nil {
+		return nil, err
+	}
+	c := &Channel{inlet: inlet, pd: pd, qp: qp, cq: cq, buffers: buffers, stop: make(chan struct{})}
+	c.credits = Depth
+	for i := range Depth {
+		c.repost(Depth + i)
+	}
+	if err := c.postReceives(); err != nil {
+		return nil, errors.Join(err, buffers.Close())
+	}
+	c.owed = 0
+	c.link.InitAlone(monitor)
+	c.link.Lock()
+	_ = c.link.Attach(c, nil) // only a socket can make it fail
+	c.watcher.Go(c.watch)
+	return c, nil
+}
+
+func (c *Channel) watch() {
+	for {
+		select {
+		case <-c.cq.Notified():
+			c.link.Signal()
+		case <-c.stop:
+			return
+		}
+	}
+}
+
+// Close releases a channel that has ended. The caller must not own the link.
+func (c *Channel) Close() error {
+	close(c.stop)
+	c.watcher.Wait()
+	return c.buffers.Close()
+}
+
+func (c *Channel) buffer(i int) []byte { return c.buffers.Bytes()[i*bufferSize:][:bufferSize] }
+
+// Link implements channel.Channel.
+func (c *Channel) Link() *progress.Link { return &c.link }
+
+// Traits implements channel.Channel.
+func (*Channel) Traits() channel.Traits {
+	return channel.Traits{MaxSend: maxPayload, Eager: maxPayload, PostFrom: maxPayload + 1}
+}
+
+// Map implements channel.Channel.
+func (*Channel) Map(verbs.Remote, int, verbs.Access) []byte { return nil }
+
+// Unmap implements channel.Channel.
+func (*Channel) Unmap(verbs.Access) bool { return false }
+
+// Status implements channel.Channel.
+func (c *Channel) Status() (succeeded uint64, idle bool, _ error) {
+	return c.succeeded, c.retired == c.queued, c.err
+}
+
+// Heard implements channel.Channel.
+func (c *Channel) Heard() uint64 { return c.heard }
+
+// flushTimeout bounds the wait for a device to give back the requests of a failed queue pair.
+const flushTimeout = time.Second
+
+// End implements channel.Channel.
+func (c *Channel) End(cause error) {
+	if c.err != nil {
+		return
+	}
+	c.err, c.link.Unsettled = cmp.Or(cause, verbs.ErrDisconnected), true
+	c.link.Detach()
+	// An error means that a frozen peer is writing under a grant, whose revocation says so.
+	_ = c.qp.Modify(verbs.QPAttrs{State: verbs.StateError}, verbs.AttrState)
+	ctx, cancel := context.WithTimeout(context.Background(), flushTimeout)
+	defer cancel()
+	for c.retired < c.started && (len(c.polled) > 0 || c.wait(ctx)) {
+		if c.polled[0].ID < Depth {
+			c.retire(false)
+		}
+		c.polled = c.polled[1:]
+	}
+	for c.retired < c.queued {
+		c.retire(false)
+	}
+}
+
+func (c *Channel) wait(ctx context.Context) bool {
+	n, _ := c.cq.Wait(ctx, c.completions[:])
+	c.polled = c.completions[:n]
+	return n > 0
+}
+
+// Advance implements progress.Engine.
+func (c *Channel) Advance() bool {
+	if len(c.polled) == 0 && !c.poll() {
+		if c.failed != nil {
+			c.End(c.failed) // only now, since messages may have been queued behind the failure
+		}
+		return c.failed != nil
+	}
+	before := len(c.polled)
+	for len(c.polled) > 0 && c.handle(&c.polled[0]) {
+		c.polled = c.polled[1:]
+	}
+	c.fail(c.postReceives())
+	if c.owed >= Depth/2 && c.credits > 0 && c.hasRoom() {
+		c.queueMessage(message.OnlyReceives, 0, nil)
+		c.Flush()
+	}
+	return len(c.polled) < before
+}
+
+func (c *Channel) poll() bool {
+	n, err := c.cq.Poll(c.completions[:])
+	c.fail(err)
+	c.polled = c.completions[:n]
+	return n > 0
+}
+
+// fail has a later pass end the channel, unless err is nil.
+func (c *Channel) fail(err error) {
+	if err != nil && c.failed == nil {
+		c.failed = err
+		c.inlet.Drain()
+	}
+}
+
+// Linger implements progress.Engine.
+func (c *Channel) Linger() bool { return c.Advance() }
+
+// Rest implements progress.Engine.
+func (c *Channel) Rest() (sys.Interest, bool) {
+	if !c.armed {
+		c.armed = true
+		c.fail(c.cq.Arm(verbs.ArmNext))
+	}
+	if len(c.polled) == 0 {
+		c.poll()
+	}
+	return 0, len(c.polled) == 0 && c.failed == nil
+}
+
+// Rouse implements progress.Engine. A queue can't be disarmed, so it fires once more.
+func (*Channel) Rouse() {}
+
+// Signalled implements progress.Engine.
+func (c *Channel) Signalled() sys.Interest {
+	c.armed = false
+	return 0
+}

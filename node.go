@@ -1,0 +1,255 @@
+package darter
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/darter-rdma/darter/internal/match"
+	"github.com/darter-rdma/darter/internal/msg/handshake"
+	"github.com/darter-rdma/darter/internal/msg/plain"
+	"github.com/darter-rdma/darter/internal/soft/progress"
+	"github.com/darter-rdma/darter/provider/iwarp"
+	"github.com/darter-rdma/darter/provider/shm"
+	"github.com/darter-rdma/darter/verbs"
+)
+
+// A Node is one end of any number of connections, and holds what they share: devices,
+// memory, and messages that wait. Most programs need one. It is safe for concurrent use.
+type Node struct {
+	options     Options
+	incarnation uint32
+	transports  []*handshake.Transport // best first
+	opened      []*verbs.Device        // by the node itself
+
+	master *match.Master
+	// The domains of the blocking calls that don't go through a peer. Probes have no head,
+	// since a device can't place a message for them.
+	receives, probes match.Domain
+	sets             atomic.Pointer[[]*progress.Set] // the links of peers, by monitor
+	sleepers         atomic.Int32                    // goroutines that sleep until any peer has news
+
+	regions regionIndex
+	grants  grantTable
+
+	lifetime context.Context
+	end      context.CancelCauseFunc
+	makers   sync.WaitGroup // calls that are making something for Close to close
+	closing  sync.Mutex
+
+	mu        sync.Mutex
+	peers     map[*Peer]struct{}
+	listeners map[*Listener]struct{}
+	queues    map[*Queue]struct{}
+	spare     []*Queue          // for blocking calls
+	monitor   *progress.Monitor // of plain channels, once there is one
+}
+
+// maxTransports is what a handshake can offer.
+const maxTransports = 8
+
+// Open returns a new node, which the caller must close. A transport that is unusable on
+// this host is no error, unless the options insist on it.
+func Open(options Options) (*Node, error) {
+	if err := options.settle(); err != nil {
+		return nil, fmt.Errorf("open a node: %w", err)
+	}
+	n := &Node{
+		options: options, incarnation: rand.Uint32(), master: match.NewMaster(),
+		peers: make(map[*Peer]struct{}), listeners: make(map[*Listener]struct{}), queues: make(map[*Queue]struct{}),
+	}
+	n.lifetime, n.end = context.WithCancelCause(context.Background())
+	n.receives.Init(n.master, match.HeadSize)
+	n.probes.Init(n.master, 0)
+	n.sets.Store(new([]*progress.Set))
+	err := n.openTransports()
+	if err == nil {
+		err = n.checkTransport(options.Transport)
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("open a node: %w", err), n.Close())
+	}
+	return n, nil
+}
+
+func (n *Node) openTransports() error {
+	o := &n.options
+	first, last := &handshake.Transport{Name: "shm"}, &handshake.Transport{Name: "iwarp"}
+	n.transports = []*handshake.Transport{first, last}
+	for _, device := range o.Devices {
+		if device == nil {
+			return fmt.Errorf("%w: one of Devices is nil", ErrInvalid)
+		}
+		t := n.transport(device.Name())
+		if t == nil {
+			t = &handshake.Transport{Name: device.Name()}
+			n.transports = slices.Insert(n.transports, len(n.transports)-1, t)
+		}
+		if t.Device != nil || len(n.transports) > maxTransports {
+			return fmt.Errorf("%w: a node has at most %d devices, all with different names", ErrInvalid, maxTransports)
+		}
+		t.Device = device
+	}
+	n.openDefault(first, func() (*verbs.Device, error) { return shm.Open(shm.Options{Logger: o.Logger}) })
+	n.openDefault(last, func() (*verbs.Device, error) { return iwarp.Open(iwarp.Options{Logger: o.Logger, TLS: o.TLS}) })
+	switch {
+	case last.Err != nil:
+		return last.Err
+	case o.TLS != nil && !last.Device.Capabilities().Confidential:
+		return fmt.Errorf("%w: the iwarp in Devices was opened without TLS; give it the same configuration", ErrInvalid)
+	}
+	for _, t := range n.transports {
+		if t.Device != nil {
+			var err error
+			if t.PD, err = t.Device.NewPD(); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (n *Node) openDefault(t *handshake.Transport, open func() (*verbs.Device, error)) {
+	if t.Device == nil {
+		if t.Device, t.Err = open(); t.Err == nil {
+			n.opened = append(n.opened, t.Device)
+		}
+	}
+}
+
+func (n *Node) transport(name string) *handshake.Transport {
+	if i := slices.IndexFunc(n.transports, func(t *handshake.Transport) bool { return t.Name == name }); i >= 0 {
+		return n.transports[i]
+	}
+	return nil
+}
+
+// checkTransport returns an error unless name is empty or usable.
+func (n *Node) checkTransport(name string) error {
+	t := n.transport(name)
+	switch {
+	case name == "":
+	case t == nil:
+		var names []string
+		for _, t := range n.transports {
+			names = append(names, t.Name)
+		}
+		return fmt.Errorf("%w: this node has no transport %q, only %q; check the address and DARTER_TRANSPORT", ErrTransport, name, names)
+	case t.Err != nil:
+		return fmt.Errorf("%w: %w", ErrTransport, t.Err)
+	}
+	return nil
+}
+
+// beginMaking holds Close back until the caller calls n.makers.Done.
+func (n *Node) beginMaking() error {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.closed() {
+		return errNodeClosed
+	}
+	n.makers.Add(1)
+	return nil
+}
+
+func (n *Node) closed() bool { return n.lifetime.Err() != nil }
+
+func (n *Node) plainMonitor() (_ *progress.Monitor, err error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.monitor == nil {
+		n.monitor, err = progress.NewMonitor(plain.Tuning)
+	}
+	return n.monitor, err
+}
+
+// setFor returns the set that a peer's link joins.
+func (n *Node) setFor(monitor *progress.Monitor) *progress.Set {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	sets := *n.sets.Load()
+	if i := slices.IndexFunc(sets, func(s *progress.Set) bool { return s.Monitor() == monitor }); i >= 0 {
+		return sets[i]
+	}
+	set := new(progress.Set)
+	set.Init(monitor)
+	grown := append(slices.Clip(sets), set)
+	n.sets.Store(&grown)
+	return set
+}
+
+// members returns the keys of one of the node's maps.
+func members[T comparable](n *Node, set map[T]struct{}) []T {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return slices.Collect(maps.Keys(set))
+}
+
+func join[T comparable](n *Node, set map[T]struct{}, member T) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	set[member] = struct{}{}
+}
+
+func leave[T comparable](n *Node, set map[T]struct{}, member T) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	delete(set, member)
+}
+
+// Close closes the node's listeners, peers, streams and regions, and ends every operation
+// with [ErrClosed]. Memory from [Node.Alloc] is gone afterwards. If a frozen peer keeps a
+// region from closing, the result is [ErrTimeout], and Close can be called again.
+func (n *Node) Close() error {
+	n.closing.Lock()
+	defer n.closing.Unlock()
+	n.mu.Lock()
+	n.end(errNodeClosed)
+	n.mu.Unlock()
+	n.makers.Wait()
+	n.master.Close(errNodeClosed)
+
+	var errs []error
+	for _, ln := range members(n, n.listeners) {
+		errs = append(errs, ln.Close())
+	}
+	errs = append(errs, closeAtOnce(members(n, n.peers)))
+	var held error
+	for _, r := range n.regions.all() {
+		held = errors.Join(held, r.release())
+	}
+	if held == nil {
+		held = n.closeTransports()
+	}
+	return errors.Join(append(errs, held)...)
+}
+
+func closeAtOnce(peers []*Peer) error {
+	errs := make([]error, len(peers))
+	var closers sync.WaitGroup
+	for i, p := range peers {
+		closers.Go(func() { errs[i] = p.Close() })
+	}
+	closers.Wait()
+	return errors.Join(errs...)
+}
+
+func (n *Node) closeTransports() (err error) {
+	if n.monitor != nil {
+		err, n.monitor = n.monitor.Close(), nil
+	}
+	for _, t := range n.transports {
+		if t.PD != nil {
+			err = errors.Join(err, t.PD.Close())
+		}
+	}
+	for _, device := range n.opened {
+		err = errors.Join(err, device.Close())
+	}
+	return err
+}

@@ -1,0 +1,182 @@
+package darter
+
+import (
+	"sync/atomic"
+
+	"github.com/darter-rdma/darter/internal/match"
+	"github.com/darter-rdma/darter/internal/sys"
+	"github.com/darter-rdma/darter/verbs"
+)
+
+// An action is what an operation has to do next.
+type action uint8
+
+const (
+	actSend action = iota
+	actPush        // the bytes of an offer that has been accepted
+
+	actPut
+	actPutVisibly // a put, and then a flush
+	actPutNotify  // a put, and then actNotify
+	actGet
+	actFetchAdd
+	actCompareSwap
+	actFlush
+	actNotify
+
+	actWrite // to a stream
+	actCloseWrite
+	actDrain
+
+	// These take something in.
+	actRecv
+	actProbe
+	actPull // the bytes of an offer
+	actRead // from a stream
+)
+
+// An op is one operation, blocking or of a queue. Once started it belongs to the owner of
+// its peer's link, or to package match, until it is finished.
+type op struct {
+	match.Receive // Buf and Tag serve the other actions too
+
+	next  *op
+	peer  *Peer
+	queue *Queue // nil for a blocking call on a peer
+	id    uint64
+	err   error
+	// address is that of Buf until the operation is finished. A region that is being closed
+	// looks for it.
+	address atomic.Uint64
+
+	// These two belong to the queue's goroutine throughout.
+	inUse, receives bool
+
+	action  action
+	issued  bool // it needs only its pending requests
+	done    bool
+	parked  bool // its goroutine waits on wake
+	pending int  // requests outstanding
+	length  int  // to move, and then moved
+	offset  int  // how much of that has been started
+
+	at               Location
+	operand, compare uint64
+	old              uint64 // what an atomic has found
+
+	serial  uint64       // of an offer
+	remote  verbs.Remote // where that is pulled from
+	exposed *verbs.MR    // and what the sender has registered for it
+	claimed *arrival     // what a probe has taken
+	wake    chan struct{}
+}
+
+// begin readies a finished op for another use.
+func (o *op) begin(action action, p *Peer, buf []byte) {
+	o.action, o.issued, o.done, o.peer, o.Buf, o.length, o.offset = action, false, false, p, buf, len(buf), 0
+	sys.Release64(&o.address, sys.Address(buf))
+}
+
+// expect makes a receive of o.
+func (o *op) expect(from *Peer, tag, ignore uint64) {
+	if o.Tag, o.Mask, o.From = tag&^ignore, ^ignore, nil; from != nil {
+		o.From = &from.inlet.Source
+	}
+}
+
+// Abandon implements match.Waiter.
+func (o *op) Abandon(cause error) {
+	if o.err, o.length = cause, 0; o.queue == nil {
+		o.peer.finish(o)
+	} else {
+		sys.Release64(&o.address, 0)
+		o.queue.deliver(o)
+	}
+}
+
+// An opList is a first-in, first-out list. An op is on at most one.
+type opList struct{ first, last *op }
+
+func (l *opList) empty() bool { return l.first == nil }
+
+func (l *opList) push(o *op) { l.splice(o, o) }
+
+// splice adds a chain of ops.
+func (l *opList) splice(first, last *op) {
+	if last.next = nil; l.first == nil {
+		l.first = first
+	} else {
+		l.last.next = first
+	}
+	l.last = last
+}
+
+func (l *opList) pushFront(o *op) {
+	if o.next, l.first = l.first, o; o.next == nil {
+		l.last = o
+	}
+}
+
+func (l *opList) pop() *op {
+	o := l.first
+	if o != nil {
+		l.first = o.next
+	}
+	return o
+}
+
+// remove reports whether o was on the list.
+func (l *opList) remove(o *op) bool {
+	var before *op
+	for at := &l.first; *at != nil; before, at = *at, &(*at).next {
+		if *at == o {
+			if *at = o.next; l.last == o {
+				l.last = before
+			}
+			return true
+		}
+	}
+	return false
+}
+
+// finish hands an op back to whoever started it.
+func (p *Peer) finish(o *op) {
+	o.done = true
+	sys.Release64(&o.address, 0)
+	switch q := o.queue; {
+	case q == nil && o.parked:
+		o.parked, p.link.Outlet.Queued = false, true
+		o.wake <- struct{}{}
+	case q == nil:
+		p.inlet.Sated = p.inlet.Sated || o == p.awaited
+	case q == p.visitor:
+		if q.ready.push(o); o.action >= actRecv {
+			p.inlet.Sated, q.fed = true, true
+		}
+	case q.deliver(o):
+		p.link.Outlet.Queued = true
+	}
+}
+
+// conclude finishes an op that is on no list, at once or with its last request.
+func (p *Peer) conclude(o *op) verdict {
+	if o.pending > 0 {
+		o.issued = true
+	} else {
+		p.finish(o)
+	}
+	return issued
+}
+
+// abort is conclude for an op that has failed.
+func (p *Peer) abort(o *op, err error) verdict {
+	o.err = err
+	o.conceal()
+	return p.conclude(o)
+}
+
+func (p *Peer) abortAll(l *opList) {
+	for o := l.pop(); o != nil; o = l.pop() {
+		p.abort(o, p.err)
+	}
+}

@@ -1,0 +1,117 @@
+package darter
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/tls"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"time"
+
+	"github.com/darter-rdma/darter/internal/logging"
+	"github.com/darter-rdma/darter/verbs"
+)
+
+// Options configures a node. The zero value works. [Open] copies it.
+type Options struct {
+	// Secret, if set, is what both ends of a connection prove to know, without sending it.
+	// It has from 16 to 4096 bytes, which should be random. By default it is read from
+	// the file that DARTER_SECRET_FILE names, if that is set. A secret keeps strangers from
+	// connecting. It doesn't hide or protect what then crosses the network.
+	Secret []byte
+	// TLS, if set, puts iWARP inside TLS, and rules out every transport that would cross a
+	// network in clear. It serves for both dialling and listening. To check clients, set its
+	// ClientAuth or a Secret.
+	TLS *tls.Config
+	// Transport insists on one transport, such as "shm" or "iwarp". By default it is
+	// DARTER_TRANSPORT. A scheme in an address overrides it.
+	Transport string
+	// Devices are further transports, which rank below shm and above iwarp, in this order.
+	// One with the name of either takes its place. The caller closes them, after the node.
+	Devices []*verbs.Device
+
+	// Timeout is the time within which a peer that has fallen silent is given up, from
+	// 10 ms up; by default 30 s. An idle peer is asked for a sign of life.
+	Timeout time.Duration
+	// UnexpectedMessages is how many messages of each peer can wait for their receive; by
+	// default 8192, and at most 1<<20. Beyond it, that peer's sends block.
+	UnexpectedMessages int
+	// UnexpectedBytes is how much of them is kept here; by default 4 MiB, and at most 1 GiB.
+	// Beyond it, the bytes wait at the sender. A message of over 64 bytes counts as the next
+	// power of two. Both bounds may be exceeded by a quarter.
+	UnexpectedBytes int
+	// DisableOffload keeps devices from matching messages, so that they pass through
+	// registered buffers as they do on a device without [verbs.Capabilities.TagOffload].
+	DisableOffload bool
+
+	// Logger gets the messages of the node, and of the devices that it opens. By default it
+	// is silent, unless the environment sets DARTER_LOG.
+	Logger *slog.Logger
+}
+
+const (
+	minSecret, maxSecret = 16, 4096
+	minTimeout           = 10 * time.Millisecond
+	secretHint           = "make one with: (umask 077; head -c 32 /dev/urandom | base64 > FILE)"
+)
+
+// settle checks the options, and fills in the defaults.
+func (o *Options) settle() (err error) {
+	o.Transport = cmp.Or(o.Transport, os.Getenv("DARTER_TRANSPORT"))
+	o.Timeout = cmp.Or(o.Timeout, 30*time.Second)
+	o.UnexpectedMessages = cmp.Or(o.UnexpectedMessages, 8192)
+	o.UnexpectedBytes = cmp.Or(o.UnexpectedBytes, 4<<20)
+	switch {
+	case o.Timeout < minTimeout:
+		return fmt.Errorf("%w: Timeout is %v, but must be at least %v", ErrInvalid, o.Timeout, minTimeout)
+	case o.UnexpectedMessages < 0 || o.UnexpectedMessages > 1<<20:
+		return fmt.Errorf("%w: UnexpectedMessages is %d, but must be from 1 to %d", ErrInvalid, o.UnexpectedMessages, 1<<20)
+	case o.UnexpectedBytes < 0 || o.UnexpectedBytes > 1<<30:
+		return fmt.Errorf("%w: UnexpectedBytes is %d, but must be from 1 to %d", ErrInvalid, o.UnexpectedBytes, 1<<30)
+	}
+	if o.Logger == nil {
+		if o.Logger, err = logging.Default(); err != nil {
+			return fmt.Errorf("%w: %w", ErrInvalid, err)
+		}
+	}
+	if o.Secret != nil {
+		o.Secret = bytes.Clone(o.Secret)
+		return checkSecret(o.Secret)
+	}
+	if path := os.Getenv("DARTER_SECRET_FILE"); path != "" {
+		if o.Secret, err = ReadSecret(path); err != nil {
+			return fmt.Errorf("DARTER_SECRET_FILE: %w", err)
+		}
+	}
+	return nil
+}
+
+func checkSecret(secret []byte) error {
+	if len(secret) < minSecret || len(secret) > maxSecret {
+		return fmt.Errorf("%w: a secret must have from %d to %d bytes; %s", ErrInvalid, minSecret, maxSecret, secretHint)
+	}
+	return nil
+}
+
+// ReadSecret returns the secret in a file, in a new slice. White space around it and a
+// byte-order mark are left out, so that an editor doesn't change it.
+func ReadSecret(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, fmt.Errorf("read the secret: %w", err)
+	}
+	defer func() { _ = file.Close() }() // it was only read
+	secret, err := io.ReadAll(io.LimitReader(file, 2*maxSecret))
+	if err != nil {
+		return nil, fmt.Errorf("read the secret: %w", err)
+	}
+	if len(secret) < 2*maxSecret {
+		secret = bytes.Trim(bytes.TrimPrefix(secret, []byte("\ufeff")), " \t\r\n")
+	}
+	if err := checkSecret(secret); err != nil {
+		return nil, fmt.Errorf("read the secret in %q: %w", path, err)
+	}
+	return secret, nil
+}

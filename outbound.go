@@ -1,0 +1,307 @@
+package darter
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/darter-rdma/darter/internal/channel"
+	"github.com/darter-rdma/darter/internal/soft/workq"
+	"github.com/darter-rdma/darter/internal/wire/message"
+	"github.com/darter-rdma/darter/verbs"
+)
+
+// This file takes turns on the channel. An op that can't be issued at once waits in a lane,
+// and holds up only those whose order depends on it.
+
+const (
+	// chunkSize is the most that one request moves, and maxInFlight the most that all do.
+	// They keep a long transfer from holding up the rest, and let it be cancelled quickly.
+	chunkSize   = 1 << 20
+	maxInFlight = 4 << 20
+)
+
+type outbound struct {
+	// The lanes of blocking sends, of blocking accesses, and of rendezvous transfers. Each
+	// queue has another.
+	sends, accesses, bulk lane
+	lanes                 []*lane // those with ops, in turn
+	spareLanes            []*lane
+	notices               []message.Control // go before any lane
+
+	jammed    bool   // the channel has refused what has the next turn
+	unflushed bool   // it holds something back
+	turns     uint64 // how often it has taken something
+
+	posted    workq.Ring[posted]
+	succeeded uint64
+	inFlight  int // bytes
+	request   channel.Request
+	encoded   [message.MaxControl]byte
+	sharing
+}
+
+type lane struct {
+	opList
+	queue *Queue
+}
+
+// A posted is a request that the channel has, or a marker that retires with the one before it.
+type posted struct {
+	op     *op
+	key    *remoteKey // of an access
+	bytes  int
+	marker bool
+}
+
+// A verdict is the outcome of an attempt to issue an op.
+type verdict uint8
+
+const (
+	issued verdict = iota // it needs its lane no more
+	held                  // it waits for the peer; other lanes may go on
+	full                  // the channel has no room
+)
+
+func (p *Peer) issue(o *op) verdict {
+	switch o.action {
+	case actSend:
+		return p.issueSend(o, o.Buf)
+	case actNotify:
+		return p.issueSend(o, nil)
+	case actPush, actPull:
+		return p.issueBulk(o)
+	case actFlush:
+		return p.issueFlush(o)
+	case actWrite, actCloseWrite:
+		return p.issueWrite(o)
+	default:
+		return p.issueAccess(o)
+	}
+}
+
+// start issues an op, or adds it to its lane. The caller settles afterwards.
+func (p *Peer) start(o *op, l *lane) {
+	if p.err != nil {
+		p.abort(o, p.err)
+	} else if !l.empty() || p.jammed || p.issue(o) != issued {
+		p.enqueue(o, l)
+	}
+}
+
+func (p *Peer) enqueue(o *op, l *lane) {
+	if l.empty() {
+		p.lanes = append(p.lanes, l)
+	}
+	l.push(o)
+	p.link.Unsettled = true
+}
+
+// laneOf returns a queue's lane, or nil if it has no op waiting.
+func (p *Peer) laneOf(q *Queue) *lane {
+	for _, l := range p.lanes {
+		if l.queue == q {
+			return l
+		}
+	}
+	return nil
+}
+
+func (p *Peer) newLane(q *Queue) (l *lane) {
+	if last := len(p.spareLanes) - 1; last >= 0 {
+		l, p.spareLanes = p.spareLanes[last], p.spareLanes[:last]
+	} else {
+		l = new(lane)
+	}
+	l.queue = q
+	return l
+}
+
+func (p *Peer) dropLane(i int) {
+	if l := p.lanes[i]; l.queue != nil {
+		l.queue, p.spareLanes = nil, append(p.spareLanes, l)
+	}
+	p.lanes = slices.Delete(p.lanes, i, i+1)
+}
+
+// unqueue takes an op out of its lane, and reports whether it was in one.
+func (p *Peer) unqueue(o *op) bool {
+	for i, l := range p.lanes {
+		if l.remove(o) {
+			if l.empty() {
+				p.dropLane(i)
+			}
+			p.link.Unsettled = true
+			return true
+		}
+	}
+	return false
+}
+
+func (p *Peer) abortLanes() {
+	for len(p.lanes) > 0 {
+		p.abortAll(&p.lanes[0].opList)
+		p.dropLane(0)
+	}
+}
+
+// settle does whatever the last pass or call has made possible.
+func (p *Peer) settle() {
+	if p.link.Unsettled = false; !p.reap() {
+		return
+	}
+	if p.jammed || len(p.notices)+len(p.lanes) > 0 {
+		p.pump()
+	}
+	if p.unflushed {
+		p.unflushed = false
+		if p.channel.Flush(); p.link.Unsettled && !p.reap() {
+			return
+		}
+	}
+	if p.draining != nil && len(p.notices) == 0 {
+		if _, idle, _ := p.channel.Status(); idle {
+			p.finishDraining()
+		}
+	}
+}
+
+// reap retires what has succeeded, and reports whether the connection lives.
+func (p *Peer) reap() bool {
+	if p.ended {
+		return false
+	}
+	succeeded, _, err := p.channel.Status()
+	if p.retire(succeeded); p.fault != nil {
+		p.end(p.fault)
+	} else if err != nil {
+		p.end(err)
+	}
+	return !p.ended
+}
+
+// pump issues what waits, until the channel is full. A lane that has had a turn then goes
+// to the back, and one that has had none stays where it is.
+func (p *Peer) pump() {
+	sent := 0
+	for sent < len(p.notices) && p.sendControl(&p.notices[sent]) {
+		sent++
+	}
+	p.notices = p.notices[:copy(p.notices, p.notices[sent:])]
+	p.jammed = len(p.notices) > 0
+	for i := 0; i < len(p.lanes) && !p.jammed; {
+		l, before := p.lanes[i], p.turns
+		switch p.run(l) {
+		case issued:
+			p.dropLane(i)
+		case held:
+			i++
+		case full:
+			if p.jammed = true; p.turns != before {
+				p.lanes = append(slices.Delete(p.lanes, i, i+1), l)
+			}
+		}
+	}
+}
+
+func (p *Peer) run(l *lane) verdict {
+	for o := l.pop(); o != nil; o = l.pop() {
+		if v := p.issue(o); v != issued {
+			l.pushFront(o)
+			return v
+		}
+	}
+	return issued
+}
+
+// maxNotices is how many notices may wait, beyond one for each unexpected message. Only a
+// peer that asks without reading the answers gets there.
+const maxNotices = 1 << 17
+
+// notify sends a control message as soon as the present pass or call is over.
+func (p *Peer) notify(c *message.Control) {
+	switch {
+	case p.ended:
+	case len(p.notices) >= maxNotices+p.budget.granted().messages:
+		p.violate(fmt.Sprintf("%d requests without reading an answer", maxNotices))
+	default:
+		p.notices, p.link.Unsettled = append(p.notices, *c), true
+	}
+}
+
+func (p *Peer) sendControl(c *message.Control) bool {
+	return p.send(c.Kind, c.Word, c.Payload(&p.encoded))
+}
+
+func (p *Peer) send(kind message.Kind, word uint64, payload []byte) bool {
+	if !p.channel.Send(kind, word, payload, true) {
+		return false
+	}
+	p.unflushed = true
+	p.turns++
+	return true
+}
+
+// minInRegion is the buffer from which it is worth looking for its region.
+const minInRegion = 1 << 10
+
+// prepare returns the request for post to post.
+func (p *Peer) prepare(op verbs.Op, buf []byte, remote verbs.Remote) *channel.Request {
+	r := &p.request
+	r.Op, r.Fence, r.Buf, r.Remote = op, false, buf, remote
+	return r
+}
+
+// post hands the prepared request to the channel, and reports whether there was room.
+func (p *Peer) post(o *op, key *remoteKey) bool {
+	r := &p.request
+	n := len(r.Buf)
+	ok := !p.posted.Full() && p.inFlight+n <= maxInFlight
+	if r.Piece = (verbs.Piece{}); ok && n >= minInRegion {
+		r.Piece = p.node.regions.piece(r.Buf, p.transport)
+	}
+	ok = ok && p.channel.Post(r)
+	if r.Buf = nil; ok {
+		p.track(o, key, n, false)
+		p.unflushed = true
+		p.turns++
+	}
+	return ok
+}
+
+func (p *Peer) track(o *op, key *remoteKey, bytes int, marker bool) {
+	entry := p.posted.Push()
+	entry.op, entry.key, entry.bytes, entry.marker = o, key, bytes, marker
+	p.inFlight += bytes
+	if o.pending++; key != nil {
+		key.busy++
+		p.accessing++
+	}
+}
+
+// retire accounts for the requests that have succeeded, of which there are so many in all.
+func (p *Peer) retire(succeeded uint64) {
+	for p.posted.Len() > 0 {
+		if !p.posted.At(0).marker {
+			if p.succeeded == succeeded {
+				return
+			}
+			p.succeeded++
+		}
+		p.retireOldest()
+	}
+}
+
+func (p *Peer) retireOldest() {
+	entry := p.posted.Pop()
+	o := entry.op
+	if p.inFlight -= entry.bytes; entry.key != nil {
+		p.release(entry.key)
+	}
+	entry.op, entry.key = nil, nil
+	if o.pending--; o.pending == 0 && o.issued {
+		if o.action == actPull {
+			p.notify(&message.Control{Kind: message.Taken, Word: o.serial})
+		}
+		p.finish(o)
+	}
+}

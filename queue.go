@@ -1,0 +1,311 @@
+package darter
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/darter-rdma/darter/internal/match"
+)
+
+// QueueOptions configures a queue. The zero value works.
+type QueueOptions struct {
+	// Depth is how many operations can be outstanding, from their post until their completion
+	// is taken; by default 256, and at most 1<<20.
+	Depth int
+}
+
+const maxDepth = 1 << 20
+
+// A Queue pipelines operations, to any number of a node's peers. It belongs to one goroutine at
+// a time, and queues in different goroutines work in parallel.
+//
+// Posts are collected, and go out together at Submit, Poll or Wait. A post that returns nil has
+// exactly one [Completion], with the same id, and its buffer is the queue's until then. With
+// Depth operations outstanding, a post returns [ErrQueueFull].
+//
+// The operations on one peer take effect in the order of posting, and receives are matched in
+// that order, but completions can come in any. A message doesn't wait for an earlier get.
+type Queue struct {
+	node        *Node
+	domain      *match.Domain
+	ops         []op
+	free        *op
+	outstanding int
+	closed      bool
+	cursor      int // where Cancel last found an op
+
+	staging
+	polling
+	inbox
+}
+
+// A Completion reports the end of an operation. It is a plain value.
+type Completion struct {
+	// ID is the post's.
+	ID uint64
+	// Message has the peer, the tag of a message, and the number of bytes that were moved.
+	Message
+	// Old is what an atomic has found.
+	Old uint64
+	// Err is what the blocking call would have returned.
+	Err error
+}
+
+// NewQueue returns a queue, which the caller must close.
+func (n *Node) NewQueue(options QueueOptions) (*Queue, error) {
+	switch {
+	case options.Depth < 0:
+		return nil, fmt.Errorf("new queue: %w: Depth is %d, but can't be negative", ErrInvalid, options.Depth)
+	case options.Depth > maxDepth:
+		return nil, fmt.Errorf("new queue: %w: Depth is %d, but can be at most %d", ErrLimit, options.Depth, maxDepth)
+	case options.Depth == 0:
+		options.Depth = 256
+	}
+	if n.closed() {
+		return nil, errNodeClosed
+	}
+	q := n.newQueue(options.Depth)
+	q.domain = new(match.Domain)
+	q.domain.Init(n.master, match.HeadSize)
+	return q, nil
+}
+
+func (n *Node) newQueue(depth int) *Queue {
+	q := &Queue{node: n, ops: make([]op, depth)}
+	q.wake = make(chan struct{}, 1)
+	for i := range slices.Backward(q.ops) {
+		o := &q.ops[i]
+		o.queue, o.Waiter, o.next, q.free = q, o, q.free, o
+	}
+	join(n, n.queues, q)
+	return q
+}
+
+// Send posts [Peer.Send].
+func (q *Queue) Send(id uint64, p *Peer, tag uint64, buf []byte) error {
+	o := q.stage(id, actSend, p, buf)
+	if o == nil {
+		return q.refusal(p)
+	}
+	o.Tag = tag
+	return nil
+}
+
+// Recv posts [Node.Recv].
+func (q *Queue) Recv(id uint64, m Match, buf []byte) error {
+	return q.stageReceive(id, actRecv, m, buf)
+}
+
+// Put posts a put that completes when src can be reused. The peer can see the bytes once a
+// later Flush has completed, or it has received a later message.
+func (q *Queue) Put(id uint64, p *Peer, to Location, src []byte) error {
+	o := q.stage(id, actPut, p, src)
+	if o == nil {
+		return q.refusal(p)
+	}
+	o.at = to
+	return nil
+}
+
+// PutNotify posts [Peer.PutNotify]. If the put fails, no message is sent.
+func (q *Queue) PutNotify(id uint64, p *Peer, to Location, src []byte, tag uint64) error {
+	o := q.stage(id, actPutNotify, p, src)
+	if o == nil {
+		return q.refusal(p)
+	}
+	o.at, o.Tag = to, tag
+	return nil
+}
+
+// Get posts [Peer.Get].
+func (q *Queue) Get(id uint64, p *Peer, dst []byte, from Location) error {
+	o := q.stage(id, actGet, p, dst)
+	if o == nil {
+		return q.refusal(p)
+	}
+	o.at = from
+	return nil
+}
+
+// FetchAdd posts [Peer.FetchAdd].
+func (q *Queue) FetchAdd(id uint64, p *Peer, at Location, add uint64) error {
+	return q.stageAtomic(id, actFetchAdd, p, at, add, 0)
+}
+
+// CompareSwap posts [Peer.CompareSwap].
+func (q *Queue) CompareSwap(id uint64, p *Peer, at Location, compare, swap uint64) error {
+	return q.stageAtomic(id, actCompareSwap, p, at, swap, compare)
+}
+
+func (q *Queue) stageAtomic(id uint64, action action, p *Peer, at Location, operand, compare uint64) error {
+	o := q.stage(id, action, p, nil)
+	if o == nil {
+		return q.refusal(p)
+	}
+	o.at, o.operand, o.compare = at, operand, compare
+	return nil
+}
+
+// Flush posts an operation that completes once the peer can see the queue's earlier puts.
+func (q *Queue) Flush(id uint64, p *Peer) error {
+	if q.stage(id, actFlush, p, nil) == nil {
+		return q.refusal(p)
+	}
+	return nil
+}
+
+// Poll submits the posts, makes progress, moves completions to out, and returns their number.
+// It doesn't block.
+func (q *Queue) Poll(out []Completion) (int, error) {
+	if q.closed {
+		return 0, errQueueClosed
+	}
+	q.Submit()
+	q.sweepOnce()
+	return q.harvest(out), nil
+}
+
+// Wait is Poll, but blocks until there is a completion or ctx ends. Operations stay outstanding
+// when it gives up. With none outstanding, it fails with [ErrInvalid].
+func (q *Queue) Wait(ctx context.Context, out []Completion) (int, error) {
+	switch {
+	case q.closed:
+		return 0, errQueueClosed
+	case len(out) == 0:
+		return 0, fmt.Errorf("%w: Wait needs room for at least one completion", ErrInvalid)
+	case q.outstanding == 0:
+		return 0, fmt.Errorf("%w: Wait has no operation to wait for", ErrInvalid)
+	}
+	if q.Submit(); !q.await(ctx) {
+		return 0, ctx.Err()
+	}
+	return q.harvest(out), nil
+}
+
+func (q *Queue) harvest(out []Completion) (n int) {
+	q.collect()
+	o, free := q.ready.first, q.free
+	for ; o != nil && n < len(out); n++ {
+		c := &out[n]
+		c.ID, c.Peer, c.Tag, c.Len, c.Old, c.Err = o.id, o.peer, o.Tag, o.length, o.old, o.err
+		if o.err != nil {
+			if o.err = nil; !truncated(c.Err) {
+				c.Len = 0
+			}
+		}
+		o.Buf, o.Tag, o.old, o.inUse = nil, 0, 0, false
+		o, o.next, free = o.next, free, o
+	}
+	q.ready.first, q.free, q.fed = o, free, false
+	if q.outstanding -= n; q.outstanding == 0 && (q.everywhere || len(q.peers) > 1) {
+		q.forgetPeers()
+	}
+	return n
+}
+
+// Cancel submits the posts, asks for the operation with an id to be stopped, and reports whether
+// there is one outstanding. It still completes: with [ErrCanceled], or as usual if it was too late.
+// A message whose send completes with ErrCanceled is never received.
+func (q *Queue) Cancel(id uint64) bool {
+	q.Submit()
+	for range q.ops {
+		if o := &q.ops[q.cursor]; o.inUse && o.id == id {
+			q.cancel(o, ErrCanceled)
+			return true
+		}
+		q.cursor = (q.cursor + 1) % len(q.ops)
+	}
+	return false
+}
+
+func (q *Queue) cancel(o *op, why error) {
+	if o.receives {
+		if q.node.master.Cancel(q.domain, &o.Receive) {
+			o.Abandon(why)
+		}
+		return
+	}
+	p := o.peer
+	p.link.Lock()
+	defer p.link.Release()
+	p.cancel(o, why)
+}
+
+var errQueueClosed = fmt.Errorf("%w: the queue", ErrClosed)
+
+// Close cancels the outstanding operations and drops their completions. When it returns, their
+// buffers are the caller's again. A transfer that has started and doesn't end within two seconds
+// costs its connection, and the result is then [ErrTimeout].
+func (q *Queue) Close() (err error) {
+	if q.closed {
+		return nil
+	}
+	q.closed, q.free = true, nil
+	q.dropStaged()
+	for i := range q.ops {
+		if o := &q.ops[i]; o.inUse {
+			q.cancel(o, ErrCanceled)
+		}
+	}
+	if !q.drain() {
+		err = fmt.Errorf("close a queue: %w", errStuck)
+	}
+	q.node.master.Forget(q.domain)
+	leave(q.node, q.node.queues, q)
+	q.ready, q.peers, q.batches = opList{}, nil, nil
+	for i := range q.ops {
+		q.ops[i].Buf, q.ops[i].inUse = nil, false
+	}
+	return err
+}
+
+// drain waits until every outstanding op is ready. If that takes ending the connections that
+// have them, it returns false.
+func (q *Queue) drain() (inTime bool) {
+	ctx, cancel := context.WithTimeout(context.Background(), grace)
+	defer cancel()
+	var finished opList
+	inTime = true
+	for left := q.outstanding; left > 0; {
+		if !q.await(ctx) {
+			q.endPeers()
+			inTime, ctx = false, context.Background()
+		}
+		for o := q.ready.pop(); o != nil; o = q.ready.pop() {
+			finished.push(o)
+			left--
+		}
+	}
+	q.ready = finished
+	return inTime
+}
+
+// endPeers ends the connections that have an op of the queue's.
+func (q *Queue) endPeers() {
+	for _, p := range members(q.node, q.node.peers) {
+		p.link.Lock()
+		if p.has(func(o *op) bool { return o != nil && o.queue == q }) {
+			p.end(errStuck)
+		}
+		p.link.Release()
+	}
+}
+
+// has reports whether the peer is working on a chosen op.
+func (p *Peer) has(chosen func(*op) bool) bool {
+	fillers := p.fillers()
+	ops := fillers[:]
+	for i := range p.posted.Len() {
+		ops = append(ops, p.posted.At(i).op)
+	}
+	for _, o := range p.offers {
+		ops = append(ops, o)
+	}
+	for _, o := range [...]*op{p.bulk.first, p.accepted.first, p.askedAtomics.first} {
+		for ; o != nil; o = o.next {
+			ops = append(ops, o)
+		}
+	}
+	return slices.ContainsFunc(ops, chosen)
+}

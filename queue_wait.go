@@ -1,0 +1,260 @@
+package darter
+
+import (
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/darter-rdma/darter/internal/soft/progress"
+)
+
+// polling is how a queue makes progress. It polls the peers that it has ops with, and so
+// shares no lock with a queue that has others. With many peers, or a receive from any, it
+// polls the node's active ones.
+type polling struct {
+	ready      opList
+	peers      []*Peer
+	everywhere bool
+	receiving  bool // it has posted a receive
+	fed        bool // ready has one
+	crowded    bool // it has claimed a link that somebody sleeps on
+	misses     uint32
+	habit      progress.Habit
+}
+
+// maxPolledPeers is how many peers a queue keeps track of.
+const maxPolledPeers = 8
+
+func (q *Queue) watch(p *Peer) {
+	switch {
+	case q.everywhere || slices.Contains(q.peers, p):
+	case q.outstanding == 0:
+		q.forgetPeers()
+		fallthrough
+	case len(q.peers) < maxPolledPeers:
+		q.peers = append(q.peers, p)
+	default:
+		q.everywhere = true
+	}
+}
+
+func (q *Queue) forgetPeers() {
+	clear(q.peers)
+	q.peers, q.everywhere, q.current.peer = q.peers[:0], false, nil
+}
+
+// An inbox takes the ops that other goroutines finish. It is safe for concurrent use.
+type inbox struct {
+	filled   atomic.Bool
+	mu       sync.Mutex
+	finished opList
+	parked   bool
+	wake     chan struct{}
+}
+
+// deliver reports whether it has woken the queue's goroutine.
+func (in *inbox) deliver(o *op) (woke bool) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.finished.push(o)
+	in.filled.Store(true)
+	if woke, in.parked = in.parked, false; woke {
+		in.wake <- struct{}{}
+	}
+	return woke
+}
+
+// collect empties the inbox.
+func (q *Queue) collect() {
+	if q.filled.Load() {
+		q.collectSlowly()
+	}
+}
+
+func (q *Queue) collectSlowly() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.ready.splice(q.finished.first, q.finished.last)
+	q.finished = opList{}
+	q.filled.Store(false)
+}
+
+func (q *Queue) hasReady() bool {
+	q.collect()
+	return !q.ready.empty()
+}
+
+// visit has a peer finish the queue's ops straight into ready, behind those that it has
+// finished before. The caller owns the link, and departs to let go of it.
+func (q *Queue) visit(p *Peer) {
+	q.collect()
+	p.visitor = q
+}
+
+func (q *Queue) depart(p *Peer) {
+	if p.visitor, p.inlet.Sated = nil, false; p.link.Tidy() {
+		p.link.Unlock()
+	} else {
+		p.link.Release()
+	}
+}
+
+// A sweep is one round of polls.
+type sweep struct {
+	// spinning claims even the links that others sleep on. The queue must hand them back.
+	spinning bool
+	claim    bool
+	// What it came to.
+	moved, woke bool
+	polls       int
+	tuning      *progress.Tuning // of the link with the dearest polls
+}
+
+func (q *Queue) sweep(s *sweep) {
+	if !q.everywhere {
+		for _, p := range q.peers {
+			q.poll(p, s, len(q.peers) == 1)
+		}
+		return
+	}
+	sets := *q.node.sets.Load()
+	for _, set := range sets {
+		links := set.Links()
+		for i := range links {
+			if link := links[i].Load(); link != nil {
+				q.poll((*Peer)(link.Client.(*endpoint)), s, len(sets)+len(links) == 2)
+			}
+		}
+	}
+}
+
+func (q *Queue) poll(p *Peer, s *sweep, alone bool) {
+	link := p.link
+	if tuning := link.Tuning(); s.tuning == nil || tuning.PollsPerClock < s.tuning.PollsPerClock {
+		s.tuning = tuning
+	}
+	s.polls++
+	if !link.TryLock() && (!s.claim || !link.Wrest()) {
+		return
+	}
+	if watched := p.watched(); s.claim && (s.spinning || !watched) {
+		link.Claim()
+		q.crowded = q.crowded || watched
+	}
+	if q.visit(p); q.receiving {
+		p.inlet.Recent = q.domain
+	}
+	p.inlet.Sated, link.Outlet.Queued = q.fed, false
+	if alone && s.spinning {
+		s.moved, s.polls = link.Linger(), s.tuning.PollsPerLinger
+	} else {
+		s.moved = link.Advance() || s.moved
+	}
+	s.woke = s.woke || link.Outlet.Queued
+	q.depart(p)
+}
+
+// sweepOnce is the sweep of a caller that doesn't wait.
+func (q *Queue) sweepOnce() {
+	s := sweep{claim: true}
+	if q.sweep(&s); s.moved || q.hasReady() {
+		q.misses = 0
+		return
+	}
+	q.misses++
+	for _, set := range *q.node.sets.Load() {
+		set.NoteMisses(q.misses)
+	}
+}
+
+// await waits until an op is ready, and reports false if stop ends first.
+func (q *Queue) await(stop interrupter) bool {
+	switch {
+	case q.hasReady():
+		q.sweep(&sweep{claim: true})
+		return true
+	case q.habit.ShouldSpin():
+		q.spin(stop)
+	default:
+		q.sweep(&sweep{})
+	}
+	if q.hasReady() {
+		if q.crowded {
+			q.handBack()
+		}
+		return true
+	}
+	q.park(stop)
+	return q.hasReady()
+}
+
+func (q *Queue) spin(stop interrupter) {
+	for spin := (progress.Spin{}); ; {
+		s := sweep{spinning: true, claim: true}
+		if q.sweep(&s); q.hasReady() {
+			q.habit.Won()
+			return
+		}
+		if s.tuning == nil { // there is nothing to poll
+			return
+		}
+		look := spin.Note(s.polls, s.moved, s.tuning.PollsPerClock)
+		if look && spin.Expired(&q.habit) {
+			q.habit.Lost()
+			return
+		}
+		if look && stop.Err() != nil {
+			return
+		}
+		if look || s.woke {
+			runtime.Gosched()
+		}
+	}
+}
+
+// handBack leaves the links that the queue polls to the background.
+func (q *Queue) handBack() {
+	if q.crowded = false; q.everywhere {
+		for _, set := range *q.node.sets.Load() {
+			set.Monitor().HandBack()
+		}
+		return
+	}
+	for _, p := range q.peers {
+		p.link.HandBack()
+	}
+}
+
+func (q *Queue) countSleepers(change int32) {
+	if q.everywhere {
+		q.node.sleepers.Add(change)
+		return
+	}
+	for _, p := range q.peers {
+		p.sleepers.Add(change)
+	}
+}
+
+func (q *Queue) park(stop interrupter) {
+	q.countSleepers(+1)
+	defer q.countSleepers(-1)
+	q.handBack()
+	q.mu.Lock()
+	sleep := q.finished.empty()
+	q.parked = sleep
+	q.mu.Unlock()
+	if !sleep {
+		return
+	}
+	select {
+	case <-q.wake:
+	case <-stop.Done():
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		if !q.parked {
+			<-q.wake
+		}
+		q.parked = false
+	}
+}

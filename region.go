@@ -1,0 +1,154 @@
+package darter
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/darter-rdma/darter/internal/sys"
+	"github.com/darter-rdma/darter/verbs"
+)
+
+// A Region is memory that a node's devices know. Parts of it can be granted to peers, and
+// a buffer that lies in it needs no registering when it is used. The handle is safe for
+// concurrent use; the program orders its own accesses to the bytes.
+type Region struct {
+	node   *Node
+	bytes  []byte
+	start  uint64
+	serial uint64 // in the order of making
+	// mrs has a region for each of the node's transports, or nil. If the memory is
+	// allocated, the first owns it.
+	mrs []*verbs.MR
+
+	mu       sync.Mutex
+	grants   map[*Grant]struct{}
+	writable bool // known to be
+	closing  bool
+}
+
+// maxRegions is how many regions a node can have.
+const maxRegions = 1 << 16
+
+// Alloc returns a region of size zeroed bytes, page-aligned and outside Go's heap. It is the
+// fastest kind: a peer on the same host reaches it with plain loads and stores. The region
+// owns the memory, and one descriptor, until the caller closes it.
+func (n *Node) Alloc(size int) (*Region, error) {
+	return n.newRegion(&Region{writable: true}, func(r *Region, pd *verbs.PD) (*verbs.MR, error) {
+		options := verbs.MROptions{Access: verbs.LocalWrite}
+		if r.bytes != nil {
+			return pd.Register(r.bytes, options)
+		}
+		mr, err := pd.Alloc(size, options)
+		if err == nil {
+			r.bytes = mr.Bytes()
+		}
+		return mr, err
+	})
+}
+
+// Register returns a region over buf, which must stay mapped until the caller closes it. Any
+// slice will do, also one of a read-only mapping.
+func (n *Node) Register(buf []byte) (*Region, error) {
+	return n.newRegion(&Region{bytes: slices.Clip(buf)}, func(_ *Region, pd *verbs.PD) (*verbs.MR, error) {
+		if mr, err := pd.Register(buf, verbs.MROptions{Access: verbs.LocalWrite}); err == nil {
+			return mr, nil
+		}
+		return pd.Register(buf, verbs.MROptions{}) // an adapter can pin read-only pages only so
+	})
+}
+
+func (n *Node) newRegion(r *Region, register func(*Region, *verbs.PD) (*verbs.MR, error)) (_ *Region, err error) {
+	if err := n.beginMaking(); err != nil {
+		return nil, err
+	}
+	defer n.makers.Done()
+	if r.mrs, err = n.registerEverywhere(func(pd *verbs.PD) (*verbs.MR, error) { return register(r, pd) }); err != nil {
+		return nil, err
+	}
+	r.node, r.start, r.grants = n, sys.Address(r.bytes), make(map[*Grant]struct{})
+	if !n.regions.add(r) {
+		return nil, errors.Join(fmt.Errorf("%w: the node already has %d regions; close some first", ErrLimit, maxRegions), closeAll(r.mrs))
+	}
+	return r, nil
+}
+
+// registerEverywhere returns a region on each usable transport, or none.
+func (n *Node) registerEverywhere(register func(*verbs.PD) (*verbs.MR, error)) (mrs []*verbs.MR, err error) {
+	mrs = make([]*verbs.MR, len(n.transports))
+	for i, t := range n.transports {
+		if t.PD != nil {
+			if mrs[i], err = register(t.PD); err != nil {
+				return nil, errors.Join(err, closeAll(mrs))
+			}
+		}
+	}
+	return mrs, nil
+}
+
+// closeAll closes regions, the first of them last.
+func closeAll(mrs []*verbs.MR) (err error) {
+	for _, mr := range slices.Backward(mrs) {
+		if mr != nil {
+			err = errors.Join(err, mr.Close())
+		}
+	}
+	return err
+}
+
+// Bytes returns the region's memory. If that came from [Node.Alloc], touching it after Close
+// crashes the program.
+func (r *Region) Bytes() []byte { return r.bytes }
+
+// Close revokes the region's grants, and frees memory that came from [Node.Alloc].
+//
+// It fails with [ErrInUse] while an operation of this node has a buffer in the region, or
+// another region lies in its allocation. It fails as [Grant.Revoke] does if a peer is frozen
+// in the middle of a write. The memory then stays, and Close can be called again.
+func (r *Region) Close() error {
+	if r.node.uses(r) {
+		return fmt.Errorf("close a region: %w by an operation; wait for that, or cancel it", ErrInUse)
+	}
+	return r.release()
+}
+
+func (r *Region) release() (err error) {
+	r.mu.Lock()
+	r.closing = true
+	grants := slices.Collect(maps.Keys(r.grants))
+	r.mu.Unlock()
+	if err := r.node.revoke(context.Background(), grants...); err != nil {
+		return fmt.Errorf("close a region: %w", err)
+	}
+	r.node.regions.hide(r)
+	if err := closeAll(r.mrs); err != nil {
+		return fmt.Errorf("close a region: %w", err)
+	}
+	r.node.regions.remove(r)
+	return nil
+}
+
+func (r *Region) contains(address uint64) bool { return address-r.start < uint64(len(r.bytes)) }
+
+// uses reports whether an unfinished operation has its buffer in r.
+func (n *Node) uses(r *Region) bool {
+	if !n.regions.has(r) {
+		return false // its addresses may be another's by now
+	}
+	within := func(o *op) bool { return r.contains(o.address.Load()) }
+	for _, q := range members(n, n.queues) {
+		for i := range q.ops {
+			if within(&q.ops[i]) {
+				return true
+			}
+		}
+	}
+	return slices.ContainsFunc(members(n, n.peers), func(p *Peer) bool {
+		p.link.Lock()
+		defer p.link.Unlock()
+		return slices.ContainsFunc(p.made, within)
+	})
+}

@@ -1,0 +1,107 @@
+package darter
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/darter-rdma/darter/internal/sys"
+	"github.com/darter-rdma/darter/verbs"
+)
+
+// A regionIndex finds the region that a buffer lies in. It is safe for concurrent use.
+type regionIndex struct {
+	// sorted is a snapshot by address, or nil after a change.
+	sorted atomic.Pointer[[]*Region]
+
+	mu     sync.Mutex
+	usable map[*Region]bool
+	serial uint64
+}
+
+func (x *regionIndex) add(r *Region) bool {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if x.usable == nil {
+		x.usable = make(map[*Region]bool)
+	}
+	if len(x.usable) == maxRegions {
+		return false
+	}
+	x.serial++
+	r.serial, x.usable[r] = x.serial, true
+	x.sorted.Store(nil)
+	return true
+}
+
+// hide keeps a region that is being closed from being found.
+func (x *regionIndex) hide(r *Region) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if x.usable[r] {
+		x.usable[r] = false
+		x.sorted.Store(nil)
+	}
+}
+
+func (x *regionIndex) remove(r *Region) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	delete(x.usable, r)
+}
+
+func (x *regionIndex) has(r *Region) bool {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	_, ok := x.usable[r]
+	return ok
+}
+
+// all lists the regions, the newest first, and so each before any that it lies in.
+func (x *regionIndex) all() []*Region {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	return slices.SortedFunc(maps.Keys(x.usable), func(a, b *Region) int { return cmp.Compare(b.serial, a.serial) })
+}
+
+func (x *regionIndex) snapshot() []*Region {
+	if sorted := x.sorted.Load(); sorted != nil {
+		return *sorted
+	}
+	return x.sort()
+}
+
+func (x *regionIndex) sort() []*Region {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	var sorted []*Region
+	for r, usable := range x.usable {
+		if usable {
+			sorted = append(sorted, r)
+		}
+	}
+	slices.SortFunc(sorted, func(a, b *Region) int { return cmp.Compare(a.start, b.start) })
+	x.sorted.Store(&sorted)
+	return sorted
+}
+
+// piece returns how a transport names buf, or the zero piece if it is found in no region.
+func (x *regionIndex) piece(buf []byte, transport int) verbs.Piece {
+	sorted, address := x.snapshot(), sys.Address(buf)
+	low, high := 0, len(sorted)
+	for low < high {
+		if middle := (low + high) / 2; sorted[middle].start <= address {
+			low = middle + 1
+		} else {
+			high = middle
+		}
+	}
+	if low > 0 {
+		if r := sorted[low-1]; r.contains(address + uint64(len(buf)) - 1) {
+			return r.mrs[transport].Slice(int(address-r.start), len(buf))
+		}
+	}
+	return verbs.Piece{}
+}

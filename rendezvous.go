@@ -1,0 +1,192 @@
+package darter
+
+import (
+	"math"
+
+	"github.com/darter-rdma/darter/internal/wire/message"
+	"github.com/darter-rdma/darter/verbs"
+)
+
+// This file moves long messages. The sender sends an offer, which is matched like a message.
+// With offload the receiver then accepts it, and the bytes come as messages that the device
+// places. Without, the sender registers them, and the receiver reads them. Either way only
+// the receiver's side writes to its buffer.
+
+type rendezvous struct {
+	serial   uint64
+	offers   map[uint64]*op      // this end's, until they are answered
+	offered  map[uint64]*arrival // the peer's, until a receive has them
+	accepted opList              // receives, in the order in which their bytes will come
+}
+
+func (p *Peer) offer(o *op) verdict {
+	c := message.Control{Kind: message.Offer, Word: o.Tag, Serial: p.serial + 1, Length: uint64(len(o.Buf))}
+	if !p.conn.Offload {
+		if o.exposed == nil {
+			var err error
+			if o.exposed, err = p.conn.Transport.PD.Register(o.Buf, verbs.MROptions{Access: verbs.RemoteRead}); err != nil {
+				return p.abort(o, err)
+			}
+		}
+		remote := o.exposed.Remote(0)
+		c.Addr, c.DeviceKey = remote.Addr, uint64(remote.Key)
+	}
+	if !p.sendControl(&c) {
+		return full
+	}
+	if p.offers == nil {
+		p.offers = make(map[uint64]*op)
+	}
+	p.serial, o.serial, p.offers[c.Serial] = c.Serial, c.Serial, o
+	p.spend(len(o.Buf), 0)
+	p.stats.Rendezvous++
+	return issued
+}
+
+// conceal ends the peer's access to a send's buffer, if it has any.
+func (o *op) conceal() {
+	if o.exposed != nil {
+		_ = o.exposed.Close() // only a peer that writes can make it fail
+		o.exposed = nil
+	}
+}
+
+func (p *Peer) takeOffer(c *message.Control) {
+	if c.Length > math.MaxInt || p.offered[c.Serial] != nil {
+		p.violate("an impossible offer")
+		return
+	}
+	a := p.keep(c.Word, 0)
+	if a == nil {
+		return
+	}
+	a.offered, a.length, a.serial, a.remote = true, int(c.Length), c.Serial, verbs.Remote{Addr: c.Addr, Key: uint32(c.DeviceKey)}
+	if r := p.inlet.Match(c.Word); r != nil {
+		p.receive(r.Waiter.(*op), a)
+		return
+	}
+	if p.offered == nil {
+		p.offered = make(map[uint64]*arrival)
+	}
+	p.offered[c.Serial] = a
+	p.arrive(a)
+}
+
+// accept starts the transfer of an offer to its receive.
+func (p *Peer) accept(o *op, a *arrival) {
+	delete(p.offered, a.serial)
+	if p.err != nil {
+		o.peer = p
+		p.abort(o, p.err)
+		return
+	}
+	p.matched(o, a.Tag, a.length)
+	switch o.serial = a.serial; {
+	case o.length == 0:
+		p.notify(&message.Control{Kind: message.Taken, Word: o.serial})
+		p.finish(o)
+	case p.conn.Offload:
+		p.notify(&message.Control{Kind: message.Accept, Word: o.serial, Length: uint64(o.length)})
+		p.accepted.push(o)
+	default:
+		o.action, o.remote = actPull, a.remote
+		p.enqueue(o, &p.bulk)
+	}
+}
+
+// takeAnswer handles the end of one of this end's offers.
+func (p *Peer) takeAnswer(c *message.Control) {
+	o := p.offers[c.Word]
+	if o == nil || c.Kind == message.Dropped && o.err == nil ||
+		c.Kind == message.Accept && (!p.conn.Offload || c.Length > uint64(len(o.Buf))) {
+		p.violate("an answer that fits no offer")
+		return
+	}
+	delete(p.offers, c.Word)
+	switch {
+	case c.Kind == message.Dropped:
+		p.abort(o, o.err)
+	case c.Kind == message.Taken:
+		p.abort(o, nil)
+	case p.err != nil:
+		p.abort(o, p.err)
+	default: // if it was recalled, that came too late
+		o.action, o.length, o.err = actPush, int(c.Length), nil
+		p.enqueue(o, &p.bulk)
+	}
+}
+
+func (p *Peer) issueBulk(o *op) verdict {
+	for o.offset < o.length {
+		chunk := o.Buf[o.offset:min(o.offset+chunkSize, o.length)]
+		r := p.prepare(verbs.OpRead, chunk, o.remote.At(o.offset))
+		if o.action == actPush {
+			r.Op, r.Kind, r.Word = verbs.OpSend, message.Data, o.serial
+		}
+		if !p.post(o, nil) {
+			return full
+		}
+		o.offset += len(chunk)
+	}
+	if o.action == actPush {
+		o.length = len(o.Buf) // whether the receive had room for it is the receiver's affair
+	}
+	return p.conclude(o)
+}
+
+func (p *Peer) beginData() bool {
+	o := p.accepted.first
+	if o == nil || o.serial != p.word || p.length > o.length-o.offset {
+		return p.violate("bytes that no receive had accepted")
+	}
+	p.sink = o.Buf[o.offset:]
+	return true
+}
+
+func (p *Peer) finishData() {
+	o := p.accepted.first
+	if o.offset += p.length; o.offset == o.length {
+		p.finish(p.accepted.pop())
+	}
+}
+
+// recall asks for an offer to be dropped. If it is, the send fails for that reason.
+func (p *Peer) recall(o *op, why error) {
+	if o.err == nil {
+		o.err = why
+		p.notify(&message.Control{Kind: message.Recall, Word: o.serial})
+	}
+}
+
+func (p *Peer) takeRecall(serial uint64) {
+	switch a := p.offered[serial]; {
+	case a == nil: // a receive has it, and the answer is on its way
+	case a.claimed:
+		p.drop(a)
+	case p.node.master.Remove(&a.Message):
+		p.drop(a)
+		a.Discard()
+	default:
+		a.recalled = true
+	}
+}
+
+func (p *Peer) drop(a *arrival) {
+	a.dropped = true
+	delete(p.offered, a.serial)
+	p.unhold(1, 0)
+	p.notify(&message.Control{Kind: message.Dropped, Word: a.serial})
+}
+
+func (p *Peer) abortRendezvous() {
+	for _, o := range p.offers {
+		p.abort(o, p.err)
+	}
+	for _, a := range p.offered { // their bytes will never come
+		if p.node.master.Remove(&a.Message) {
+			a.Discard()
+		}
+	}
+	p.offers, p.offered = nil, nil
+	p.abortAll(&p.accepted)
+}
