@@ -25,15 +25,18 @@ func newBenchCommand() *cobra.Command {
 By default the second process is a child on this host. To measure between two
 hosts, run --listen on one and --connect on the other, which chooses the cases.
 
-Latency has one operation in flight: it is half a round trip for send and write,
-and from post to completion for read and atomic. A rate run lasts until its last
+The operations send, write, read and atomic are on the package verbs; tag, put, get,
+fadd and stream are on the package darter.
+
+Latency has one operation in flight: it is from issue to completion for read, atomic,
+get and fadd, and half a round trip for the others. A rate run lasts until its last
 byte has arrived.`,
 		Example: `  darter bench
-  darter bench --transport shm --op send,write --mode latency --cpus 0,1
-  darter bench --op read --mode rate --size 64KiB,1MiB --window 1 --json
+  darter bench --transport shm --op tag,put --mode latency --cpus 0,1
+  darter bench --op get --mode rate --size 64KiB,1MiB --window 1 --json
 
-  darter bench --listen :7471 --insecure    # on one host
-  darter bench --connect server:7471        # on the other`,
+  darter bench --listen :7471 --secret-file darter.secret          # on one host
+  darter bench --connect server:7471 --secret-file darter.secret   # on the other`,
 		Args:              noArguments,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -43,25 +46,29 @@ byte has arrived.`,
 			if err := transport.CheckEnvironment(); err != nil {
 				return err
 			}
-			switch {
-			case flags.child:
+			if flags.child {
 				return serveParent(cmd, &flags)
-			case flags.listen != "":
-				return listen(cmd, &flags)
+			}
+			secret, err := flags.secret()
+			if err != nil {
+				return err
+			}
+			if flags.listen != "" {
+				return listen(cmd, &flags, secret)
 			}
 			plan, err := flags.plan()
 			if err != nil {
 				return err
 			}
-			return failed(measure(cmd, &flags, plan))
+			return failed(measure(cmd, &flags, secret, plan))
 		},
 	}
 	flags.define(cmd)
 	return cmd
 }
 
-func measure(cmd *cobra.Command, flags *benchFlags, plan bench.Plan) (err error) {
-	session, err := openSession(cmd, flags)
+func measure(cmd *cobra.Command, flags *benchFlags, secret []byte, plan bench.Plan) (err error) {
+	session, err := openSession(cmd, flags, secret)
 	if err != nil {
 		return err
 	}
@@ -78,9 +85,9 @@ func measure(cmd *cobra.Command, flags *benchFlags, plan bench.Plan) (err error)
 	return report.finish()
 }
 
-func openSession(cmd *cobra.Command, flags *benchFlags) (*bench.Session, error) {
+func openSession(cmd *cobra.Command, flags *benchFlags, secret []byte) (*bench.Session, error) {
 	if flags.connect != "" {
-		return bench.Dial(cmd.Context(), flags.connect)
+		return bench.Dial(cmd.Context(), flags.connect, secret)
 	}
 	args := []string{cmd.Name(), "--child"}
 	for _, cpu := range flags.cpus {
@@ -101,14 +108,15 @@ func serveParent(cmd *cobra.Command, flags *benchFlags) error {
 	return nil
 }
 
-func listen(cmd *cobra.Command, flags *benchFlags) error {
+func listen(cmd *cobra.Command, flags *benchFlags, secret []byte) error {
+	address, err := flags.permit(flags.listen)
+	if err != nil {
+		return err
+	}
 	if err := flags.pin(respondingSide); err != nil {
 		return failed(err)
 	}
-	listener, err := bench.Listen(flags.listen, flags.insecure)
-	if errors.Is(err, bench.ErrExposed) {
-		return fmt.Errorf("%w; add --insecure if you trust the network", err)
-	}
+	listener, err := bench.Listen(address, secret)
 	if err != nil {
 		return failed(err)
 	}

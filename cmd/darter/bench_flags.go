@@ -22,11 +22,11 @@ const (
 )
 
 type benchFlags struct {
+	accessFlags
 	selection       bench.Selection
 	sizes           []string
 	cpus            []int
 	listen, connect string
-	insecure        bool
 	json            bool
 	child           bool
 }
@@ -42,14 +42,15 @@ func (f *benchFlags) define(cmd *cobra.Command) {
 	set.StringSliceVar(&s.Ops, "op", nil, "`NAMES` from "+strings.Join(bench.Operations(), ", ")+" (default all)")
 	set.StringVar((*string)(&s.Mode), "mode", "", "`MODE` is latency or rate (default both)")
 	set.StringSliceVar(&f.sizes, "size", nil, "payload `SIZES` up to 1GiB (default 8, and for rate also 4KiB,1MiB)")
-	set.IntVar(&s.Blocks, "blocks", 1, "split the payload into `N` blocks; verbs operations take 1")
+	set.IntVar(&s.Blocks, "blocks", 1, "split the payload into `N` blocks; these operations take 1")
 	set.IntVar(&s.Window, "window", 32, fmt.Sprintf("keep `N` operations in flight for rate, up to %d", bench.MaxWindow))
 	set.StringVar((*string)(&s.Memory), "memory", string(bench.Alloc), "`KIND` of buffer: alloc (Darter's) or heap (Go's)")
-	set.DurationVar(&s.Duration, "duration", 200*time.Millisecond, "`TIME` to measure each case, from 1ms to 1h")
+	set.DurationVar(&s.Duration, "duration", 150*time.Millisecond, "`TIME` to measure each case, from 1ms to 1h")
 	set.IntSliceVar(&f.cpus, "cpus", nil, "pin the measuring and the responding process to CPUs `A,B`")
 	set.StringVar(&f.listen, "listen", "", "respond at `ADDR`, a host:port, until interrupted")
 	set.StringVar(&f.connect, "connect", "", "measure against the listener at `ADDR`")
-	set.BoolVar(&f.insecure, "insecure", false, "let --listen go beyond loopback, without authentication")
+	f.defineSecret(cmd)
+	f.defineInsecure(cmd)
 	set.BoolVar(&f.json, "json", false, "print one line of JSON per case")
 	set.BoolVar(&f.child, "child", false, "respond to the parent process")
 	set.Lookup("child").Hidden = true
@@ -93,6 +94,9 @@ func (f *benchFlags) check(cmd *cobra.Command) error {
 	}
 	if f.insecure && !listening {
 		return errors.New("--insecure goes with --listen only")
+	}
+	if f.secretFile != "" && !listening && !set.Changed("connect") {
+		return errors.New("--secret-file goes with --listen or --connect")
 	}
 	for name, address := range map[string]string{"listen": f.listen, "connect": f.connect} {
 		if set.Changed(name) && !isHostPort(address) {

@@ -15,8 +15,8 @@ import (
 const (
 	benchRow    = "%-9s  %-6s  %-7s  %9s  %6v  %9s  %9s  %8s  %8s\n"
 	benchLegend = `
-Latency is half a round trip for send and write, and from post to completion for
-read and atomic. M is 10^6 and GB is 10^9 bytes. Every case's bytes were verified.
+Latency is from issue to completion for read, atomic, get and fadd, and otherwise half
+a round trip. M is 10^6 and GB is 10^9 bytes. Every case's bytes were verified.
 `
 )
 

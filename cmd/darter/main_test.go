@@ -121,7 +121,7 @@ func TestUsageErrors(t *testing.T) {
 		"bench --\x1b[2J":                     `\x1b[2J`,
 		"bench --transport roce":              "not in this build",
 		"bench --transport shm,pigeon":        `"pigeon" is not one of`,
-		"bench --op tag":                      "needs the messaging layer",
+		"bench --op strided":                  "not in this build",
 		"bench --op sned":                     "send, write, read, atomic",
 		"bench --op atomic --size 16":         "8 bytes only",
 		"bench --mode fast":                   "latency or rate",
@@ -219,7 +219,7 @@ func TestInfo(t *testing.T) {
 func TestBenchTable(t *testing.T) {
 	table := output(t, "bench --duration 2ms")
 	wantContains(t, table, "median µs", "GB/s", "1 MiB", "verified")
-	if rows := strings.Count(table, "\niwarp "); rows != 14 {
+	if rows := strings.Count(table, "\niwarp "); rows != 32 {
 		t.Errorf("%d rows for iwarp in:\n%s", rows, table)
 	}
 }

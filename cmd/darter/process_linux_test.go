@@ -157,7 +157,7 @@ func TestBothSidesOnOneCore(t *testing.T) {
 	cpu, _ := allowedCPUs(t)
 	for _, memory := range []string{"alloc", "heap"} {
 		lines := output(t, fmt.Sprintf("bench --json --duration 5ms --size 1,8 --memory %s --cpus %d,%[2]d", memory, cpu))
-		if n := strings.Count(lines, `"verified":true`); n != 28 {
+		if n := strings.Count(lines, `"verified":true`); n != 64 {
 			t.Errorf("%d cases verified in:\n%s", n, lines)
 		}
 	}

@@ -21,7 +21,7 @@ type Memory string
 const (
 	// Alloc is memory that Darter allocated.
 	Alloc Memory = "alloc"
-	// Heap is a registered slice of Go's heap.
+	// Heap is a slice of Go's heap, registered only where the API needs that.
 	Heap Memory = "heap"
 )
 

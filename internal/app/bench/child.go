@@ -53,7 +53,7 @@ func spawn(ctx context.Context, args []string) (*Session, error) {
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
-	s := &Session{control: newControl(ctx, conn), peer: loopback, child: &child{cmd}}
+	s := &Session{control: newControl(ctx, conn), peer: loopback, release: child{cmd}.stop}
 	if err := s.greet(); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
@@ -61,7 +61,7 @@ func spawn(ctx context.Context, args []string) (*Session, error) {
 }
 
 // stop waits for a healthy child to leave by itself, and kills any other.
-func (c *child) stop(healthy bool) error {
+func (c child) stop(healthy bool) error {
 	if !healthy {
 		_ = c.cmd.Process.Kill()
 		_ = c.cmd.Wait() // the session has reported what went wrong
@@ -83,7 +83,7 @@ func ServeParent(ctx context.Context) error {
 	defer c.close()
 	_, err := c.await(kindHello)
 	if err == nil {
-		err = respond(c, loopback)
+		err = respond(c, loopback, nil)
 	}
 	if err != nil {
 		c.fail(err)

@@ -7,8 +7,9 @@ import (
 	"io"
 	"slices"
 	"sync"
-	"syscall"
 	"time"
+
+	"github.com/darter-rdma/darter"
 )
 
 // patience is how long a peer may be silent. Tests shorten it.
@@ -50,7 +51,7 @@ func (c *control) read(limit time.Duration) {
 		m, err := readMessage(c.conn)
 		silence.Reset(limit)
 		switch {
-		case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, syscall.ECONNRESET):
+		case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, darter.ErrDisconnected):
 			c.cancel(errHungUp)
 			return
 		case err != nil:

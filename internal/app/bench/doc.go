@@ -8,6 +8,9 @@
 // run, and one operation alone. Before each round the sources get a new pattern
 // and the destinations its complement; after it, both sides check what arrived.
 //
+// An endpoint is one side of a case: a link on the package verbs, and a peering or
+// a conduit on the package darter.
+//
 // The measuring loops are in the op_*.go files. They allocate nothing, and like
 // ucx_perftest they reuse one source and one destination on each side.
 package bench

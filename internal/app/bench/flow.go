@@ -1,6 +1,6 @@
 package bench
 
-// A flow says which way an operation moves its payload.
+// A flow is a payload of bytes, and says which way they move.
 type flow uint8
 
 const (
@@ -18,18 +18,18 @@ func (f flow) reaches(r role, mode Mode) bool {
 }
 
 // prepare touches only the buffers in use, so that the others take no memory.
-func (f flow) prepare(l *link, r round) {
-	if f.reaches(l.role.peer(), l.Mode) {
-		r.pattern(l.role).fill(l.src.Bytes())
+func (f flow) prepare(s *side, r round) {
+	if f.reaches(s.role.peer(), s.Mode) {
+		r.pattern(s.role).fill(s.source)
 	}
-	if f.reaches(l.role, l.Mode) {
-		r.pattern(l.role.peer()).poison(l.dst.Bytes())
+	if f.reaches(s.role, s.Mode) {
+		r.pattern(s.role.peer()).poison(s.destination)
 	}
 }
 
-func (f flow) verify(l *link, r round, _ uint64) error {
-	if !f.reaches(l.role, l.Mode) {
+func (f flow) verify(s *side, r round, _ uint64) error {
+	if !f.reaches(s.role, s.Mode) {
 		return nil
 	}
-	return r.pattern(l.role.peer()).check(l.dst.Bytes())
+	return r.pattern(s.role.peer()).check(s.destination)
 }

@@ -18,27 +18,19 @@ const (
 	usualReceives = 256
 	// signalEvery is how often a ping-pong asks for a completion.
 	signalEvery = 64
-	// cacheLine is wide enough for processors that fetch lines in pairs.
-	cacheLine = 128
 )
 
 // verbsLoops is an operation on the verbs API.
 type verbsLoops struct {
-	latency, rate [2]loop // by role
-	prepare       func(*link, round)
-	verify        func(_ *link, _ round, count uint64) error
+	latency, rate [2]loop[*link] // by role
+	payload       payload
 }
-
-// A loop is one side of a round, from just after the opening exchange of markers
-// to the end of the closing one.
-type loop func(context.Context, *link, round) (tally, error)
 
 // A link is an endpoint on the verbs API: one queue pair, with one completion
 // queue, a source and a destination. Every receive points at the destination, and
 // each is replaced before its round ends.
 type link struct {
-	Case
-	role  role
+	side
 	loops *verbsLoops
 
 	device   *verbs.Device
@@ -53,15 +45,15 @@ type link struct {
 
 	receives    [pollBatch]verbs.RecvRequest
 	completions [pollBatch]verbs.Completion
-	times       histogram
 }
 
-func (v *verbsLoops) open(c Case, r role) (endpoint, error) {
+func (v *verbsLoops) open(c Case, r role, t token) (endpoint, error) {
 	device, err := transport.Open(c.Transport)
 	if err != nil {
 		return nil, unusableError{err}
 	}
-	l := &link{Case: c, role: r, loops: v, device: device, opened: []io.Closer{device}}
+	l := &link{loops: v, device: device, opened: []io.Closer{device}}
+	l.side = side{Case: c, role: r, token: t, payload: v.payload}
 	if err := l.build(); err != nil {
 		return nil, errors.Join(err, l.close())
 	}
@@ -92,6 +84,7 @@ func (l *link) build() error {
 		return err
 	}
 	l.opened = append(l.opened, l.dst)
+	l.source, l.destination = l.src.Bytes(), l.dst.Bytes()
 	if l.cq, err = l.device.NewCQ(verbs.CQOptions{Depth: options.SendDepth + options.RecvDepth}); err != nil {
 		return err
 	}
@@ -117,9 +110,7 @@ func (l *link) newRegion(pd *verbs.PD, access verbs.Access) (*verbs.MR, error) {
 	if l.Memory == Alloc {
 		return pd.Alloc(l.Size, options)
 	}
-	// Whole lines, so that a small buffer is aligned and shares none.
-	lines := (l.Size + cacheLine - 1) / cacheLine
-	return pd.Register(make([]byte, lines*cacheLine)[:l.Size], options)
+	return pd.Register(heapBuffer(l.Size), options)
 }
 
 func (l *link) close() error {
@@ -130,15 +121,10 @@ func (l *link) close() error {
 	return err
 }
 
-func (l *link) prepare(r round) { l.loops.prepare(l, r) }
-
-func (l *link) verify(r round, count uint64) error { return l.loops.verify(l, r, count) }
-
 func (l *link) run(ctx context.Context, r round) (tally, error) {
 	play := l.loops.rate[l.role]
 	if l.Mode == Latency {
 		play = l.loops.latency[l.role]
-		clear(l.times[:])
 	}
 	// A loop that never has to wait never looks at ctx, but it sees a flush.
 	defer context.AfterFunc(ctx, func() { _ = l.qp.Modify(verbs.QPAttrs{State: verbs.StateError}, verbs.AttrState) })()
@@ -158,7 +144,7 @@ func (l *link) run(ctx context.Context, r round) (tally, error) {
 func (l *link) outgoing(op verbs.Op) verbs.SendRequest {
 	request := verbs.SendRequest{Op: op, Remote: l.peerDst}
 	if l.Size <= l.qp.Options().MaxInline {
-		request.Inline = l.src.Bytes()
+		request.Inline = l.source
 	} else {
 		request.Local = []verbs.Piece{l.src.Slice(0, l.Size)}
 	}

@@ -16,15 +16,15 @@ type greeting struct {
 	Src, Dst verbs.Remote
 }
 
-func (l *link) greet(t token) (verbs.ConnOptions, error) {
-	data, err := binary.Append(nil, binary.BigEndian, greeting{t, l.src.Remote(0), l.dst.Remote(0)})
+func (l *link) greet() (verbs.ConnOptions, error) {
+	data, err := binary.Append(nil, binary.BigEndian, greeting{l.token, l.src.Remote(0), l.dst.Remote(0)})
 	return verbs.ConnOptions{PrivateData: data}, err
 }
 
 // recognise takes the peer's regions from its greeting, if that has the token.
-func (l *link) recognise(info verbs.ConnInfo, t token) bool {
+func (l *link) recognise(info verbs.ConnInfo) bool {
 	var g greeting
-	if binary.Read(bytes.NewReader(info.PrivateData), binary.BigEndian, &g) != nil || g.Token != t {
+	if binary.Read(bytes.NewReader(info.PrivateData), binary.BigEndian, &g) != nil || g.Token != l.token {
 		return false
 	}
 	l.peerSrc, l.peerDst = g.Src, g.Dst
@@ -40,8 +40,8 @@ func (l *link) listen(local netip.Addr) (uint16, error) {
 	return listener.Addr().Port(), nil
 }
 
-func (l *link) accept(ctx context.Context, t token) error {
-	options, err := l.greet(t)
+func (l *link) accept(ctx context.Context) error {
+	options, err := l.greet()
 	if err != nil {
 		return err
 	}
@@ -50,7 +50,7 @@ func (l *link) accept(ctx context.Context, t token) error {
 		if err != nil {
 			return err
 		}
-		if !l.recognise(request.Info(), t) {
+		if !l.recognise(request.Info()) {
 			_ = request.Reject(nil) // a stranger's troubles aren't this case's
 			continue
 		}
@@ -62,16 +62,16 @@ func (l *link) accept(ctx context.Context, t token) error {
 	}
 }
 
-func (l *link) connect(ctx context.Context, peer netip.AddrPort, t token) error {
+func (l *link) connect(ctx context.Context, peer netip.AddrPort) error {
 	if routes, err := l.device.Addresses(peer.Addr()); err == nil && len(routes) == 0 {
 		return fmt.Errorf("it can't reach %v from this host", peer.Addr())
 	}
-	options, err := l.greet(t)
+	options, err := l.greet()
 	if err != nil {
 		return err
 	}
 	info, err := l.qp.Connect(ctx, peer.String(), options)
-	if err == nil && !l.recognise(info, t) {
+	if err == nil && !l.recognise(info) {
 		return fmt.Errorf("another program answered at %v", peer)
 	}
 	return err

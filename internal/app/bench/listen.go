@@ -8,37 +8,35 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/darter-rdma/darter"
 )
 
 // maxClients is how many control connections a listener holds at once. One is
 // served; the rest have yet to say hello, or are about to be turned away.
 const maxClients = 64
 
-// ErrExposed means that an address is beyond loopback, and wasn't allowed to be.
-var ErrExposed = errors.New("there is no authentication, so anyone who can reach it could use this host's memory and processors")
-
 // A Listener is a responder for initiators on any host, one at a time.
 type Listener struct {
-	socket *net.TCPListener
+	node   *darter.Node
+	socket net.Listener
+	secret []byte
 	turn   chan struct{} // held by the session being served
 }
 
-// Listen starts listening at address, a "host:port". Unless insecure is set it
-// fails with [ErrExposed] for any but a loopback address. The caller must call
-// Serve.
-func Listen(address string, insecure bool) (*Listener, error) {
-	resolved, err := net.ResolveTCPAddr("tcp", address)
+// Listen starts listening at address, a "host:port", for initiators that know
+// secret. Without one it serves whoever can reach it. The caller must call Serve,
+// and leave secret unchanged.
+func Listen(address string, secret []byte) (*Listener, error) {
+	node, err := openControlNode(secret)
 	if err != nil {
-		return nil, fmt.Errorf("listen at %q: %w", address, err)
+		return nil, err
 	}
-	if !resolved.IP.IsLoopback() && !insecure {
-		return nil, fmt.Errorf("%q is beyond loopback, and %w", address, ErrExposed)
-	}
-	socket, err := net.ListenTCP("tcp", resolved)
+	socket, err := node.ListenStream(address)
 	if err != nil {
-		return nil, withListenCure(err)
+		return nil, errors.Join(withListenCure(err), node.Close())
 	}
-	return &Listener{socket: socket, turn: make(chan struct{}, 1)}, nil
+	return &Listener{node: node, socket: socket, secret: secret, turn: make(chan struct{}, 1)}, nil
 }
 
 func withListenCure(err error) error {
@@ -60,6 +58,7 @@ func (ln *Listener) Addr() net.Addr { return ln.socket.Addr() }
 // leaves or is dropped it calls left, perhaps from several goroutines at once,
 // with an error that is nil after an orderly session and may hold a peer's text.
 func (ln *Listener) Serve(ctx context.Context, left func(peer net.Addr, err error)) error {
+	defer func() { _ = ln.node.Close() }() // each client has been reported
 	var clients sync.WaitGroup
 	defer clients.Wait()
 	ctx, cancel := context.WithCancel(ctx)
@@ -104,5 +103,5 @@ func (ln *Listener) serve(ctx context.Context, conn net.Conn) (err error) {
 	case <-time.After(patience / 2): // enough for a session that is ending
 		return errors.New("the listener is busy with another client; try again later")
 	}
-	return respond(c, hostOf(conn.LocalAddr()))
+	return respond(c, conn.(*darter.Stream).Route().Local.Addr(), ln.secret)
 }

@@ -14,15 +14,15 @@ import (
 //
 //	initiator           responder
 //	hello               hello
-//	open(case)          ready(port, token), or unusable(text)   for each case
-//	round(round)                                                for each round
+//	open(case, nonce)   ready(port), or unusable(text)   for each case
+//	round(round)                                         for each round
 //	count(count)        count, once it has verified
 //	close               close
 //
 // Either side sends beat at any time, and fail(text) before it gives up.
 const (
 	frameMagic      = "DRTB"
-	protocolVersion = 1
+	protocolVersion = 2
 	frameHeaderSize = len(frameMagic) + 3
 	maxFrameBody    = 4096
 	// maxText leaves room for JSON's escapes, of up to six bytes for one.
@@ -47,7 +47,7 @@ type message struct {
 	Kind  kind   `json:"kind"`
 	Case  Case   `json:"case,omitzero"`
 	Port  uint16 `json:"port,omitzero"`
-	Token token  `json:"token,omitzero"`
+	Nonce nonce  `json:"nonce,omitzero"`
 	Round round  `json:"round,omitzero"`
 	Count uint64 `json:"count,omitzero"`
 	Text  string `json:"text,omitzero"`

@@ -32,7 +32,7 @@ func TestBadMessagesAreRefused(t *testing.T) {
 	}
 	for want, wire := range map[string][]byte{
 		"doesn't speak":     []byte("GET / HTTP/1.1\r\n"),
-		"same version":      []byte(frameMagic + "\x02\x00\x00"),
+		"same version":      []byte(frameMagic + "\x01\x00\x00"),
 		"more than 4096":    frame(strings.Repeat(" ", maxFrameBody+1)),
 		"unexpected EOF":    frame(`{"kind":"beat"}`)[:10],
 		"invalid character": frame("beat"),
@@ -61,8 +61,8 @@ func TestAnyFailureFitsInAFrame(t *testing.T) {
 
 func FuzzReadMessage(f *testing.F) {
 	for _, m := range []message{
-		{Kind: kindOpen, Case: validCase},
-		{Kind: kindReady, Port: 7471, Token: token{1, 2, 3}},
+		{Kind: kindOpen, Case: validCase, Nonce: nonce{1, 2, 3}},
+		{Kind: kindReady, Port: 7471},
 		{Kind: kindRound, Round: round{Seed: 1<<64 - 1, Duration: time.Second}},
 		{Kind: kindFail, Text: "why"},
 	} {

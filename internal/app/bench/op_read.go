@@ -7,10 +7,9 @@ import (
 )
 
 var readLoops = &verbsLoops{
-	latency: [2]loop{initiator: readLatency, responder: passive},
-	rate:    [2]loop{initiator: readStream, responder: passive},
-	prepare: pulled.prepare,
-	verify:  pulled.verify,
+	latency: [2]loop[*link]{initiator: readLatency, responder: passive},
+	rate:    [2]loop[*link]{initiator: readStream, responder: passive},
+	payload: pulled,
 }
 
 func (l *link) readRequest() verbs.SendRequest {

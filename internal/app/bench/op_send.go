@@ -2,16 +2,14 @@ package bench
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/darter-rdma/darter/verbs"
 )
 
 var sendLoops = &verbsLoops{
-	latency: [2]loop{initiator: sendPing, responder: sendPong},
-	rate:    [2]loop{initiator: sendStream, responder: sendSink},
-	prepare: pushed.prepare,
-	verify:  pushed.verify,
+	latency: [2]loop[*link]{initiator: sendPing, responder: sendPong},
+	rate:    [2]loop[*link]{initiator: sendStream, responder: sendSink},
+	payload: pushed,
 }
 
 // Where a message that finds no receive is fatal, the sender spends a credit on
@@ -50,7 +48,7 @@ func sendPing(ctx context.Context, l *link, r round) (tally, error) {
 			}
 		}
 		if c.Len != l.Size {
-			return tally{}, l.wrongLength(c)
+			return tally{}, l.wrongLength(c.Len)
 		}
 		more = clock.lap()
 	}
@@ -74,7 +72,7 @@ func sendPong(ctx context.Context, l *link, _ round) (tally, error) {
 		case c.Len == 0:
 			return t, l.answerMarker()
 		case c.Len != l.Size:
-			return t, l.wrongLength(c)
+			return t, l.wrongLength(c.Len)
 		}
 		pong[0].Flags = pingPongFlags(t.count)
 		if _, err := qp.PostSend(pong); err != nil {
@@ -112,7 +110,7 @@ func sendSink(ctx context.Context, l *link, _ round) (tally, error) {
 			case c.Len == 0:
 				closed = true
 			default:
-				return t, l.wrongLength(c)
+				return t, l.wrongLength(c.Len)
 			}
 		}
 		if _, err := qp.PostRecv(l.receives[:received]); err != nil {
@@ -127,8 +125,4 @@ func sendSink(ctx context.Context, l *link, _ round) (tally, error) {
 		}
 	}
 	return t, l.answerMarker()
-}
-
-func (l *link) wrongLength(c *verbs.Completion) error {
-	return fmt.Errorf("%w: a message has %d bytes, not %d", errMismatch, c.Len, l.Size)
 }

@@ -9,15 +9,14 @@ import (
 // In the ping-pong each side watches the last byte of its destination, which
 // lands last, and adds one to the last byte of its source for every new write.
 var writeLoops = &verbsLoops{
-	latency: [2]loop{initiator: writePing, responder: writePong},
-	rate:    [2]loop{initiator: writeStream, responder: passive},
-	prepare: pushed.prepare,
-	verify:  verifyWrites,
+	latency: [2]loop[*link]{initiator: writePing, responder: writePong},
+	rate:    [2]loop[*link]{initiator: writeStream, responder: passive},
+	payload: watched{pushed},
 }
 
 func writePing(ctx context.Context, l *link, r round) (tally, error) {
 	ping, last := []verbs.SendRequest{l.outgoing(verbs.OpWrite)}, l.Size-1
-	out, in := &l.src.Bytes()[last], &l.dst.Bytes()[last]
+	out, in := &l.source[last], &l.destination[last]
 	first, seen := *out, ^r.pattern(responder).byteAt(last)
 
 	var count uint64
@@ -39,7 +38,7 @@ func writePing(ctx context.Context, l *link, r round) (tally, error) {
 
 func writePong(_ context.Context, l *link, r round) (t tally, err error) {
 	pong, last := []verbs.SendRequest{l.outgoing(verbs.OpWrite)}, l.Size-1
-	out, in := &l.src.Bytes()[last], &l.dst.Bytes()[last]
+	out, in := &l.source[last], &l.destination[last]
 	first, seen := *out, ^r.pattern(initiator).byteAt(last)
 
 	for ; ; t.count++ {
@@ -94,9 +93,12 @@ func writeStream(ctx context.Context, l *link, r round) (tally, error) {
 	return l.stream(ctx, r, l.outgoing(verbs.OpWrite))
 }
 
-func verifyWrites(l *link, r round, count uint64) error {
-	if l.Mode == Latency {
-		l.dst.Bytes()[l.Size-1] -= byte(count - 1) // back to the pattern, if no write was missed
+// watched is a payload whose last byte counts the writes of a ping-pong.
+type watched struct{ flow }
+
+func (w watched) verify(s *side, r round, count uint64) error {
+	if s.Mode == Latency {
+		s.destination[s.Size-1] -= byte(count - 1) // back to the pattern, if no write was missed
 	}
-	return pushed.verify(l, r, count)
+	return w.flow.verify(s, r, count)
 }

@@ -14,7 +14,7 @@ type operation struct {
 	name     string
 	onlySize int  // the one size that it works on, or zero for any
 	pingPong bool // its latency is half of a round trip
-	open     func(Case, role) (endpoint, error)
+	open     func(Case, role, token) (endpoint, error)
 }
 
 var operations = []operation{
@@ -22,10 +22,15 @@ var operations = []operation{
 	{name: "write", pingPong: true, open: writeLoops.open},
 	{name: "read", open: readLoops.open},
 	{name: "atomic", onlySize: wordSize, open: atomicLoops.open},
+	{name: "tag", pingPong: true, open: tagLoops.open},
+	{name: "put", pingPong: true, open: putLoops.open},
+	{name: "get", open: getLoops.open},
+	{name: "fadd", onlySize: wordSize, open: faddLoops.open},
+	{name: "stream", pingPong: true, open: openConduit},
 }
 
-// messagingOperations are the names kept for the layer above verbs.
-var messagingOperations = []string{"tag", "put", "get", "fadd", "stream", "strided", "indexed", "object", "alltoall"}
+// reservedOperations are the names kept for operations that this build lacks.
+var reservedOperations = []string{"strided", "indexed", "object", "alltoall"}
 
 // Operations returns the names of the operations in this build, in a new slice.
 func Operations() []string {
@@ -41,8 +46,8 @@ func findOperation(name string) (operation, error) {
 		return operations[i], nil
 	}
 	choices := strings.Join(Operations(), ", ")
-	if slices.Contains(messagingOperations, name) {
-		return operation{}, fmt.Errorf("operation %q needs the messaging layer, which this build lacks; use one of %s", name, choices)
+	if slices.Contains(reservedOperations, name) {
+		return operation{}, fmt.Errorf("operation %q is not in this build of Darter; use one of %s", name, choices)
 	}
 	return operation{}, fmt.Errorf("unknown operation %q; use one of %s", name, choices)
 }
@@ -54,27 +59,28 @@ const (
 	responder
 )
 
-// A token tells the responder that a data connection is its initiator's.
-type token [16]byte
-
 // An endpoint is one side of one case, on whichever API the operation belongs to.
 // It is called once per round, never per operation, and by one goroutine at a time.
 type endpoint interface {
 	// listen and then accept make the responder's connection.
 	listen(local netip.Addr) (port uint16, _ error)
-	accept(context.Context, token) error
+	accept(context.Context) error
 	// connect makes the initiator's.
-	connect(context.Context, netip.AddrPort, token) error
+	connect(context.Context, netip.AddrPort) error
 
 	// prepare fills the source, and poisons the destination.
 	prepare(round)
-	// run plays this side of the round. When it returns, all data has arrived.
+	// run plays this side of the round. When it returns, all data for this side has arrived.
 	run(context.Context, round) (tally, error)
 	// verify checks this side's memory, given the initiator's count.
 	verify(_ round, count uint64) error
 
 	close() error
 }
+
+// A loop is one side of a round on an endpoint of type E, from just after the two
+// sides have met.
+type loop[E any] func(context.Context, E, round) (tally, error)
 
 // A round is one stretch of a case's operation, with its own pattern.
 type round struct {

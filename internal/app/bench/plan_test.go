@@ -20,7 +20,8 @@ func TestAtomicsKeepToTheirSize(t *testing.T) {
 	}{
 		{[]string{"atomic", "atomic"}, nil, "[iwarp atomic rate 8 B]"},
 		{[]string{"read", "atomic"}, []int{8, 9, 8}, "[iwarp read rate 8 B iwarp read rate 9 B iwarp atomic rate 8 B]"},
-		{nil, []int{1024}, "[iwarp send rate 1 KiB iwarp write rate 1 KiB iwarp read rate 1 KiB]"},
+		{nil, []int{1024}, "[iwarp send rate 1 KiB iwarp write rate 1 KiB iwarp read rate 1 KiB " +
+			"iwarp tag rate 1 KiB iwarp put rate 1 KiB iwarp get rate 1 KiB iwarp stream rate 1 KiB]"},
 	} {
 		s := selection("iwarp")
 		s.Ops, s.Sizes, s.Mode = c.ops, c.sizes, Rate

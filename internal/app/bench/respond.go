@@ -2,7 +2,6 @@ package bench
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -12,7 +11,7 @@ import (
 
 // respond answers the initiator's hello, and serves its cases until it hangs up.
 // Data connections are taken at local.
-func respond(c *control, local netip.Addr) error {
+func respond(c *control, local netip.Addr, secret []byte) error {
 	if err := c.send(message{Kind: kindHello}); err != nil {
 		return err
 	}
@@ -24,7 +23,7 @@ func respond(c *control, local netip.Addr) error {
 		if err != nil {
 			return err
 		}
-		last, err := respondToCase(c, request.Case, local)
+		last, err := respondToCase(c, request.Case, local, request.Nonce.token(secret))
 		debug.FreeOSMemory() // so that the buffers of successive cases don't add up
 		if err == nil {
 			err = c.send(last)
@@ -36,12 +35,12 @@ func respond(c *control, local netip.Addr) error {
 }
 
 // respondToCase serves a case, and returns the message that ends it.
-func respondToCase(c *control, of Case, local netip.Addr) (last message, err error) {
+func respondToCase(c *control, of Case, local netip.Addr, t token) (last message, err error) {
 	op, err := findOperation(of.Op)
 	if err != nil {
 		return message{}, err
 	}
-	e, err := op.open(of, responder)
+	e, err := op.open(of, responder, t)
 	if errors.As(err, new(unusableError)) {
 		return message{Kind: kindUnusable, Text: err.Error()}, nil
 	}
@@ -68,15 +67,13 @@ func respondToCase(c *control, of Case, local netip.Addr) (last message, err err
 // offer invites the data connection, and returns the initiator's next message:
 // a round if it has connected, and close if it has given up.
 func offer(c *control, e endpoint, port uint16) (message, error) {
-	invitation := message{Kind: kindReady, Port: port}
-	_, _ = rand.Read(invitation.Token[:]) // it never fails
 	ctx, cancel := context.WithTimeout(c.ctx, 2*patience)
 	defer cancel()
 	var failure error
 	var accepting sync.WaitGroup
-	accepting.Go(func() { failure = e.accept(ctx, invitation.Token) })
+	accepting.Go(func() { failure = e.accept(ctx) })
 
-	next, err := c.ask(invitation, kindRound, kindClose)
+	next, err := c.ask(message{Kind: kindReady, Port: port}, kindRound, kindClose)
 	if err != nil || next.Kind == kindClose {
 		cancel()
 		accepting.Wait()

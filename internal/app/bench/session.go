@@ -2,11 +2,11 @@ package bench
 
 import (
 	"context"
+	cryptorand "crypto/rand"
 	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
-	"net"
 	"net/netip"
 	"runtime"
 	"time"
@@ -17,7 +17,8 @@ import (
 type Session struct {
 	control *control
 	peer    netip.Addr // where data connections go
-	child   *child     // the responder, if this process started it
+	secret  []byte
+	release func(healthy bool) error // frees what the control connection ran on
 }
 
 // An Observer hears of a plan's progress, between the cases.
@@ -36,23 +37,6 @@ type unusableError struct{ error }
 
 func (e unusableError) Unwrap() error { return e.error }
 
-// Dial connects to a [Listener] at address, a "host:port". The session lasts no
-// longer than ctx.
-func Dial(ctx context.Context, address string) (*Session, error) {
-	dialer := net.Dialer{Timeout: patience}
-	conn, err := dialer.DialContext(ctx, "tcp", address)
-	if err != nil {
-		return nil, fmt.Errorf("%w; is darter bench --listen running there?", err)
-	}
-	s := &Session{control: newControl(ctx, conn), peer: hostOf(conn.RemoteAddr())}
-	if err := s.greet(); err != nil {
-		return nil, fmt.Errorf("connect to %s: %w", address, err)
-	}
-	return s, nil
-}
-
-func hostOf(address net.Addr) netip.Addr { return address.(*net.TCPAddr).AddrPort().Addr().Unmap() }
-
 func (s *Session) greet() error {
 	_, err := s.control.ask(message{Kind: kindHello}, kindHello)
 	if err != nil {
@@ -65,10 +49,7 @@ func (s *Session) greet() error {
 func (s *Session) Close() error {
 	healthy := s.control.ctx.Err() == nil
 	s.control.close()
-	if s.child == nil {
-		return nil
-	}
-	return s.child.stop(healthy)
+	return s.release(healthy)
 }
 
 // Run measures the plan's cases in order, and stops at the first failure, after
@@ -107,7 +88,9 @@ func (s *Session) measure(c Case, duration time.Duration) (_ Result, err error) 
 		return Result{}, err
 	}
 	runtime.GC() // of the last case's buffers now, rather than during this one
-	e, err := op.open(c, initiator)
+	open := message{Kind: kindOpen, Case: c}
+	_, _ = cryptorand.Read(open.Nonce[:]) // it never fails
+	e, err := op.open(c, initiator, open.Nonce.token(s.secret))
 	if err != nil {
 		return Result{}, err
 	}
@@ -117,7 +100,7 @@ func (s *Session) measure(c Case, duration time.Duration) (_ Result, err error) 
 		}
 		err = errors.Join(err, e.close())
 	}()
-	if err := s.connect(e, c); err != nil {
+	if err := s.connect(e, open); err != nil {
 		return Result{}, err
 	}
 
@@ -140,8 +123,8 @@ func (s *Session) measure(c Case, duration time.Duration) (_ Result, err error) 
 
 const maxWarmUp = time.Second
 
-func (s *Session) connect(e endpoint, c Case) error {
-	offer, err := s.control.ask(message{Kind: kindOpen, Case: c}, kindReady, kindUnusable)
+func (s *Session) connect(e endpoint, open message) error {
+	offer, err := s.control.ask(open, kindReady, kindUnusable)
 	if err != nil {
 		return err
 	}
@@ -150,7 +133,7 @@ func (s *Session) connect(e endpoint, c Case) error {
 	}
 	ctx, cancel := context.WithTimeout(s.control.ctx, patience)
 	defer cancel()
-	failure := e.connect(ctx, netip.AddrPortFrom(s.peer, offer.Port), offer.Token)
+	failure := e.connect(ctx, netip.AddrPortFrom(s.peer, offer.Port))
 	if failure == nil {
 		return nil
 	}

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/darter-rdma/darter"
 	"github.com/darter-rdma/darter/internal/app/transport"
 )
 
@@ -33,9 +34,11 @@ func (r *recorder) Skipped(name string, reason error) {
 }
 
 // serve runs a listener until the test ends, and returns its address.
-func serve(t *testing.T) string {
+func serve(t *testing.T) string { return serveWith(t, nil) }
+
+func serveWith(t *testing.T, secret []byte) string {
 	t.Helper()
-	listener, err := Listen("127.0.0.1:0", false)
+	listener, err := Listen("127.0.0.1:0", secret)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -55,7 +58,7 @@ func runAgainst(t *testing.T, address string, s Selection) (*recorder, error) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	session, err := Dial(t.Context(), address)
+	session, err := Dial(t.Context(), address, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -84,7 +87,7 @@ func TestEveryCaseVerifies(t *testing.T) {
 			if err != nil {
 				t.Fatalf("%s: %v", memory, err)
 			}
-			if want := 2 * (3*len(s.Sizes) + 1); len(seen.results) != want {
+			if want := 2 * (7*len(s.Sizes) + 2); len(seen.results) != want {
 				t.Errorf("%d results, want %d", len(seen.results), want)
 			}
 			for _, r := range seen.results {
@@ -106,34 +109,37 @@ func TestWidestWindow(t *testing.T) {
 	})
 }
 
-// A faulty endpoint is a link with some steps replaced.
+// A faulty endpoint has some steps replaced.
 type faulty struct {
-	*link
-	afterPrepare func(*link, round)
-	afterRun     func(*link, *tally)
+	endpoint
+	side         *side
+	afterPrepare func(*side, round)
+	afterRun     func(*side, *tally)
 	unreachable  bool
 }
 
+func (s *side) itself() *side { return s }
+
 func (f faulty) prepare(r round) {
-	f.link.prepare(r)
+	f.endpoint.prepare(r)
 	if f.afterPrepare != nil {
-		f.afterPrepare(f.link, r)
+		f.afterPrepare(f.side, r)
 	}
 }
 
 func (f faulty) run(ctx context.Context, r round) (tally, error) {
-	t, err := f.link.run(ctx, r)
+	t, err := f.endpoint.run(ctx, r)
 	if f.afterRun != nil {
-		f.afterRun(f.link, &t)
+		f.afterRun(f.side, &t)
 	}
 	return t, err
 }
 
-func (f faulty) connect(ctx context.Context, peer netip.AddrPort, t token) error {
-	if f.unreachable && f.Transport == "shm" {
+func (f faulty) connect(ctx context.Context, peer netip.AddrPort) error {
+	if f.unreachable && f.side.Transport == "shm" {
 		return errors.New("another host")
 	}
-	return f.link.connect(ctx, peer, t)
+	return f.endpoint.connect(ctx, peer)
 }
 
 // inject makes every endpoint faulty until the test ends. Call it before serve.
@@ -142,13 +148,13 @@ func inject(t *testing.T, fault faulty) {
 	t.Cleanup(func() { operations = sound })
 	operations = slices.Clone(sound)
 	for i, op := range sound {
-		operations[i].open = func(c Case, r role) (endpoint, error) {
-			e, err := op.open(c, r)
+		operations[i].open = func(c Case, r role, t token) (endpoint, error) {
+			e, err := op.open(c, r, t)
 			if err != nil {
 				return nil, err
 			}
 			f := fault
-			f.link = e.(*link)
+			f.endpoint, f.side = e, e.(interface{ itself() *side }).itself()
 			return f, nil
 		}
 	}
@@ -164,19 +170,25 @@ func wantMismatch(t *testing.T, address string, s Selection) {
 
 // One bit is wrong, on one side, in the timed round only.
 func TestCorruptionFailsTheRun(t *testing.T) {
-	for side, cases := range map[role][]string{
-		initiator: {"send latency", "send rate", "write latency", "write rate"},
-		responder: {"send latency", "write latency", "read latency", "read rate", "atomic latency", "atomic rate"},
+	for culprit, cases := range map[role][]string{
+		initiator: {
+			"send latency", "send rate", "write latency", "write rate",
+			"tag latency", "tag rate", "put latency", "put rate", "stream latency", "stream rate",
+		},
+		responder: {
+			"send latency", "write latency", "read latency", "read rate", "atomic latency", "atomic rate",
+			"tag latency", "put latency", "get latency", "get rate", "fadd latency", "fadd rate", "stream latency",
+		},
 	} {
 		eachTransport(t, func(t *testing.T, name string) {
 			s := selection(name)
-			inject(t, faulty{afterPrepare: func(l *link, r round) {
+			inject(t, faulty{afterPrepare: func(s *side, r round) {
 				switch {
-				case l.role != side || r.Duration != selection().Duration:
-				case l.Op == "atomic":
-					l.dst.Bytes()[3] ^= 1
+				case s.role != culprit || r.Duration != selection().Duration:
+				case s.payload == counter{}:
+					s.destination[3] ^= 1
 				default:
-					l.src.Bytes()[3] ^= 1
+					s.source[3] ^= 1
 				}
 			}})
 			address := serve(t)
@@ -189,14 +201,23 @@ func TestCorruptionFailsTheRun(t *testing.T) {
 	}
 }
 
+func TestStreamOutOfStepFailsTheRun(t *testing.T) {
+	inject(t, faulty{afterPrepare: func(s *side, _ round) { s.source[0] ^= 1 }})
+	s := selection("iwarp")
+	s.Ops = []string{"stream"}
+	wantMismatch(t, serve(t), s)
+}
+
 func TestLostOperationFailsTheRun(t *testing.T) {
-	inject(t, faulty{afterRun: func(l *link, t *tally) {
-		if l.role == initiator {
+	inject(t, faulty{afterRun: func(s *side, t *tally) {
+		if s.role == initiator {
 			t.count++
 		}
 	}})
 	address, s := serve(t), selection("iwarp")
-	for op, mode := range map[string]Mode{"send": Rate, "write": Latency, "atomic": Rate} {
+	for op, mode := range map[string]Mode{
+		"send": Rate, "write": Latency, "atomic": Rate, "tag": Rate, "put": Latency, "fadd": Rate, "stream": Rate,
+	} {
 		s.Ops, s.Mode = []string{op}, mode
 		wantMismatch(t, address, s)
 	}
@@ -226,6 +247,11 @@ func shortenPatience(t *testing.T) {
 func TestListenerOutlivesStrangers(t *testing.T) {
 	shortenPatience(t)
 	address := serve(t)
+	stranger, err := openControlNode(nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = stranger.Close() }()
 	hello, tooLarge := encode(t, message{Kind: kindHello}), validCase
 	tooLarge.Size = MaxSize + 1
 	for _, c := range []struct {
@@ -238,7 +264,7 @@ func TestListenerOutlivesStrangers(t *testing.T) {
 		{slices.Concat(hello, encode(t, message{Kind: kindOpen, Case: tooLarge})), "to 1 GiB"},
 		{slices.Concat(hello, encode(t, message{Kind: kindOpen, Case: validCase})), "ready"},
 	} {
-		conn, err := net.Dial("tcp", address)
+		conn, err := stranger.DialStream(t.Context(), address)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -261,11 +287,11 @@ func TestListenerOutlivesStrangers(t *testing.T) {
 func TestSecondClientIsTurnedAway(t *testing.T) {
 	shortenPatience(t)
 	address := serve(t)
-	first, err := Dial(t.Context(), address)
+	first, err := Dial(t.Context(), address, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
-	if _, err := Dial(t.Context(), address); err == nil || !strings.Contains(err.Error(), "busy") {
+	if _, err := Dial(t.Context(), address, nil); err == nil || !strings.Contains(err.Error(), "busy") {
 		t.Errorf("got %v", err)
 	}
 	if err := first.Close(); err != nil {
@@ -280,7 +306,36 @@ func TestSilentListenerIsAnError(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer func() { _ = silent.Close() }()
-	if _, err := Dial(t.Context(), silent.Addr().String()); err == nil || !strings.Contains(err.Error(), "silent") {
+	if _, err := Dial(t.Context(), silent.Addr().String(), nil); err == nil || !strings.Contains(err.Error(), "running there?") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestOnlyTheSecretAdmits(t *testing.T) {
+	secret := []byte("sixteen bytes or more")
+	address := serveWith(t, secret)
+	for _, wrong := range [][]byte{nil, []byte("sixteen other bytes")} {
+		if _, err := Dial(t.Context(), address, wrong); !errors.Is(err, darter.ErrAuth) {
+			t.Errorf("with %q: %v", wrong, err)
+		}
+	}
+	// The data connections need it too, whoever has the control connection.
+	for _, op := range []string{"send", "tag", "stream"} {
+		for known, admitted := range map[string]bool{string(secret): true, "": false} {
+			s := selection("iwarp")
+			s.Ops, s.Mode = []string{op}, Latency
+			plan, err := s.Plan()
+			if err != nil {
+				t.Fatal(err)
+			}
+			session, err := Dial(t.Context(), address, secret)
+			if err != nil {
+				t.Fatal(err)
+			}
+			session.secret = []byte(known)
+			if err := errors.Join(session.Run(plan, new(recorder)), session.Close()); admitted != (err == nil) {
+				t.Errorf("%s, knowing %q: %v", op, known, err)
+			}
+		}
 	}
 }

@@ -19,8 +19,8 @@ type stopwatch struct {
 	first, last, look int64
 }
 
-func (l *link) startWatch(r round) stopwatch {
-	w := stopwatch{laps: &l.times, duration: r.Duration, started: time.Now()}
+func (s *side) startWatch(r round) stopwatch {
+	w := stopwatch{laps: &s.times, duration: r.Duration, started: time.Now()}
 	w.first = sys.Ticks()
 	w.last, w.look = w.first, w.first
 	return w
@@ -40,4 +40,11 @@ func (w *stopwatch) lap() bool {
 func (w *stopwatch) stop(count uint64) tally {
 	ticks, elapsed := sys.Ticks()-w.first, time.Since(w.started)
 	return tally{count: count, elapsed: elapsed, times: w.laps, tick: float64(elapsed) / float64(max(ticks, 1))}
+}
+
+// clockStride returns how many operations a rate loop does between two looks at
+// the clock.
+func (c Case) clockStride() uint64 {
+	const mostOps, mostBytes = 1024, 4 << 20
+	return uint64(max(1, min(mostOps, mostBytes/c.Size)))
 }

@@ -8,14 +8,8 @@ import (
 	"github.com/darter-rdma/darter/verbs"
 )
 
-// The clock is read once in so many operations or bytes, whichever comes first.
-const (
-	clockOps   = 256
-	clockBytes = 4 << 20
-)
-
-// stream is the initiator's loop of every rate case. It keeps up to a window of
-// copies of request uncompleted, and posts all that there is room for in one call.
+// stream is the initiator's loop of every rate case on verbs. It keeps up to a window
+// of copies of request uncompleted, and posts all that there is room for in one call.
 func (l *link) stream(ctx context.Context, r round, request verbs.SendRequest) (tally, error) {
 	window := l.Window
 	if r.Duration == 0 {
@@ -26,7 +20,7 @@ func (l *link) stream(ctx context.Context, r round, request verbs.SendRequest) (
 	if l.credited {
 		credits = initialCredits
 	}
-	clockStride := uint64(max(1, min(clockOps, clockBytes/l.Size)))
+	clockStride := l.clockStride()
 	qp, cq, completions := l.qp, l.cq, l.completions[:]
 
 	var count, nextClock uint64

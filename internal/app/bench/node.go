@@ -1,0 +1,35 @@
+package bench
+
+import (
+	"errors"
+
+	"github.com/darter-rdma/darter"
+)
+
+// A nodeSide is a side on the package darter. Closing its node closes all else.
+type nodeSide struct {
+	side
+	node                            *darter.Node
+	sourceRegion, destinationRegion *darter.Region // nil for Heap
+}
+
+// open opens the node, and makes the buffers.
+func (s *nodeSide) open() (err error) {
+	if s.node, err = darter.Open(darter.Options{Transport: s.Transport, Secret: s.token[:]}); err != nil {
+		return unusableError{err}
+	}
+	if s.Memory == Heap {
+		s.source, s.destination = heapBuffer(s.Size), heapBuffer(s.Size)
+		return nil
+	}
+	if s.sourceRegion, err = s.node.Alloc(s.Size); err == nil {
+		s.destinationRegion, err = s.node.Alloc(s.Size)
+	}
+	if err != nil {
+		return errors.Join(err, s.close())
+	}
+	s.source, s.destination = s.sourceRegion.Bytes(), s.destinationRegion.Bytes()
+	return nil
+}
+
+func (s *nodeSide) close() error { return s.node.Close() }
