@@ -1,4 +1,5 @@
-// Darter inspects and measures RDMA transports. See docs/command.md.
+// Darter inspects and measures RDMA transports, and copies files over them. See
+// docs/command.md and docs/copy.md.
 package main
 
 import (
@@ -77,7 +78,7 @@ func newRootCommand() *cobra.Command {
 	}
 	root.SetVersionTemplate("darter {{.Version}}\n")
 	root.SetFlagErrorFunc(explainFlagError)
-	root.AddCommand(newInfoCommand(), newBenchCommand(), newVersionCommand())
+	root.AddCommand(newInfoCommand(), newBenchCommand(), newSendCommand(), newRecvCommand(), newVersionCommand())
 	addStandardCommands(root)
 	return root
 }

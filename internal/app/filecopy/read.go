@@ -78,7 +78,7 @@ func sendFile(out outflow, path string, e entry, moved func(n int)) error {
 		}
 		// Asking for a byte too many finds a file that is longer than its size.
 		n, err := file.Read(room[:min(int64(len(room)), left+1)])
-		if err != nil && err != io.EOF {
+		if err != nil && !errors.Is(err, io.EOF) {
 			return fileError("read", path, err)
 		}
 		if left -= int64(n); left < 0 || n == 0 && left > 0 {

@@ -1,0 +1,181 @@
+package main
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"syscall"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/darter-rdma/darter/internal/rig"
+)
+
+// inFolderWith moves the test to a new folder with files, given as "name=content".
+func inFolderWith(t *testing.T, files ...string) {
+	t.Helper()
+	t.Chdir(t.TempDir())
+	for _, file := range files {
+		name, content, _ := strings.Cut(file, "=")
+		rig.Check(t, os.WriteFile(name, []byte(content), 0o600))
+	}
+}
+
+func wantFile(t *testing.T, path, want string) {
+	t.Helper()
+	if got, err := os.ReadFile(path); string(got) != want || err != nil {
+		t.Errorf("%q holds %q, %v; want %q", path, got, err, want)
+	}
+}
+
+// A receiverProcess is a darter recv on loopback, which fills the folder "in".
+type receiverProcess struct {
+	*process
+	address string
+	log     *bufio.Reader
+}
+
+func startReceiver(t *testing.T, flags ...string) receiverProcess {
+	t.Helper()
+	p := command(t, append([]string{"recv", "--listen", "127.0.0.1:0", "--dir", "in"}, flags...)...)
+	p.Stderr = nil
+	pipe, err := p.StderrPipe()
+	rig.Check(t, err, p.Start())
+	log := bufio.NewReader(pipe)
+	line, err := log.ReadString('\n')
+	address, ok := strings.CutPrefix(strings.TrimSpace(line), "listening on ")
+	if !ok {
+		t.Fatalf("said %q, %v", line, err)
+	}
+	return receiverProcess{p, address, log}
+}
+
+func (r receiverProcess) finished() *process {
+	_, _ = io.Copy(&r.stderr, r.log)
+	return r.process
+}
+
+func TestSendAndRecvUsageErrors(t *testing.T) {
+	inFolderWith(t, "f=1", "short=secret")
+	for args, want := range map[string]string{
+		"send":                                     "what to send",
+		"send 127.0.0.1:1":                         "what to send",
+		"send f 127.0.0.1":                         "host:port",
+		"send f 127.0.0.1:/folder":                 "host:port",
+		"send --transport pigeon f 127.0.0.1:1":    `"pigeon" is not one of`,
+		"send f pigeon://127.0.0.1:1":              `"pigeon" is not one of`,
+		"send --transport shm f iwarp://[::1]:1":   "contradicts",
+		"send --secret-file missing f 127.0.0.1:1": "missing",
+		"send --secret-file short f 127.0.0.1:1":   "16",
+		"send --secret-file= f 127.0.0.1:1":        "name a file",
+		"recv in":                                  "takes no arguments",
+		"recv --listen 7471":                       "host:port",
+		"recv --listen=":                           "host:port",
+		"recv --listen 127.0.0.1:0 --dir=":         "--dir",
+	} {
+		start(t, args).wantError(t, exitUsage, want)
+	}
+}
+
+func TestSendAndRecvSummaries(t *testing.T) {
+	for _, transport := range []string{"shm", "iwarp"} {
+		inFolderWith(t, "a=one", "b="+strings.Repeat("two", 1000))
+		recv := startReceiver(t)
+		send := start(t, "send --transport "+transport+" a b "+recv.address)
+		send.wantStatus(t, 0)
+		recv.finished().wantStatus(t, 0)
+		wantFile(t, "in/a", "one")
+		wantContains(t, send.stdout.String(), "sent 2 files (2.9 KiB) to "+recv.address+" over "+transport+" in ")
+		wantContains(t, recv.stdout.String(), "received 2 files (2.9 KiB) from 127.0.0.1:", " over "+transport+" in ")
+		for _, p := range []*process{send, recv.process} {
+			if strings.Count(p.stdout.String(), "\n") != 1 || p.stderr.Len() > 0 {
+				t.Errorf("%s said %q and %q", p.Args[1], &p.stdout, &p.stderr)
+			}
+		}
+	}
+}
+
+func TestRecvReplacesOnlyByForce(t *testing.T) {
+	const name = "odd\n\x1b[2J\xff"
+	inFolderWith(t, name+"=new")
+	rig.Check(t, os.Mkdir("in", 0o755), os.WriteFile("in/"+name, []byte("old"), 0o600))
+	send := func(to receiverProcess) *process {
+		p := command(t, "send", name, to.address)
+		rig.Check(t, p.Start())
+		return p
+	}
+
+	const refusal = `"odd\n\x1b[2J\xff" already exists; to replace it, give darter recv --force`
+	recv := startReceiver(t)
+	send(recv).wantError(t, exitFailure, refusal)
+	recv.finished().wantError(t, exitFailure, refusal)
+	wantFile(t, "in/"+name, "old")
+
+	send(startReceiver(t, "--force")).wantStatus(t, 0)
+	wantFile(t, "in/"+name, "new")
+}
+
+func TestRecvOutlivesAWrongSecret(t *testing.T) {
+	inFolderWith(t, "f=1", "right=the secret of both ends\n", "wrong=the secret of another\n")
+	recv := startReceiver(t, "--secret-file", "right")
+	for _, flags := range []string{"--secret-file wrong", ""} {
+		start(t, "send f "+recv.address+" "+flags).wantError(t, exitFailure, "secret")
+	}
+	t.Setenv(secretVariable, "right")
+	wantContains(t, output(t, "send f "+recv.address), "sent 1 file")
+	recv.finished().wantStatus(t, 0)
+	wantFile(t, "in/f", "1")
+}
+
+func TestSendSkipsSpecialFilesOnlyWhenAsked(t *testing.T) {
+	inFolderWith(t, "f=1")
+	rig.Check(t, syscall.Mkfifo("pipe", 0o600))
+	recv := startReceiver(t)
+	start(t, "send f pipe "+recv.address).wantError(t, exitFailure, "--skip-special")
+	send := start(t, "send --skip-special f pipe "+recv.address)
+	send.wantStatus(t, 0)
+	wantContains(t, send.stderr.String(), `skipped: "pipe" is a pipe`)
+	wantContains(t, send.stdout.String(), "sent 1 file", "skipped 1")
+}
+
+func TestRecvInterruptedWhileWaiting(t *testing.T) {
+	inFolderWith(t)
+	recv := startReceiver(t)
+	rig.Check(t, recv.Process.Signal(syscall.SIGINT))
+	recv.finished().wantError(t, exitInterrupted, "interrupted")
+}
+
+func TestSendShowsABarOnATerminal(t *testing.T) {
+	screen, err := os.OpenFile("/dev/ptmx", os.O_RDWR|syscall.O_NOCTTY, 0)
+	rig.Check(t, err)
+	defer func() { _ = screen.Close() }()
+	number, err := unix.IoctlGetInt(int(screen.Fd()), unix.TIOCGPTN)
+	rig.Check(t, err, unix.IoctlSetPointerInt(int(screen.Fd()), unix.TIOCSPTLCK, 0))
+	terminal, err := os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|syscall.O_NOCTTY, 0)
+	rig.Check(t, err)
+
+	inFolderWith(t, "f=content")
+	send := command(t, "send", "f", startReceiver(t).address)
+	send.Stderr = terminal
+	rig.Check(t, send.Start(), terminal.Close())
+	shown, err := io.ReadAll(screen)
+	if !errors.Is(err, syscall.EIO) { // which is how a terminal ends
+		t.Error(err)
+	}
+	send.wantStatus(t, 0)
+	if !strings.Contains(string(shown), "% |") || !strings.HasSuffix(string(shown), " \r") {
+		t.Errorf("the terminal shows %q, want a bar that is then wiped", shown)
+	}
+}
+
+func TestRoundedSize(t *testing.T) {
+	for bytes, want := range map[float64]string{0: "0 B", 1023: "1023 B", 1536: "1.5 KiB", 5 << 30: "5.0 GiB", 1 << 70: "1024.0 EiB"} {
+		if got := roundedSize(bytes); got != want {
+			t.Errorf("%g bytes are %q, want %q", bytes, got, want)
+		}
+	}
+}
