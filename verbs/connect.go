@@ -93,6 +93,9 @@ func (qp *QP) establish(ctx context.Context, options ConnOptions, handshake func
 	if err = ctx.Err(); err == nil {
 		err = handshake(ctx)
 	}
+	if deadline, _ := ctx.Deadline(); err != nil && !time.Now().Before(deadline) {
+		<-ctx.Done() // a socket can notice the deadline first
+	}
 
 	qp.control.Lock()
 	defer qp.control.Unlock()

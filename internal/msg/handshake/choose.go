@@ -130,7 +130,7 @@ func (d *dialing) join(ctx context.Context, l *link, route *hello.Route) error {
 		address = netip.AddrPortFrom(host.WithZone(d.info.RemoteAddr.Addr().Zone()), address.Port())
 	}
 	branch := d.transcript
-	info, err := l.connect(ctx, address.String(), branch.sign(dialer, hello.Join{Ticket: route.Ticket}.Append(nil)))
+	info, err := l.conn.QP.Connect(ctx, address.String(), verbs.ConnOptions{PrivateData: branch.sign(dialer, hello.Join{Ticket: route.Ticket}.Append(nil))})
 	if _, rejected := errors.AsType[*verbs.RejectError](err); rejected {
 		return errStranger
 	}

@@ -93,7 +93,7 @@ func (d *dialing) greet(ctx context.Context, address string) (err error) {
 	greeting := hello.Hello{
 		Versions: spoken, Service: uint8(d.config.Service), HasSecret: d.config.Secret != nil, Nonce: newNonce(),
 	}.Append(nil)
-	if d.info, err = d.first.connect(ctx, address, greeting); err != nil {
+	if d.info, err = d.first.conn.QP.Connect(ctx, address, verbs.ConnOptions{PrivateData: greeting}); err != nil {
 		return explainConnect(ctx, err)
 	}
 	challenge, err := hello.ParseChallenge(d.info.PrivateData)

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/darter-rdma/darter/internal/wire/hello"
 	"github.com/darter-rdma/darter/verbs"
@@ -42,18 +41,6 @@ func newLink(config *Config, t *Transport) (*link, error) {
 		return nil, err
 	}
 	return l, nil
-}
-
-// connect connects the link. If ctx has run out, the error says so.
-func (l *link) connect(ctx context.Context, address string, privateData []byte) (verbs.ConnInfo, error) {
-	info, err := l.conn.QP.Connect(ctx, address, verbs.ConnOptions{PrivateData: privateData})
-	if deadline, bounded := ctx.Deadline(); err != nil && bounded && !time.Now().Before(deadline) {
-		<-ctx.Done() // a socket may notice the deadline a moment before the context does
-		if cause := context.Cause(ctx); !errors.Is(err, cause) {
-			err = fmt.Errorf("%w (%w)", cause, err)
-		}
-	}
-	return info, err
 }
 
 // expect posts the receive for the peer's next message. That must precede whatever
