@@ -88,9 +88,9 @@ func output(t *testing.T, args string) string {
 }
 
 // startListener returns a listener on loopback, and its address.
-func startListener(t *testing.T) (*process, string) {
+func startListener(t *testing.T, flags ...string) (*process, string) {
 	t.Helper()
-	p := command(t, "bench", "--listen", "127.0.0.1:0")
+	p := command(t, append([]string{"bench", "--listen", "127.0.0.1:0"}, flags...)...)
 	p.Stderr = nil
 	log, err := p.StderrPipe()
 	if err := errors.Join(err, p.Start()); err != nil {
@@ -150,6 +150,8 @@ func TestUsageErrors(t *testing.T) {
 		"bench --listen 127.0.0.1:99999":      "host:port",
 		"bench --listen :0":                   "add --insecure",
 		"bench --listen 127.0.0.1:0 --size 8": "--size doesn't go with --listen",
+		"bench --secret-file x":               "with --listen or --connect",
+		"bench --op fadd --size 4":            "8 bytes only",
 		"bench --insecure":                    "with --listen only",
 	} {
 		start(t, args).wantError(t, exitUsage, want)
@@ -254,5 +256,22 @@ func TestListenAndConnect(t *testing.T) {
 	for range 2 {
 		wantContains(t, output(t, "bench --json --duration 2ms --size 8 --connect "+address), `"transport":"iwarp"`, `"verified":true`)
 	}
-	start(t, "bench --listen "+address).wantError(t, exitFailure, address+": bind: address already in use; choose another port")
+	start(t, "bench --listen "+address).wantError(t, exitFailure, "in use by another listener; choose another port")
+}
+
+func TestBenchWithASecret(t *testing.T) {
+	right, wrong := filepath.Join(t.TempDir(), "right"), filepath.Join(t.TempDir(), "wrong")
+	for path, secret := range map[string]string{right: "sixteen bytes or more", wrong: "sixteen other bytes"} {
+		if err := os.WriteFile(path, []byte(secret), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	_, address := startListener(t, "--secret-file", right)
+	connect := "bench --duration 2ms --mode latency --op send,tag,stream --connect " + address
+	start(t, connect).wantError(t, exitFailure, "could not be authenticated")
+	start(t, connect+" --secret-file "+wrong).wantError(t, exitFailure, "could not be authenticated")
+	start(t, connect+" --secret-file "+wrong+".missing").wantError(t, exitUsage, "wrong.missing")
+	wantContains(t, output(t, connect+" --secret-file "+right), "verified")
+	t.Setenv("DARTER_SECRET_FILE", right)
+	wantContains(t, output(t, connect), "verified")
 }

@@ -74,13 +74,16 @@ func kill(t *testing.T, pid int, signal syscall.Signal) {
 }
 
 func TestInterruptLeavesNoChild(t *testing.T) {
-	p := start(t, longRun)
-	child := busyChild(t, p)
-	kill(t, child, syscall.SIGINT) // as a terminal does
-	kill(t, p.Process.Pid, syscall.SIGINT)
-	p.wantError(t, exitInterrupted, "interrupted")
-	if !ended(child) {
-		t.Error("the child is still there")
+	for _, op := range []string{"write --mode latency", "get --mode latency", "put --mode rate", "tag --mode rate", "stream --mode rate"} {
+		p := start(t, "bench --duration 1h --op "+op)
+		child := busyChild(t, p)
+		time.Sleep(50 * time.Millisecond) // most likely into the round
+		kill(t, child, syscall.SIGINT)    // as a terminal does
+		kill(t, p.Process.Pid, syscall.SIGINT)
+		p.wantError(t, exitInterrupted, "interrupted")
+		if !ended(child) {
+			t.Errorf("%s: the child is still there", op)
+		}
 	}
 }
 

@@ -26,7 +26,7 @@ func Dial(ctx context.Context, address string, secret []byte) (*Session, error) 
 	defer cancel()
 	conn, err := node.DialStream(dialing, address)
 	if err != nil {
-		if !errors.Is(err, darter.ErrAuth) {
+		if !errors.Is(err, darter.ErrAuth) && !errors.Is(err, darter.ErrVersion) {
 			err = fmt.Errorf("%w; is darter bench --listen running there?", err)
 		}
 		return nil, errors.Join(err, node.Close())

@@ -41,8 +41,6 @@ func Listen(address string, secret []byte) (*Listener, error) {
 
 func withListenCure(err error) error {
 	switch {
-	case errors.Is(err, syscall.EADDRINUSE):
-		return fmt.Errorf("%w; choose another port, or port 0 for any free one", err)
 	case errors.Is(err, syscall.EACCES):
 		return fmt.Errorf("%w; choose a port from 1024 up", err)
 	case errors.Is(err, syscall.EADDRNOTAVAIL):

@@ -10,7 +10,6 @@ import (
 
 func TestListenErrorsNameACure(t *testing.T) {
 	for cause, want := range map[syscall.Errno]string{
-		syscall.EADDRINUSE:    "another port",
 		syscall.EACCES:        "from 1024",
 		syscall.EADDRNOTAVAIL: "an address of this host",
 	} {
