@@ -77,7 +77,8 @@ func outcomeOf(ratio, goal float64) outcome {
 // A verdict is the result for a goal. Its figures are medians over the pairs.
 type verdict struct {
 	goal
-	Outcome  outcome `json:"outcome,omitzero"` // none if there is an Error
+	Outcome  outcome `json:"outcome,omitzero"`   // none if there is an Error
+	NotAWin  string  `json:"not_a_win,omitzero"` // the goal's caveat
 	Error    string  `json:"error,omitzero"`
 	Ratio    float64 `json:"ratio,omitzero"`
 	Lowest   float64 `json:"ratio_min,omitzero"`
@@ -85,12 +86,12 @@ type verdict struct {
 	Pairs    int     `json:"pairs"`
 	Unit     string  `json:"unit"`
 	Darter   float64 `json:"darter,omitzero"`
-	UCX      float64 `json:"ucx,omitzero"`
+	Baseline float64 `json:"baseline,omitzero"`
 	Distance float64 `json:"core_distance_ns,omitzero"`
 }
 
 func judge(g goal, pairs []pair, failure error) verdict {
-	v := verdict{goal: g, Pairs: len(pairs), Unit: "msgs_per_s"}
+	v := verdict{goal: g, NotAWin: g.caveat(), Pairs: len(pairs), Unit: "msgs_per_s"}
 	if g.Mode == latency {
 		v.Unit = "us"
 	}
@@ -108,7 +109,7 @@ func judge(g goal, pairs []pair, failure error) verdict {
 		ours, theirs = append(ours, p.ours), append(theirs, p.theirs)
 	}
 	v.Ratio, v.Lowest, v.Highest = median(ratios), slices.Min(ratios), slices.Max(ratios)
-	v.Darter, v.UCX, v.Distance = median(ours), median(theirs), median(distances)
+	v.Darter, v.Baseline, v.Distance = median(ours), median(theirs), median(distances)
 	v.Outcome = outcomeOf(v.Ratio, g.Goal)
 	return v
 }

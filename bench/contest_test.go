@@ -59,7 +59,7 @@ func TestRestlessCoresEndTheContest(t *testing.T) {
 func TestJudge(t *testing.T) {
 	pairs := []pair{{2, 1, 70}, {30, 10, 260}, {4, 4, 80}}
 	v := judge(goal{Mode: rate, Goal: 2.2}, pairs, nil)
-	if v.Ratio != 2 || v.Lowest != 1 || v.Highest != 3 || v.Darter != 4 || v.UCX != 4 || v.Distance != 80 || v.Outcome != withinNoise {
+	if v.Ratio != 2 || v.Lowest != 1 || v.Highest != 3 || v.Darter != 4 || v.Baseline != 4 || v.Distance != 80 || v.Outcome != withinNoise {
 		t.Errorf("the ratio is the median of the pairs' own: %+v", v)
 	}
 	for target, want := range map[float64]outcome{1: met, 2: met, 2.01: withinNoise, 2.22: withinNoise, 2.23: short} {
@@ -107,5 +107,24 @@ func TestScoreboard(t *testing.T) {
 	}
 	if !strings.Contains(text.String(), `"outcome":"within noise"`) {
 		t.Errorf("no outcome in %s", &text)
+	}
+}
+
+func TestTinyPutsOnSharedMemoryAreNotAWin(t *testing.T) {
+	for asJSON, mark := range map[bool]string{false: "but not a win", true: `"not_a_win"`} {
+		var text strings.Builder
+		board := scoreboard{out: &text, json: asJSON}
+		for _, g := range allGoals() {
+			text.Reset()
+			if err := board.add(judge(g, []pair{{1, 1, 70}}, nil)); err != nil {
+				t.Fatal(err)
+			}
+			if want := g.Transport == "shm" && g.Op == "put" && g.Size == 8; strings.Contains(text.String(), mark) != want {
+				t.Errorf("want marked = %v: %s", want, &text)
+			}
+		}
+		if _ = board.end(); strings.Contains(text.String(), "* Never quote") == asJSON {
+			t.Errorf("ended with %s", &text)
+		}
 	}
 }

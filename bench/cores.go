@@ -2,12 +2,15 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"sync/atomic"
 	"time"
 )
 
 // cores is the two CPUs that the contenders run on.
 type cores [2]int
+
+func (c cores) String() string { return fmt.Sprintf("%d,%d", c[0], c[1]) }
 
 // distance returns the nanoseconds that a cache line takes from one to the other.
 func (c cores) distance() (float64, error) {

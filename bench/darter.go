@@ -13,48 +13,58 @@ import (
 	"time"
 )
 
-// sampleLimit bounds a run of either contender, which is sized to take 0.2 s.
-const sampleLimit = 30 * time.Second
+const (
+	// sampleTime is how long either contender is timed for.
+	sampleTime = "200ms"
+	// sampleLimit bounds its whole run.
+	sampleLimit = 30 * time.Second
+)
 
 type darter struct {
 	program string
 	cores   cores
 }
 
-// buildDarter builds the command of the repository that this module lies in.
-func buildDarter(ctx context.Context, dir string, on cores) (darter, error) {
-	program := filepath.Join(dir, "darter")
-	build := exec.CommandContext(ctx, "go", "build", "-C", "..", "-o", program, "./cmd/darter")
-	build.Env = append(os.Environ(), "CGO_ENABLED=0")
-	if _, err := output(build); err != nil {
-		return darter{}, fmt.Errorf("build darter (run this as go run -C bench .): %w", err)
+// build builds a command of the repository that this module lies in, whose
+// directory is source, and returns its path in dir.
+func build(ctx context.Context, source, dir string) (string, error) {
+	program := filepath.Join(dir, filepath.Base(source))
+	cmd := exec.CommandContext(ctx, "go", "build", "-C", source, "-o", program)
+	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if _, err := output(cmd); err != nil {
+		return "", fmt.Errorf("build %s (run this as go run -C bench .): %w", filepath.Base(source), err)
 	}
-	return darter{program, on}, nil
+	return program, nil
 }
 
 func (d darter) sample(ctx context.Context, g goal) (float64, error) {
+	return measure(ctx, g, d.program, "bench", "--json", "--duration", sampleTime, "--cpus", d.cores.String(),
+		"--transport", g.Transport, "--op", g.Op, "--mode", g.Mode, "--size", strconv.Itoa(g.Size),
+		"--window", strconv.Itoa(g.Window), "--memory", g.Memory)
+}
+
+// measure runs a program that reports as darter bench --json does.
+func measure(ctx context.Context, g goal, program string, args ...string) (float64, error) {
 	ctx, cancel := context.WithTimeout(ctx, sampleLimit)
 	defer cancel()
-	line, err := output(exec.CommandContext(ctx, d.program, "bench", "--json", "--duration", "200ms",
-		"--cpus", fmt.Sprintf("%d,%d", d.cores[0], d.cores[1]), "--transport", g.Transport, "--op", g.Op,
-		"--mode", g.Mode, "--size", strconv.Itoa(g.Size), "--window", strconv.Itoa(g.Window)))
+	line, err := output(exec.CommandContext(ctx, program, args...))
 	if err != nil {
 		return 0, err
 	}
-	return parseDarter(line, g.Mode)
+	return parseResult(line, g.Mode)
 }
 
-func parseDarter(line []byte, mode string) (float64, error) {
+func parseResult(line []byte, mode string) (float64, error) {
 	var result struct {
 		Latency  float64 `json:"latency_us"`
 		Rate     float64 `json:"msgs_per_s"`
 		Verified bool    `json:"verified"`
 	}
 	if err := json.Unmarshal(line, &result); err != nil {
-		return 0, fmt.Errorf("darter's result: %w", err)
+		return 0, fmt.Errorf("read the result: %w", err)
 	}
 	if !result.Verified {
-		return 0, errors.New("darter didn't verify its bytes")
+		return 0, errors.New("the bytes weren't verified")
 	}
 	return reading{result.Latency, result.Rate}.figure(mode)
 }

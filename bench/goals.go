@@ -9,48 +9,106 @@ import (
 const (
 	latency = "latency"
 	rate    = "rate"
+
+	alloc = "alloc"
+	heap  = "heap"
 )
 
-// table holds every goal: how many times as fast as UCX Darter should be. shm is
-// compared with UCX's shared memory, and iwarp with its TCP.
-var table = []struct {
+// The baselines, as --against names them.
+const (
+	againstUCX  = "ucx"
+	againstUnix = "unix" // a Unix socket
+	againstTCP  = "tcp"  // a TCP socket
+	againstGRPC = "grpc"
+	againstCopy = "copy" // within one process
+)
+
+// ucxTable says how many times as fast as UCX Darter should be. shm is compared
+// with UCX's shared memory, and iwarp with its TCP.
+var ucxTable = []struct {
 	group, op, mode string
 	size, window    int
-	ucxTest         string
+	memory, ucxTest string
 	shm, iwarp      float64
 }{
-	{"verbs", "send", latency, 8, 1, "tag_lat", 1.0, 1.1},
-	{"verbs", "send", rate, 8, 32, "tag_bw", 1.5, 8},
-	{"verbs", "send", rate, 4 << 10, 32, "tag_bw", 1.0, 6},
-	{"verbs", "write", latency, 8, 1, "ucp_put_lat", 1.0, 2.0},
-	{"verbs", "write", rate, 1 << 20, 32, "ucp_put_bw", 1.0, 1.0},
-	{"verbs", "read", rate, 1 << 20, 1, "ucp_get", 2.0, 1.3},
+	{"verbs", "send", latency, 8, 1, alloc, "tag_lat", 1.0, 1.1},
+	{"verbs", "send", rate, 8, 32, alloc, "tag_bw", 1.5, 8},
+	{"verbs", "send", rate, 4 << 10, 32, alloc, "tag_bw", 1.0, 6},
+	{"verbs", "write", latency, 8, 1, alloc, "ucp_put_lat", 1.0, 2.0},
+	{"verbs", "write", rate, 1 << 20, 32, alloc, "ucp_put_bw", 1.0, 1.0},
+	{"verbs", "read", rate, 1 << 20, 1, alloc, "ucp_get", 2.0, 1.3},
+
+	{"messaging", "tag", latency, 8, 1, alloc, "tag_lat", 1.0, 1.1},
+	{"messaging", "tag", rate, 8, 32, alloc, "tag_bw", 1.2, 8},
+	{"messaging", "tag", rate, 4 << 10, 32, alloc, "tag_bw", 1.0, 6},
+	{"messaging", "tag", rate, 64 << 10, 32, alloc, "tag_bw", 1.3, 1.1},
+	{"messaging", "tag", rate, 1 << 20, 32, alloc, "tag_bw", 1.3, 1.1},
+	{"messaging", "tag", rate, 1 << 20, 32, heap, "tag_bw", 0.9, 1.1},
+	{"messaging", "put", rate, 8, 32, alloc, "ucp_put_bw", 2.5, 15},
+	{"messaging", "put", rate, 1 << 20, 32, alloc, "ucp_put_bw", 1.0, 1.0},
+	{"messaging", "get", latency, 8, 1, alloc, "ucp_get", 4, 1.1},
+	{"messaging", "get", rate, 1 << 20, 1, alloc, "ucp_get", 2.0, 1.3},
+	{"messaging", "fadd", latency, 8, 1, alloc, "ucp_fadd", 1.0, 1.1},
 }
 
-// A goal is one row of the table on one transport.
+// goTable says how many times as fast Darter should be as what a Go programmer
+// would use instead. Its operations are the workloads of ./trial.
+var goTable = []struct {
+	transport, op, mode string
+	size                int
+	memory, against     string
+	goal                float64
+}{
+	{"shm", "stream", latency, 8, heap, againstUnix, 20},
+	{"shm", "stream", rate, 1 << 20, heap, againstUnix, 2},
+	{"iwarp", "stream", latency, 8, heap, againstTCP, 0.9},
+	{"iwarp", "stream", rate, 1 << 20, heap, againstTCP, 0.9},
+	{"shm", "crowd", rate, 8, heap, againstGRPC, 5},
+	{"iwarp", "crowd", rate, 8, heap, againstGRPC, 5},
+	{"shm", "cold", rate, 1 << 20, alloc, againstCopy, 0.7},
+}
+
+// A goal is one row of a table on one transport.
 type goal struct {
 	Group     string  `json:"group"`
 	Transport string  `json:"transport"`
 	Op        string  `json:"op"`
 	Mode      string  `json:"mode"`
 	Size      int     `json:"size"`
-	Window    int     `json:"window"`
-	UCXTest   string  `json:"ucx_test"`
+	Window    int     `json:"window,omitzero"`
+	Memory    string  `json:"memory"`
+	Against   string  `json:"against"`
+	UCXTest   string  `json:"ucx_test,omitzero"`
 	Goal      float64 `json:"goal"`
 }
 
 func allGoals() []goal {
 	var goals []goal
-	for _, row := range table {
+	for _, row := range ucxTable {
 		goals = append(goals,
-			goal{row.group, "shm", row.op, row.mode, row.size, row.window, row.ucxTest, row.shm},
-			goal{row.group, "iwarp", row.op, row.mode, row.size, row.window, row.ucxTest, row.iwarp})
+			goal{row.group, "shm", row.op, row.mode, row.size, row.window, row.memory, againstUCX, row.ucxTest, row.shm},
+			goal{row.group, "iwarp", row.op, row.mode, row.size, row.window, row.memory, againstUCX, row.ucxTest, row.iwarp})
+	}
+	for _, row := range goTable {
+		goals = append(goals, goal{
+			Group: "messaging", Transport: row.transport, Op: row.op, Mode: row.mode, Size: row.size,
+			Memory: row.memory, Against: row.against, Goal: row.goal,
+		})
 	}
 	return goals
 }
 
+// caveat says why a goal's ratio must not be quoted as a win, or is empty.
+func (g goal) caveat() string {
+	if g.Transport == "shm" && g.UCXTest == "ucp_put_bw" && g.Size == 8 {
+		return "ucx_perftest reads a clock per operation, which holds its 8-byte puts on shared memory " +
+			"to about a quarter of what UCX does in a plain loop"
+	}
+	return ""
+}
+
 // A filter selects goals. An empty field matches all.
-type filter struct{ group, transport, op string }
+type filter struct{ group, against, transport, op string }
 
 func (f filter) choose() ([]goal, error) {
 	goals := allGoals()
@@ -59,6 +117,7 @@ func (f filter) choose() ([]goal, error) {
 		of         func(goal) string
 	}{
 		{"group", f.group, func(g goal) string { return g.Group }},
+		{"against", f.against, func(g goal) string { return g.Against }},
 		{"transport", f.transport, func(g goal) string { return g.Transport }},
 		{"op", f.op, func(g goal) string { return g.Op }},
 	} {

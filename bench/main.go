@@ -1,5 +1,6 @@
-// Bench runs Darter and UCX by turns, and prints how many times as fast Darter is
-// beside the goal for each case. From the root of the repository:
+// Bench runs Darter and a baseline, such as UCX or gRPC, by turns. For each case it
+// prints how many times as fast Darter is, beside the goal. From the root of the
+// repository:
 //
 //	go run -C bench .
 package main
@@ -12,13 +13,21 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 )
 
 const usage = `Usage: go run -C bench . [flags]
 
-Builds darter, runs it and UCX by turns on two pinned cores, and prints how many
-times as fast Darter is, beside the goal. Higher is better, for latency too.
+Runs Darter and a baseline by turns on two pinned cores, and prints how many times
+as fast Darter is, beside the goal. Higher is better, for latency too.
+
+The operations of darter bench are measured against UCX. Three more are measured
+against what a Go programmer would use instead:
+
+  stream  a net.Conn, against a Unix or a TCP socket
+  crowd   64 goroutines that send on one peer, against 64 streams of gRPC
+  cold    tagged messages that cycle through 256 MiB, against copy in one process
 
 The distance between two cores can change within seconds on a shared machine, so a
 pair of samples counts only if it held still. The ratio is the median of the pairs'.
@@ -60,7 +69,8 @@ func run(args []string, stdout, stderr io.Writer) int {
 func parseArgs(args []string, help io.Writer) (options, []goal, error) {
 	var o options
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
-	flags.StringVar(&o.filter.group, "group", "", "only this `group` of goals, such as verbs")
+	flags.StringVar(&o.filter.group, "group", "", "only this `group` of goals: verbs or messaging")
+	flags.StringVar(&o.filter.against, "against", "", "only this `baseline`: ucx, unix, tcp, grpc or copy")
 	flags.StringVar(&o.filter.transport, "transport", "", "only this `transport`, such as shm")
 	flags.StringVar(&o.filter.op, "op", "", "only this `operation`, such as send")
 	flags.IntVar(&o.pairs, "pairs", 5, "the `number` of pairs of samples per goal")
@@ -89,24 +99,40 @@ func score(ctx context.Context, o options, goals []goal, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	theirs, err := findUCX(ctx, cores)
-	if err != nil {
-		return err
-	}
 	scratch, err := os.MkdirTemp("", "darter-bench-")
 	if err != nil {
 		return err
 	}
 	defer func() { _ = os.RemoveAll(scratch) }()
-	ours, err := buildDarter(ctx, scratch, cores)
-	if err != nil {
-		return err
+
+	board := scoreboard{out: out, json: o.json}
+	var withUCX, withGo contest
+	if slices.ContainsFunc(goals, func(g goal) bool { return g.Against == againstUCX }) {
+		theirs, err := findUCX(ctx, cores)
+		if err != nil {
+			return err
+		}
+		program, err := build(ctx, "../cmd/darter", scratch)
+		if err != nil {
+			return err
+		}
+		withUCX, board.ucxVersion = contest{darter{program, cores}.sample, theirs.sample, cores.distance}, theirs.version
+	}
+	if slices.ContainsFunc(goals, func(g goal) bool { return g.Against != againstUCX }) {
+		program, err := build(ctx, "trial", scratch)
+		if err != nil {
+			return err
+		}
+		both := trial{program, cores}
+		withGo = contest{both.darter, both.baseline, cores.distance}
 	}
 
-	match := contest{ours: ours.sample, theirs: theirs.sample, distance: cores.distance}
-	board := scoreboard{out: out, json: o.json, ucxVersion: theirs.version}
 	board.begin(cores)
 	for _, g := range goals {
+		match := withGo
+		if g.Against == againstUCX {
+			match = withUCX
+		}
 		pairs, err := match.play(ctx, g, o.pairs)
 		if ctx.Err() != nil {
 			return errors.New("interrupted")

@@ -8,7 +8,7 @@ import (
 
 func TestFilters(t *testing.T) {
 	_, goals, err := parseArgs(strings.Fields("--group verbs --transport iwarp --op read"), io.Discard)
-	if want := (goal{"verbs", "iwarp", "read", rate, 1 << 20, 1, "ucp_get", 1.3}); err != nil || len(goals) != 1 || goals[0] != want {
+	if want := (goal{"verbs", "iwarp", "read", rate, 1 << 20, 1, alloc, againstUCX, "ucp_get", 1.3}); err != nil || len(goals) != 1 || goals[0] != want {
 		t.Errorf("got %v, %v; want %v", goals, err, want)
 	}
 }
@@ -19,7 +19,8 @@ func TestUsage(t *testing.T) {
 		status     int
 	}{
 		{"--help", "listens on all addresses", 0},
-		{"--op sned", "read, send, write", 2},
+		{"--group verbs --op sned", "read, send, write", 2},
+		{"--against mpi", "copy, grpc, tcp, ucx, unix", 2},
 		{"--pairs 0", "from 1 to", 2},
 		{"--bogus", "not defined", 2},
 		{"shm", "unexpected argument", 2},
@@ -31,15 +32,15 @@ func TestUsage(t *testing.T) {
 	}
 }
 
-func TestParseDarter(t *testing.T) {
+func TestParseResult(t *testing.T) {
 	const good = `{"latency_us":0.25,"msgs_per_s":3e6,"verified":true}`
 	for mode, want := range map[string]float64{latency: 0.25, rate: 3e6} {
-		if got, err := parseDarter([]byte(good), mode); got != want || err != nil {
+		if got, err := parseResult([]byte(good), mode); got != want || err != nil {
 			t.Errorf("%s: got %v, %v", mode, got, err)
 		}
 	}
 	for _, bad := range []string{"", good + good, `{"latency_us":1,"verified":false}`, `{"latency_us":null,"verified":true}`} {
-		if got, err := parseDarter([]byte(bad), latency); err == nil {
+		if got, err := parseResult([]byte(bad), latency); err == nil {
 			t.Errorf("%q gave %v", bad, got)
 		}
 	}

@@ -13,19 +13,24 @@ type scoreboard struct {
 	json       bool
 	ucxVersion string
 	outcomes   []outcome
+	footnotes  []string
 }
 
 const (
-	goalColumns    = "%-9s  %-5s  %-7s  %7v  "
+	goalColumns    = "%-9s  %-6s  %-7s  %7v  %-6s  %-7s  "
 	verdictColumns = "%6s  %4v  %-22s  %13s  %13s  %8s  %s\n"
 )
 
 func (s *scoreboard) begin(on cores) {
-	if !s.json {
-		fmt.Fprintf(s.out, "How many times as fast Darter is as UCX %s, on CPUs %d and %d\n\n", s.ucxVersion, on[0], on[1])
-		fmt.Fprintf(s.out, goalColumns+verdictColumns,
-			"transport", "op", "mode", "bytes", "ratio", "goal", "range", "Darter", "UCX", "distance", "outcome")
+	if s.json {
+		return
 	}
+	fmt.Fprintf(s.out, "How many times as fast Darter is, on CPUs %d and %d", on[0], on[1])
+	if s.ucxVersion != "" {
+		fmt.Fprintf(s.out, ", with UCX %s", s.ucxVersion)
+	}
+	fmt.Fprintf(s.out, "\n\n"+goalColumns+verdictColumns, "transport", "op", "mode", "bytes", "memory", "against",
+		"ratio", "goal", "range", "Darter", "baseline", "distance", "outcome")
 }
 
 func (s *scoreboard) add(v verdict) error {
@@ -33,22 +38,30 @@ func (s *scoreboard) add(v verdict) error {
 	if s.json {
 		return json.NewEncoder(s.out).Encode(struct {
 			verdict
-			UCXVersion string `json:"ucx_version"`
+			UCXVersion string `json:"ucx_version,omitzero"`
 		}{v, s.ucxVersion})
 	}
-	fmt.Fprintf(s.out, goalColumns, v.Transport, v.Op, v.Mode, v.Size)
+	fmt.Fprintf(s.out, goalColumns, v.Transport, v.Op, v.Mode, v.Size, v.Memory, v.Against)
 	if v.Error != "" {
 		_, err := fmt.Fprintf(s.out, "not measured: %s\n", v.Error)
 		return err
 	}
+	remark := string(v.Outcome)
+	if v.NotAWin != "" {
+		remark += ", but not a win *"
+		s.footnotes = append(s.footnotes, v.NotAWin)
+	}
 	_, err := fmt.Fprintf(s.out, verdictColumns, fmt.Sprintf("%.2f", v.Ratio), v.Goal,
 		fmt.Sprintf("%.2f to %.2f, n=%d", v.Lowest, v.Highest, v.Pairs),
-		v.withUnit(v.Darter), v.withUnit(v.UCX), fmt.Sprintf("%.0f ns", v.Distance), v.Outcome)
+		v.withUnit(v.Darter), v.withUnit(v.Baseline), fmt.Sprintf("%.0f ns", v.Distance), remark)
 	return err
 }
 
 // end sums up, and fails if a goal is short or wasn't measured.
 func (s *scoreboard) end() error {
+	for _, note := range s.footnotes {
+		fmt.Fprintf(s.out, "\n* Never quote this ratio as a win: %s.\n", note)
+	}
 	count := make(map[outcome]int)
 	for _, o := range s.outcomes {
 		count[o]++

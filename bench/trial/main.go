@@ -1,0 +1,132 @@
+// Trial takes one sample of a workload, with Darter or with what a Go programmer
+// would use instead, and prints it as darter bench --json does. The parent
+// directory's program runs it; to run it alone, from the root of the repository:
+//
+//	go run -C bench ./trial --op crowd --with grpc --cpus 0,1
+//
+// The initiator holds the clock, and starts this program again as its responder.
+// Both contenders get the same processes, pinning, rounds and checks, and no data
+// leaves loopback.
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"runtime"
+	"time"
+
+	"github.com/darter-rdma/darter/internal/app/bench"
+)
+
+const (
+	latency = "latency"
+	rate    = "rate"
+
+	maxSize     = 1 << 20
+	maxDuration = time.Minute
+)
+
+// A spec says what to measure.
+type spec struct {
+	op, with, transport, mode string
+	size                      int
+	duration                  time.Duration
+	cpus                      []int // of the initiator and the responder, if they are pinned
+	procs                     int
+	respond                   bool
+}
+
+// A contender makes the two sides of a workload. They last as long as their processes.
+type contender struct {
+	initiate func(_ spec, address string) (side, error)
+	// respond calls announce once it listens. It is nil if one process does it all.
+	respond func(_ spec, announce func(address string)) (side, error)
+}
+
+// contenders is indexed by --op and --with.
+var contenders = map[[2]string]contender{
+	{"stream", "darter"}: streamOver(dialDarter, listenDarter),
+	{"stream", "unix"}:   streamOver(unixSockets.dial, unixSockets.listen),
+	{"stream", "tcp"}:    streamOver(tcpSockets.dial, tcpSockets.listen),
+	{"crowd", "darter"}:  {initiateDarterCrowd, respondToDarterCrowd},
+	{"crowd", "grpc"}:    {initiateGRPCCrowd, respondToGRPCCrowd},
+	{"cold", "darter"}:   {initiateCold, respondToCold},
+	{"cold", "copy"}:     {initiate: initiateCopy},
+}
+
+func main() {
+	if err := run(os.Args[1:]); err != nil {
+		fmt.Fprintln(os.Stderr, "trial:", err)
+		os.Exit(1)
+	}
+}
+
+func run(args []string) error {
+	s, err := parseSpec(args)
+	if err != nil {
+		return err
+	}
+	c, ok := contenders[[2]string{s.op, s.with}]
+	if !ok {
+		return fmt.Errorf("there is no %q with %q; see --help", s.op, s.with)
+	}
+	if s.respond {
+		return respond(s, c)
+	}
+	result, err := initiate(s, c, args)
+	if err != nil {
+		return err
+	}
+	return json.NewEncoder(os.Stdout).Encode(result)
+}
+
+func parseSpec(args []string) (spec, error) {
+	var s spec
+	flags := flag.NewFlagSet("trial", flag.ExitOnError)
+	flags.StringVar(&s.op, "op", "stream", "the `workload`: stream, crowd or cold")
+	flags.StringVar(&s.with, "with", "darter", "the `contender`: darter; unix or tcp for stream; grpc for crowd; copy for cold")
+	flags.StringVar(&s.transport, "transport", "shm", "shm or iwarp; for gRPC, the `name` means a Unix or a TCP socket")
+	flags.StringVar(&s.mode, "mode", rate, "`rate`, or for stream also latency")
+	flags.IntVar(&s.size, "size", 8, "the payload in `bytes`")
+	flags.DurationVar(&s.duration, "duration", 200*time.Millisecond, "the `time` to measure")
+	flags.Func("cpus", "pin the initiator and the responder to CPUs `A,B`", func(text string) error {
+		s.cpus = make([]int, 2)
+		if _, err := fmt.Sscanf(text+"\n", "%d,%d\n", &s.cpus[0], &s.cpus[1]); err != nil {
+			return errors.New("write two CPUs, as in 0,1")
+		}
+		return nil
+	})
+	flags.IntVar(&s.procs, "procs", 2, "GOMAXPROCS in both processes, a `number`")
+	flags.BoolVar(&s.respond, "respond", false, "be the responder, as the initiator asks of its child")
+	switch err := flags.Parse(args); {
+	case err != nil:
+		return s, err
+	case flags.NArg() > 0:
+		return s, fmt.Errorf("unexpected argument %q", flags.Arg(0))
+	case s.transport != "shm" && s.transport != "iwarp":
+		return s, fmt.Errorf("unknown transport %q; use shm or iwarp", s.transport)
+	case s.mode != rate && (s.mode != latency || s.op != "stream"):
+		return s, fmt.Errorf("%q has no mode %q; use rate", s.op, s.mode)
+	case s.size < 1 || s.size > maxSize:
+		return s, fmt.Errorf("--size is %d, but must be from 1 to %d", s.size, maxSize)
+	case s.duration <= 0 || s.duration > maxDuration:
+		return s, fmt.Errorf("--duration is %v, but must be above 0 and at most %v", s.duration, maxDuration)
+	case s.procs < 1 || s.procs > 256:
+		return s, fmt.Errorf("--procs is %d, but must be from 1 to 256", s.procs)
+	}
+	return s, nil
+}
+
+// settle pins this process, as darter bench does, to its place in --cpus.
+func (s spec) settle(place int) error {
+	if s.cpus != nil {
+		if err := bench.Pin(s.cpus[place]); err != nil {
+			return err
+		}
+	}
+	runtime.GOMAXPROCS(s.procs)
+	return nil
+}
