@@ -1,11 +1,14 @@
 package rig
 
 import (
+	"bytes"
 	"context"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"io"
 	"math/rand/v2"
+	"os"
 	"testing"
 	"time"
 )
@@ -73,4 +76,38 @@ func CloseAtEnd(t testing.TB, object io.Closer) {
 			t.Errorf("at the end of the test: %v", err)
 		}
 	})
+}
+
+// HoldsOnly reports whether every byte of b is value.
+func HoldsOnly(b []byte, value byte) bool { return bytes.Count(b, []byte{value}) == len(b) }
+
+// Bounded runs a call that must return though its peer is frozen.
+func Bounded(t *testing.T, call func() error) error {
+	t.Helper()
+	result := make(chan error, 1)
+	go func() { result <- call() }()
+	select {
+	case err := <-result:
+		return err
+	case <-time.After(Patience):
+		t.Fatal("the call waits for a frozen peer")
+		return nil
+	}
+}
+
+// Each runs a parallel subtest for each value.
+func Each[T any](t *testing.T, values []T, test func(*testing.T, T)) {
+	t.Parallel()
+	for _, value := range values {
+		t.Run(fmt.Sprint(value), func(t *testing.T) { test(t, value) })
+	}
+}
+
+// Lacking skips the test for want of something, or under CI fails it.
+func Lacking(t *testing.T, what string, err error) {
+	t.Helper()
+	if os.Getenv("CI") == "true" {
+		t.Fatalf("this host lacks %s: %v", what, err)
+	}
+	t.Skipf("this host lacks %s: %v", what, err)
 }

@@ -184,3 +184,9 @@ func (p *Pipe) Linger() {
 		p.t.Error("the parent said more than this role hears")
 	}
 }
+
+// Alone runs the rest of a test in a process of its own.
+func Alone(t *testing.T, test func(), options ...Option) {
+	t.Helper()
+	Declare(t, "alone", func(*Pipe) { test() }).Start(options...).Wait()
+}

@@ -42,11 +42,11 @@ func wantAddresses(t *testing.T, h *rig.Host, peer netip.Addr, want ...netip.Add
 }
 
 func TestAdvertisedAddresses(t *testing.T) {
-	each(t, providers, func(t *testing.T, tr transport) {
+	rig.Each(t, providers, func(t *testing.T, tr transport) {
 		far := rig.Declare(t, "far", func(parent *rig.Pipe) {
 			parent.Await()
-			ip(t, distractions+"address add 10.1.0.2/24 dev eth0\nlink set eth0 up")
-			awaitCarrier(t, "eth0")
+			rig.IP(t, distractions+"address add 10.1.0.2/24 dev eth0\nlink set eth0 up")
+			rig.AwaitCarrier(t, "eth0")
 			parent.Signal()
 
 			end := tr.host(t).NewEnd()
@@ -60,19 +60,19 @@ func TestAdvertisedAddresses(t *testing.T) {
 			}
 			end.Do(verbs.SendRequest{Op: verbs.OpSend}, rig.Probe)
 		})
-		inOwnNetwork(t, func() {
+		rig.InOwnNetwork(t, func() {
 			h := tr.host(t)
-			ip(t, distractions)
-			awaitCarrier(t, "docker0")
+			rig.IP(t, distractions)
+			rig.AwaitCarrier(t, "docker0")
 			wantAddresses(t, h, netip.Addr{})
 			wantAddresses(t, h, farAddr)
 
-			peer := far.Start(ownNetwork)
-			ip(t, fmt.Sprintf("link add eth0 type veth peer name eth0 netns %d\n", peer.PID())+
+			peer := far.Start(rig.OwnNetwork)
+			rig.IP(t, fmt.Sprintf("link add eth0 type veth peer name eth0 netns %d\n", peer.PID())+
 				"address add 10.1.0.1/24 dev eth0\nlink set eth0 up")
 			peer.Signal()
 			peer.Await()
-			awaitCarrier(t, "eth0")
+			rig.AwaitCarrier(t, "eth0")
 			localhost := netip.MustParseAddr("127.0.0.1")
 			wantAddresses(t, h, netip.Addr{}, nearAddr)
 			wantAddresses(t, h, localhost, localhost, nearAddr)
@@ -107,29 +107,29 @@ func acrossPath(t *testing.T, mtu path, test func(client)) {
 	const configure = "address add %v/24 dev eth0\nlink set eth0 mtu %d gso_max_segs 1 up\n"
 	far := rig.Declare(t, "far", func(parent *rig.Pipe) {
 		parent.Await()
-		ip(t, fmt.Sprintf(configure, farAddr, mtu.far))
-		awaitCarrier(t, "eth0")
+		rig.IP(t, fmt.Sprintf(configure, farAddr, mtu.far))
+		rig.AwaitCarrier(t, "eth0")
 		serve(overIWARP.host(t), parent, netip.AddrPortFrom(farAddr, 0).String(), offerSize)
 		parent.Linger()
 	})
-	inOwnNetwork(t, func() {
+	rig.InOwnNetwork(t, func() {
 		h := overIWARP.host(t)
-		peer := far.Start(ownNetwork)
-		ip(t, fmt.Sprintf(`
+		peer := far.Start(rig.OwnNetwork)
+		rig.IP(t, fmt.Sprintf(`
 link add switch type bridge
 link add port0 mtu 9000 master switch up type veth peer name eth0
 link add port1 mtu %d master switch up type veth peer name eth0 netns %d
 link set switch up
 `+configure, mtu.hop, peer.PID(), nearAddr, mtu.near))
 		peer.Signal()
-		awaitCarrier(t, "eth0", "port0", "port1", "switch")
+		rig.AwaitCarrier(t, "eth0", "port0", "port1", "switch")
 		test(visit(t, h, peer))
 		peer.Kill()
 	})
 }
 
 func TestDifferentMTUs(t *testing.T) {
-	each(t, []path{{9000, 9000, 1280}, {1280, 9000, 9000}}, func(t *testing.T, mtu path) {
+	rig.Each(t, []path{{9000, 9000, 1280}, {1280, 9000, 9000}}, func(t *testing.T, mtu path) {
 		acrossPath(t, mtu, client.exercise)
 	})
 }

@@ -13,22 +13,8 @@ import (
 	"github.com/darter-rdma/darter/verbs"
 )
 
-// bounded runs a call that must return though its peer is frozen.
-func bounded(t *testing.T, call func() error) error {
-	t.Helper()
-	result := make(chan error, 1)
-	go func() { result <- call() }()
-	select {
-	case err := <-result:
-		return err
-	case <-time.After(rig.Patience):
-		t.Fatal("the call waits for a frozen peer")
-		return nil
-	}
-}
-
 func TestUnansweredDisconnect(t *testing.T) {
-	each(t, providers, func(t *testing.T, tr transport) {
+	rig.Each(t, providers, func(t *testing.T, tr transport) {
 		role := declareServer(t, tr, "server", offerSize)
 		h := tr.host(t)
 		frozen := func() (client, *rig.Process) {
@@ -41,13 +27,13 @@ func TestUnansweredDisconnect(t *testing.T) {
 		c, _ := frozen()
 		ctx, cancel := context.WithTimeout(t.Context(), shortTimeout)
 		defer cancel()
-		rig.Is(t, bounded(t, func() error { return c.QP.Disconnect(ctx) }), context.DeadlineExceeded)
+		rig.Is(t, rig.Bounded(t, func() error { return c.QP.Disconnect(ctx) }), context.DeadlineExceeded)
 		rig.Is(t, c.QP.Err(), verbs.ErrDisconnected)
-		rig.Check(t, bounded(t, c.QP.Close))
+		rig.Check(t, rig.Bounded(t, c.QP.Close))
 
 		c, peer := frozen()
 		c.SetTimeout(shortTimeout)
-		rig.Is(t, bounded(t, func() error { return c.QP.Disconnect(t.Context()) }), verbs.ErrTimeout)
+		rig.Is(t, rig.Bounded(t, func() error { return c.QP.Disconnect(t.Context()) }), verbs.ErrTimeout)
 		peer.Kill()
 
 		// With no deadline at all, only the peer's answer can end the wait.
@@ -57,12 +43,12 @@ func TestUnansweredDisconnect(t *testing.T) {
 		go func() { result <- c.QP.Disconnect(t.Context()) }()
 		rig.Is(t, c.Failure(), verbs.ErrDisconnected)
 		peer.Thaw()
-		rig.Check(t, bounded(t, func() error { return <-result }))
+		rig.Check(t, rig.Bounded(t, func() error { return <-result }))
 	})
 }
 
 func TestUnansweredClose(t *testing.T) {
-	each(t, providers, func(t *testing.T, tr transport) {
+	rig.Each(t, providers, func(t *testing.T, tr transport) {
 		peer := declareServer(t, tr, "server", hugeMessage).Start()
 		h := tr.host(t)
 		c, local := visit(t, h, peer), h.Alloc(hugeMessage)
@@ -70,12 +56,12 @@ func TestUnansweredClose(t *testing.T) {
 		peer.Freeze()
 		c.Post(rig.Request(verbs.OpSend, local, hugeMessage, verbs.Remote{}))
 
-		rig.Check(t, bounded(t, c.QP.Close))
+		rig.Check(t, rig.Bounded(t, c.QP.Close))
 		if status := c.Next().Status; status != verbs.StatusFlushed {
 			t.Errorf("the send ended with %q", status)
 		}
 		for _, closeNext := range []func() error{local.Close, c.CQ.Close, h.PD.Close, h.Device.Close} {
-			rig.Check(t, bounded(t, closeNext))
+			rig.Check(t, rig.Bounded(t, closeNext))
 		}
 		peer.Kill()
 	})
@@ -144,7 +130,7 @@ func startLastWords(receiverRole, senderRole rig.Role) (receiver, sender *rig.Pr
 }
 
 func TestSenderExitsBeforeSlowReceiver(t *testing.T) {
-	each(t, dataPaths, func(t *testing.T, tr transport) {
+	rig.Each(t, dataPaths, func(t *testing.T, tr transport) {
 		receiver, sender := startLastWords(declareLastWords(t, tr, false))
 		for range 20 {
 			time.Sleep(10 * time.Millisecond)

@@ -31,7 +31,7 @@ func smallQueuePairs(t *testing.T, h *rig.Host, count int) (*rig.End, []*verbs.Q
 
 func TestCrowdAtSmallBacklog(t *testing.T) {
 	const clients = 400
-	each(t, providers, func(t *testing.T, tr transport) {
+	rig.Each(t, providers, func(t *testing.T, tr transport) {
 		crowd := rig.Declare(t, "crowd", func(parent *rig.Pipe) {
 			address, ctx := rig.Hear[string](parent), rig.Context(t)
 			shared, qps := smallQueuePairs(t, tr.host(t), clients)
@@ -90,7 +90,7 @@ func declareCaller(t *testing.T, tr transport) rig.Role {
 // The listener dies with the request in hand, and is replaced. The caller is frozen
 // meanwhile, so that a slow replacement doesn't use up its retries.
 func TestMomentaryRefusal(t *testing.T) {
-	each(t, providers, func(t *testing.T, tr transport) {
+	rig.Each(t, providers, func(t *testing.T, tr transport) {
 		callerRole := declareCaller(t, tr)
 		doomed := rig.Declare(t, "doomed", func(parent *rig.Pipe) {
 			ln := tr.host(t).ListenLocally()
@@ -114,7 +114,7 @@ func TestMomentaryRefusal(t *testing.T) {
 
 // The client gives up before the answer, and asks again. The server answers both.
 func TestRepeatedRequest(t *testing.T) {
-	each(t, providers, func(t *testing.T, tr transport) {
+	rig.Each(t, providers, func(t *testing.T, tr transport) {
 		peer := rig.Declare(t, "impatient", func(parent *rig.Pipe) {
 			end, address := tr.host(t).NewEnd(), rig.Hear[string](parent)
 			ctx, giveUp := context.WithCancel(rig.Context(t))
@@ -150,7 +150,7 @@ func TestRepeatedRequest(t *testing.T) {
 
 // The answer is sent, but the client dies without reading it, and its successor asks.
 func TestLostAnswer(t *testing.T) {
-	each(t, providers, func(t *testing.T, tr transport) {
+	rig.Each(t, providers, func(t *testing.T, tr transport) {
 		callerRole := declareCaller(t, tr)
 		h := tr.host(t)
 		ln, end, caller := h.ListenLocally(), h.NewEnd(), callerRole.Start()
@@ -207,7 +207,7 @@ func wantNoRequest(t *testing.T, ln *verbs.Listener) {
 }
 
 func TestStrangersAreDropped(t *testing.T) {
-	each(t, providers, func(t *testing.T, tr transport) {
+	rig.Each(t, providers, func(t *testing.T, tr transport) {
 		ln := tr.host(t).Listen(loopback, verbs.ListenOptions{HandshakeTimeout: 100 * time.Millisecond})
 		var strangers []net.Conn
 		for _, words := range [][]byte{
@@ -226,7 +226,7 @@ func TestStrangersAreDropped(t *testing.T) {
 // There are more silent clients than a listener greets at once, and their deadline
 // is far off, so the real one gets in only by displacing them.
 func TestStrangersHoldUpNobody(t *testing.T) {
-	each(t, providers, func(t *testing.T, tr transport) {
+	rig.Each(t, providers, func(t *testing.T, tr transport) {
 		caller := declareCaller(t, tr).Start()
 		h := tr.host(t)
 		ln := h.Listen(loopback, verbs.ListenOptions{HandshakeTimeout: time.Hour})
@@ -244,7 +244,7 @@ func TestStrangersHoldUpNobody(t *testing.T) {
 }
 
 func TestFrozenListener(t *testing.T) {
-	each(t, providers, func(t *testing.T, tr transport) {
+	rig.Each(t, providers, func(t *testing.T, tr transport) {
 		peer := declareServer(t, tr, "server", offerSize).Start()
 		address := rig.Hear[offer](peer.Pipe).Address
 		peer.Freeze()

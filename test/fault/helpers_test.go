@@ -6,10 +6,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"net"
-	"os"
-	"strings"
 	"testing"
 	"time"
 
@@ -53,20 +50,6 @@ func (tr transport) String() string { return tr.name }
 func (tr transport) host(t *testing.T) *rig.Host {
 	t.Helper()
 	return rig.NewHost(t, tr.open)
-}
-
-// each runs a parallel subtest for each value.
-func each[T any](t *testing.T, values []T, test func(*testing.T, T)) {
-	t.Parallel()
-	for _, value := range values {
-		t.Run(fmt.Sprint(value), func(t *testing.T) { test(t, value) })
-	}
-}
-
-// alone runs the rest of a test in a process of its own.
-func alone(t *testing.T, test func(), options ...rig.Option) {
-	t.Helper()
-	rig.Declare(t, "alone", func(*rig.Pipe) { test() }).Start(options...).Wait()
 }
 
 // A memoryKind is a way to come by a region.
@@ -190,45 +173,6 @@ func failedWith(t *testing.T, err error, status verbs.Status) {
 	if fault, ok := errors.AsType[*verbs.QPError](err); !ok || fault.Status != status {
 		t.Fatalf("the queue pair's error is %q, want %q", err, status)
 	}
-}
-
-func holdsOnly(b []byte, value byte) bool { return bytes.Count(b, []byte{value}) == len(b) }
-
-// procFile returns a file in a process's directory of /proc.
-func procFile(t *testing.T, pid int, name string) string {
-	t.Helper()
-	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, name))
-	rig.Check(t, err)
-	return string(text)
-}
-
-// mappedRegions counts the allocations that a process has mapped, its own included.
-func mappedRegions(t *testing.T, pid int) int {
-	t.Helper()
-	return strings.Count(procFile(t, pid, "maps"), "memfd:darter-region")
-}
-
-// descriptors returns what a process's descriptors refer to.
-func descriptors(t *testing.T, pid int) (targets []string) {
-	t.Helper()
-	dir := fmt.Sprintf("/proc/%d/fd/", pid)
-	entries, err := os.ReadDir(dir)
-	rig.Check(t, err)
-	for _, entry := range entries {
-		if target, err := os.Readlink(dir + entry.Name()); err == nil { // the listing's own is gone
-			targets = append(targets, target)
-		}
-	}
-	return targets
-}
-
-// lacking skips the test for want of something, or under CI fails it.
-func lacking(t *testing.T, what string, err error) {
-	t.Helper()
-	if os.Getenv("CI") == "true" {
-		t.Fatalf("this host lacks %s: %v", what, err)
-	}
-	t.Skipf("this host lacks %s: %v", what, err)
 }
 
 // shmSocket returns the name of the socket of shm's listener at address.

@@ -6,46 +6,13 @@ import (
 	"context"
 	"errors"
 	"io"
-	"os"
-	"runtime"
-	"runtime/debug"
 	"slices"
-	"strings"
-	"syscall"
 	"testing"
 	"time"
 
 	"github.com/darter-rdma/darter/internal/rig"
 	"github.com/darter-rdma/darter/verbs"
 )
-
-// A census counts what a process holds.
-type census struct{ descriptors, mappings, goroutines int }
-
-func takeCensus(t *testing.T) census {
-	return census{
-		descriptors: len(descriptors(t, os.Getpid())),
-		mappings:    strings.Count(procFile(t, os.Getpid(), "maps"), "memfd:"),
-		goroutines:  runtime.NumGoroutine(),
-	}
-}
-
-// leaksNothing runs work, and checks that the process then holds no more than before.
-func leaksNothing(t *testing.T, work func()) {
-	t.Helper()
-	defer debug.SetGCPercent(debug.SetGCPercent(-1)) // or finalizers would close what was forgotten
-	before := takeCensus(t)
-	work()
-	for start := time.Now(); ; time.Sleep(time.Millisecond) {
-		after := takeCensus(t)
-		if after.descriptors <= before.descriptors && after.mappings <= before.mappings && after.goroutines <= before.goroutines {
-			return
-		}
-		if time.Since(start) > rig.Patience {
-			t.Fatalf("the process held %+v, and now holds %+v: %q", before, after, descriptors(t, os.Getpid()))
-		}
-	}
-}
 
 // A session makes objects until one fails, and closes those that it made.
 type session struct {
@@ -118,9 +85,9 @@ func converse(t *testing.T, tr transport, limit time.Duration) error {
 }
 
 func TestOpeningLeaksNothing(t *testing.T) {
-	each(t, providers, func(t *testing.T, tr transport) {
-		alone(t, func() {
-			leaksNothing(t, func() {
+	rig.Each(t, providers, func(t *testing.T, tr transport) {
+		rig.Alone(t, func() {
+			rig.LeaksNothing(t, func() {
 				for range 10_000 {
 					var s session
 					s.open(tr)
@@ -132,9 +99,9 @@ func TestOpeningLeaksNothing(t *testing.T) {
 }
 
 func TestConnectingLeaksNothing(t *testing.T) {
-	each(t, providers, func(t *testing.T, tr transport) {
-		alone(t, func() {
-			leaksNothing(t, func() {
+	rig.Each(t, providers, func(t *testing.T, tr transport) {
+		rig.Alone(t, func() {
+			rig.LeaksNothing(t, func() {
 				for range 300 {
 					rig.Check(t, converse(t, tr, rig.Patience))
 				}
@@ -143,36 +110,11 @@ func TestConnectingLeaksNothing(t *testing.T) {
 	})
 }
 
-// With one more descriptor allowed each time, every step that needs one fails in turn.
 func TestFailingHalfWayLeaksNothing(t *testing.T) {
-	each(t, providers, func(t *testing.T, tr transport) {
-		alone(t, func() {
+	rig.Each(t, providers, func(t *testing.T, tr transport) {
+		rig.Alone(t, func() {
 			rig.Check(t, converse(t, tr, rig.Patience)) // the runtime opens its own at first need
-			var usual syscall.Rlimit
-			rig.Check(t, syscall.Getrlimit(syscall.RLIMIT_NOFILE, &usual))
-			var failures []error
-			for limit, done := usual, false; !done; limit.Cur++ {
-				if len(failures) == 0 {
-					limit.Cur = 0
-				}
-				leaksNothing(t, func() {
-					rig.Check(t, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit))
-					err := converse(t, tr, 200*time.Millisecond)
-					rig.Check(t, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &usual))
-					if done = err == nil; !done {
-						failures = append(failures, err)
-					}
-				})
-				if len(failures) > 100 {
-					t.Fatalf("it never succeeds: %v", failures[100])
-				}
-			}
-			rig.Is(t, failures[0], syscall.EMFILE)
-			for _, err := range failures {
-				if errors.Is(err, syscall.EMFILE) && !strings.Contains(err.Error(), "ulimit -n") {
-					t.Errorf("the error doesn't name the cure: %v", err)
-				}
-			}
+			rig.FailAtEveryStep(t, func() error { return converse(t, tr, 200*time.Millisecond) })
 		})
 	})
 }
@@ -181,26 +123,20 @@ func TestPeerUnmapsFreedAllocation(t *testing.T) {
 	t.Parallel()
 	peer := declareServer(t, overShm, "server", offerSize).Start()
 	h := overShm.host(t)
-	c, own := visit(t, h, peer), mappedRegions(t, peer.PID())
+	c, own := visit(t, h, peer), rig.MappedRegions(t, peer.PID())
 	for range 3 {
 		lent := h.Alloc(offerSize)
 		c.roundTrip(verbs.OpSend, lent, c.Heap, rig.Pattern(1, offerSize))
-		rig.Eventually(t, "the peer maps the allocation", func() bool { return mappedRegions(t, peer.PID()) == own+1 })
+		rig.Eventually(t, "the peer maps the allocation", func() bool { return rig.MappedRegions(t, peer.PID()) == own+1 })
 		rig.Check(t, lent.Close())
-		rig.Eventually(t, "the idle peer unmaps it", func() bool { return mappedRegions(t, peer.PID()) == own })
+		rig.Eventually(t, "the idle peer unmaps it", func() bool { return rig.MappedRegions(t, peer.PID()) == own })
 	}
 }
 
 func TestChildInheritsNothing(t *testing.T) {
-	each(t, providers, func(t *testing.T, tr transport) {
+	rig.Each(t, providers, func(t *testing.T, tr transport) {
 		role := declareServer(t, tr, "server", offerSize)
-		child := rig.Declare(t, "child", func(*rig.Pipe) {
-			held := strings.Join(descriptors(t, os.Getpid()), " ")
-			// Go's own poller is one.
-			if strings.Contains(held, "socket:") || strings.Contains(held, "memfd:") || strings.Count(held, "eventpoll") > 1 {
-				t.Errorf("the child holds %s", held)
-			}
-		})
+		child := rig.DeclareHeir(t)
 		h := tr.host(t)
 		c, local := visit(t, h, role.Start()), h.Alloc(offerSize)
 		h.ListenLocally()

@@ -70,7 +70,7 @@ func TestUnreadEventsHoldLittleMemory(t *testing.T) {
 }
 
 func TestPortHasOneListener(t *testing.T) {
-	each(t, providers, func(t *testing.T, tr transport) {
+	rig.Each(t, providers, func(t *testing.T, tr transport) {
 		h := tr.host(t)
 		port := h.ListenLocally().Addr().Port()
 		_, err := h.Device.Listen(fmt.Sprintf(":%d", port), verbs.ListenOptions{})

@@ -43,8 +43,8 @@ func (f fate) seal(peer *rig.Process, survivor *rig.End) {
 }
 
 func eachFate(t *testing.T, test func(*testing.T, transport, fate)) {
-	each(t, dataPaths, func(t *testing.T, tr transport) {
-		each(t, fates, func(t *testing.T, f fate) { test(t, tr, f) })
+	rig.Each(t, dataPaths, func(t *testing.T, tr transport) {
+		rig.Each(t, fates, func(t *testing.T, f fate) { test(t, tr, f) })
 	})
 }
 
@@ -86,7 +86,7 @@ func lengthOf(op verbs.Op, size int) int {
 // The target is frozen first, so the requests are sure to be caught half-way.
 func TestTargetLostMidMessage(t *testing.T) {
 	eachFate(t, func(t *testing.T, tr transport, f fate) {
-		each(t, operations, func(t *testing.T, op verbs.Op) {
+		rig.Each(t, operations, func(t *testing.T, op verbs.Op) {
 			role := declareServer(t, tr, "server", hugeMessage)
 			h, peer := tr.host(t), role.Start()
 			c, bystander, local := visit(t, h, peer), visit(t, h, role.Start()), h.Alloc(hugeMessage)
@@ -118,7 +118,7 @@ func TestInitiatorLostMidMessage(t *testing.T) {
 		if tr.name == overShm.name && f == frozen {
 			ops = []verbs.Op{verbs.OpRead} // the others are lent whole, and need their sender no more
 		}
-		each(t, ops, func(t *testing.T, op verbs.Op) {
+		rig.Each(t, ops, func(t *testing.T, op verbs.Op) {
 			bystanderRole := declareServer(t, tr, "bystander", offerSize)
 			survivorRole := rig.Declare(t, "survivor", func(parent *rig.Pipe) {
 				h := tr.host(t)
@@ -196,25 +196,25 @@ func TestPeerLostAtFullSpeed(t *testing.T) {
 }
 
 func TestKilledPeerLeavesNothing(t *testing.T) {
-	each(t, providers, func(t *testing.T, tr transport) {
+	rig.Each(t, providers, func(t *testing.T, tr transport) {
 		role := rig.Declare(t, "server", func(parent *rig.Pipe) {
 			s := serve(tr.host(t), parent, loopback, offerSize)
 			address, _ := s.QP.Address() // on shm, this opens one more socket
 			rig.Tell(parent, address.GID)
 			parent.Linger()
 		})
-		alone(t, func() {
+		rig.Alone(t, func() {
 			h, peer := tr.host(t), role.Start()
 			c := visit(t, h, peer)
 			gid := rig.Hear[verbs.GID](peer.Pipe)
 			c.exercise()
-			held := strings.Join(descriptors(t, peer.PID()), "\n") + procFile(t, peer.PID(), "maps")
+			held := strings.Join(rig.Descriptors(t, peer.PID()), "\n") + rig.ProcFile(t, peer.PID(), "maps")
 			if strings.Contains(held, "/dev/shm") || strings.Contains(held, "SYSV") {
 				t.Errorf("the peer holds memory that would outlive it:\n%s", held)
 			}
 			names := []string{shmSocket(c.Address) + "\n", fmt.Sprintf("@darter/shm/gid/%x\n", gid[:])}
-			listed := func(name string) bool { return strings.Contains(procFile(t, os.Getpid(), "net/unix"), name) }
-			if tr.name == overShm.name && (!listed(names[0]) || !listed(names[1]) || mappedRegions(t, os.Getpid()) != 2) {
+			listed := func(name string) bool { return strings.Contains(rig.ProcFile(t, os.Getpid(), "net/unix"), name) }
+			if tr.name == overShm.name && (!listed(names[0]) || !listed(names[1]) || rig.MappedRegions(t, os.Getpid()) != 2) {
 				t.Fatal("the peer's sockets and memory aren't where this test looks for them")
 			}
 
@@ -227,20 +227,20 @@ func TestKilledPeerLeavesNothing(t *testing.T) {
 				t.Error("a socket of the peer's is left")
 			}
 			rig.Eventually(t, "only this end's own allocation is mapped, and no socket is open", func() bool {
-				return strings.Count(procFile(t, os.Getpid(), "maps"), "memfd:darter") == 1 &&
-					!strings.Contains(strings.Join(descriptors(t, os.Getpid()), " "), "socket:")
+				return strings.Count(rig.ProcFile(t, os.Getpid(), "maps"), "memfd:darter") == 1 &&
+					!strings.Contains(strings.Join(rig.Descriptors(t, os.Getpid()), " "), "socket:")
 			})
 		})
 	})
 }
 
 func TestRestartedPeerRefusesOldKeys(t *testing.T) {
-	each(t, providers, func(t *testing.T, tr transport) {
-		each(t, []verbs.Op{verbs.OpWrite, verbs.OpRead, verbs.OpFetchAdd}, func(t *testing.T, op verbs.Op) {
+	rig.Each(t, providers, func(t *testing.T, tr transport) {
+		rig.Each(t, []verbs.Op{verbs.OpWrite, verbs.OpRead, verbs.OpFetchAdd}, func(t *testing.T, op verbs.Op) {
 			role := rig.Declare(t, "server", func(parent *rig.Pipe) {
 				s := serve(tr.host(t), parent, rig.Hear[string](parent), offerSize)
 				failedWith(t, s.Failure(), verbs.StatusLocalAccess)
-				if !holdsOnly(s.allocated.Bytes(), 0) {
+				if !rig.HoldsOnly(s.allocated.Bytes(), 0) {
 					t.Error("the old key changed the new memory")
 				}
 			})

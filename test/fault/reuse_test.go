@@ -23,15 +23,15 @@ const (
 )
 
 func eachMemory(t *testing.T, test func(*testing.T, transport, memoryKind)) {
-	each(t, dataPaths, func(t *testing.T, tr transport) {
-		each(t, memoryKinds, func(t *testing.T, kind memoryKind) { test(t, tr, kind) })
+	rig.Each(t, dataPaths, func(t *testing.T, tr transport) {
+		rig.Each(t, memoryKinds, func(t *testing.T, kind memoryKind) { test(t, tr, kind) })
 	})
 }
 
 func TestBufferReusedAfterTimeout(t *testing.T) {
 	const size = 8 << 20 // more than TCP takes, and less than shm can lend at once
 	eachMemory(t, func(t *testing.T, tr transport, kind memoryKind) {
-		each(t, []verbs.Op{verbs.OpSend, verbs.OpWrite, verbs.OpRead}, func(t *testing.T, op verbs.Op) {
+		rig.Each(t, []verbs.Op{verbs.OpSend, verbs.OpWrite, verbs.OpRead}, func(t *testing.T, op verbs.Op) {
 			peer := rig.Declare(t, "server", func(parent *rig.Pipe) {
 				h := tr.host(t)
 				s, own := serve(h, parent, loopback, size), h.Heap(offerSize)
@@ -74,7 +74,7 @@ func TestBufferReusedAfterTimeout(t *testing.T) {
 
 			peer.Thaw()
 			peer.Signal()
-			if peer.Wait(); !holdsOnly(buffer.Bytes(), reused) {
+			if peer.Wait(); !rig.HoldsOnly(buffer.Bytes(), reused) {
 				t.Error("a late write landed in the reused buffer")
 			}
 		})
@@ -113,7 +113,7 @@ func underFire(h *rig.Host, streamer rig.Role, target *verbs.MR) (*rig.End, *rig
 func reuse(t *testing.T, memory []byte, streamer *rig.Process) {
 	t.Helper()
 	rig.Fill(memory, reused)
-	if streamer.Wait(); !holdsOnly(memory, reused) {
+	if streamer.Wait(); !rig.HoldsOnly(memory, reused) {
 		t.Error("bytes changed after Close had succeeded")
 	}
 }
@@ -121,7 +121,7 @@ func reuse(t *testing.T, memory []byte, streamer *rig.Process) {
 func TestRevocationDuringTransfers(t *testing.T) {
 	const size = 4 << 20
 	eachMemory(t, func(t *testing.T, tr transport, kind memoryKind) {
-		each(t, []verbs.Op{verbs.OpWrite, verbs.OpRead, verbs.OpFetchAdd}, func(t *testing.T, op verbs.Op) {
+		rig.Each(t, []verbs.Op{verbs.OpWrite, verbs.OpRead, verbs.OpFetchAdd}, func(t *testing.T, op verbs.Op) {
 			streamer := declareStreamer(t, tr, op, size)
 			h := tr.host(t)
 			target := kind.region(h, size)
@@ -135,7 +135,7 @@ func TestRevocationDuringTransfers(t *testing.T) {
 
 func TestRevocationWithWriterFrozen(t *testing.T) {
 	const size, attempts = 8 << 20, 50
-	each(t, []string{"killed", "thawed"}, func(t *testing.T, cure string) {
+	rig.Each(t, []string{"killed", "thawed"}, func(t *testing.T, cure string) {
 		streamer := declareStreamer(t, overShm, verbs.OpWrite, size)
 		h := overShm.host(t)
 		memory := h.Alloc(size).Bytes()
@@ -146,7 +146,7 @@ func TestRevocationWithWriterFrozen(t *testing.T) {
 			clear(memory[:1])
 			rig.Eventually(t, "the stream starts", func() bool { return memory[0] == foreign })
 			peer.Freeze()
-			err := bounded(t, target.Close)
+			err := rig.Bounded(t, target.Close)
 			caught := errors.Is(err, verbs.ErrTimeout)
 			if !caught {
 				rig.Check(t, err)
@@ -188,7 +188,7 @@ func TestAddressReuse(t *testing.T) {
 			failedWith(t, s.Failure(), verbs.StatusRemoteAccess)
 			parent.Signal()
 		})
-		alone(t, func() {
+		rig.Alone(t, func() {
 			h, peer := tr.host(t), role.Start()
 			c, addresses := visit(t, h, peer), make(map[uint64]bool)
 			for round := range uint64(rounds) {
