@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/darter-rdma/darter"
 	"github.com/darter-rdma/darter/internal/app/filecopy"
 )
 
@@ -70,7 +71,11 @@ func send(cmd *cobra.Command, flags *copyFlags, skipSpecial bool, paths []string
 
 	bar := newCopyBar(os.Stderr)
 	result, err := filecopy.Send(cmd.Context(), node, address, source, bar.show)
-	if bar.hide(); err != nil {
+	bar.hide()
+	if errors.Is(err, darter.ErrAuth) {
+		err = fmt.Errorf("%w; send and recv take it as --secret-file", err)
+	}
+	if err != nil {
 		return failed(err)
 	}
 	return failed(flags.report(cmd, "sent", "to", result, skipped))

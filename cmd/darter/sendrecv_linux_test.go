@@ -123,7 +123,7 @@ func TestRecvOutlivesAWrongSecret(t *testing.T) {
 	inFolderWith(t, "f=1", "right=the secret of both ends\n", "wrong=the secret of another\n")
 	recv := startReceiver(t, "--secret-file", "right")
 	for _, flags := range []string{"--secret-file wrong", ""} {
-		start(t, "send f "+recv.address+" "+flags).wantError(t, exitFailure, "secret")
+		start(t, "send f "+recv.address+" "+flags).wantError(t, exitFailure, "--secret-file")
 	}
 	t.Setenv(secretVariable, "right")
 	wantContains(t, output(t, "send f "+recv.address), "sent 1 file")
