@@ -176,8 +176,8 @@ func (p *Peer) putRun(first *op) *op {
 		} else {
 			copy(window[offset:], src)
 		}
-		o.done, puts, bytes = true, puts+1, bytes+len(src)
-		sys.Release64(&o.address, 0)
+		puts, bytes = puts+1, bytes+len(src)
+		o.markDone()
 	}
 	if p.channel.Unmap(verbs.RemoteWrite); last != nil {
 		first.queue.ready.splice(first, last)

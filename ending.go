@@ -52,7 +52,7 @@ func (p *Peer) drain() error {
 	o := p.newOp(actDrain, nil)
 	p.draining = o
 	p.settle()
-	for before := -1; !o.done; {
+	for before := -1; !o.done(); {
 		left := p.posted.Len() + len(p.notices)
 		if before >= 0 && left >= before {
 			break
@@ -62,7 +62,7 @@ func (p *Peer) drain() error {
 		p.wait(ctx, o)
 		cancel()
 	}
-	if _, idle, _ := p.channel.Status(); !o.done && !idle {
+	if _, idle, _ := p.channel.Status(); !o.done() && !idle {
 		return fmt.Errorf("%w: it has taken nothing for %v, so the last messages may be lost", ErrTimeout, grace)
 	}
 	return nil

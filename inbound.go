@@ -87,17 +87,40 @@ func (e *endpoint) Matched(r *match.Receive, tag uint64, length int) {
 	p.finish(o)
 }
 
+// Filled implements channel.Receiver.
+func (e *endpoint) Filled(receives []*match.Receive) {
+	p, q, bytes := (*Peer)(e), e.visitor, 0
+	for _, r := range receives {
+		o := r.Waiter.(*op)
+		switch bytes += r.Len; {
+		case o == p.awaited:
+			o.markDone()
+			p.inlet.Sated = true
+		case o.queue == q && q != nil:
+			o.peer, p.inlet.Sated, q.fed = p, true, true
+			o.markDone()
+			q.ready.push(o)
+		default:
+			o.peer = p
+			p.finish(o)
+		}
+	}
+	p.stats.MessagesReceived += uint64(len(receives))
+	p.stats.BytesReceived += uint64(bytes)
+	p.free(len(receives), 0)
+}
+
 // matched gives a receive the particulars of its message.
 func (p *Peer) matched(o *op, tag uint64, length int) {
-	if o.peer, o.Tag, o.length = p, tag, length; length > len(o.Buf) {
+	if o.peer, o.Tag, o.Len = p, tag, length; length > len(o.Buf) {
 		p.truncate(o)
 	}
 	p.stats.MessagesReceived++
-	p.stats.BytesReceived += uint64(o.length)
+	p.stats.BytesReceived += uint64(o.Len)
 }
 
 func (p *Peer) truncate(o *op) {
-	o.err, o.length = &TruncatedError{o.length, p.name, len(o.Buf)}, len(o.Buf)
+	o.err, o.Len = &TruncatedError{o.Len, p.name, len(o.Buf)}, len(o.Buf)
 }
 
 // Begin implements channel.Receiver.
@@ -206,7 +229,7 @@ func (p *Peer) arrive(a *arrival) {
 func (p *Peer) receive(o *op, a *arrival) {
 	switch {
 	case o.action == actProbe:
-		o.peer, o.Tag, o.length, o.claimed, a.claimed = p, a.Tag, a.length, a, true
+		o.peer, o.Tag, o.Len, o.claimed, a.claimed = p, a.Tag, a.length, a, true
 		if a.recalled {
 			p.drop(a)
 		}

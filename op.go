@@ -38,27 +38,25 @@ const (
 // An op is one operation, blocking or of a queue. Once started it belongs to the owner of
 // its peer's link, or to package match, until it is finished.
 type op struct {
-	match.Receive // Buf and Tag serve the other actions too
+	match.Receive // Buf, Len and Tag serve the other actions too
 
 	next  *op
 	peer  *Peer
 	queue *Queue // nil for a blocking call on a peer
 	id    uint64
 	err   error
-	// address is that of Buf until the operation is finished. A region that is being closed
-	// looks for it.
+	// address is zero if the op is finished, and otherwise that of Buf, or noAddress. A region
+	// that is being closed looks for it.
 	address atomic.Uint64
 
-	// These two belong to the queue's goroutine throughout.
-	inUse, receives bool
+	action   action
+	receives bool // it was posted as a receive or a probe; it belongs to the queue's goroutine
+	parked   bool // its goroutine waits on wake
 
-	action  action
+	// These three are zero in a finished op.
 	issued  bool // it needs only its pending requests
-	done    bool
-	parked  bool // its goroutine waits on wake
 	pending int  // requests outstanding
-	length  int  // to move, and then moved
-	offset  int  // how much of that has been started
+	offset  int  // how much has been started
 
 	at               Location
 	operand, compare uint64
@@ -71,11 +69,17 @@ type op struct {
 	wake    chan struct{}
 }
 
+const noAddress = 1
+
 // begin readies a finished op for another use.
 func (o *op) begin(action action, p *Peer, buf []byte) {
-	o.action, o.issued, o.done, o.peer, o.Buf, o.length, o.offset = action, false, false, p, buf, len(buf), 0
-	sys.Release64(&o.address, sys.Address(buf))
+	o.action, o.peer, o.Buf, o.Len = action, p, buf, len(buf)
+	sys.Release64(&o.address, max(sys.Address(buf), noAddress))
 }
+
+func (o *op) done() bool { return o.address.Load() == 0 }
+
+func (o *op) markDone() { sys.Release64(&o.address, 0) }
 
 // expect makes a receive of o.
 func (o *op) expect(from *Peer, tag, ignore uint64) {
@@ -86,10 +90,10 @@ func (o *op) expect(from *Peer, tag, ignore uint64) {
 
 // Abandon implements match.Waiter.
 func (o *op) Abandon(cause error) {
-	if o.err, o.length = cause, 0; o.queue == nil {
+	if o.err, o.Len = cause, 0; o.queue == nil {
 		o.peer.finish(o)
 	} else {
-		sys.Release64(&o.address, 0)
+		o.markDone()
 		o.queue.deliver(o)
 	}
 }
@@ -141,8 +145,8 @@ func (l *opList) remove(o *op) bool {
 
 // finish hands an op back to whoever started it.
 func (p *Peer) finish(o *op) {
-	o.done = true
-	sys.Release64(&o.address, 0)
+	o.issued, o.offset = false, 0
+	o.markDone()
 	switch q := o.queue; {
 	case q == nil && o.parked:
 		o.parked, p.link.Outlet.Queued = false, true

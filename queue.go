@@ -166,8 +166,9 @@ func (q *Queue) Poll(out []Completion) (int, error) {
 	return q.harvest(out), nil
 }
 
-// Wait is Poll, but blocks until there is a completion or ctx ends. Operations stay outstanding
-// when it gives up. With none outstanding, it fails with [ErrInvalid].
+// Wait is Poll, but blocks until there is a completion. It looks at ctx only while there is none,
+// and leaves the operations outstanding if that ends. With none outstanding, it fails with
+// [ErrInvalid].
 func (q *Queue) Wait(ctx context.Context, out []Completion) (int, error) {
 	switch {
 	case q.closed:
@@ -188,13 +189,15 @@ func (q *Queue) harvest(out []Completion) (n int) {
 	o, free := q.ready.first, q.free
 	for ; o != nil && n < len(out); n++ {
 		c := &out[n]
-		c.ID, c.Peer, c.Tag, c.Len, c.Old, c.Err = o.id, o.peer, o.Tag, o.length, o.old, o.err
+		c.ID, c.Peer, c.Tag, c.Len, c.Old, c.Err = o.id, o.peer, o.Tag, o.Len, o.old, o.err
 		if o.err != nil {
 			if o.err = nil; !truncated(c.Err) {
 				c.Len = 0
 			}
 		}
-		o.Buf, o.Tag, o.old, o.inUse = nil, 0, 0, false
+		if o.Buf = nil; o.Tag|o.old != 0 {
+			o.Tag, o.old = 0, 0
+		}
 		o, o.next, free = o.next, free, o
 	}
 	q.ready.first, q.free, q.fed = o, free, false
@@ -205,12 +208,12 @@ func (q *Queue) harvest(out []Completion) (n int) {
 }
 
 // Cancel submits the posts, asks for the operation with an id to be stopped, and reports whether
-// there is one outstanding. It still completes: with [ErrCanceled], or as usual if it was too late.
+// there is one that hasn't ended. It still completes: with [ErrCanceled], or as usual if it was too late.
 // A message whose send completes with ErrCanceled is never received.
 func (q *Queue) Cancel(id uint64) bool {
 	q.Submit()
 	for range q.ops {
-		if o := &q.ops[q.cursor]; o.inUse && o.id == id {
+		if o := &q.ops[q.cursor]; o.id == id && !o.done() {
 			q.cancel(o, ErrCanceled)
 			return true
 		}
@@ -244,7 +247,7 @@ func (q *Queue) Close() (err error) {
 	q.closed, q.free = true, nil
 	q.dropStaged()
 	for i := range q.ops {
-		if o := &q.ops[i]; o.inUse {
+		if o := &q.ops[i]; !o.done() {
 			q.cancel(o, ErrCanceled)
 		}
 	}
@@ -255,7 +258,7 @@ func (q *Queue) Close() (err error) {
 	leave(q.node, q.node.queues, q)
 	q.ready, q.peers, q.batches = opList{}, nil, nil
 	for i := range q.ops {
-		q.ops[i].Buf, q.ops[i].inUse = nil, false
+		q.ops[i].Buf = nil
 	}
 	return err
 }

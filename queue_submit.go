@@ -1,10 +1,6 @@
 package darter
 
-import (
-	"fmt"
-
-	"github.com/darter-rdma/darter/internal/sys"
-)
+import "fmt"
 
 // staging holds a queue's posts until they are submitted, so that each lock is taken once for
 // all of them, and each peer gets one system call.
@@ -26,7 +22,7 @@ func (q *Queue) stage(id uint64, action action, p *Peer, buf []byte) *op {
 	if o == nil || p == nil || p != q.current.peer && !q.turnTo(p) {
 		return nil
 	}
-	q.free, o.id, o.inUse, o.receives = o.next, id, true, false
+	q.free, o.id, o.receives = o.next, id, false
 	q.outstanding++
 	o.begin(action, p, buf)
 	q.current.push(o)
@@ -63,7 +59,7 @@ func (q *Queue) stageReceive(id uint64, action action, m Match, buf []byte) erro
 	} else if len(q.peers) == 0 || q.peers[0] != p {
 		q.watch(p)
 	}
-	q.free, o.id, o.inUse, o.receives, q.receiving = o.next, id, true, true, true
+	q.free, o.id, o.receives, q.receiving = o.next, id, true, true
 	q.outstanding++
 	o.begin(action, p, buf)
 	o.expect(p, m.Tag, m.Ignore)
@@ -112,10 +108,13 @@ func (q *Queue) submit(b *batch) {
 	q.visit(p)
 	own := p.laneOf(q)
 	for o != nil {
-		if o.action == actPut && own == nil {
-			if o = p.putRun(o); o == nil {
-				break
-			}
+		if own == nil && o.action == actPut {
+			o = p.putRun(o)
+		} else if own == nil && o.action == actSend {
+			o = p.sendRun(o)
+		}
+		if o == nil {
+			break
 		}
 		next := o.next
 		switch {
@@ -171,9 +170,8 @@ func (q *Queue) postToMaster(o *op) {
 func (q *Queue) dropStaged() {
 	for _, b := range append(q.batches, q.current, batch{opList: q.receives}) {
 		for o := b.first; o != nil; o = o.next {
-			o.inUse = false
 			q.outstanding--
-			sys.Release64(&o.address, 0)
+			o.markDone()
 		}
 	}
 	q.staging = staging{}

@@ -93,7 +93,7 @@ func (q *Queue) visit(p *Peer) {
 }
 
 func (q *Queue) depart(p *Peer) {
-	if p.visitor, p.inlet.Sated = nil, false; p.link.Tidy() {
+	if p.visitor, p.inlet.Polled, p.inlet.Sated = nil, nil, false; p.link.Tidy() {
 		p.link.Unlock()
 	} else {
 		p.link.Release()
@@ -143,7 +143,7 @@ func (q *Queue) poll(p *Peer, s *sweep, alone bool) {
 		q.crowded = q.crowded || watched
 	}
 	if q.visit(p); q.receiving {
-		p.inlet.Recent = q.domain
+		p.inlet.Recent, p.inlet.Polled = q.domain, q.domain
 	}
 	p.inlet.Sated, link.Outlet.Queued = q.fed, false
 	if alone && s.spinning {
@@ -207,7 +207,7 @@ func (q *Queue) spin(stop interrupter) {
 		if look && stop.Err() != nil {
 			return
 		}
-		if look || s.woke {
+		if s.woke {
 			runtime.Gosched()
 		}
 	}

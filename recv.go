@@ -61,7 +61,7 @@ func (p *Peer) refusal() error {
 
 func (p *Peer) completeReceive(ctx context.Context, o *op) (Message, error) {
 	err := p.complete(ctx, o)
-	tag, length := o.Tag, o.length
+	tag, length := o.Tag, o.Len
 	p.leave()
 	if err != nil {
 		return outcome(p, tag, length, err)

@@ -82,11 +82,11 @@ func (p *Peer) accept(o *op, a *arrival) {
 	}
 	p.matched(o, a.Tag, a.length)
 	switch o.serial = a.serial; {
-	case o.length == 0:
+	case o.Len == 0:
 		p.notify(&message.Control{Kind: message.Taken, Word: o.serial})
 		p.finish(o)
 	case p.conn.Offload:
-		p.notify(&message.Control{Kind: message.Accept, Word: o.serial, Length: uint64(o.length)})
+		p.notify(&message.Control{Kind: message.Accept, Word: o.serial, Length: uint64(o.Len)})
 		p.accepted.push(o)
 	default:
 		o.action, o.remote = actPull, a.remote
@@ -111,14 +111,14 @@ func (p *Peer) takeAnswer(c *message.Control) {
 	case p.err != nil:
 		p.abort(o, p.err)
 	default: // if it was recalled, that came too late
-		o.action, o.length, o.err = actPush, int(c.Length), nil
+		o.action, o.Len, o.err = actPush, int(c.Length), nil
 		p.enqueue(o, &p.bulk)
 	}
 }
 
 func (p *Peer) issueBulk(o *op) verdict {
-	for o.offset < o.length {
-		chunk := o.Buf[o.offset:min(o.offset+chunkSize, o.length)]
+	for o.offset < o.Len {
+		chunk := o.Buf[o.offset:min(o.offset+chunkSize, o.Len)]
 		r := p.prepare(verbs.OpRead, chunk, o.remote.At(o.offset))
 		if o.action == actPush {
 			r.Op, r.Kind, r.Word = verbs.OpSend, message.Data, o.serial
@@ -129,14 +129,14 @@ func (p *Peer) issueBulk(o *op) verdict {
 		o.offset += len(chunk)
 	}
 	if o.action == actPush {
-		o.length = len(o.Buf) // whether the receive had room for it is the receiver's affair
+		o.Len = len(o.Buf) // whether the receive had room for it is the receiver's affair
 	}
 	return p.conclude(o)
 }
 
 func (p *Peer) beginData() bool {
 	o := p.accepted.first
-	if o == nil || o.serial != p.word || p.length > o.length-o.offset {
+	if o == nil || o.serial != p.word || p.length > o.Len-o.offset {
 		return p.violate("bytes that no receive had accepted")
 	}
 	p.sink = o.Buf[o.offset:]
@@ -145,7 +145,7 @@ func (p *Peer) beginData() bool {
 
 func (p *Peer) finishData() {
 	o := p.accepted.first
-	if o.offset += p.length; o.offset == o.length {
+	if o.offset += p.length; o.offset == o.Len {
 		p.finish(p.accepted.pop())
 	}
 }

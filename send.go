@@ -55,6 +55,31 @@ func (p *Peer) perform(ctx context.Context, o *op, l *lane) error {
 	return p.complete(ctx, o)
 }
 
+// sendRun sends a queue's tiny messages, from first on, and returns the op that follows them.
+func (p *Peer) sendRun(first *op) *op {
+	if p.err != nil || p.jammed {
+		return first
+	}
+	var last *op
+	var count, bytes int
+	o, channel := first, p.channel
+	for room := p.credit.messages - 1; o != nil && o.action == actSend && count < room; last, o = o, o.next {
+		if len(o.Buf) > freePayload || !channel.Send(message.Tagged, o.Tag, o.Buf, true) {
+			break
+		}
+		count, bytes = count+1, bytes+len(o.Buf)
+		o.markDone()
+	}
+	if last != nil {
+		first.queue.ready.splice(first, last)
+		p.credit.messages -= count
+		p.stats.MessagesSent += uint64(count)
+		p.stats.BytesSent += uint64(bytes)
+		p.unflushed = true
+	}
+	return o
+}
+
 func (p *Peer) issueSend(o *op, payload []byte) verdict {
 	n := len(payload)
 	switch {

@@ -112,14 +112,14 @@ func (s *Stream) read(b []byte) (int, error) {
 	}
 	if !s.finished && p.err == nil {
 		o := p.newOp(actRead, b)
-		s.reader = o
+		s.reader, o.Len = o, 0
 		p.wait(&s.readDeadline, o)
 		s.ring.Fill(s.direct) // the rest of that message is for a later Read
 		s.reader, s.direct = nil, nil
-		if !o.done {
+		if !o.done() {
 			p.finish(o)
 		}
-		if n := o.offset; p.recycle(o) == nil && n > 0 {
+		if n := o.Len; p.recycle(o) == nil && n > 0 {
 			return n, nil
 		}
 	}
@@ -142,7 +142,7 @@ const maxFollower = 32 << 10
 func (s *Stream) begin(length int) bool {
 	p, vacant := s.peer, []byte(nil)
 	if o := s.reader; o != nil && s.ring.Len() == 0 {
-		vacant = o.Buf[o.offset:]
+		vacant = o.Buf[o.Len:]
 	}
 	if p.inlet.Enough() && length > min(len(vacant), maxFollower) {
 		return false
@@ -168,8 +168,8 @@ func (s *Stream) sink(offset int) []byte {
 func (s *Stream) finish() {
 	s.ring.Commit(len(s.direct))
 	if o := s.reader; o != nil {
-		o.offset += len(s.direct)
-		if o.offset += s.ring.Read(o.Buf[o.offset:]); o.offset > 0 {
+		o.Len += len(s.direct)
+		if o.Len += s.ring.Read(o.Buf[o.Len:]); o.Len > 0 {
 			s.wakeReader()
 		}
 	}
@@ -177,7 +177,7 @@ func (s *Stream) finish() {
 }
 
 func (s *Stream) wakeReader() {
-	if o := s.reader; o != nil && !o.done {
+	if o := s.reader; o != nil && !o.done() {
 		s.peer.finish(o)
 	}
 }
@@ -206,12 +206,13 @@ func (s *Stream) write(stop interrupter, action action, b []byte) (int, error) {
 		return 0, os.ErrDeadlineExceeded
 	}
 	o := p.newOp(action, b)
+	o.Len = 0
 	p.start(o, &p.sends)
-	if p.settle(); !o.done {
+	if p.settle(); !o.done() {
 		p.wait(stop, o)
 	}
 	p.cancel(o, os.ErrDeadlineExceeded)
-	n := o.offset
+	n := o.Len
 	return n, p.recycle(o)
 }
 
@@ -222,15 +223,15 @@ func (p *Peer) issueWrite(o *op) verdict {
 		}
 		p.stream.writeClosed = true
 	}
-	for o.offset < len(o.Buf) {
-		n := min(len(o.Buf)-o.offset, p.traits.MaxSend, p.credit.bytes)
+	for o.Len < len(o.Buf) {
+		n := min(len(o.Buf)-o.Len, p.traits.MaxSend, p.credit.bytes)
 		if n == 0 {
 			return held
 		}
-		if !p.send(message.Stream, 0, o.Buf[o.offset:][:n]) {
+		if !p.send(message.Stream, 0, o.Buf[o.Len:][:n]) {
 			return full
 		}
-		o.offset += n
+		o.Len += n
 		p.stats.BytesSent += uint64(n)
 		if p.credit.bytes -= n; p.credit.bytes == 0 {
 			p.stats.Stalls++

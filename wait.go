@@ -45,10 +45,10 @@ func (p *Peer) newOp(action action, buf []byte) *op {
 // complete sees a blocking call's op to its end, and returns its error. The caller may read
 // the op's results until it calls leave.
 func (p *Peer) complete(ctx context.Context, o *op) error {
-	if !o.done {
+	if !o.done() {
 		p.wait(ctx, o)
 	}
-	if !o.done {
+	if !o.done() {
 		p.giveUp(o, ctx.Err())
 	}
 	return p.recycle(o)
@@ -83,7 +83,7 @@ func (p *Peer) wait(stop interrupter, o *op) {
 	} else {
 		p.spin(stop, o)
 	}
-	if !o.done {
+	if !o.done() {
 		p.park(stop, o)
 	}
 }
@@ -91,27 +91,26 @@ func (p *Peer) wait(stop interrupter, o *op) {
 func (p *Peer) spin(stop interrupter, o *op) {
 	link, tuning := p.link, p.link.Tuning()
 	p.spinning = true
-	for s, more := (progress.Spin{}), true; more && !o.done; {
+	for s, more := (progress.Spin{}), true; more && !o.done(); {
 		link.Claim()
-		p.awaited, link.Outlet.Queued = o, false
+		p.awaited, p.inlet.Polled, link.Outlet.Queued = o, &p.inlet.Source.Own, false
 		moved := link.Linger()
-		if p.awaited, p.inlet.Sated = nil, false; o.done {
+		if p.awaited, p.inlet.Polled, p.inlet.Sated = nil, nil, false; o.done() {
 			break
 		}
-		yield := link.Outlet.Queued // to the goroutines that the pass has woken
-		link.Unlock()
+		woke := link.Outlet.Queued
+		if link.Unlock(); woke {
+			runtime.Gosched()
+		}
 		if s.Note(tuning.PollsPerLinger, moved, tuning.PollsPerClock) {
-			if yield, more = true, !s.Expired(&p.habit); !more {
+			if more = !s.Expired(&p.habit); !more {
 				p.habit.Lost()
 			}
 			more = more && stop.Err() == nil
 		}
-		if yield && more {
-			runtime.Gosched()
-		}
 		link.Lock()
 	}
-	if p.spinning = false; o.done {
+	if p.spinning = false; o.done() {
 		p.habit.Won()
 	}
 }
@@ -142,12 +141,12 @@ func (p *Peer) giveUp(o *op, why error) {
 	} else {
 		o.Abandon(why)
 	}
-	if p.settle(); o.done {
+	if p.settle(); o.done() {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), grace)
 	defer cancel()
-	if p.wait(ctx, o); !o.done {
+	if p.wait(ctx, o); !o.done() {
 		if p.end(errStuck); o.err != nil {
 			o.err = fmt.Errorf("%w (%w)", why, p.err)
 		}
@@ -159,7 +158,7 @@ var errStuck = fmt.Errorf("%w: a transfer that was cancelled didn't end within %
 // cancel stops what can be stopped of an op that isn't a posted receive.
 func (p *Peer) cancel(o *op, why error) {
 	switch {
-	case o.done || o.action == actPush || o.action >= actRecv: // both ends count on the message
+	case o.done() || o.action == actPush || o.action >= actRecv: // both ends count on the message
 	case o.action == actSend && p.offers[o.serial] == o:
 		p.recall(o, why)
 	case p.unqueue(o):

@@ -2,7 +2,6 @@ package channel
 
 import (
 	"github.com/darter-rdma/darter/internal/match"
-	"github.com/darter-rdma/darter/internal/sys"
 	"github.com/darter-rdma/darter/internal/wire/message"
 )
 
@@ -11,6 +10,9 @@ type Receiver interface {
 	// Matched reports a tagged message of so many bytes that a head has taken, and that
 	// is in r's buffer as far as it fits.
 	Matched(r *match.Receive, tag uint64, length int)
+	// Filled is Matched for a run of the polled head's receives, each of which has its
+	// message whole, of up to 64 bytes, and its Tag and Len.
+	Filled([]*match.Receive)
 	// Begin, Sink and Finish are those of Inlet, for every other message.
 	Begin(kind message.Kind, word uint64, length int) bool
 	Sink(offset int) []byte
@@ -25,6 +27,8 @@ type Inlet struct {
 	Source match.Source
 	// Recent, if set, is the domain whose head is searched next.
 	Recent *match.Domain
+	// Polled is the domain of whoever is polling, or nil. It is one of those two.
+	Polled *match.Domain
 	// Sated means that whoever is polling has something to return. A message that no head
 	// matches is then left where it is, since its receive may be about to be posted.
 	Sated    bool
@@ -55,22 +59,35 @@ func (in *Inlet) Reset() { in.active, in.receive, in.Recent = false, nil, nil }
 func (in *Inlet) Match(tag uint64) *match.Receive {
 	r := in.Source.Own.Take(&in.Source, tag)
 	if d := in.Recent; r == nil && d != nil {
-		d.Lock()
+		d.Hold()
 		r = d.Take(&in.Source, tag)
-		d.Unlock()
+		d.Release()
 	}
 	return r
+}
+
+// OpenHead returns the oldest receives of the polled domain, which must be set. It is a
+// shortcut for a provider that fills a run of them itself, and then calls CloseHead.
+func (in *Inlet) OpenHead() []*match.Receive {
+	in.Polled.Hold()
+	return in.Polled.Front()
+}
+
+// CloseHead completes the first of OpenHead's receives.
+func (in *Inlet) CloseHead(filled []*match.Receive) {
+	d := in.Polled
+	if len(filled) > 0 {
+		d.Drop(len(filled))
+		in.Receiver.Filled(filled)
+	}
+	d.Release()
 }
 
 // Deliver is Begin, Sink and Finish for a message that is all at hand.
 func (in *Inlet) Deliver(kind message.Kind, word uint64, payload []byte) bool {
 	if kind == message.Tagged {
 		if r := in.Match(word); r != nil {
-			if len(payload) <= min(len(r.Buf), 32) {
-				sys.CopyTiny(r.Buf, payload)
-			} else {
-				copy(r.Buf, payload)
-			}
+			copy(r.Buf, payload)
 			in.Receiver.Matched(r, word, len(payload))
 			return true
 		}

@@ -32,28 +32,19 @@ type Receive struct {
 	Tag, Mask uint64
 	// From is the only source that matches, or nil for any.
 	From *Source
-	// Buf is where the message goes.
+	// Buf is where the message goes, and Len is left for whoever puts it there.
 	Buf    []byte
+	Len    int
 	Waiter Waiter
 
-	inDomain link[Receive]
-	place    place
-
-	// These are for the tail.
-	domain   *Domain
-	inBucket link[Receive]
-	serial   uint64
+	// These are for the tail. The domain is nil unless the receive is there.
+	domain             *Domain
+	inDomain, inBucket link[Receive]
+	serial             uint64
 }
 
-type place uint8
-
-const (
-	nowhere place = iota
-	inHead
-	inTail
-)
-
-func (r *Receive) matches(from *Source, tag uint64) bool {
+// Matches reports whether r takes a message.
+func (r *Receive) Matches(from *Source, tag uint64) bool {
 	return tag&r.Mask == r.Tag && (r.From == from || r.From == nil)
 }
 
@@ -61,11 +52,11 @@ func (r *Receive) matches(from *Source, tag uint64) bool {
 // own domain the source's connection.
 type Domain struct {
 	progress.Owner
-	head        list[Receive]
-	count, room int
+	first, count, room uint // of head
 	// open means that a receive may enter the head: the master knows of the domain, and
 	// the tail has none of its receives.
 	open bool
+	head [HeadSize]*Receive // a ring
 
 	// These are changed under both locks.
 	master  *Master
@@ -74,8 +65,8 @@ type Domain struct {
 	private bool // to a source
 }
 
-// Init prepares a domain whose head holds up to headSize receives.
-func (d *Domain) Init(master *Master, headSize int) { d.master, d.room = master, headSize }
+// Init prepares a domain whose head holds headSize receives, at most HeadSize.
+func (d *Domain) Init(master *Master, headSize int) { d.master, d.room = master, uint(headSize) }
 
 // TryPost adds r to the head, and reports whether it could do so without the master.
 // If not, the caller unlocks the domain, and calls Master.Post.
@@ -87,43 +78,62 @@ func (d *Domain) TryPost(r *Receive) bool {
 	return true
 }
 
+// at returns the place in the head that has i before it.
+func (d *Domain) at(i uint) **Receive { return &d.head[(d.first+i)%HeadSize] }
+
 func (d *Domain) push(r *Receive) {
-	r.place, r.inDomain.value = inHead, r
-	d.head.push(&r.inDomain)
+	*d.at(d.count) = r
 	d.count++
 }
 
 // Take removes and returns the oldest receive in the head that matches, or nil.
 func (d *Domain) Take(from *Source, tag uint64) *Receive {
-	for l := d.head.first; l != nil; l = l.next {
-		if r := l.value; r.matches(from, tag) {
-			d.remove(r)
+	for i := range d.count {
+		if r := *d.at(i); r.Matches(from, tag) {
+			d.remove(i)
 			return r
 		}
 	}
 	return nil
 }
 
-func (d *Domain) remove(r *Receive) {
-	r.place = nowhere
-	d.head.remove(&r.inDomain)
-	d.count--
+func (d *Domain) remove(i uint) {
+	for ; i > 0; i-- {
+		*d.at(i) = *d.at(i - 1)
+	}
+	d.Drop(1)
 }
+
+// Front returns the oldest receives in the head, as many as are contiguous.
+func (d *Domain) Front() []*Receive {
+	run := d.head[d.first%HeadSize:]
+	return run[:min(uint(len(run)), d.count)]
+}
+
+// Drop removes the n oldest receives.
+func (d *Domain) Drop(n int) { d.first, d.count = d.first+uint(n), d.count-uint(n) }
 
 // Empty reports whether the head is.
 func (d *Domain) Empty() bool { return d.count == 0 }
 
-// lock takes the domain for the master, whose caller already has a private one.
-func (d *Domain) lock() {
-	if !d.private {
+// Hold takes the domain, unless it is a source's own, whose caller has it already.
+func (d *Domain) Hold() {
+	if !d.private && !d.TryLock() {
 		d.Lock()
 	}
 }
 
-func (d *Domain) unlock() {
-	if d.open = d.tail.first == nil && (d.listed || d.private); !d.private {
+// Release undoes Hold.
+func (d *Domain) Release() {
+	if !d.private {
 		d.Unlock()
 	}
+}
+
+// unlock is Release for the master.
+func (d *Domain) unlock() {
+	d.open = d.tail.first == nil && (d.listed || d.private)
+	d.Release()
 }
 
 // A Source is a sender of messages. They arrive one at a time, on its connection.

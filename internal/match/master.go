@@ -31,7 +31,7 @@ func (m *Master) Post(d *Domain, r *Receive) (_ *Message, ok bool) {
 	if m.closed || r.From != nil && r.From.state.Load() >= ended {
 		return nil, false
 	}
-	d.lock()
+	d.Hold()
 	defer d.unlock()
 	if !d.listed && !d.private {
 		d.listed, m.domains = true, append(m.domains, d)
@@ -68,21 +68,19 @@ func (m *Master) remove(msg *Message) {
 func (m *Master) Cancel(d *Domain, r *Receive) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	d.lock()
+	d.Hold()
 	defer d.unlock()
-	return m.withdraw(d, r)
-}
-
-func (m *Master) withdraw(d *Domain, r *Receive) bool {
-	switch r.place {
-	case inHead:
-		d.remove(r)
-	case inTail:
+	if r.domain != nil {
 		m.tail.remove(r)
-	default:
-		return false
+		return true
 	}
-	return true
+	for i := range d.count {
+		if *d.at(i) == r {
+			d.remove(i)
+			return true
+		}
+	}
+	return false
 }
 
 // Match takes and returns a receive for a message that is arriving, or nil. The domain
@@ -115,7 +113,7 @@ func (m *Master) match(from *Source, tag uint64) (*Receive, *Domain) {
 	}
 	for i := 0; i < len(m.domains); {
 		d := m.domains[i]
-		d.lock()
+		d.Hold()
 		r := d.Take(from, tag)
 		if r == nil && d.Empty() && d.tail.first == nil {
 			m.unlist(i)
@@ -132,7 +130,7 @@ func (m *Master) match(from *Source, tag uint64) (*Receive, *Domain) {
 		return nil, nil
 	}
 	d := r.domain
-	d.lock()
+	d.Hold()
 	defer d.unlock()
 	m.tail.remove(r)
 	if m.tail.refill(d); d.private {
@@ -152,7 +150,7 @@ func (m *Master) unlist(i int) {
 func (m *Master) Forget(d *Domain) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	d.lock()
+	d.Hold()
 	defer d.unlock()
 	if i := slices.Index(m.domains, d); i >= 0 {
 		m.unlist(i)
@@ -205,7 +203,7 @@ func (m *Master) Close(cause error) {
 	m.closed = true
 	for len(m.domains) > 0 {
 		d := m.domains[0]
-		d.lock()
+		d.Hold()
 		m.unlist(0)
 		d.unlock()
 		orphans = m.collect(orphans, d, true, func(*Receive) bool { return true })
@@ -216,17 +214,20 @@ func (m *Master) Close(cause error) {
 
 // collect withdraws the chosen receives of a domain, and appends them to found.
 func (m *Master) collect(found []*Receive, d *Domain, tailToo bool, chosen func(*Receive) bool) []*Receive {
-	d.lock()
+	d.Hold()
 	defer d.unlock()
-	firsts := []*link[Receive]{d.head.first}
-	if tailToo {
-		firsts = append(firsts, d.tail.first)
+	for i := uint(0); i < d.count; {
+		if r := *d.at(i); chosen(r) {
+			d.remove(i)
+			found = append(found, r)
+		} else {
+			i++
+		}
 	}
-	for _, l := range firsts {
-		for ; l != nil; l = l.next {
-			if chosen(l.value) && m.withdraw(d, l.value) {
-				found = append(found, l.value)
-			}
+	for l := d.tail.first; l != nil && tailToo; l = l.next {
+		if chosen(l.value) {
+			m.tail.remove(l.value)
+			found = append(found, l.value)
 		}
 	}
 	return found

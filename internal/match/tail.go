@@ -17,15 +17,15 @@ type population struct {
 
 func (t *tail) add(d *Domain, r *Receive) {
 	t.serial++
-	r.place, r.domain, r.serial, r.inDomain.value, r.inBucket.value = inTail, d, t.serial, r, r
+	r.domain, r.serial, r.inDomain.value, r.inBucket.value = d, t.serial, r, r
 	d.tail.push(&r.inDomain)
 	t.buckets.push(r.key(), &r.inBucket)
 	t.count(r, +1)
 }
 
 func (t *tail) remove(r *Receive) {
-	r.place = nowhere
 	r.domain.tail.remove(&r.inDomain)
+	r.domain = nil
 	t.buckets.remove(r.key(), &r.inBucket)
 	t.count(r, -1)
 }

@@ -128,7 +128,7 @@ func (u *unexpected) find(r *Receive) *Message {
 		if tried == glance {
 			return u.indexFor(r.class()).buckets.oldest(r.key())
 		}
-		if m := l.value; r.matches(m.From, m.Tag) {
+		if m := l.value; r.Matches(m.From, m.Tag) {
 			return m
 		}
 	}

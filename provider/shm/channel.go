@@ -2,6 +2,7 @@ package shm
 
 import (
 	"github.com/darter-rdma/darter/internal/channel"
+	"github.com/darter-rdma/darter/internal/match"
 	"github.com/darter-rdma/darter/internal/soft"
 	"github.com/darter-rdma/darter/internal/sys"
 	"github.com/darter-rdma/darter/internal/wire/message"
@@ -151,44 +152,89 @@ func (o *offload) Unmap(need verbs.Access) bool {
 
 func (o *offload) Heard() uint64 { return o.c.inRequests.taken + o.c.inResponses.taken }
 
+// nextMessage returns the next slot if it holds a whole message, and otherwise nil.
+func (r *reader) nextMessage(skip int) *slot {
+	at := r.taken + uint64(skip)
+	if s := &r.lane.slots[at%slotCount]; s.lap.Load() == uint32(at/slotCount)+1 && s.carrier == wholeMessage {
+		return s
+	}
+	return nil
+}
+
 // takeMessages is takeTiny for a channel.
 func (c *conn) takeMessages() (n int) {
 	in, inlet := &c.inRequests, c.qp.Inlet
-	if inlet == nil || !c.betweenRequests() {
+	s := in.nextMessage(0)
+	if s == nil || inlet == nil || !c.betweenRequests() {
 		c.corrupt("a message out of place")
 		return 0
 	}
-	var last *slot
-	for at := in.taken; n < slotCount; at++ {
-		s := &in.lane.slots[at%slotCount]
-		if s.lap.Load() != uint32(at/slotCount)+1 || s.carrier != wholeMessage {
-			break
-		}
-		if run := s.total; run > 1 {
-			sys.Prefetch(in.lane.run(at+1, int(min(run, slotCount))))
-		}
+	if run := s.total; run > 1 {
+		sys.Prefetch(in.lane.run(in.taken+1, int(min(run, slotCount))))
+	}
+	if inlet.Polled != nil {
+		receives := inlet.OpenHead()
+		n = c.fillRun(receives)
+		inlet.CloseHead(receives[:n])
+	}
+	if n == 0 {
 		if !inlet.Deliver(message.Kind(s.imm), s.addr, s.body[:min(s.small, bodySize)]) {
-			break
+			return 0
 		}
-		n, last = n+1, s
+		n = 1
 	}
-	if last != nil {
-		c.took(n, last.ack, false)
-	}
+	c.took(n, in.lane.slots[(in.taken+uint64(n)-1)%slotCount].ack, false)
 	return n
 }
 
-// lingerForMessage is Linger for a channel.
+// fillRun places messages for as long as each matches the next receive, up to the start of
+// another run, and returns their number.
+func (c *conn) fillRun(receives []*match.Receive) int {
+	in, from := &c.inRequests, &c.qp.Inlet.Source
+	for n, r := range receives {
+		s := in.nextMessage(n)
+		if s == nil || s.imm != uint32(message.Tagged) || n > 0 && s.total > 1 {
+			return n
+		}
+		tag, length := s.addr, int(s.small)
+		if !r.Matches(from, tag) || length > min(len(r.Buf), bodySize) {
+			return n
+		}
+		sys.CopyTiny(r.Buf, s.body[:length])
+		r.Tag, r.Len = tag, length
+	}
+	return len(receives)
+}
+
+// lingerForMessage is Linger for a channel. It expects one message, for a blocking call.
 func (c *conn) lingerForMessage() bool {
+	in, inlet := &c.inRequests, c.qp.Inlet
+	own, answer := &inlet.Source.Own, &c.requests.slot(c.requests.sent).body[0]
+	if inlet.Polled != own || own.Empty() || !c.betweenRequests() {
+		if c.watchLines(); in.ready() {
+			sys.PrefetchToWrite(answer, 1)
+		}
+		return c.Advance()
+	}
+	receives := own.Front()[:1]
+	r := receives[0]
+	room := min(len(r.Buf), bodySize)
+
 	c.watchLines()
-	in := &c.inRequests
-	s := &in.lane.slots[in.taken%slotCount]
-	if s.lap.Load() != uint32(in.taken/slotCount)+1 || s.carrier != wholeMessage || s.total != 0 || !c.betweenRequests() {
+	s := in.nextMessage(0)
+	if s == nil {
 		return c.Advance()
 	}
-	if !c.qp.Inlet.Deliver(message.Kind(s.imm), s.addr, s.body[:min(s.small, bodySize)]) {
+	// An answer is likely, and its line takes about as long to get as the program to write it.
+	sys.PrefetchToWrite(answer, 1)
+	tag, length := s.addr, int(s.small)
+	if s.imm != uint32(message.Tagged) || length > room || !r.Matches(&inlet.Source, tag) {
 		return c.Advance()
 	}
+	sys.CopyTiny(r.Buf, s.body[:length])
+	r.Tag, r.Len = tag, length
+	own.Drop(1)
+	inlet.Receiver.Filled(receives)
 	if c.took(1, s.ack, false); !c.ended && (c.eager || c.news != 0) {
 		c.advance(true)
 	}

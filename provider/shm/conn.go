@@ -238,7 +238,7 @@ func (c *conn) reportEnding(how ending) {
 	case how == disconnected:
 		c.qp.PeerLeft("the peer closed the connection")
 	case how == failed:
-		c.qp.PeerLeft("the peer's queue pair failed")
+		c.qp.PeerLeft("the peer gave the connection up, for a fault or a timeout at its end")
 	case how == refusedLength:
 		c.qp.FailOldest(verbs.StatusRemoteInvalidRequest, "the message is longer than the peer's receive")
 	case how == refusedInvalidate:
