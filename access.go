@@ -166,15 +166,17 @@ func (p *Peer) putRun(first *op) *op {
 	var last *op
 	var puts, bytes int
 	o := first
-	for ; o != nil && o.action == actPut && o.at.key == k.key; last, o = o, o.next {
-		offset, src := o.at.offset, o.Buf
-		if uint(offset) > uint(len(window)) || len(src) > min(len(window)-offset, maxDirect) || bytes > chunkSize {
+	for ; o != nil && o.action == actPut && o.at.key == k.key && bytes < chunkSize; last, o = o, o.next {
+		offset, src := uint(o.at.offset), o.Buf
+		if offset >= uint(len(window)) || len(src) > len(window[offset:]) {
 			break
 		}
-		if len(src) <= 32 {
-			sys.CopyTiny(window[offset:], src)
+		if dst := window[offset:]; len(src) == 8 {
+			sys.CopyWord(dst, src)
+		} else if len(src) <= maxDirect {
+			copy(dst, src)
 		} else {
-			copy(window[offset:], src)
+			break
 		}
 		puts, bytes = puts+1, bytes+len(src)
 		o.markDone()

@@ -89,25 +89,38 @@ func (e *endpoint) Matched(r *match.Receive, tag uint64, length int) {
 
 // Filled implements channel.Receiver.
 func (e *endpoint) Filled(receives []*match.Receive) {
-	p, q, bytes := (*Peer)(e), e.visitor, 0
-	for _, r := range receives {
-		o := r.Waiter.(*op)
-		switch bytes += r.Len; {
-		case o == p.awaited:
-			o.markDone()
-			p.inlet.Sated = true
-		case o.queue == q && q != nil:
-			o.peer, p.inlet.Sated, q.fed = p, true, true
-			o.markDone()
-			q.ready.push(o)
-		default:
-			o.peer = p
-			p.finish(o)
-		}
+	p, bytes := (*Peer)(e), 0
+	if o := p.awaited; o != nil && &o.Receive == receives[0] && len(receives) == 1 {
+		o.markDone()
+		bytes, p.inlet.Sated = o.Len, true
+	} else {
+		bytes = p.finishRun(receives)
 	}
 	p.stats.MessagesReceived += uint64(len(receives))
 	p.stats.BytesReceived += uint64(bytes)
 	p.free(len(receives), 0)
+}
+
+// finishRun is finish for each of the receives, and returns the sum of their lengths.
+func (p *Peer) finishRun(receives []*match.Receive) (bytes int) {
+	if q := p.visitor; q != nil && q.domain != &p.node.receives { // whose head has others' ops too
+		first := receives[0].Waiter.(*op)
+		last := first
+		for _, r := range receives {
+			o := r.Waiter.(*op)
+			last.next, o.peer, last, bytes = o, p, o, bytes+r.Len
+			o.markDone()
+		}
+		q.ready.splice(first, last)
+		p.inlet.Sated, q.fed = true, true
+		return bytes
+	}
+	for _, r := range receives {
+		o := r.Waiter.(*op)
+		o.peer, bytes = p, bytes+r.Len
+		p.finish(o)
+	}
+	return bytes
 }
 
 // matched gives a receive the particulars of its message.

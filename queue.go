@@ -84,75 +84,83 @@ func (n *Node) newQueue(depth int) *Queue {
 
 // Send posts [Peer.Send].
 func (q *Queue) Send(id uint64, p *Peer, tag uint64, buf []byte) error {
-	o := q.stage(id, actSend, p, buf)
-	if o == nil {
-		return q.refusal(p)
+	if !q.takes(p) {
+		if err := q.admit(p); err != nil {
+			return err
+		}
 	}
+	o := q.stage(id)
 	o.Tag = tag
+	o.begin(actSend, p, buf)
 	return nil
 }
 
 // Recv posts [Node.Recv].
 func (q *Queue) Recv(id uint64, m Match, buf []byte) error {
-	return q.stageReceive(id, actRecv, m, buf)
+	if q.free == nil || m.Peer != q.source || !q.sourceWatched {
+		if err := q.watchSource(m.Peer); err != nil {
+			return err
+		}
+	}
+	o := q.free
+	q.free, o.id, o.receives = o.next, id, true
+	q.outstanding++
+	o.begin(actRecv, m.Peer, buf)
+	o.expect(m.Peer, m.Tag, m.Ignore)
+	q.receives.push(o)
+	return nil
 }
 
 // Put posts a put that completes when src can be reused. The peer can see the bytes once a
 // later Flush has completed, or it has received a later message.
 func (q *Queue) Put(id uint64, p *Peer, to Location, src []byte) error {
-	o := q.stage(id, actPut, p, src)
-	if o == nil {
-		return q.refusal(p)
+	if !q.takes(p) {
+		_, err := q.stageAccess(id, actPut, p, to, src)
+		return err
 	}
+	o := q.stage(id)
 	o.at = to
+	o.begin(actPut, p, src)
 	return nil
 }
 
 // PutNotify posts [Peer.PutNotify]. If the put fails, no message is sent.
 func (q *Queue) PutNotify(id uint64, p *Peer, to Location, src []byte, tag uint64) error {
-	o := q.stage(id, actPutNotify, p, src)
-	if o == nil {
-		return q.refusal(p)
+	o, err := q.stageAccess(id, actPutNotify, p, to, src)
+	if err == nil {
+		o.Tag = tag
 	}
-	o.at, o.Tag = to, tag
-	return nil
+	return err
 }
 
 // Get posts [Peer.Get].
 func (q *Queue) Get(id uint64, p *Peer, dst []byte, from Location) error {
-	o := q.stage(id, actGet, p, dst)
-	if o == nil {
-		return q.refusal(p)
-	}
-	o.at = from
-	return nil
+	_, err := q.stageAccess(id, actGet, p, from, dst)
+	return err
 }
 
 // FetchAdd posts [Peer.FetchAdd].
 func (q *Queue) FetchAdd(id uint64, p *Peer, at Location, add uint64) error {
-	return q.stageAtomic(id, actFetchAdd, p, at, add, 0)
+	o, err := q.stageAccess(id, actFetchAdd, p, at, nil)
+	if err == nil {
+		o.operand = add
+	}
+	return err
 }
 
 // CompareSwap posts [Peer.CompareSwap].
 func (q *Queue) CompareSwap(id uint64, p *Peer, at Location, compare, swap uint64) error {
-	return q.stageAtomic(id, actCompareSwap, p, at, swap, compare)
-}
-
-func (q *Queue) stageAtomic(id uint64, action action, p *Peer, at Location, operand, compare uint64) error {
-	o := q.stage(id, action, p, nil)
-	if o == nil {
-		return q.refusal(p)
+	o, err := q.stageAccess(id, actCompareSwap, p, at, nil)
+	if err == nil {
+		o.operand, o.compare = swap, compare
 	}
-	o.at, o.operand, o.compare = at, operand, compare
-	return nil
+	return err
 }
 
 // Flush posts an operation that completes once the peer can see the queue's earlier puts.
 func (q *Queue) Flush(id uint64, p *Peer) error {
-	if q.stage(id, actFlush, p, nil) == nil {
-		return q.refusal(p)
-	}
-	return nil
+	_, err := q.stageAccess(id, actFlush, p, Location{}, nil)
+	return err
 }
 
 // Poll submits the posts, makes progress, moves completions to out, and returns their number.
@@ -189,15 +197,16 @@ func (q *Queue) harvest(out []Completion) (n int) {
 	o, free := q.ready.first, q.free
 	for ; o != nil && n < len(out); n++ {
 		c := &out[n]
-		c.ID, c.Peer, c.Tag, c.Len, c.Old, c.Err = o.id, o.peer, o.Tag, o.Len, o.old, o.err
-		if o.err != nil {
-			if o.err = nil; !truncated(c.Err) {
+		c.ID, c.Tag, c.Len, c.Old = o.id, o.Tag, o.Len, o.old
+		if o.Tag|o.old != 0 {
+			o.Tag, o.old = 0, 0
+		}
+		if o.err != nil || c.Err != nil {
+			if c.Err, o.err = o.err, nil; c.Err != nil && !truncated(c.Err) {
 				c.Len = 0
 			}
 		}
-		if o.Buf = nil; o.Tag|o.old != 0 {
-			o.Tag, o.old = 0, 0
-		}
+		c.Peer, o.Buf = o.peer, nil
 		o, o.next, free = o.next, free, o
 	}
 	q.ready.first, q.free, q.fed = o, free, false

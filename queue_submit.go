@@ -6,9 +6,13 @@ import "fmt"
 // all of them, and each peer gets one system call.
 type staging struct {
 	receives opList
-	current  batch // of the peer that was posted to last
-	batches  []batch
-	batchOf  map[*Peer]int // the index in batches
+	// source is the peer of the last receive, while sourceWatched.
+	source        *Peer
+	sourceWatched bool
+
+	current batch // of the peer that was posted to last
+	batches []batch
+	batchOf map[*Peer]int // the index in batches
 }
 
 type batch struct {
@@ -16,24 +20,42 @@ type batch struct {
 	opList
 }
 
-// stage returns a new op, or nil if the post is refused.
-func (q *Queue) stage(id uint64, action action, p *Peer, buf []byte) *op {
-	o := q.free
-	if o == nil || p == nil || p != q.current.peer && !q.turnTo(p) {
-		return nil
+// takes reports whether a post to p can be staged as things stand. If not, admit decides.
+func (q *Queue) takes(p *Peer) bool { return q.free != nil && p == q.current.peer && p != nil }
+
+// admit prepares for a post to p, or returns why it is refused.
+func (q *Queue) admit(p *Peer) error {
+	if q.free == nil || p == nil || p.node != q.node {
+		return q.refusal(p)
 	}
+	if p != q.current.peer {
+		q.turnTo(p)
+	}
+	return nil
+}
+
+// stage adds an op to the current batch, for the caller to begin.
+func (q *Queue) stage(id uint64) *op {
+	o := q.free
 	q.free, o.id, o.receives = o.next, id, false
 	q.outstanding++
-	o.begin(action, p, buf)
 	q.current.push(o)
 	return o
 }
 
-// turnTo makes a peer's batch the current one, and reports whether it is of this node.
-func (q *Queue) turnTo(p *Peer) bool {
-	if p.node != q.node {
-		return false
+// stageAccess is a whole post, for those that aren't worth spelling out.
+func (q *Queue) stageAccess(id uint64, action action, p *Peer, at Location, buf []byte) (*op, error) {
+	if err := q.admit(p); err != nil {
+		return nil, err
 	}
+	o := q.stage(id)
+	o.begin(action, p, buf)
+	o.at = at
+	return o, nil
+}
+
+// turnTo makes a peer's batch the current one.
+func (q *Queue) turnTo(p *Peer) {
 	q.watch(p)
 	if last := q.current; !last.empty() {
 		if q.batchOf == nil {
@@ -46,24 +68,20 @@ func (q *Queue) turnTo(p *Peer) bool {
 		}
 	}
 	q.current = batch{peer: p}
-	return true
 }
 
-func (q *Queue) stageReceive(id uint64, action action, m Match, buf []byte) error {
-	o, p := q.free, m.Peer
-	if o == nil || p != nil && p.node != q.node {
+// watchSource has the queue poll where a receive's message may come from, or returns why the
+// receive is refused.
+func (q *Queue) watchSource(p *Peer) error {
+	switch {
+	case q.free == nil || p != nil && p.node != q.node:
 		return q.refusal(p)
-	}
-	if p == nil {
+	case p == nil:
 		q.everywhere = true
-	} else if len(q.peers) == 0 || q.peers[0] != p {
+	default:
 		q.watch(p)
 	}
-	q.free, o.id, o.receives, q.receiving = o.next, id, true, true
-	q.outstanding++
-	o.begin(action, p, buf)
-	o.expect(p, m.Tag, m.Ignore)
-	q.receives.push(o)
+	q.source, q.sourceWatched, q.receiving = p, true, true
 	return nil
 }
 

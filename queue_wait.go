@@ -41,7 +41,7 @@ func (q *Queue) watch(p *Peer) {
 
 func (q *Queue) forgetPeers() {
 	clear(q.peers)
-	q.peers, q.everywhere, q.current.peer = q.peers[:0], false, nil
+	q.peers, q.everywhere, q.current.peer, q.sourceWatched = q.peers[:0], false, nil, false
 }
 
 // An inbox takes the ops that other goroutines finish. It is safe for concurrent use.

@@ -3,6 +3,8 @@ package darter
 import (
 	"context"
 	"fmt"
+
+	"github.com/darter-rdma/darter/internal/match"
 )
 
 // A Match selects messages. It is a plain value.
@@ -87,33 +89,38 @@ func (n *Node) Recv(ctx context.Context, m Match, buf []byte) (Message, error) {
 	if m.Peer != nil && m.Peer.node == n {
 		return m.Peer.recv(ctx, m.Tag, m.Ignore, buf)
 	}
-	c, _ := n.await(ctx, actRecv, m, buf)
+	if err := ctx.Err(); err != nil {
+		return Message{}, err
+	}
+	c, _ := n.await(ctx, &n.receives, m, buf)
 	return outcome(c.Peer, c.Tag, c.Len, c.Err)
 }
 
-// await carries out a receive or a probe on a queue of its own.
-func (n *Node) await(ctx context.Context, action action, m Match, buf []byte) (c Completion, claimed *arrival) {
-	if c.Err = ctx.Err(); c.Err != nil {
-		return c, nil
-	}
+// await carries out a receive in one of the node's domains, on a queue of its own.
+func (n *Node) await(stop interrupter, domain *match.Domain, m Match, buf []byte) (_ Completion, claimed *arrival) {
 	q := n.borrowQueue()
 	defer n.returnQueue(q)
-	if q.domain = &n.receives; action == actProbe {
-		q.domain = &n.probes
+	if err := q.Recv(0, m, buf); err != nil {
+		return Completion{Err: err}, nil
 	}
-	if c.Err = q.stageReceive(0, action, m, buf); c.Err != nil {
-		return c, nil
+	o := &q.ops[0]
+	if q.domain = domain; domain == &n.probes {
+		o.action = actProbe
 	}
-	o, stuck := &q.ops[0], false
-	if q.Submit(); !q.await(ctx) {
-		q.cancel(o, ctx.Err())
-		stuck = !q.drain()
+	q.Submit()
+	if _, once := stop.(noWait); once {
+		q.sweepOnce()
+	} else {
+		q.await(stop)
+	}
+	if !q.hasReady() {
+		if q.cancel(o, stop.Err()); !q.drain() && o.err != nil {
+			o.err = fmt.Errorf("%w (%w)", stop.Err(), o.err)
+		}
 	}
 	claimed, o.claimed = o.claimed, nil
 	var out [1]Completion
-	if q.harvest(out[:]); stuck && out[0].Err != nil {
-		out[0].Err = fmt.Errorf("%w (%w)", ctx.Err(), out[0].Err)
-	}
+	q.harvest(out[:])
 	return out[0], claimed
 }
 
@@ -133,68 +140,4 @@ func (n *Node) returnQueue(q *Queue) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.spare = append(n.spare, q)
-}
-
-// A Claim is a message that a probe has taken, so that no receive can get it. It counts as
-// unexpected until its Recv is called. It belongs to one goroutine at a time.
-type Claim struct {
-	// Message has the true length.
-	Message
-	arrival *arrival
-}
-
-// Probe waits for the oldest message that m selects, and takes it without its bytes.
-func (n *Node) Probe(ctx context.Context, m Match) (*Claim, error) {
-	c, claimed := n.await(ctx, actProbe, m, nil)
-	if c.Err != nil {
-		return nil, c.Err
-	}
-	return &Claim{c.Message, claimed}, nil
-}
-
-// TryProbe is Probe, but doesn't wait. If no such message has arrived, it returns nil and nil.
-func (n *Node) TryProbe(m Match) (*Claim, error) {
-	q := n.borrowQueue()
-	defer n.returnQueue(q)
-	q.domain = &n.probes
-	if err := q.stageReceive(0, actProbe, m, nil); err != nil {
-		return nil, err
-	}
-	o := &q.ops[0]
-	q.Submit()
-	if q.sweepOnce(); !q.hasReady() {
-		q.cancel(o, errNoMessage)
-		q.drain()
-	}
-	claimed := o.claimed
-	var out [1]Completion
-	o.claimed = nil
-	switch q.harvest(out[:]); {
-	case claimed != nil:
-		return &Claim{out[0].Message, claimed}, nil
-	case out[0].Err == errNoMessage: //nolint:errorlint // it is never wrapped
-		return nil, nil
-	}
-	return nil, out[0].Err
-}
-
-var errNoMessage = fmt.Errorf("%w: no message", ErrCanceled)
-
-// Recv stores the message in buf, as [Peer.Recv] does. It works once, unless ctx has ended
-// beforehand. If the sender has cancelled the message, the error is [ErrWithdrawn].
-func (c *Claim) Recv(ctx context.Context, buf []byte) (Message, error) {
-	a := c.arrival
-	if a == nil {
-		return Message{}, fmt.Errorf("%w: the claimed message has been received already", ErrInvalid)
-	}
-	if err := ctx.Err(); err != nil {
-		return Message{}, err
-	}
-	p := a.peer
-	c.arrival = nil
-	p.link.Lock()
-	o := p.newOp(actRecv, buf)
-	p.receive(o, a)
-	p.settle()
-	return p.completeReceive(ctx, o)
 }
