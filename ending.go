@@ -16,15 +16,19 @@ import (
 // no receive has taken.
 //
 // Whatever was reported as sent is still delivered, so call Close before the program exits.
-// It waits while the peer takes bytes. If that stalls for two seconds, the result is
+// It waits while the peer takes bytes. If that stalls, it gives up within a few seconds with
 // [ErrTimeout], and the peer is closed all the same.
 func (p *Peer) Close() (err error) {
 	p.closeOnce.Do(func() {
-		err = p.drainAndEnd()
+		failed, undelivered := p.drainAndEnd()
 		if p.plain != nil {
-			err = errors.Join(err, p.plain.Close())
+			err = p.plain.Close()
 		}
-		if err = errors.Join(err, p.conn.Close()); err != nil {
+		// The loss of what a failed connection still held is no news.
+		if closing := p.conn.Close(); !failed {
+			err = errors.Join(err, cmp.Or(undelivered, closing))
+		}
+		if err != nil {
 			err = fmt.Errorf("close peer %v: %w", p, err)
 		}
 		leave(p.node, p.node.peers, p)
@@ -32,18 +36,18 @@ func (p *Peer) Close() (err error) {
 	return err
 }
 
-// drainAndEnd takes the link itself.
-func (p *Peer) drainAndEnd() (undelivered error) {
+// drainAndEnd reports whether the connection had failed already. It takes the link itself.
+func (p *Peer) drainAndEnd() (failed bool, undelivered error) {
 	p.link.Lock()
 	defer p.link.Release()
-	if !p.ended {
+	if failed = p.ended; !failed {
 		p.err = fmt.Errorf("%w: peer %v", ErrClosed, p)
 		p.abortLanes()
 		undelivered = p.drain()
 		p.end(nil)
 	}
 	p.node.master.Discard(&p.inlet.Source)
-	return undelivered
+	return failed, undelivered
 }
 
 // drain waits for the requests under way. A message that was reported as sent may lie

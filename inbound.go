@@ -172,7 +172,7 @@ func (p *Peer) beginTagged() bool {
 		return p.violate("a long message without an offer")
 	}
 	if p.length > maxCopiedFirst {
-		if p.filling = p.taken(p.node.master.Match(&p.inlet.Source, p.word)); p.filling != nil && p.filling.action == actRecv {
+		if p.filling = p.taken(p.node.master.Match(&p.inlet.Source, p.word)); p.filling != nil {
 			p.sink = p.filling.Buf
 			return true
 		}
@@ -222,8 +222,6 @@ func (e *endpoint) Finish() {
 		}
 	case a == nil:
 		e.Matched(&o.Receive, p.word, p.length)
-	case o != nil:
-		p.receive(o, a)
 	default:
 		p.arrive(a)
 	}
@@ -242,20 +240,18 @@ func (p *Peer) arrive(a *arrival) {
 func (p *Peer) receive(o *op, a *arrival) {
 	switch {
 	case o.action == actProbe:
-		o.peer, o.Tag, o.Len, o.claimed, a.claimed = p, a.Tag, a.length, a, true
-		if a.recalled {
-			p.drop(a)
-		}
+		o.peer, o.Tag, o.Len, o.claimed = p, a.Tag, a.length, a
+		p.claim(a)
 		p.finish(o)
 		return
 	case a.dropped:
 		p.abort(o, p.errorf(ErrWithdrawn, "its send was cancelled"))
-	case p.err != nil && p.node.closed(): // the buffer may have gone with the node
-		o.peer = p
-		p.abort(o, errNodeClosed)
 	case a.offered:
 		p.unhold(1, 0)
 		p.accept(o, a)
+	case p.err != nil && p.node.closed(): // the buffer may have gone with the node
+		o.peer = p
+		p.abort(o, errNodeClosed)
 	default:
 		p.unhold(1, cost(a.length))
 		copy(o.Buf, a.bytes[:a.length])

@@ -150,6 +150,9 @@ func (p *Peer) finish(o *op) {
 	switch q := o.queue; {
 	case q == nil && o.parked:
 		o.parked, p.link.Outlet.Queued = false, true
+		p.woken++
+		// What follows may be for that goroutine's next receive.
+		p.inlet.Sated = p.inlet.Sated || p.awaited != nil && o.action >= actRecv
 		o.wake <- struct{}{}
 	case q == nil:
 		p.inlet.Sated = p.inlet.Sated || o == p.awaited

@@ -2,7 +2,6 @@ package darter
 
 import (
 	"context"
-	"errors"
 	"fmt"
 )
 
@@ -19,11 +18,7 @@ func (n *Node) Probe(ctx context.Context, m Match) (*Claim, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	return n.probe(ctx, m)
-}
-
-func (n *Node) probe(stop interrupter, m Match) (*Claim, error) {
-	c, claimed := n.await(stop, &n.probes, m, nil)
+	c, claimed := n.await(ctx, &n.probes, m, nil)
 	if c.Err != nil {
 		return nil, c.Err
 	}
@@ -32,20 +27,41 @@ func (n *Node) probe(stop interrupter, m Match) (*Claim, error) {
 
 // TryProbe is Probe, but doesn't wait. If no such message has arrived, it returns nil and nil.
 func (n *Node) TryProbe(m Match) (*Claim, error) {
-	claim, err := n.probe(noWait{}, m)
-	if errors.Is(err, errNoMessage) {
-		return nil, nil
+	q := n.borrowQueue()
+	defer n.returnQueue(q)
+	if err := q.watchSource(m.Peer); err != nil {
+		return nil, err
 	}
-	return claim, err
+	q.domain = &n.probes
+	q.sweepOnce()
+	q.forgetPeers()
+
+	var gone error // is read first, so that no last message is missed
+	if n.closed() {
+		gone = errNodeClosed
+	} else if m.Peer != nil {
+		gone = m.Peer.Err()
+	}
+	wish := &q.ops[0]
+	wish.expect(m.Peer, m.Tag, m.Ignore)
+	found := n.master.Take(&wish.Receive)
+	if found == nil {
+		return nil, gone
+	}
+	a := found.Held.(*arrival)
+	p := a.peer
+	p.link.Lock()
+	defer p.link.Release()
+	p.claim(a)
+	return &Claim{Message{p, a.Tag, a.length}, a}, nil
 }
 
-// noWait has await poll just once.
-type noWait struct{}
-
-func (noWait) Done() <-chan struct{} { return nil }
-func (noWait) Err() error            { return errNoMessage }
-
-var errNoMessage = errors.New("no such message has arrived")
+// claim notes that a probe has taken an arrival.
+func (p *Peer) claim(a *arrival) {
+	if a.claimed = true; a.recalled {
+		p.drop(a)
+	}
+}
 
 // Recv stores the message in buf, as [Peer.Recv] does. It works once, unless ctx has ended
 // beforehand. If the sender has cancelled the message, the error is [ErrWithdrawn].

@@ -19,6 +19,7 @@ type polling struct {
 	receiving  bool // it has posted a receive
 	fed        bool // ready has one
 	crowded    bool // it has claimed a link that somebody sleeps on
+	lastCount  int  // of the links in the last sweep
 	misses     uint32
 	habit      progress.Habit
 }
@@ -111,22 +112,37 @@ type sweep struct {
 	tuning      *progress.Tuning // of the link with the dearest polls
 }
 
-func (q *Queue) sweep(s *sweep) {
+// polled yields the peers that the queue polls.
+func (q *Queue) polled(yield func(*Peer) bool) {
 	if !q.everywhere {
 		for _, p := range q.peers {
-			q.poll(p, s, len(q.peers) == 1)
+			if !yield(p) {
+				return
+			}
 		}
 		return
 	}
-	sets := *q.node.sets.Load()
-	for _, set := range sets {
+	for _, set := range *q.node.sets.Load() {
 		links := set.Links()
 		for i := range links {
-			if link := links[i].Load(); link != nil {
-				q.poll((*Peer)(link.Client.(*endpoint)), s, len(sets)+len(links) == 2)
+			if link := links[i].Load(); link != nil && !yield((*Peer)(link.Client.(*endpoint))) {
+				return
 			}
 		}
 	}
+}
+
+func (q *Queue) sweep(s *sweep) {
+	if len(q.peers) == 1 && !q.everywhere {
+		q.poll(q.peers[0], s, true)
+		return
+	}
+	count := 0
+	for p := range q.polled {
+		q.poll(p, s, q.lastCount == 1)
+		count++
+	}
+	q.lastCount = count
 }
 
 func (q *Queue) poll(p *Peer, s *sweep, alone bool) {
@@ -147,7 +163,7 @@ func (q *Queue) poll(p *Peer, s *sweep, alone bool) {
 	}
 	p.inlet.Sated, link.Outlet.Queued = q.fed, false
 	if alone && s.spinning {
-		s.moved, s.polls = link.Linger(), s.tuning.PollsPerLinger
+		s.moved, s.polls = link.Linger() || s.moved, s.tuning.PollsPerLinger
 	} else {
 		s.moved = link.Advance() || s.moved
 	}
@@ -181,7 +197,7 @@ func (q *Queue) await(stop interrupter) bool {
 	}
 	if q.hasReady() {
 		if q.crowded {
-			q.handBack()
+			q.leaveSleepers()
 		}
 		return true
 	}
@@ -209,6 +225,17 @@ func (q *Queue) spin(stop interrupter) {
 		}
 		if s.woke {
 			runtime.Gosched()
+		}
+	}
+}
+
+// leaveSleepers follows a spin that has claimed links that others sleep on.
+func (q *Queue) leaveSleepers() {
+	q.crowded = false
+	for p := range q.polled {
+		if p.watched() {
+			p.link.Lock()
+			p.link.LeaveSleepers()
 		}
 	}
 }

@@ -97,7 +97,7 @@ func (n *Node) Recv(ctx context.Context, m Match, buf []byte) (Message, error) {
 }
 
 // await carries out a receive in one of the node's domains, on a queue of its own.
-func (n *Node) await(stop interrupter, domain *match.Domain, m Match, buf []byte) (_ Completion, claimed *arrival) {
+func (n *Node) await(ctx context.Context, domain *match.Domain, m Match, buf []byte) (_ Completion, claimed *arrival) {
 	q := n.borrowQueue()
 	defer n.returnQueue(q)
 	if err := q.Recv(0, m, buf); err != nil {
@@ -107,15 +107,9 @@ func (n *Node) await(stop interrupter, domain *match.Domain, m Match, buf []byte
 	if q.domain = domain; domain == &n.probes {
 		o.action = actProbe
 	}
-	q.Submit()
-	if _, once := stop.(noWait); once {
-		q.sweepOnce()
-	} else {
-		q.await(stop)
-	}
-	if !q.hasReady() {
-		if q.cancel(o, stop.Err()); !q.drain() && o.err != nil {
-			o.err = fmt.Errorf("%w (%w)", stop.Err(), o.err)
+	if q.Submit(); !q.await(ctx) {
+		if q.cancel(o, ctx.Err()); !q.hasReady() && !q.drain() && o.err != nil {
+			o.err = fmt.Errorf("%w (%w)", ctx.Err(), o.err)
 		}
 	}
 	claimed, o.claimed = o.claimed, nil

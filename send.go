@@ -2,9 +2,7 @@ package darter
 
 import (
 	"context"
-	"runtime"
 
-	"github.com/darter-rdma/darter/internal/soft/progress"
 	"github.com/darter-rdma/darter/internal/wire/message"
 	"github.com/darter-rdma/darter/verbs"
 )
@@ -22,12 +20,12 @@ func (p *Peer) Send(ctx context.Context, tag uint64, buf []byte) error {
 		p.link.Lock()
 	}
 	if p.err == nil && !p.jammed && p.sends.empty() && p.credit.messages > 0 && p.eager(len(buf)) {
-		share := p.traits.CostlyFlush && p.shouldShare()
-		if p.channel.Send(message.Tagged, tag, buf, share) {
-			if p.spend(len(buf), cost(len(buf))); share {
-				p.shareFlush()
+		if p.traits.CostlyFlush && p.shouldShare() {
+			if p.sendShared(tag, buf) {
+				return nil
 			}
-			if p.link.Tidy() {
+		} else if p.channel.Send(message.Tagged, tag, buf, false) {
+			if p.spend(len(buf), cost(len(buf))); p.link.Tidy() {
 				p.link.Unlock()
 			} else {
 				p.link.Release()
@@ -97,40 +95,4 @@ func (p *Peer) issueSend(o *op, payload []byte) verdict {
 	}
 	p.spend(n, cost(n))
 	return p.conclude(o)
-}
-
-// sharing lets goroutines that send in a loop share system calls. Each stages its message
-// and yields, and the first to come back flushes them all. So a Send still returns only once
-// its message is on its way.
-type sharing struct {
-	streak  int    // sends since anybody last waited
-	sharers int    // messages staged in this round
-	round   uint64 // flushes so far
-	company progress.Habit
-}
-
-// minStreak keeps a request that awaits an answer from ever yielding.
-const minStreak = 4
-
-func (p *Peer) shouldShare() bool {
-	p.streak++
-	return p.sharers > 0 || p.streak > minStreak && p.company.ShouldSpin()
-}
-
-func (p *Peer) shareFlush() {
-	round := p.round
-	p.sharers++
-	p.link.Unlock()
-	runtime.Gosched()
-	p.link.Lock()
-	if p.round != round {
-		return
-	}
-	if p.sharers > 1 {
-		p.company.Won()
-	} else {
-		p.company.Lost()
-	}
-	p.round, p.sharers = round+1, 0
-	p.channel.Flush()
 }

@@ -19,7 +19,10 @@ type waiting struct {
 	awaited  *op    // whose goroutine is making the present pass
 	visitor  *Queue // likewise
 	spinning bool   // one goroutine polls, and so the others needn't
-	habit    progress.Habit
+	// woken counts the goroutines that are about to come back from sleep. The last of them
+	// polls or hands the link back for all.
+	woken int
+	habit progress.Habit
 
 	spare *op   // for blocking calls
 	made  []*op // all of those
@@ -59,11 +62,11 @@ func (p *Peer) recycle(o *op) (err error) {
 	return err
 }
 
-// leave lets go of the link after a wait. Those who sleep can't wait for a claim to lapse.
+// leave lets go of the link after a wait.
 func (p *Peer) leave() {
 	switch {
-	case p.watched():
-		p.link.Unclaim()
+	case p.watched() && p.woken == 0:
+		p.link.LeaveSleepers()
 	case p.link.Tidy():
 		p.link.Unlock()
 	default:
@@ -76,17 +79,25 @@ func (p *Peer) watched() bool { return p.sleepers.Load()|p.node.sleepers.Load() 
 
 // wait returns when o is done or stop has ended. It lets go of the link meanwhile.
 func (p *Peer) wait(stop interrupter, o *op) {
-	if p.streak = 0; p.spinning || !p.habit.ShouldSpin() {
-		p.awaited = o
+	switch p.stopSharing(); {
+	case p.woken > 0 && !p.wantsOnlyRoom(o):
+	case p.spinning || !p.habit.ShouldSpin():
+		if p.awaited = o; p.spinning {
+			p.link.Claim()
+		}
 		p.link.Advance()
 		p.awaited, p.inlet.Sated = nil, false
-	} else {
+	default:
 		p.spin(stop, o)
 	}
 	if !o.done() {
 		p.park(stop, o)
 	}
 }
+
+// wantsOnlyRoom reports whether o is a short message. Its goroutine keeps the processor while it
+// waits. Otherwise all senders would soon be queued, and would each sleep for every message.
+func (p *Peer) wantsOnlyRoom(o *op) bool { return o.action == actSend && o.Len <= p.traits.Eager }
 
 func (p *Peer) spin(stop interrupter, o *op) {
 	link, tuning := p.link, p.link.Tuning()
@@ -98,7 +109,7 @@ func (p *Peer) spin(stop interrupter, o *op) {
 		if p.awaited, p.inlet.Polled, p.inlet.Sated = nil, nil, false; o.done() {
 			break
 		}
-		woke := link.Outlet.Queued
+		woke := link.Outlet.Queued && !p.wantsOnlyRoom(o)
 		if link.Unlock(); woke {
 			runtime.Gosched()
 		}
@@ -118,19 +129,29 @@ func (p *Peer) spin(stop interrupter, o *op) {
 func (p *Peer) park(stop interrupter, o *op) {
 	o.parked = true
 	p.sleepers.Add(1)
-	p.link.Unclaim()
-	woken := false
-	select {
-	case <-o.wake:
-		woken = true
-	case <-stop.Done():
+	if p.woken > 0 {
+		p.link.Release()
+	} else {
+		p.link.Unclaim()
+	}
+	signalled := true
+	if done := stop.Done(); done == nil {
+		<-o.wake
+	} else {
+		select {
+		case <-o.wake:
+		case <-done:
+			signalled = false
+		}
 	}
 	p.sleepers.Add(-1)
-	p.link.Lock()
-	if !woken && !o.parked {
+	if p.link.Lock(); o.parked {
+		o.parked = false
+		return
+	}
+	if p.woken--; !signalled {
 		<-o.wake
 	}
-	o.parked = false
 }
 
 // giveUp ends an op whose caller has stopped waiting, at the cost of the connection if

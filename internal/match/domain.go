@@ -56,6 +56,13 @@ type Domain struct {
 	// open means that a receive may enter the head: the master knows of the domain, and
 	// the tail has none of its receives.
 	open bool
+	// passed is how many of the oldest receives the last search found not to match, which spares
+	// a run of like messages from trying them again.
+	passed struct {
+		from  *Source
+		tag   uint64
+		count uint
+	}
 	head [HeadSize]*Receive // a ring
 
 	// These are changed under both locks.
@@ -88,16 +95,32 @@ func (d *Domain) push(r *Receive) {
 
 // Take removes and returns the oldest receive in the head that matches, or nil.
 func (d *Domain) Take(from *Source, tag uint64) *Receive {
-	for i := range d.count {
-		if r := *d.at(i); r.Matches(from, tag) {
-			d.remove(i)
-			return r
-		}
+	var i uint
+	if d.passed.tag == tag && d.passed.from == from {
+		i = d.passed.count
 	}
-	return nil
+	for i < d.count && !(*d.at(i)).Matches(from, tag) {
+		i++
+	}
+	var r *Receive
+	if i < d.count {
+		r = *d.at(i)
+		d.remove(i)
+	}
+	if i > 0 {
+		d.passed.from, d.passed.tag, d.passed.count = from, tag, i
+	}
+	return r
 }
 
+// remove closes the gap from the nearer end.
 func (d *Domain) remove(i uint) {
+	if d.passed.count = 0; i > d.count/2 {
+		for d.count--; i < d.count; i++ {
+			*d.at(i) = *d.at(i + 1)
+		}
+		return
+	}
 	for ; i > 0; i-- {
 		*d.at(i) = *d.at(i - 1)
 	}
@@ -111,7 +134,7 @@ func (d *Domain) Front() []*Receive {
 }
 
 // Drop removes the n oldest receives.
-func (d *Domain) Drop(n int) { d.first, d.count = d.first+uint(n), d.count-uint(n) }
+func (d *Domain) Drop(n int) { d.first, d.count, d.passed.count = d.first+uint(n), d.count-uint(n), 0 }
 
 // Empty reports whether the head is.
 func (d *Domain) Empty() bool { return d.count == 0 }

@@ -84,11 +84,12 @@ func (m *Master) Cancel(d *Domain, r *Receive) bool {
 }
 
 // Match takes and returns a receive for a message that is arriving, or nil. The domain
-// is the receive's, unless that is the source's own. The caller has the connection.
+// is the receive's, unless that is the source's own. A domain that has no head is passed over:
+// its receives take only messages that are whole. The caller has the connection.
 func (m *Master) Match(from *Source, tag uint64) (*Receive, *Domain) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.match(from, tag)
+	return m.match(from, tag, false)
 }
 
 // Arrive is Match, but keeps a message that finds no receive.
@@ -98,7 +99,7 @@ func (m *Master) Arrive(msg *Message) (*Receive, *Domain) {
 	// The message is counted before the heads are searched. So a receive that crosses it
 	// is either found, or sees the count and comes here.
 	m.census.count(msg, +1)
-	r, d := m.match(msg.From, msg.Tag)
+	r, d := m.match(msg.From, msg.Tag, true)
 	if r == nil {
 		m.unexpected.add(msg)
 	} else {
@@ -107,7 +108,7 @@ func (m *Master) Arrive(msg *Message) (*Receive, *Domain) {
 	return r, d
 }
 
-func (m *Master) match(from *Source, tag uint64) (*Receive, *Domain) {
+func (m *Master) match(from *Source, tag uint64, whole bool) (*Receive, *Domain) {
 	if r := from.Own.Take(from, tag); r != nil {
 		return r, nil
 	}
@@ -126,7 +127,7 @@ func (m *Master) match(from *Source, tag uint64) (*Receive, *Domain) {
 	}
 	// A domain's head is older than its tail, so the tail comes last.
 	r := m.tail.find(from, tag)
-	if r == nil {
+	if r == nil || r.domain.room == 0 && !whole {
 		return nil, nil
 	}
 	d := r.domain

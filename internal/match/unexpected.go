@@ -21,19 +21,24 @@ type Message struct {
 	Tag  uint64
 	Held Held
 
-	waiting         bool
-	inAll, inSource link[Message]
-	entries         *entry // one in each index
+	waiting                  bool
+	inAll, inSource, inGroup link[Message]
+	entries                  *entry // one in each index
 }
+
+// Tags fall into groups, by a hash under which neighbours differ.
+const groups = 256
+
+func groupOf(tag uint64) uint8 { return uint8(tag * 0x9e3779b97f4a7c15 >> 56) }
 
 // A census counts the unexpected messages, so that a receive can rule out a match
 // without the master's lock. It changes only under that lock.
 type census struct {
 	all   atomic.Uint32
-	byTag [256]atomic.Uint32
+	byTag [groups]atomic.Uint32
 }
 
-func (c *census) of(tag uint64) *atomic.Uint32 { return &c.byTag[tag*0x9e3779b97f4a7c15>>56] }
+func (c *census) of(tag uint64) *atomic.Uint32 { return &c.byTag[groupOf(tag)] }
 
 func (c *census) count(m *Message, change int) {
 	for _, counter := range [...]*atomic.Uint32{&c.all, c.of(m.Tag), &m.From.state} {
@@ -64,7 +69,9 @@ const (
 // gets an index, which lasts until no message waits.
 type unexpected struct {
 	all     list[Message]
+	groups  [groups]list[Message]
 	indexes []*index // the most recently used last
+	idle    []*index // empty
 	spare   []*entry
 }
 
@@ -80,7 +87,8 @@ type entry struct {
 }
 
 func (u *unexpected) add(m *Message) {
-	m.waiting, m.inAll.value, m.inSource.value = true, m, m
+	m.waiting, m.inAll.value, m.inSource.value, m.inGroup.value = true, m, m, m
+	u.groups[groupOf(m.Tag)].push(&m.inGroup)
 	u.all.push(&m.inAll)
 	m.From.unexpected.push(&m.inSource)
 	for _, x := range u.indexes {
@@ -107,6 +115,7 @@ func (u *unexpected) recycle(e *entry) {
 func (u *unexpected) remove(m *Message) {
 	m.waiting = false
 	u.all.remove(&m.inAll)
+	u.groups[groupOf(m.Tag)].remove(&m.inGroup)
 	m.From.unexpected.remove(&m.inSource)
 	for e := m.entries; e != nil; e = m.entries {
 		e.index.buckets.remove(e.index.key(m.From, m.Tag), &e.link)
@@ -114,25 +123,46 @@ func (u *unexpected) remove(m *Message) {
 		u.recycle(e)
 	}
 	if u.all.first == nil {
-		u.indexes, u.spare = nil, nil
+		u.retireIndexes()
+	}
+}
+
+// maxSpare is how many entries are kept for the next burst, along with the indexes' tables.
+const maxSpare = 4096
+
+func (u *unexpected) retireIndexes() {
+	u.idle = append(u.idle, u.indexes...)
+	if u.indexes = slices.Delete(u.indexes, 0, len(u.indexes)); len(u.spare) > maxSpare {
+		u.idle, u.spare = nil, nil
 	}
 }
 
 // find returns the oldest message that r matches, or nil.
 func (u *unexpected) find(r *Receive) *Message {
-	l := u.all.first
-	if r.From != nil {
-		l = r.From.unexpected.first
-	}
-	for tried := 0; l != nil; l, tried = l.next, tried+1 {
-		if tried == glance {
-			return u.indexFor(r.class()).buckets.oldest(r.key())
-		}
-		if m := l.value; r.Matches(m.From, m.Tag) {
+	if r.Mask == math.MaxUint64 {
+		if m, sure := glanceAt(&u.groups[groupOf(r.Tag)], r); sure {
 			return m
 		}
 	}
-	return nil
+	candidates := &u.all
+	if r.From != nil {
+		candidates = &r.From.unexpected
+	}
+	if m, sure := glanceAt(candidates, r); sure {
+		return m
+	}
+	return u.indexFor(r.class()).buckets.oldest(r.key())
+}
+
+// glanceAt is find on the start of a list that holds every match.
+func glanceAt(candidates *list[Message], r *Receive) (_ *Message, sure bool) {
+	l := candidates.first
+	for tried := 0; l != nil && tried < glance; l, tried = l.next, tried+1 {
+		if m := l.value; r.Matches(m.From, m.Tag) {
+			return m, true
+		}
+	}
+	return nil, l == nil
 }
 
 func (u *unexpected) indexFor(c class) (x *index) {
@@ -144,7 +174,12 @@ func (u *unexpected) indexFor(c class) (x *index) {
 	if len(u.indexes) == maxIndexes {
 		u.dropOldestIndex()
 	}
-	x = &index{c, make(buckets[Message])}
+	if last := len(u.idle) - 1; last >= 0 {
+		x, u.idle = u.idle[last], u.idle[:last]
+		x.class = c
+	} else {
+		x = &index{c, make(buckets[Message])}
+	}
 	for l := u.all.first; l != nil; l = l.next {
 		u.enter(x, l.value)
 	}

@@ -55,7 +55,9 @@ func Classify(err error) error {
 		return fmt.Errorf("the address is %w by another listener; choose another port, or port 0", verbs.ErrInUse)
 	case errors.Is(err, syscall.EMFILE):
 		return fmt.Errorf("%w; raise the limit with ulimit -n", err)
-	case errors.As(err, &addrErr), errors.Is(err, syscall.EADDRNOTAVAIL):
+	case errors.Is(err, syscall.EADDRNOTAVAIL):
+		return fmt.Errorf("%w: %w; give an address of this host", verbs.ErrInvalid, err)
+	case errors.As(err, &addrErr):
 		return fmt.Errorf("%w: %w; give HOST:PORT", verbs.ErrInvalid, err)
 	}
 	return err

@@ -25,7 +25,8 @@ const (
 // offload implements channel.Channel.
 type offload struct {
 	soft.Offload
-	c *conn
+	c        *conn
+	maxWhole int
 	// spill holds what TCP didn't take at once of the last large Send.
 	spill []byte
 }
@@ -37,6 +38,7 @@ func (q *qp) Offload(inlet *channel.Inlet) (channel.Channel, error) {
 		return nil, err
 	}
 	o.c = c.(*conn)
+	o.maxWhole = min(maxWhole, o.c.frameSize-ddp.UntaggedSize-message.HeaderSize)
 	return o, nil
 }
 
@@ -48,7 +50,7 @@ func (o *offload) Traits() channel.Traits {
 
 func (o *offload) Send(kind message.Kind, word uint64, payload []byte, more bool) bool {
 	c := o.c
-	whole := len(payload) <= min(maxWhole, c.frameSize-ddp.UntaggedSize-message.HeaderSize)
+	whole := len(payload) <= o.maxWhole
 	if !o.fits(payload, whole) {
 		c.wantsRoom = true
 		if c.transmit(); !o.fits(payload, whole) {
@@ -59,7 +61,7 @@ func (o *offload) Send(kind message.Kind, word uint64, payload []byte, more bool
 	c.wantsRoom = false
 	h := message.Header{Word: word, Length: uint32(len(payload)), Kind: kind}
 	if whole {
-		c.addHeader(h, payload)
+		c.addWhole(h, payload)
 	} else {
 		o.sendInPlace(h, payload)
 	}
@@ -80,24 +82,36 @@ func (o *offload) fits(payload []byte, whole bool) bool {
 	return c.out.pending() == 0
 }
 
-// addHeader appends the first frame of a message, with all of its payload or none.
-func (c *conn) addHeader(m message.Header, payload []byte) {
+// wholeHead is what comes before the payload in the frame of a whole message.
+const wholeHead = mpa.LengthSize + ddp.UntaggedSize + message.HeaderSize
+
+// addWhole appends a message in one frame.
+func (c *conn) addWhole(m message.Header, payload []byte) {
+	end := wholeHead + len(payload)
+	frame := c.out.stage(mpa.FrameSize(end - mpa.LengthSize))
+	head := (*[wholeHead]byte)(frame)
+	c.sentMSN[rdmap.QueueSend]++
+	mpa.PutLength(head[:], end-mpa.LengthSize)
+	ddp.PutWhole((*[ddp.UntaggedSize]byte)(head[mpa.LengthSize:]), rdmap.Send.Control(), c.sentMSN[rdmap.QueueSend])
+	m.Put(head[mpa.LengthSize+ddp.UntaggedSize:])
+	copy(frame[wholeHead:], payload)
+	sealFrame(frame, end, c.out.crc)
+}
+
+// addHeader appends the first frame of a message that has more.
+func (c *conn) addHeader(m message.Header) {
 	var h ddp.Header
-	if c.begin(&h, verbs.OpSend, 0, verbs.Remote{}, 0); len(payload) == int(m.Length) {
-		c.endMessage(&h)
-	}
-	frame := c.out.stage(mpa.FrameSize(ddp.UntaggedSize + message.HeaderSize + len(payload)))
-	body := frame[mpa.LengthSize+ddp.UntaggedSize:][:message.HeaderSize+len(payload)]
-	m.Put(body)
-	copy(body[message.HeaderSize:], payload)
-	sealFrame(frame, &h, len(body), c.out.crc)
+	var payload [message.HeaderSize]byte
+	c.begin(&h, verbs.OpSend, 0, verbs.Remote{}, 0)
+	m.Put(payload[:])
+	c.out.add(&h, payload[:])
 }
 
 // sendInPlace writes a payload from the caller's memory, and copies only what TCP
 // doesn't take at once.
 func (o *offload) sendInPlace(m message.Header, payload []byte) {
 	c := o.c
-	c.addHeader(m, nil)
+	c.addHeader(m)
 	for at := 0; at < len(payload); {
 		var h ddp.Header
 		c.begin(&h, verbs.OpSend, 0, verbs.Remote{}, 0)
@@ -134,29 +148,43 @@ func (*offload) Unmap(verbs.Access) bool { return false }
 
 func (o *offload) Heard() uint64 { return o.c.received() }
 
+// takeWhole handles the messages at the start of the buffer that are one sound frame each, and
+// reports whether there were any. It may pause.
+func (c *conn) takeWhole() (moved bool) {
+	in, inlet := &c.in, c.qp.Inlet
+	for !in.active && c.sendOffset == 0 && in.end-in.start >= wholeHead {
+		b := in.buffer[in.start:in.end]
+		end := mpa.LengthSize + mpa.Length(b)
+		size := mpa.FrameSize(end - mpa.LengthSize)
+		m, _ := message.ParseHeader(b[mpa.LengthSize+ddp.UntaggedSize:]) // it is long enough
+		if size > len(b) || int64(m.Length) != int64(end-wholeHead) ||
+			!ddp.IsWhole((*[ddp.UntaggedSize]byte)(b[mpa.LengthSize:]), rdmap.Send.Control(), c.receivedMSN[rdmap.QueueSend]+1) ||
+			c.out.crc && !mpa.CheckTrailer(b[end:size], mpa.UpdateCRC(0, b[:end])) {
+			break
+		}
+		if c.paused = !inlet.Deliver(m.Kind, m.Word, b[wholeHead:end]); c.paused {
+			break
+		}
+		c.receivedMSN[rdmap.QueueSend]++
+		in.start, in.bulk, moved = in.start+size, max(in.bulk-1, 0), true
+	}
+	return moved
+}
+
 // opensMessage reports whether f is the first frame of a channel's message.
 func (c *conn) opensMessage(f *frame) bool {
 	return c.qp.Inlet != nil && c.sendOffset == 0 && !f.header.Tagged && carriesData(f.opcode)
 }
 
-// openMessage handles such a frame. If it returns false and the connection hasn't ended,
-// the frame is left for a later pass.
+// openMessage handles such a frame, which takeWhole has left. It may pause.
 func (c *conn) openMessage(f *frame, body []byte) bool {
 	m, err := message.ParseHeader(body)
-	if err != nil || f.opcode != rdmap.Send || f.header.Offset != 0 {
+	if err != nil || len(body) != message.HeaderSize || f.opcode != rdmap.Send || f.header.Offset != 0 || f.header.Last ||
+		uint64(m.Length) > maxMessage-message.HeaderSize {
 		return c.violation(rdmap.StreamCatastrophic, f)
 	}
-	switch payload := body[message.HeaderSize:]; {
-	case f.header.Last && len(payload) == int(m.Length):
-		if c.paused = !c.qp.Inlet.Deliver(m.Kind, m.Word, payload); !c.paused {
-			c.receivedMSN[rdmap.QueueSend]++
-		}
-	case !f.header.Last && len(payload) == 0 && uint64(m.Length) <= maxMessage-message.HeaderSize:
-		if c.paused = !c.qp.Inlet.Begin(m.Kind, m.Word, int(m.Length)); !c.paused {
-			c.sendOffset, c.messageEnd = message.HeaderSize, message.HeaderSize+int(m.Length)
-		}
-	default:
-		return c.violation(rdmap.StreamCatastrophic, f)
+	if c.paused = !c.qp.Inlet.Begin(m.Kind, m.Word, int(m.Length)); !c.paused {
+		c.sendOffset, c.messageEnd = message.HeaderSize, message.HeaderSize+int(m.Length)
 	}
 	return !c.paused
 }

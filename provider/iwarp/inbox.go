@@ -71,7 +71,13 @@ func (c *conn) receive() (moved bool) {
 }
 
 func (c *conn) parseAll() (moved bool) {
-	for !c.ended && c.parse() {
+	for !c.ended {
+		if c.qp.Inlet != nil {
+			moved = c.takeWhole() || moved
+		}
+		if c.paused || !c.parse() {
+			break
+		}
 		moved = true
 	}
 	return moved

@@ -77,14 +77,13 @@ func (o *outbox) add(h *ddp.Header, payload []byte) {
 
 // encodeFrame fills frame, which has exactly the right size.
 func encodeFrame(frame []byte, h *ddp.Header, payload []byte, crc bool) {
-	copy(frame[mpa.LengthSize+h.Size():], payload)
-	sealFrame(frame, h, len(payload), crc)
+	mpa.PutLength(frame, h.Size()+len(payload))
+	end := mpa.LengthSize + h.Put(frame[mpa.LengthSize:])
+	sealFrame(frame, end+copy(frame[end:], payload), crc)
 }
 
-// sealFrame is encodeFrame for a frame that has its n bytes of payload already.
-func sealFrame(frame []byte, h *ddp.Header, n int, crc bool) {
-	mpa.PutLength(frame, h.Size()+n)
-	end := mpa.LengthSize + h.Put(frame[mpa.LengthSize:]) + n
+// sealFrame writes the trailer of a frame that is filled up to end.
+func sealFrame(frame []byte, end int, crc bool) {
 	if crc {
 		mpa.SealTrailer(frame[end:], mpa.UpdateCRC(0, frame[:end]))
 	} else {

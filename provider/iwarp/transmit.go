@@ -179,7 +179,7 @@ func (c *conn) frameRequest() bool {
 	case c.announced:
 		c.frameImmediate(r)
 	case r.Flags&workq.Headed != 0 && !c.headed:
-		c.addHeader(message.Header{Word: r.Remote.Addr, Length: uint32(r.Length), Kind: message.Kind(r.Immediate)}, nil)
+		c.addHeader(message.Header{Word: r.Remote.Addr, Length: uint32(r.Length), Kind: message.Kind(r.Immediate)})
 		c.headed = true
 	default:
 		return c.framePayload(r)

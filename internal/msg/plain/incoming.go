@@ -12,8 +12,8 @@ type incoming struct {
 	completions [32]verbs.Completion
 	polled      []verbs.Completion // those yet to be handled
 	armed       bool
-	failed      error // what ends the channel once the queue is empty
-	heard       uint64
+	failed      error  // what ends the channel once the queue is empty
+	heard       uint64 // messages only: a read can succeed while the peer's process is frozen
 
 	receives [Depth]verbs.RecvRequest
 	pieces   [Depth]verbs.Piece
@@ -32,9 +32,6 @@ func (c *Channel) handle(done *verbs.Completion) bool {
 	if done.ID < Depth {
 		if c.retired < c.started { // or else it is the handshake's last send, flushed
 			c.retire(succeeded)
-		}
-		if succeeded && done.Op >= verbs.OpRead {
-			c.heard++
 		}
 		return true
 	}

@@ -35,13 +35,32 @@ func (l *Link) Monitor() *Monitor { return l.monitor }
 func (l *Link) Tuning() *Tuning { return &l.monitor.tuning }
 
 // Claim takes the link from the background for a lease, or renews that. If somebody
-// sleeps until the link has news, the caller must Unclaim it when it stops polling.
+// sleeps until the link has news, the caller must LeaveSleepers when it stops polling.
 func (l *Link) Claim() {
 	if mode := l.mode.Load(); mode == claimed {
 		l.polled()
 	} else if mode != detached {
 		l.seize()
 	}
+}
+
+// returnsForBrief is how many times a poller hands a link back before it may keep it.
+const returnsForBrief = 16
+
+// LeaveSleepers is Release for a poller that leaves others asleep on the link. They can't wait
+// for a lease to lapse, so it hands the link back. But a poller that keeps coming back would
+// pay for that each time, and gets a brief lease instead.
+func (l *Link) LeaveSleepers() {
+	switch s := &l.lease; {
+	case l.mode.Load() != claimed || s.term == briefTerm:
+	case s.returns < returnsForBrief:
+		s.returns++
+		l.mode.Store(watched)
+	default:
+		s.returns, s.term, s.polls, s.stride = 0, briefTerm, 1, 1
+		l.shortenLease(briefTerm)
+	}
+	l.Release()
 }
 
 // Advance makes one pass, and reports whether it found work.

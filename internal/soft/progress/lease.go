@@ -11,14 +11,19 @@ import (
 // the background sleeps for as long as they poll, and takes over soon after.
 const (
 	leaseTerm = 2 * time.Millisecond
-	// Renewals aim at this interval, by adapting the number of polls between them.
-	renewEvery = leaseTerm / 16
-	maxStride  = 1024
+	// briefTerm is for a link that others sleep on, whose poller keeps coming back.
+	briefTerm = 200 * time.Microsecond
+	// Renewals aim at so many in a term, by adapting the number of polls between them.
+	renewalsPerTerm = 16
+	maxStride       = 1024
 )
 
 // A lease belongs to the owner of its link, unless noted.
 type lease struct {
-	polls, stride int          // until the next renewal, and between two
+	polls, stride int // until the next renewal, and between two
+	term          time.Duration
+	returns       int // hand-backs for sleepers since the last brief term
+	renewed       time.Duration
 	ends          atomic.Int64 // since epoch
 	listed        bool         // among the monitor's claims, and guarded by its lock
 }
@@ -32,13 +37,15 @@ func (l *Link) polled() {
 
 func (l *Link) renew() {
 	s, now := &l.lease, time.Since(epoch)
-	if since := now - (time.Duration(s.ends.Swap(int64(now+leaseTerm))) - leaseTerm); since < renewEvery {
+	since, renewEvery := now-s.renewed, s.term/renewalsPerTerm
+	s.renewed = now
+	if s.ends.Store(int64(now + s.term)); since < renewEvery {
 		s.stride = min(2*s.stride+1, maxStride)
 	} else {
 		s.stride = int(time.Duration(s.stride) * renewEvery / since)
 	}
 	s.polls = s.stride
-	if m := l.monitor; time.Duration(m.alarm.Load())-now < leaseTerm/2 {
+	if m := l.monitor; time.Duration(m.alarm.Load())-now < s.term/2 {
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		m.setAlarm(now)
@@ -56,7 +63,7 @@ func (l *Link) seize() {
 	l.engine.Rouse()
 	l.mode.Store(claimed)
 	m, now := l.monitor, time.Since(epoch)
-	l.lease.polls, l.lease.stride = 1, 1
+	l.lease.polls, l.lease.stride, l.lease.term, l.lease.renewed = 1, 1, leaseTerm, now
 	l.lease.ends.Store(int64(now + leaseTerm))
 
 	m.mu.Lock()
@@ -70,9 +77,11 @@ func (l *Link) seize() {
 }
 
 // endLease has the monitor take the link back now. It needs no Owner.
-func (l *Link) endLease() {
+func (l *Link) endLease() { l.shortenLease(0) }
+
+func (l *Link) shortenLease(left time.Duration) {
 	now := time.Since(epoch)
-	l.lease.ends.Store(int64(now))
+	l.lease.ends.Store(int64(now + left))
 	l.monitor.mu.Lock()
 	defer l.monitor.mu.Unlock()
 	l.monitor.setAlarm(now)

@@ -111,3 +111,17 @@ func (h *Header) Put(b []byte) int {
 	binary.BigEndian.PutUint32(b[14:18], uint32(h.Offset))
 	return UntaggedSize
 }
+
+// IsWhole is a shortcut to Parse. It reports whether b starts with the untagged header of a
+// whole message on queue 0, with no STag, and with this control byte and MSN.
+func IsWhole(b *[UntaggedSize]byte, control byte, msn uint32) bool {
+	return binary.BigEndian.Uint16(b[:]) == (flagLast|version)<<8|uint16(control) &&
+		binary.BigEndian.Uint64(b[2:]) == 0 && binary.BigEndian.Uint64(b[10:]) == uint64(msn)<<32
+}
+
+// PutWhole is a shortcut to Put for such a header.
+func PutWhole(b *[UntaggedSize]byte, control byte, msn uint32) {
+	binary.BigEndian.PutUint16(b[:], (flagLast|version)<<8|uint16(control))
+	binary.BigEndian.PutUint64(b[2:], 0)
+	binary.BigEndian.PutUint64(b[10:], uint64(msn)<<32)
+}
