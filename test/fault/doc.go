@@ -6,7 +6,8 @@
 // fail if the environment has CI=true. Only TestDifferentUsers needs root.
 //
 // Below, each situation is followed by its tests. A name with a slash is a case of
-// the conformance suite, verbs/verbstest.
+// the conformance suite, verbs/verbstest. These tests are of package verbs; those of
+// package darter are in test/fault/node.
 //
 // # Addresses and connections
 //
@@ -24,7 +25,7 @@
 //   - The peer never answers a disconnect: TestUnansweredDisconnect,
 //     TestUnansweredClose.
 //   - A slow transport is taken silently: a program that uses verbs names its
-//     provider, so this belongs to the layers that choose one.
+//     provider, so this is TestSlowTransportIsExplained in test/fault/node.
 //
 // # Failure and cancellation
 //
@@ -49,7 +50,7 @@
 // # Memory and load
 //
 //   - No receive is posted yet: flow/no-receive-posted, flow/receiver-timeout.
-//   - A sender floods a receiver that isn't matching: this belongs to tag matching.
+//   - A sender floods a receiver that isn't matching: TestFlood in test/fault/node.
 //   - Lengths of zero, one and past 2 GiB: the transfer/ cases. Indexes that wrap:
 //     TestCountersWrap in provider/shm, and TestRing in internal/soft/workq.
 //   - Locked memory or /dev/shm is scarce: TestLittleLockedMemory, TestTinyDevShm.
