@@ -2,8 +2,6 @@ package darter
 
 import (
 	"context"
-	"crypto/rand"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"sync"
@@ -41,6 +39,9 @@ type Grant struct {
 	rights  Rights
 	mrs     []*verbs.MR        // as in Region
 	holders map[*Peer]struct{} // that have looked the key up; guarded by the table
+
+	recall  sync.Once
+	answers []<-chan struct{} // of the holders, once they have been told
 }
 
 // Grant opens n bytes at offset, until the grant is revoked or the region closed. The peers'
@@ -96,13 +97,12 @@ func (g *Grant) Revoke(ctx context.Context) error {
 func (n *Node) revoke(ctx context.Context, grants ...*Grant) (err error) {
 	var answers []<-chan struct{}
 	for _, g := range grants {
-		for p := range n.grants.remove(g) {
-			p.sleepers.Add(1)
-			defer p.sleepers.Add(-1)
-			if answer := p.askToGiveUp(g.key); answer != nil {
-				answers = append(answers, answer)
+		g.recall.Do(func() {
+			for p := range n.grants.remove(g) {
+				g.answers = append(g.answers, p.askToGiveUp(g.key))
 			}
-		}
+		})
+		answers = append(answers, g.answers...)
 	}
 	awaitAll(ctx, answers)
 	for _, g := range grants {
@@ -134,13 +134,13 @@ func awaitAll(ctx context.Context, answers []<-chan struct{}) {
 	}
 }
 
-// askToGiveUp returns a channel that is closed once the peer has stopped using a key, or nil.
-// It takes the link itself.
+// askToGiveUp returns a channel that is closed once the peer has stopped using a key. It
+// takes the link itself.
 func (p *Peer) askToGiveUp(key Key) <-chan struct{} {
 	p.link.Lock()
 	defer p.link.Unclaim()
 	if p.ended {
-		return nil
+		return p.done
 	}
 	if p.revoking == nil {
 		p.revoking = make(map[Key]chan struct{})
@@ -157,81 +157,6 @@ func (p *Peer) takeRevoked(key Key) {
 		close(given)
 		p.link.Outlet.Queued = true
 	}
-}
-
-// A grantTable holds the grants whose keys work. It is safe for concurrent use, and its
-// lock is taken after a link.
-type grantTable struct {
-	mu     sync.RWMutex
-	grants map[uint32]*Grant
-	last   uint32
-}
-
-func (t *grantTable) add(g *Grant, incarnation uint32) {
-	var secret [16]byte
-	_, _ = rand.Read(secret[:]) // it never fails
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.grants == nil {
-		t.grants = make(map[uint32]*Grant)
-	}
-	for t.last++; t.grants[t.last] != nil; {
-		t.last++
-	}
-	g.key.wire = message.Key{
-		ID: uint64(incarnation)<<32 | uint64(t.last), High: binary.LittleEndian.Uint64(secret[:]), Low: binary.LittleEndian.Uint64(secret[8:]),
-	}
-	t.grants[t.last] = g
-}
-
-// find compares in constant time. The caller holds the lock.
-func (t *grantTable) find(key Key) *Grant {
-	g := t.grants[key.number()]
-	if g == nil || (g.key.wire.ID^key.wire.ID)|(g.key.wire.High^key.wire.High)|(g.key.wire.Low^key.wire.Low) != 0 {
-		return nil
-	}
-	return g
-}
-
-// remove makes a key unknown, and returns the peers that had looked it up.
-func (t *grantTable) remove(g *Grant) (holders map[*Peer]struct{}) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.find(g.key) == g {
-		delete(t.grants, g.key.number())
-	}
-	holders, g.holders = g.holders, nil
-	for p := range holders {
-		delete(p.granted, g)
-	}
-	return holders
-}
-
-// lend is find, and records that p holds the key.
-func (t *grantTable) lend(key Key, p *Peer) *Grant {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	g := t.find(key)
-	if g == nil {
-		return nil
-	}
-	if g.holders == nil {
-		g.holders = make(map[*Peer]struct{})
-	}
-	if p.granted == nil {
-		p.granted = make(map[*Grant]struct{})
-	}
-	g.holders[p], p.granted[g] = struct{}{}, struct{}{}
-	return g
-}
-
-func (t *grantTable) forget(p *Peer) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for g := range p.granted {
-		delete(g.holders, p)
-	}
-	p.granted = nil
 }
 
 func (p *Peer) answerLookup(key Key) {

@@ -233,7 +233,12 @@ func closeAtOnce(peers []*Peer) error {
 	errs := make([]error, len(peers))
 	var closers sync.WaitGroup
 	for i, p := range peers {
-		closers.Go(func() { errs[i] = p.Close() })
+		closers.Go(func() {
+			if p.stream != nil {
+				p.stream.sayFinish()
+			}
+			errs[i] = p.Close()
+		})
 	}
 	closers.Wait()
 	return errors.Join(errs...)

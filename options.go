@@ -36,7 +36,8 @@ type Options struct {
 	// 10 ms up; by default 30 s. An idle peer is asked for a sign of life.
 	Timeout time.Duration
 	// UnexpectedMessages is how many messages of each peer can wait for their receive; by
-	// default 8192, and at most 1<<20. Beyond it, that peer's sends block.
+	// default 8192, and at most 1<<20. Beyond it, that peer's sends block. Each takes about 300
+	// bytes, and its payload.
 	UnexpectedMessages int
 	// UnexpectedBytes is how much of them is kept here; by default 4 MiB, and at most 1 GiB.
 	// Beyond it, the bytes wait at the sender. A message of over 64 bytes counts as the next

@@ -45,6 +45,8 @@ type conn struct {
 	requests, responses writer
 
 	mapping  mapping
+	pace     pace
+	copier   sys.Copier
 	process  *sys.Process // nil unless the peer's memory can be read
 	readable bool         // the peer may be told addresses in this process
 	ending   ending       // what End tells the peer, if a refusal

@@ -37,7 +37,9 @@ func (c *conn) write(w *writer, e *envelope, src []byte, from *region.Entry) (n 
 			}
 			ref.length = uint64(copy(w.lane.arena[ref.at:], src))
 		}
-		n, lent = int(ref.length), e.carrier != inArena
+		if n, lent = int(ref.length), e.carrier != inArena; n >= minInProcess && from != nil && e.carrier != inSegment {
+			c.pace.note(n)
+		}
 		*sys.View[reference](s.body[:]) = ref
 	}
 	c.told = c.inRequests.taken
@@ -61,7 +63,7 @@ func (c *conn) lend(src []byte, from *region.Entry) (carrier, reference) {
 		markLent(from)
 		return inSegment, ref
 	}
-	if len(src) >= minInProcess && c.readable && c.peer.canRead.Load() != 0 {
+	if len(src) >= minInProcess && c.readable && c.peer.canRead.Load() != 0 && !c.pace.copying {
 		markLent(from)
 		return inProcess, ref
 	}
@@ -131,7 +133,7 @@ func (c *conn) fetch(dst []byte, f *fragment, offset int, ordered bool) bool {
 		return false
 	}
 	if f.carrier == inSegment {
-		sys.Copy(body, f.bytes[offset:][:len(body)])
+		c.copier.Copy(body, f.bytes[offset:][:len(body)])
 		copy(last, f.bytes[offset+len(body):])
 	} else if !c.readProcess(f.addr+uint64(offset), body, last) {
 		return false

@@ -31,12 +31,19 @@ func (w *writer) slot(at uint64) *slot { return &w.lane.slots[at%slotCount] }
 // advances sent.
 func (w *writer) publish(at uint64) { sys.Release32(&w.slot(at).lap, uint32(at/slotCount)+1) }
 
+// lightArena is how much of the arena is used while the reader keeps up. A stream needs it all,
+// so that its lines have left the writer's own cache by the time that they are read.
+const lightArena = 256 << 10
+
 // reserve takes n contiguous bytes of the arena for the next slot.
 func (w *writer) reserve(n int) (offset uint64, ok bool) {
 	const line = 64
 	start, size := w.arenaHead, uint64(n+line-1)&^(line-1)
 	if rest := arenaSize - start%arenaSize; size > rest {
 		start += rest
+	} else if rest <= arenaSize-lightArena && start == w.arenaTail {
+		start += rest
+		w.arenaTail = start
 	}
 	if start+size-w.arenaTail > arenaSize {
 		return 0, false
@@ -56,7 +63,7 @@ func (w *writer) ack(taken uint32) bool {
 		return false
 	}
 	w.acked += uint64(gain)
-	w.arenaTail = w.arenaEnds[(w.acked-1)%slotCount]
+	w.arenaTail = max(w.arenaTail, w.arenaEnds[(w.acked-1)%slotCount])
 	return true
 }
 

@@ -14,7 +14,7 @@ const version = 1
 const (
 	slotCount    = 256
 	bodySize     = 32
-	arenaSize    = 256 << 10
+	arenaSize    = 1 << 20
 	grantCount   = 256
 	segmentCount = 256
 	// Words with different writers lie this far apart: processors fetch cache

@@ -16,10 +16,10 @@ import (
 // formats records what each version means, so that two builds with equal versions
 // can share memory. A field is written as name@offset+size.
 var formats = map[int]string{1: `
-shared 1156352: sides@0+1156352
-side 578176: attention@0+4 ended@4+4 starved@8+4 canRead@12+4 asleep@128+4 writing@256+4 pulse@260+4 offered@384+2048 mapped@2432+2048 grants@4480+16384 requests@20864+278656 responses@299520+278656
+shared 4302080: sides@0+4302080
+side 2151040: attention@0+4 ended@4+4 starved@8+4 canRead@12+4 asleep@128+4 writing@256+4 pulse@260+4 offered@384+2048 mapped@2432+2048 grants@4480+16384 requests@20864+1065088 responses@1085952+1065088
 grant 64: stamp@0+8 addr@8+8 size@16+8 segment@24+8 offset@32+8 rights@40+8
-lane 278656: taken@0+4 slots@128+16384 arena@16512+262144
+lane 1065088: taken@0+4 slots@128+16384 arena@16512+1048576
 slot 64: lap@0+4 ack@4+4 envelope@8+24 body@32+32
 envelope 24: op@0+1 flags@1+1 carrier@2+1 small@3+1 total@4+4 key@8+4 imm@12+4 addr@16+8
 reference 24: at@0+8 length@8+8 segment@16+8
