@@ -207,6 +207,48 @@ func TestSenderExitsWithBuffersFull(t *testing.T) {
 	eachManner(t, lastWords{lengths: []int{1000}, count: 1 << 20, patience: 3 * moment}.outlive)
 }
 
+// The last message is reported as sent while it lies behind a put that is still under way.
+func TestSenderExitsBehindTransfer(t *testing.T) {
+	const size = 3 << 20
+	rig.Each(t, paths, func(t *testing.T, p path) {
+		receiverRole := rig.Declare(t, "receiver", func(parent *rig.Pipe) {
+			node := p.open(t)
+			rig.Tell(parent, grantAll(t, heap.region(t, node, size)).Key())
+			peer := host(t, node, parent)
+			_, err := peer.Recv(rig.Context(t), tagData, make([]byte, short))
+			if closed := rig.Hear[bool](parent); closed {
+				rig.Check(t, err)
+			}
+		})
+		sender := rig.Declare(t, "sender", func(parent *rig.Pipe) {
+			ctx, node, at, buf := rig.Context(t), p.open(t), rig.Hear[darter.Key](parent).At(0), make([]byte, size)
+			peer, q := join(t, node, parent), newQueue(t, node, 1)
+			rig.Check(t, peer.Put(ctx, at, buf[:short]))
+			parent.Signal()
+			parent.Await()
+			rig.Check(t, q.Put(0, peer, at, buf))
+			q.Submit()
+			rig.Check(t, peer.Send(ctx, tagData, buf[:short]))
+			start := time.Now()
+			err := peer.Close()
+			if err != nil && time.Since(start) < grace { // which only a very busy host takes
+				t.Fatal(err)
+			}
+			rig.Tell(parent, err == nil)
+			os.Exit(0)
+		}).Start()
+		receiver := receiverRole.Start()
+		rig.Tell(sender.Pipe, rig.Hear[darter.Key](receiver.Pipe))
+		rig.Tell(sender.Pipe, rig.Hear[string](receiver.Pipe))
+		sender.Await()
+		receiver.Freeze()
+		sender.Signal()
+		time.Sleep(moment)
+		receiver.Thaw()
+		rig.Tell(receiver.Pipe, rig.Hear[bool](sender.Pipe))
+	})
+}
+
 // A queue has operations of all kinds under way, and some completed, when the connection ends
 // from one side or from both at once.
 func TestEachOperationCompletesOnce(t *testing.T) {

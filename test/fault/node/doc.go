@@ -26,7 +26,8 @@
 //     TestRevocationWithUserFrozen, TestRevocationWithWriterFrozenInsideMemory.
 //   - A peer restarts, and old keys are around: TestRestartedPeerRefusesOldKeys.
 //   - The sender closes right after its last send: TestSenderExitsBeforeSlowReceiver,
-//     TestSenderExitsBeforeFrozenReceiver, TestSenderExitsWithBuffersFull.
+//     TestSenderExitsBeforeFrozenReceiver, TestSenderExitsWithBuffersFull,
+//     TestSenderExitsBehindTransfer.
 //   - A notification overtakes its data: TestNoticeFollowsItsData.
 //   - An endpoint is freed with completions queued, or an error races a disconnect:
 //     TestEachOperationCompletesOnce.

@@ -78,8 +78,8 @@ func held(t *testing.T) int {
 const (
 	// perMessage is what a message takes beyond the bytes that count against the budget.
 	perMessage = 300
-	// perConnection is the rings and buffers, whose pages are touched only as they are used.
-	perConnection = 1 << 20
+	// perConnection covers the rings of shm, which are about 1.1 MiB.
+	perConnection = 1280 << 10
 )
 
 func TestFlood(t *testing.T) {
