@@ -12,6 +12,7 @@ import (
 func init() {
 	hook.NewDevice = newDevice
 	hook.QPDriver = func(qp *QP) driverQP { return qp.driver }
+	hook.DeviceDriver = func(d *Device) driverDevice { return d.driver }
 }
 
 // These are the interfaces of internal/driver, which documents them. That

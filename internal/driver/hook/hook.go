@@ -8,3 +8,6 @@ var NewDevice any
 
 // QPDriver is a func(*verbs.QP) driver.QP, set likewise.
 var QPDriver any
+
+// DeviceDriver is a func(*verbs.Device) driver.Device, set likewise.
+var DeviceDriver any

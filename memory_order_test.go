@@ -1,0 +1,122 @@
+package darter_test
+
+import (
+	"encoding/binary"
+	"math/rand/v2"
+	"runtime"
+	"sync/atomic"
+	"testing"
+
+	"github.com/darter-rdma/darter"
+	"github.com/darter-rdma/darter/internal/rig"
+	"github.com/darter-rdma/darter/internal/sys"
+)
+
+// checkAccessOrder posts random accesses in batches, and compares them with the same done in
+// turn on a slice. All the keys open the same bytes.
+func checkAccessOrder(t *testing.T, a, b end, allocated bool, keyCount int) {
+	const size, batches, batch = 1 << 20, 12, 40
+	random, q, region := rand.New(rand.NewPCG(1, 2)), a.queue(t, 0), b.newRegion(t, size, allocated)
+	model, source := make([]byte, size), rig.Pattern(1, 2*size)
+	var keys []darter.Key
+	for range keyCount {
+		keys = append(keys, grantPart(t, region, 0, size, everyRight).Key())
+	}
+	for range batches {
+		var got, want [batch][]byte
+		var old [batch]uint64
+		for id := range uint64(batch) {
+			n := random.IntN(size >> (3 * random.IntN(6)))
+			offset := random.IntN(min(size-n, 64) + 1)
+			kind := random.IntN(6)
+			if kind >= 4 {
+				offset = []int{0, 8, 64, 4096, 100 << 10}[random.IntN(5)]
+			}
+			at, here := keys[random.IntN(keyCount)].At(offset), model[offset:]
+			switch kind {
+			case 0, 1:
+				src := source[random.IntN(size):][:n]
+				copy(here, src)
+				rig.Check(t, q.Put(id, a.Peer, at, src))
+			case 2, 3:
+				got[id], want[id] = make([]byte, n), append([]byte(nil), here[:n]...)
+				rig.Check(t, q.Get(id, a.Peer, got[id], at))
+			case 4:
+				old[id] = binary.NativeEndian.Uint64(here)
+				binary.NativeEndian.PutUint64(here, old[id]+id)
+				rig.Check(t, q.FetchAdd(id, a.Peer, at, id))
+			default:
+				miss := random.Uint64N(2)
+				if old[id] = binary.NativeEndian.Uint64(here); miss == 0 {
+					binary.NativeEndian.PutUint64(here, id)
+				}
+				rig.Check(t, q.CompareSwap(id, a.Peer, at, old[id]+miss, id))
+			}
+			if random.IntN(8) == 0 {
+				q.Submit()
+			}
+		}
+		rig.Check(t, q.Flush(batch, a.Peer))
+		done := completeAll(t, q, batch+1)
+		for id := range uint64(batch) {
+			if rig.Check(t, done[id].Err); done[id].Old != old[id] {
+				t.Fatalf("access %d found %#x, not %#x", id, done[id].Old, old[id])
+			}
+			same(t, got[id], want[id])
+		}
+		b.holds(t, region.Bytes(), model)
+	}
+}
+
+func TestAccessesKeepTheirOrder(t *testing.T) {
+	onEveryMemory(t, func(t *testing.T, a, b end, allocated bool) { checkAccessOrder(t, a, b, allocated, 1) })
+}
+
+func TestAtomicsOfAllPeersAndTheTargetInterlock(t *testing.T) {
+	const rounds = 400
+	adapter := insistOn(disguised(t, "adapter", openIWARP, withoutHostAtomics))
+	ctx, target := rig.Context(t), end{node: open(t, darter.Options{Devices: adapter.Devices})}
+	var peers []end
+	for _, options := range []darter.Options{{Transport: "shm"}, {Transport: "shm", DisableOffload: true}, {Transport: "iwarp"}, adapter} {
+		p, _ := connect(t, open(t, options), target.node)
+		peers = append(peers, p)
+	}
+	for _, allocated := range []bool{false, true} {
+		region := target.newRegion(t, 64, allocated)
+		at, word := grantPart(t, region, 0, 8, darter.Atomic).Key().At(0), sys.View[atomic.Uint64](region.Bytes())
+		// The peers count in the high half, and the target in the low one.
+		const one = 1 << 32
+		var swapped, finished atomic.Uint64
+		var waits []func()
+		for _, p := range peers {
+			waits = append(waits, aside(t, func() error {
+				defer finished.Add(1)
+				for range rounds {
+					old, err := p.FetchAdd(ctx, at, one)
+					if err != nil {
+						return err
+					}
+					found, err := p.CompareSwap(ctx, at, old+one, old+2*one)
+					if err != nil {
+						return err
+					}
+					if found == old+one {
+						swapped.Add(1)
+					}
+				}
+				return nil
+			}))
+		}
+		var own uint64
+		for ; finished.Load() < uint64(len(peers)); own++ {
+			word.Add(1)
+			runtime.Gosched()
+		}
+		for _, wait := range waits {
+			wait()
+		}
+		if want := (uint64(len(peers))*rounds+swapped.Load())*one + own; word.Load() != want {
+			t.Fatalf("the word is %#x, not %#x", word.Load(), want)
+		}
+	}
+}
