@@ -1,0 +1,63 @@
+package darter_test
+
+import (
+	"bytes"
+	"strings"
+	"testing"
+
+	"github.com/darter-rdma/darter"
+	"github.com/darter-rdma/darter/internal/rig"
+)
+
+// One key in both forms. Programs store and exchange these, so they must not change.
+const (
+	keyBinary = "\x01" + "\x07\x00\x00\x00\xdd\xcc\xbb\xaa" + "\xff\xfe\xfd\xfc\xfb\xfa\xf9\xf8" + "\x01\x02\x03\x04\x05\x06\x07\x08"
+	keyText   = "AQcAAADdzLuq__79_Pv6-fgBAgMEBQYHCA"
+)
+
+func TestKeyForms(t *testing.T) {
+	var key, parsed darter.Key
+	rig.Check(t, key.UnmarshalBinary([]byte(keyBinary)), parsed.UnmarshalText([]byte(keyText)))
+	if key != parsed || key.String() != "key aabbccdd/7" {
+		t.Fatalf("the forms give %v and %v", key, parsed)
+	}
+	binary, err := key.AppendBinary([]byte("before"))
+	rig.Check(t, err)
+	same(t, binary, []byte("before"+keyBinary))
+	text, err := key.MarshalText()
+	rig.Check(t, err)
+	same(t, text, []byte(keyText))
+}
+
+func TestMalformedKeysChangeNothing(t *testing.T) {
+	var key darter.Key
+	for _, b := range []string{"", keyBinary[:darter.KeySize-1], keyBinary + "\x00", "\x00" + keyBinary[1:]} {
+		rig.Is(t, key.UnmarshalBinary([]byte(b)), darter.ErrKey)
+	}
+	rig.Is(t, key.UnmarshalBinary([]byte("\x02 is a later version")), darter.ErrVersion)
+	for _, text := range []string{"", keyText[:32], keyText + "==", keyText[:33] + "B", strings.ReplaceAll(keyText, "_", "/"), "\x1b[2J"} {
+		rig.Is(t, key.UnmarshalText([]byte(text)), darter.ErrKey)
+	}
+	if key != (darter.Key{}) {
+		t.Fatalf("the key has become %v", key)
+	}
+}
+
+func FuzzKey(f *testing.F) {
+	for _, seed := range []string{"", "\x02", keyBinary, keyText, keyText + "\n"} {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, input []byte) {
+		var key darter.Key
+		check := func(err error, marshal func(darter.Key) ([]byte, error), want []byte) {
+			if err != nil {
+				rig.Is(t, err, darter.ErrKey)
+			} else if got, err := marshal(key); err != nil || !bytes.Equal(got, want) {
+				t.Fatalf("the key comes back as %q, with the error %v", got, err)
+			}
+		}
+		check(key.UnmarshalBinary(input), darter.Key.MarshalBinary, input)
+		unbroken := strings.NewReplacer("\r", "", "\n", "").Replace(string(input)) // base64 skips line ends
+		check(key.UnmarshalText(input), darter.Key.MarshalText, []byte(unbroken))
+	})
+}
