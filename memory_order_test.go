@@ -64,7 +64,7 @@ func checkAccessOrder(t *testing.T, a, b end, allocated bool, keyCount int) {
 			}
 			same(t, got[id], want[id])
 		}
-		b.holds(t, region.Bytes(), model)
+		same(t, peek(region.Bytes()), model)
 	}
 }
 

@@ -47,13 +47,25 @@ func grantPart(t testing.TB, region *darter.Region, offset, n int, rights darter
 	return grant
 }
 
-// holds checks memory that the peer accesses. The calls order that between the accesses, in a
-// way that the race detector can see.
-func (e end) holds(t testing.TB, memory, want []byte) {
-	t.Helper()
-	e.Stats()
-	same(t, memory, want)
-	e.Stats()
+// peek copies memory that a peer accesses. The race detector can't see the order that a
+// connection gives, and a message that showed it would hide a put that is late.
+//
+//go:norace
+func peek(memory []byte) []byte {
+	b := make([]byte, len(memory))
+	for i := range b {
+		b[i] = memory[i]
+	}
+	return b
+}
+
+// mapMemory returns bytes that are neither on the heap nor from Alloc, and that outlive the
+// nodes opened after it.
+func mapMemory(t testing.TB, n int) []byte {
+	memory, err := unix.Mmap(-1, 0, n, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
+	rig.Check(t, err)
+	t.Cleanup(func() { rig.Check(t, unix.Munmap(memory)) })
+	return memory
 }
 
 // completeAll waits for n completions, and returns them by id.
@@ -154,7 +166,7 @@ func TestAccessStaysInItsGrant(t *testing.T) {
 				form.expect(t, a, nil, key.At(size), 0, "of nothing at the end")
 			}
 		}
-		b.holds(t, region.Bytes(), want)
+		same(t, peek(region.Bytes()), want)
 
 		got := make([]byte, size)
 		rig.Check(t, a.Get(rig.Context(t), got, key.At(0)))
@@ -164,7 +176,7 @@ func TestAccessStaysInItsGrant(t *testing.T) {
 			form.expect(t, a, nil, key.At(0), size, "of everything")
 		}
 		clear(want[start:][:size])
-		b.holds(t, region.Bytes(), want)
+		same(t, peek(region.Bytes()), want)
 	})
 }
 
@@ -201,7 +213,7 @@ func TestAtomicsNeedAnAlignedWord(t *testing.T) {
 		}
 		_, err := a.FetchAdd(rig.Context(t), key.At(5), 0x0102030405060708)
 		rig.Check(t, err)
-		b.holds(t, region.Bytes()[:16], binary.NativeEndian.AppendUint64(make([]byte, 8), 0x0102030405060708))
+		same(t, peek(region.Bytes()[:16]), binary.NativeEndian.AppendUint64(make([]byte, 8), 0x0102030405060708))
 	})
 }
 
@@ -221,9 +233,7 @@ func TestGrantsOverAReadOnlyMapping(t *testing.T) {
 	onEveryPath(t, func(t *testing.T, options darter.Options) {
 		// One writable page, and then read-only ones.
 		page, want := os.Getpagesize(), rig.Pattern(2, 2<<20)
-		memory, err := unix.Mmap(-1, 0, len(want), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
-		rig.Check(t, err)
-		t.Cleanup(func() { rig.Check(t, unix.Munmap(memory)) })
+		memory, landing := mapMemory(t, len(want)), mapMemory(t, len(want))
 		copy(memory, want)
 		rig.Check(t, unix.Mprotect(memory[page:], unix.PROT_READ))
 
@@ -241,14 +251,14 @@ func TestGrantsOverAReadOnlyMapping(t *testing.T) {
 		key := grantPart(t, region, 0, len(memory), darter.Read).Key()
 		rig.Is(t, a.Put(ctx, key.At(page), got[:8]), darter.ErrAccess)
 		rig.Check(t, a.Put(ctx, writable.At(0), want[:page]))
-		there := a.grant(t, got, darter.Write).Key()
+		there := a.grant(t, landing, darter.Write).Key()
 		for _, n := range []int{1, 5000, len(want) - page} {
 			rig.Check(t, a.Get(ctx, got[:n], key.At(page)))
 			same(t, got[:n], want[page:][:n])
 
 			// The mapping also serves as the source of puts and messages.
 			rig.Check(t, b.Put(ctx, there.At(0), memory[page+1:][:n-1]))
-			a.holds(t, got[:n-1], want[page+1:][:n-1])
+			same(t, peek(landing[:n-1]), want[page+1:][:n-1])
 			sent := aside(t, func() error { return b.Send(ctx, 0, memory[page:][:n]) })
 			_, err := a.Recv(ctx, 0, got)
 			rig.Check(t, err)
@@ -306,17 +316,21 @@ func TestManyKeysInOneQueue(t *testing.T) {
 		for _, c := range completeAll(t, q, keys+1) {
 			rig.Check(t, c.Err)
 		}
-		b.holds(t, region.Bytes(), want)
+		same(t, peek(region.Bytes()), want)
 		rig.Check(t, region.Close())
 	})
 }
 
 func TestOneKeyOnTwoTransports(t *testing.T) {
 	for _, allocated := range []bool{false, true} {
+		memory := mapMemory(t, 1<<20) // the race detector would see no order between the peers
 		ctx, target := rig.Context(t), open(t, darter.Options{})
 		near, b := connect(t, open(t, darter.Options{Transport: "shm"}), target)
 		far, _ := connect(t, open(t, darter.Options{Transport: "iwarp"}), target)
-		grant := grantPart(t, b.newRegion(t, 1<<20, allocated), 0, 1<<20, everyRight)
+		if allocated {
+			memory = b.buffer(t, len(memory), true)
+		}
+		grant := b.grant(t, memory, everyRight)
 		at := grant.Key().At(1)
 		for i, n := range []int{1, 100, 20 << 10, 1<<20 - 1} {
 			want, got := rig.Pattern(uint64(i), n), make([]byte, n)
@@ -372,7 +386,7 @@ func TestPutsAreVisibleWhenPromised(t *testing.T) {
 			for _, n := range []int{1, 9 << 10, 200 << 10, 1<<20 + 1} {
 				src := rig.Pattern(uint64(i+n), n)
 				rest := way(src)
-				b.holds(t, region.Bytes()[:n], src)
+				same(t, peek(region.Bytes()[:n]), src)
 				rest()
 			}
 		}
@@ -387,7 +401,7 @@ func TestFlushAfterItsKeyIsGone(t *testing.T) {
 		done := completeAll(t, q, 2)
 		rig.Check(t, done[0].Err, done[1].Err, grant.Revoke(rig.Context(t)), q.Flush(2, a.Peer))
 		rig.Check(t, completeAll(t, q, 1)[2].Err, a.Err())
-		b.holds(t, region.Bytes(), []byte("received"))
+		same(t, peek(region.Bytes()), []byte("received"))
 	})
 }
 

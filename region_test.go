@@ -1,7 +1,6 @@
 package darter_test
 
 import (
-	"bytes"
 	"errors"
 	"sync/atomic"
 	"testing"
@@ -35,17 +34,26 @@ func checkRevocationUnderTraffic(t *testing.T, a, b end, allocated bool, revoke 
 		})
 		rig.Eventually(t, "traffic flows", func() bool { return rounds.Load() > 2 })
 		rig.Check(t, revoke(grant))
-		b.Stats() // as in holds
-		after := bytes.Clone(region.Bytes()[:n])
+		after := peek(region.Bytes()[:n])
 		refused()
 		rig.Is(t, a.Put(ctx, at, src), darter.ErrKey)
-		b.holds(t, region.Bytes()[:n], after)
+		same(t, peek(region.Bytes()[:n]), after)
 	}
 }
 
 func TestRevocationUnderTraffic(t *testing.T) {
 	onEveryMemory(t, func(t *testing.T, a, b end, allocated bool) {
 		checkRevocationUnderTraffic(t, a, b, allocated, func(g *darter.Grant) error { return g.Revoke(rig.Context(t)) })
+	})
+}
+
+func TestConcurrentRevocationsSpareTheConnection(t *testing.T) {
+	onEveryMemory(t, func(t *testing.T, a, b end, allocated bool) {
+		checkRevocationUnderTraffic(t, a, b, allocated, func(g *darter.Grant) error {
+			ctx, other := rig.Context(t), make(chan error, 1)
+			go func() { other <- g.Revoke(ctx) }()
+			return errors.Join(g.Revoke(ctx), <-other)
+		})
 	})
 }
 
@@ -99,7 +107,7 @@ func TestRegionWithinAnAllocation(t *testing.T) {
 		key := grantPart(t, inner, 4, 8, darter.Write).Key()
 		rig.Is(t, outer.Close(), darter.ErrInUse)
 		rig.Check(t, a.Put(ctx, key.At(0), []byte("the word")))
-		b.holds(t, outer.Bytes()[104:112], []byte("the word"))
+		same(t, peek(outer.Bytes()[104:112]), []byte("the word"))
 		rig.Check(t, inner.Close(), outer.Close())
 	})
 }

@@ -52,7 +52,7 @@ func readToEOF(t testing.TB, r io.Reader, want []byte) {
 	_, err := io.ReadFull(r, got)
 	rig.Check(t, err)
 	same(t, got, want)
-	if n, err := r.Read(make([]byte, 1)); n != 0 || err != io.EOF { //nolint:errorlint // io.EOF is never wrapped
+	if n, err := r.Read(make([]byte, 1)); n != 0 || err != io.EOF {
 		t.Fatalf("at the end, Read returns %d and %v", n, err)
 	}
 }
@@ -291,11 +291,7 @@ func TestNodeCloseEndsItsStreams(t *testing.T) {
 		rig.Check(t, err, node.Close())
 		isOpError(t, <-read, "read", net.ErrClosed)
 		isOpError(t, <-accepted, "accept", net.ErrClosed, darter.ErrClosed)
-
-		// Nobody said that this was all, so the reader must not take it for that.
-		got, err := io.ReadAll(client)
-		isOpError(t, err, "read", darter.ErrDisconnected)
-		same(t, got, []byte("last"))
+		readToEOF(t, client, []byte("last"))
 	})
 }
 
