@@ -234,14 +234,12 @@ func (p *Peer) check(k *remoteKey, offset, n int, need Rights) error {
 // postChunks posts what remains of a put or a get, and reports whether there was room.
 func (p *Peer) postChunks(o *op, k *remoteKey, op verbs.Op) bool {
 	for o.offset < len(o.Buf) {
-		chunk, at := o.Buf[o.offset:min(o.offset+chunkSize, len(o.Buf))], o.at.offset+o.offset
-		p.prepare(op, chunk, k.remote.At(at)).Fence = op == verbs.OpWrite && k.mayBeRead(at, len(chunk))
+		chunk, at := o.Buf[o.offset:min(o.offset+chunkSize, len(o.Buf))], k.remote.At(o.at.offset+o.offset)
+		p.prepare(op, chunk, at).Fence = op == verbs.OpWrite && p.reads.overlaps(at.Addr, len(chunk))
 		if !p.post(o, k) {
 			return false
 		}
-		if o.offset += len(chunk); op == verbs.OpRead {
-			k.noteRead(at, len(chunk))
-		} else {
+		if o.offset += len(chunk); op == verbs.OpWrite {
 			p.unconfirmed = !p.acknowledged
 		}
 	}
@@ -313,14 +311,13 @@ func (p *Peer) issueAtomic(o *op, k *remoteKey) verdict {
 	if !p.post(o, k) {
 		return full
 	}
-	k.noteRead(o.at.offset, 8)
 	p.stats.Atomics++
 	return p.conclude(o)
 }
 
 // askAtomic has the peer's processor carry out an atomic.
 func (p *Peer) askAtomic(o *op) verdict {
-	if p.askedCount == maxAsked || p.recent.readTo > 0 { // a message could overtake a get
+	if p.askedCount == maxAsked || p.reads.requests > 0 { // a message could overtake a get
 		return held
 	}
 	c := message.Control{Kind: message.FetchAdd, Word: o.operand, Key: o.at.key.wire, Addr: uint64(o.at.offset), Compare: o.compare}

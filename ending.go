@@ -96,7 +96,7 @@ func (p *Peer) end(cause error) {
 	p.retire(succeeded)
 	for p.posted.Len() > 0 {
 		o := p.posted.At(0).op
-		o.err = cmp.Or(o.err, p.err)
+		o.err = p.err
 		p.retireOldest()
 	}
 	p.abortLanes()

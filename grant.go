@@ -60,7 +60,8 @@ func (r *Region) Grant(offset, n int, rights Rights) (*Grant, error) {
 		return nil, fmt.Errorf("grant: %w: the region", ErrClosed)
 	}
 	g := &Grant{region: r, bytes: r.bytes[offset:][:n], rights: rights}
-	options := verbs.MROptions{Access: rights.remote()}
+	// With the memory's own addresses, a peer can tell when two grants overlap.
+	options := verbs.MROptions{Access: rights.remote(), Addr: sys.Address(g.bytes)}
 	if rights != Read {
 		if r.writable = r.writable || !sys.ReadOnly(r.bytes); !r.writable && sys.ReadOnly(g.bytes) {
 			return nil, fmt.Errorf("grant: %w: the memory is mapped read-only, so only Read can be granted", ErrInvalid)

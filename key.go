@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"encoding/binary"
 	"fmt"
+	"log/slog"
 
 	"github.com/darter-rdma/darter/internal/wire/message"
 )
@@ -33,6 +34,12 @@ const keyVersion = 1
 
 // String names the grant, and leaves the secret out.
 func (k Key) String() string { return fmt.Sprintf("key %08x/%d", k.incarnation(), k.number()) }
+
+// LogValue is String for package slog, which would otherwise use MarshalText.
+func (k Key) LogValue() slog.Value { return slog.StringValue(k.String()) }
+
+// String describes the place, and leaves the key's secret out.
+func (l Location) String() string { return fmt.Sprintf("%v+%d", l.key, l.offset) }
 
 // AppendBinary appends the key's binary form to b. It never fails.
 func (k Key) AppendBinary(b []byte) ([]byte, error) {

@@ -28,6 +28,7 @@ type keyCache struct {
 	unconfirmed  bool   // a write may have succeeded that the peer has yet to see
 	askedAtomics opList // for the peer's processor, in order
 	askedCount   int
+	reads        readSpan
 }
 
 // A remoteKey is what the peer has said of a key.
@@ -42,8 +43,6 @@ type remoteKey struct {
 	asking   bool
 	revoking bool // the peer waits for busy to reach zero
 	busy     int  // requests outstanding
-	// The part that gets and atomics may be reading, while busy.
-	readFrom, readTo int
 }
 
 func (k *remoteKey) covers(offset, n int) bool {
@@ -128,20 +127,25 @@ func (p *Peer) giveKeyUp(key Key) {
 // release accounts for the end of a request through k.
 func (p *Peer) release(k *remoteKey) {
 	p.accessing--
-	if k.busy--; k.busy == 0 {
-		if k.readFrom, k.readTo = 0, 0; k.revoking {
-			p.giveKeyUp(k.key)
-		}
+	if k.busy--; k.busy == 0 && k.revoking {
+		p.giveKeyUp(k.key)
 	}
 }
 
-// noteRead records that a request reads n bytes at offset.
-func (k *remoteKey) noteRead(offset, n int) {
-	if k.readTo == 0 {
-		k.readFrom = offset
-	}
-	k.readFrom, k.readTo = min(k.readFrom, offset), max(k.readTo, offset+n)
+// A readSpan covers the peer's addresses that gets and atomics may still be reading, through
+// whichever keys. A write there has to wait for them, or it could overtake.
+type readSpan struct {
+	requests int
+	from, to uint64
 }
 
-// mayBeRead reports whether a write could overtake a read of the same bytes.
-func (k *remoteKey) mayBeRead(offset, n int) bool { return offset < k.readTo && offset+n > k.readFrom }
+func (s *readSpan) add(addr uint64, n int) {
+	if s.requests++; s.requests == 1 {
+		s.from, s.to = addr, addr
+	}
+	s.from, s.to = min(s.from, addr), max(s.to, addr+uint64(n))
+}
+
+func (s *readSpan) overlaps(addr uint64, n int) bool {
+	return s.requests > 0 && addr < s.to && addr+uint64(n) > s.from
+}

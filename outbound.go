@@ -51,6 +51,7 @@ type posted struct {
 	key    *remoteKey // of an access
 	bytes  int
 	marker bool
+	reads  bool // through the key
 }
 
 // A verdict is the outcome of an attempt to issue an op.
@@ -261,14 +262,17 @@ func (p *Peer) post(o *op, key *remoteKey) bool {
 	}
 	ok = ok && p.channel.Post(r)
 	if r.Buf = nil; ok {
-		p.track(o, key, n, false)
+		entry := p.track(o, key, n, false)
+		if entry.reads = key != nil && r.Op != verbs.OpWrite; entry.reads {
+			p.reads.add(r.Remote.Addr, n)
+		}
 		p.unflushed = true
 		p.turns++
 	}
 	return ok
 }
 
-func (p *Peer) track(o *op, key *remoteKey, bytes int, marker bool) {
+func (p *Peer) track(o *op, key *remoteKey, bytes int, marker bool) *posted {
 	entry := p.posted.Push()
 	entry.op, entry.key, entry.bytes, entry.marker = o, key, bytes, marker
 	p.inFlight += bytes
@@ -276,6 +280,7 @@ func (p *Peer) track(o *op, key *remoteKey, bytes int, marker bool) {
 		key.busy++
 		p.accessing++
 	}
+	return entry
 }
 
 // retire accounts for the requests that have succeeded, of which there are so many in all.
@@ -297,7 +302,10 @@ func (p *Peer) retireOldest() {
 	if p.inFlight -= entry.bytes; entry.key != nil {
 		p.release(entry.key)
 	}
-	entry.op, entry.key = nil, nil
+	if entry.reads {
+		p.reads.requests--
+	}
+	entry.op, entry.key, entry.reads = nil, nil, false
 	if o.pending--; o.pending == 0 && o.issued {
 		if o.action == actPull {
 			p.notify(&message.Control{Kind: message.Taken, Word: o.serial})

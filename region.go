@@ -22,7 +22,8 @@ type Region struct {
 	serial uint64 // in the order of making
 	// mrs has a region for each of the node's transports, or nil. If the memory is
 	// allocated, the first owns it.
-	mrs []*verbs.MR
+	mrs       []*verbs.MR
+	allocated bool
 
 	mu       sync.Mutex
 	grants   map[*Grant]struct{}
@@ -37,7 +38,7 @@ const maxRegions = 1 << 16
 // fastest kind: a peer on the same host reaches it with plain loads and stores. The region
 // owns the memory, and one descriptor, until the caller closes it.
 func (n *Node) Alloc(size int) (*Region, error) {
-	return n.newRegion(&Region{writable: true}, func(r *Region, pd *verbs.PD) (*verbs.MR, error) {
+	return n.newRegion(&Region{allocated: true, writable: true}, func(r *Region, pd *verbs.PD) (*verbs.MR, error) {
 		options := verbs.MROptions{Access: verbs.LocalWrite}
 		if r.bytes != nil {
 			return pd.Register(r.bytes, options)
@@ -111,6 +112,9 @@ func (r *Region) Bytes() []byte { return r.bytes }
 func (r *Region) Close() error {
 	if r.node.uses(r) {
 		return fmt.Errorf("close a region: %w by an operation; wait for that, or cancel it", ErrInUse)
+	}
+	if r.allocated && r.node.regions.hasWithin(r) {
+		return fmt.Errorf("close a region: %w by another that lies in it; close that first", ErrInUse)
 	}
 	return r.release()
 }

@@ -59,6 +59,20 @@ func (x *regionIndex) has(r *Region) bool {
 	return ok
 }
 
+// hasWithin reports whether r is there, and another region starts in it.
+func (x *regionIndex) hasWithin(r *Region) bool {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if _, ok := x.usable[r]; ok {
+		for other := range x.usable {
+			if other != r && len(other.bytes) > 0 && r.contains(other.start) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 // all lists the regions, the newest first, and so each before any that it lies in.
 func (x *regionIndex) all() []*Region {
 	x.mu.Lock()
