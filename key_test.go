@@ -2,6 +2,8 @@ package darter_test
 
 import (
 	"bytes"
+	"fmt"
+	"log/slog"
 	"strings"
 	"testing"
 
@@ -27,6 +29,23 @@ func TestKeyForms(t *testing.T) {
 	text, err := key.MarshalText()
 	rig.Check(t, err)
 	same(t, text, []byte(keyText))
+}
+
+func TestPrintingAKeyHidesItsSecret(t *testing.T) {
+	// printed returns a key in all the ways that a program may log it.
+	printed := func(binary string) string {
+		var key darter.Key
+		var out strings.Builder
+		rig.Check(t, key.UnmarshalBinary([]byte(binary)))
+		fmt.Fprintf(&out, "%v %+v %v %+v", key, key, key.At(8), key.At(8))
+		var record slog.Record
+		record.Add("key", key, "at", key.At(8))
+		rig.Check(t, slog.NewTextHandler(&out, nil).Handle(t.Context(), record), slog.NewJSONHandler(&out, nil).Handle(t.Context(), record))
+		return out.String()
+	}
+	if one, other := printed(keyBinary), printed(keyBinary[:9]+"a different one!"); one != other {
+		t.Fatalf("the secret shows:\n%s\n%s", one, other)
+	}
 }
 
 func TestMalformedKeysChangeNothing(t *testing.T) {
