@@ -243,3 +243,47 @@ func (c *crossing) checkOrder(queue int) {
 		}
 	}
 }
+
+// One goroutine takes a message in just as another posts its receive, with nothing else about
+// that could make up for their missing each other.
+func TestReceiveAndMessageAtTheSameMoment(t *testing.T) {
+	const rounds = 1000
+	onEveryPath(t, func(t *testing.T, options darter.Options) {
+		a, b := pair(t, options)
+		ctx, poller, q := rig.Context(t), b.queue(t, 0), b.queue(t, 0)
+		never := darter.Match{Peer: b.Peer, Tag: barrierTag} // keeps each queue's head open
+		rig.Check(t, poller.Recv(0, never, nil), q.Recv(0, never, nil))
+		q.Submit()
+		var sent, received atomic.Int64
+		polled := aside(t, func() (err error) {
+			for err == nil && received.Load() < rounds && ctx.Err() == nil {
+				if round := sent.Load(); round == received.Load() {
+					err = a.Send(ctx, 0, nil)
+					sent.Store(round + 1)
+				} else {
+					runtime.Gosched()
+				}
+				err = errors.Join(err, errorOf(poller.Poll(nil)))
+			}
+			return err
+		})
+		var done [1]darter.Completion
+		for round := range int64(rounds) {
+			rig.Check(t, q.Recv(1, darter.Match{}, nil))
+			for tries := 1; sent.Load() == round; tries++ {
+				if tries%1000 == 0 {
+					runtime.Gosched()
+					rig.Check(t, ctx.Err())
+				}
+			}
+			for range round * 4 { // a delay that sweeps across the message's way
+				sent.Load()
+			}
+			if _, err := q.Wait(ctx, done[:]); err != nil || done[0].Err != nil {
+				t.Fatalf("receive %d missed its message: %v, %v", round, err, done[0].Err)
+			}
+			received.Add(1)
+		}
+		polled()
+	})
+}

@@ -227,11 +227,12 @@ func (s *lockstep) step(sends int) {
 	case 4:
 		s.receiveBlocking(w)
 	default:
-		if s.rng.IntN(100) >= sends {
+		switch {
+		case s.rng.IntN(100) >= sends:
 			s.post(w)
-		} else if s.travelling >= 0 && s.rng.IntN(4) > 0 {
+		case s.travelling >= 0 && s.rng.IntN(4) > 0:
 			s.send(s.travelling)
-		} else {
+		default:
 			s.send(s.rng.IntN(len(s.senders)))
 		}
 	}

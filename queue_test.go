@@ -183,7 +183,7 @@ func TestQueueCloseTakesBackWhatWaits(t *testing.T) {
 		rig.Check(t, err)
 		q, buf := a.queue(t, 0), region.Bytes()
 		post := func() {
-			rig.Check(t, q.Send(0, a.Peer, 0, buf), q.Send(0, a.Peer, 0, buf[:8]))
+			rig.Check(t, q.Send(0, a.Peer, 0, buf), q.Send(0, a.Peer, 0, buf)) // the second waits for room
 			for range 100 {
 				rig.Check(t, q.Recv(0, darter.Match{}, buf))
 			}
@@ -241,7 +241,10 @@ func TestQueueWithManyPeers(t *testing.T) {
 						}
 					}
 				})
-				t.Cleanup(func() { rig.Check(t, far.Close()); <-echoed })
+				t.Cleanup(func() {
+					rig.Check(t, far.Close())
+					rig.Is(t, <-echoed, darter.ErrClosed)
+				})
 			}
 			text := func(id int) []byte { return letterText[id:][:[]int{4, 2000, longLength}[id/count]] }
 			bufs := make([][]byte, 3*count)
