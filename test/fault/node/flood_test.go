@@ -86,9 +86,9 @@ func TestFlood(t *testing.T) {
 	const wantedTag, wantedLength = 1 << 40, 3000
 	floods := []flood{
 		{short, 8192, 4 << 20}, // the defaults
-		{8 << 10, 2048, 4 << 20},
-		{4<<10 + 1, 1024, 64 << 10},
-		{200 << 10, 100, 4 << 20},
+		{8 << 10, 1024, 4 << 20},
+		{4<<10 + 1, 512, 64 << 10},
+		{200 << 10, 64, 4 << 20},
 	}
 	rig.Each(t, paths, func(t *testing.T, p path) {
 		rig.Each(t, floods, func(t *testing.T, f flood) {
@@ -99,7 +99,7 @@ func TestFlood(t *testing.T) {
 				if f != floods[0] {
 					options.UnexpectedMessages, options.UnexpectedBytes = f.messages, f.bytes
 				}
-				ctx, node, buf := rig.Context(t), open(t, options), make([]byte, f.length+wantedLength)
+				ctx, node, buf := rig.Context(t), open(t, options), make([]byte, wantedLength)
 				peer, before := join(t, node, parent), held(t)
 				parent.Signal()
 				m, err := peer.Recv(ctx, wantedTag, buf)
@@ -119,13 +119,7 @@ func TestFlood(t *testing.T) {
 				parent.Signal()
 
 				parent.Await()
-				for i := range total {
-					m, err := node.Recv(ctx, darter.Match{Peer: peer, Ignore: ^uint64(0)}, buf)
-					if rig.Check(t, err); m.Tag != uint64(i) {
-						t.Fatalf("message %d came in the place of %d", m.Tag, i)
-					}
-					same(t, "a message", buf[:m.Len], pattern[i:][:f.length])
-				}
+				drain(t, node, total, func(i uint64) []byte { return pattern[i:][:f.length] })
 				parent.Linger()
 			}).Start()
 			ctx, node := rig.Context(t), p.open(t)
@@ -156,10 +150,30 @@ func TestFlood(t *testing.T) {
 
 			receiver.Signal()
 			for range total + 1 {
-				rig.Check(t, next(ctx, t, q).Err)
+				rig.Check(t, next(t.Context(), t, q).Err) // the receiver has the deadlines
 			}
 		})
 	})
+}
+
+// drain receives messages whose tags count up from zero, many at a time.
+func drain(t *testing.T, node *darter.Node, count int, want func(tag uint64) []byte) {
+	const depth = 64
+	q, length := newQueue(t, node, depth), len(want(0))
+	bufs := slices.Collect(slices.Chunk(make([]byte, depth*length), length))
+	for first := 0; first < count; first += depth {
+		ctx, batch := rig.Context(t), bufs[:min(depth, count-first)]
+		for i, buf := range batch {
+			rig.Check(t, q.Recv(uint64(first+i), darter.Match{Ignore: ^uint64(0)}, buf))
+		}
+		for range batch {
+			c := next(ctx, t, q)
+			if rig.Check(t, c.Err); c.Tag != c.ID {
+				t.Fatalf("message %d came in the place of %d", c.Tag, c.ID)
+			}
+			same(t, "a message", bufs[c.ID%depth][:c.Len], want(c.Tag))
+		}
+	}
 }
 
 func TestStreamFlood(t *testing.T) {
