@@ -23,7 +23,7 @@ func (n *Node) configure(address string, service handshake.Service) (*handshake.
 	}
 	granted := n.budget(service).granted()
 	return &handshake.Config{
-		Transports: n.transports, Secret: n.options.Secret, Confidential: n.options.TLS != nil,
+		Transports: n.transports, Secret: n.options.Secret, Confidential: n.confidential,
 		Insist: insist, Service: service, Timeout: n.options.Timeout, Logger: n.options.Logger,
 		Terms: handshake.Terms{
 			Incarnation: n.incarnation, Messages: uint32(granted.messages), Bytes: uint32(granted.bytes),

@@ -23,7 +23,8 @@
 // dropped. One that has started gets two seconds to end, and only after those costs the
 // connection. No call is needed for progress: the background takes over when nobody waits.
 //
-// A [Queue] is the pipelined form of all operations. No operation allocates.
+// A [Queue] is the pipelined form of all operations. With tag offload, which both
+// built-in transports have, transfers allocate nothing.
 //
 // # Streams
 //

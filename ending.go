@@ -42,7 +42,7 @@ func (p *Peer) drainAndEnd() (failed bool, undelivered error) {
 	defer p.link.Release()
 	if failed = p.ended; !failed {
 		p.err = fmt.Errorf("%w: peer %v", ErrClosed, p)
-		p.abortLanes()
+		p.abortLanes(p.err, everyLane)
 		undelivered = p.drain()
 		p.end(nil)
 	}
@@ -99,10 +99,10 @@ func (p *Peer) end(cause error) {
 		o.err = p.err
 		p.retireOldest()
 	}
-	p.abortLanes()
+	p.abortLanes(p.err, everyLane)
 	p.abortIncoming()
 	p.abortRendezvous()
-	p.abortAll(&p.askedAtomics)
+	p.abortAll(&p.askedAtomics, p.err)
 	p.node.master.End(&p.inlet.Source, p.err)
 	if p.stream != nil {
 		p.stream.wakeReader()
@@ -129,7 +129,8 @@ type keepAlive struct {
 	timer  *time.Timer
 	ready  bool // the peer may be spoken to
 	heard  uint64
-	silent int // ticks
+	silent int  // ticks
+	ponged bool // a Pong has come since the last
 }
 
 const (
@@ -155,12 +156,16 @@ func (p *Peer) tick() {
 	p.silent++
 	switch heard := p.channel.Heard(); {
 	case heard != p.heard:
-		p.heard, p.silent = heard, 0
+		// A peer that is sending can't get a Ping through a slow link, so it is told unasked.
+		if p.heard, p.silent = heard, 0; !p.ponged && p.ready {
+			p.notify(&message.Control{Kind: message.Pong})
+		}
 	case p.silent == ticksToPing && p.ready:
 		p.notify(&message.Control{Kind: message.Ping})
 	case p.silent == ticksPerTimeout-1: // the silence began up to a tick earlier
 		p.end(fmt.Errorf("%w: it was silent for %v; its process may be stopped, its host down, or the path may drop large packets", ErrTimeout, timeout))
 		return
 	}
+	p.ponged = false
 	p.timer.Reset(timeout / ticksPerTimeout)
 }

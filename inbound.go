@@ -89,7 +89,8 @@ func (e *endpoint) Matched(r *match.Receive, tag uint64, length int) {
 
 // Filled implements channel.Receiver.
 func (e *endpoint) Filled(receives []*match.Receive) {
-	p, bytes := (*Peer)(e), 0
+	p := (*Peer)(e)
+	var bytes int
 	if o := p.awaited; o != nil && &o.Receive == receives[0] && len(receives) == 1 {
 		o.markDone()
 		bytes, p.inlet.Sated = o.Len, true
@@ -290,7 +291,8 @@ func (p *Peer) handle(c *message.Control) {
 	case message.Finish:
 		p.stream.finished = true
 		p.stream.wakeReader()
-	default: // a Pong has done its work by arriving
+	default:
+		p.ponged = true
 	}
 }
 

@@ -22,10 +22,11 @@ import (
 // A Node is one end of any number of connections, and holds what they share: devices,
 // memory, and messages that wait. Most programs need one. It is safe for concurrent use.
 type Node struct {
-	options     Options
-	incarnation uint32
-	transports  []*handshake.Transport // best first
-	opened      []*verbs.Device        // by the node itself
+	options      Options
+	incarnation  uint32
+	transports   []*handshake.Transport // best first
+	confidential bool                   // the port has TLS, and so no transport may do with less
+	opened       []*verbs.Device        // by the node itself
 
 	master *match.Master
 	// The domains of the blocking calls that don't go through a peer. Probes have no head,
@@ -95,14 +96,15 @@ func (n *Node) openTransports() error {
 		}
 		t.Device = device
 	}
+	if o.TLS != nil && last.Device != nil {
+		return fmt.Errorf("%w: TLS can't apply to the iwarp in Devices; set it in that device's options only", ErrInvalid)
+	}
 	n.openDefault(first, func() (*verbs.Device, error) { return shm.Open(shm.Options{Logger: o.Logger}) })
 	n.openDefault(last, func() (*verbs.Device, error) { return iwarp.Open(iwarp.Options{Logger: o.Logger, TLS: o.TLS}) })
-	switch {
-	case last.Err != nil:
+	if last.Err != nil {
 		return last.Err
-	case o.TLS != nil && !last.Device.Capabilities().Confidential:
-		return fmt.Errorf("%w: the iwarp in Devices was opened without TLS; give it the same configuration", ErrInvalid)
 	}
+	n.confidential = last.Device.Capabilities().Confidential
 	for _, t := range n.transports {
 		if t.Device != nil {
 			var err error

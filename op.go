@@ -182,8 +182,8 @@ func (p *Peer) abort(o *op, err error) verdict {
 	return p.conclude(o)
 }
 
-func (p *Peer) abortAll(l *opList) {
+func (p *Peer) abortAll(l *opList, why error) {
 	for o := l.pop(); o != nil; o = l.pop() {
-		p.abort(o, p.err)
+		p.abort(o, why)
 	}
 }

@@ -18,12 +18,13 @@ import (
 type Options struct {
 	// Secret, if set, is what both ends of a connection prove to know, without sending it.
 	// It has from 16 to 4096 bytes, which should be random. By default it is read from
-	// the file that DARTER_SECRET_FILE names, if that is set. A secret keeps strangers from
-	// connecting. It doesn't hide or protect what then crosses the network.
+	// the file that DARTER_SECRET_FILE names, if that is set, by [ReadSecret]. A secret keeps
+	// strangers from connecting. It doesn't hide or protect what then crosses the network.
 	Secret []byte
 	// TLS, if set, puts iWARP inside TLS, and rules out every transport that would cross a
 	// network in clear. It serves for both dialling and listening. To check clients, set its
-	// ClientAuth or a Secret.
+	// ClientAuth or a Secret. An iwarp in Devices has the same effect by its own TLS option,
+	// and this one must then be nil.
 	TLS *tls.Config
 	// Transport insists on one transport, such as "shm" or "iwarp". By default it is
 	// DARTER_TRANSPORT. A scheme in an address overrides it.

@@ -138,12 +138,17 @@ func (p *Peer) unqueue(o *op) bool {
 	return false
 }
 
-func (p *Peer) abortLanes() {
-	for len(p.lanes) > 0 {
-		p.abortAll(&p.lanes[0].opList)
-		p.dropLane(0)
+func (p *Peer) abortLanes(why error, chosen func(*lane) bool) {
+	for i, l := range slices.Backward(p.lanes) {
+		if chosen(l) {
+			p.abortAll(&l.opList, why)
+			p.dropLane(i)
+			p.link.Unsettled = true
+		}
 	}
 }
+
+func everyLane(*lane) bool { return true }
 
 // settle does whatever the last pass or call has made possible.
 func (p *Peer) settle() {
@@ -307,7 +312,7 @@ func (p *Peer) retireOldest() {
 	}
 	entry.op, entry.key, entry.reads = nil, nil, false
 	if o.pending--; o.pending == 0 && o.issued {
-		if o.action == actPull {
+		if o.action == actPull && o.offset == o.Len {
 			p.notify(&message.Control{Kind: message.Taken, Word: o.serial})
 		}
 		p.finish(o)

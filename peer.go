@@ -104,7 +104,7 @@ func (p *Peer) openChannel() (err error) {
 	if err != nil {
 		return err
 	}
-	p.plain, err = plain.New(p.conn.Transport.PD, p.conn.QP, p.conn.CQ, monitor, &p.inlet)
+	p.plain, err = plain.New(p.conn.Transport.Device.Capabilities(), p.conn.Transport.PD, p.conn.QP, p.conn.CQ, monitor, &p.inlet)
 	p.channel = p.plain
 	return err
 }

@@ -6,7 +6,8 @@ import (
 )
 
 // A Claim is a message that a probe has taken, so that no receive can get it. It counts as
-// unexpected until its Recv is called. It belongs to one goroutine at a time.
+// unexpected until its Recv is called, which with a nil buffer drops it. It belongs to one
+// goroutine at a time.
 type Claim struct {
 	// Message has the true length.
 	Message

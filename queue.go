@@ -2,6 +2,7 @@ package darter
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -112,7 +113,8 @@ func (q *Queue) Recv(id uint64, m Match, buf []byte) error {
 }
 
 // Put posts a put that completes when src can be reused. The peer can see the bytes once a
-// later Flush has completed, or it has received a later message.
+// later Flush has completed, or it has received a later message. Those go ahead even if the put
+// fails or is cancelled; PutNotify's message doesn't.
 func (q *Queue) Put(id uint64, p *Peer, to Location, src []byte) error {
 	if !q.takes(p) {
 		_, err := q.stageAccess(id, actPut, p, to, src)
@@ -202,9 +204,7 @@ func (q *Queue) harvest(out []Completion) (n int) {
 			o.Tag, o.old = 0, 0
 		}
 		if o.err != nil || c.Err != nil {
-			if c.Err, o.err = o.err, nil; c.Err != nil && !truncated(c.Err) {
-				c.Len = 0
-			}
+			c.Len, c.Err = o.takeError()
 		}
 		c.Peer, o.Buf = o.peer, nil
 		o, o.next, free = o.next, free, o
@@ -214,6 +214,19 @@ func (q *Queue) harvest(out []Completion) (n int) {
 		q.forgetPeers()
 	}
 	return n
+}
+
+// takeError returns a finished op's error, and the length that goes with it.
+func (o *op) takeError() (length int, err error) {
+	err, o.err = o.err, nil
+	switch {
+	case err == nil || truncated(err):
+		return o.Len, err
+	case o.receives && o.From == nil && o.peer != nil && errors.Is(err, ErrClosed) && !o.peer.node.closed():
+		// A receive from any peer keeps ErrClosed for the node.
+		return 0, o.peer.errorf(ErrDisconnected, "it was closed while its message was arriving")
+	}
+	return 0, err
 }
 
 // Cancel submits the posts, asks for the operation with an id to be stopped, and reports whether
@@ -241,6 +254,9 @@ func (q *Queue) cancel(o *op, why error) {
 	p := o.peer
 	p.link.Lock()
 	defer p.link.Release()
+	if q.closed { // all at once, or what waits behind o would take its turn
+		p.abortLanes(why, func(l *lane) bool { return l.queue == q })
+	}
 	p.cancel(o, why)
 }
 

@@ -183,7 +183,7 @@ func TestQueueCloseTakesBackWhatWaits(t *testing.T) {
 		rig.Check(t, err)
 		q, buf := a.queue(t, 0), region.Bytes()
 		post := func() {
-			rig.Check(t, q.Send(0, a.Peer, 0, buf), q.Send(0, a.Peer, 0, buf)) // the second waits for room
+			rig.Check(t, q.Send(0, a.Peer, 0, buf), q.Send(0, a.Peer, 0, buf[:8])) // the second waits for room
 			for range 100 {
 				rig.Check(t, q.Recv(0, darter.Match{}, buf))
 			}

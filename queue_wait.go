@@ -154,14 +154,15 @@ func (q *Queue) poll(p *Peer, s *sweep, alone bool) {
 	if !link.TryLock() && (!s.claim || !link.Wrest()) {
 		return
 	}
+	due := false
 	if watched := p.watched(); s.claim && (s.spinning || !watched) {
-		link.Claim()
+		due = link.Claim()
 		q.crowded = q.crowded || watched
 	}
 	if q.visit(p); q.receiving {
 		p.inlet.Recent, p.inlet.Polled = q.domain, q.domain
 	}
-	p.inlet.Sated, link.Outlet.Queued = q.fed, false
+	p.inlet.Sated, link.Outlet.Queued = q.fed && !due, false
 	if alone && s.spinning {
 		s.moved, s.polls = link.Linger() || s.moved, s.tuning.PollsPerLinger
 	} else {

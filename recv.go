@@ -43,9 +43,11 @@ func (p *Peer) recv(ctx context.Context, tag, ignore uint64, buf []byte) (Messag
 	o, own := p.newOp(actRecv, buf), &p.inlet.Source.Own
 	if o.expect(p, tag, ignore); !own.TryPost(&o.Receive) {
 		if found, ok := p.node.master.Post(own, &o.Receive); found != nil {
-			p.link.Claim() // or the background would keep this caller behind for ever
 			p.receive(o, found.Held.(*arrival))
-			p.settle()
+			// Left to the background, the link would keep this caller behind for ever.
+			if p.settle(); p.link.Claim() {
+				p.link.Advance()
+			}
 		} else if !ok {
 			o.Abandon(p.refusal())
 		}
@@ -65,14 +67,6 @@ func (p *Peer) completeReceive(ctx context.Context, o *op) (Message, error) {
 	err := p.complete(ctx, o)
 	tag, length := o.Tag, o.Len
 	p.leave()
-	if err != nil {
-		return outcome(p, tag, length, err)
-	}
-	return Message{p, tag, length}, nil
-}
-
-// outcome returns what a blocking receive does. Only a truncated message is still described.
-func outcome(p *Peer, tag uint64, length int, err error) (Message, error) {
 	if err != nil && !truncated(err) {
 		return Message{}, err
 	}
@@ -85,6 +79,9 @@ func truncated(err error) bool {
 }
 
 // Recv is [Peer.Recv] for the oldest message that m selects.
+//
+// A receive from any peer outlives peers, unless one is lost in the middle of the message that it
+// has matched. The error is then [ErrDisconnected], and the Message has that Peer.
 func (n *Node) Recv(ctx context.Context, m Match, buf []byte) (Message, error) {
 	if m.Peer != nil && m.Peer.node == n {
 		return m.Peer.recv(ctx, m.Tag, m.Ignore, buf)
@@ -93,7 +90,10 @@ func (n *Node) Recv(ctx context.Context, m Match, buf []byte) (Message, error) {
 		return Message{}, err
 	}
 	c, _ := n.await(ctx, &n.receives, m, buf)
-	return outcome(c.Peer, c.Tag, c.Len, c.Err)
+	if c.Err != nil && !truncated(c.Err) {
+		return Message{Peer: c.Peer}, c.Err
+	}
+	return c.Message, c.Err
 }
 
 // await carries out a receive in one of the node's domains, on a queue of its own.

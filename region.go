@@ -25,6 +25,7 @@ type Region struct {
 	mrs       []*verbs.MR
 	allocated bool
 
+	closers  sync.Mutex
 	mu       sync.Mutex
 	grants   map[*Grant]struct{}
 	writable bool // known to be
@@ -110,13 +111,29 @@ func (r *Region) Bytes() []byte { return r.bytes }
 // another region lies in its allocation. It fails as [Grant.Revoke] does if a peer is frozen
 // in the middle of a write. The memory then stays, and Close can be called again.
 func (r *Region) Close() error {
+	r.closers.Lock()
+	defer r.closers.Unlock()
+	// An operation that starts from here on doesn't find the region, so the search misses none.
+	index := &r.node.regions
+	if !index.setUsable(r, false) {
+		return nil
+	}
+	var user string
 	if r.node.uses(r) {
-		return fmt.Errorf("close a region: %w by an operation; wait for that, or cancel it", ErrInUse)
+		user = "an operation; wait for that, or cancel it"
+	} else if r.allocated && index.hasWithin(r) {
+		user = "another region that lies in it; close that first"
+	} else {
+		return r.release()
 	}
-	if r.allocated && r.node.regions.hasWithin(r) {
-		return fmt.Errorf("close a region: %w by another that lies in it; close that first", ErrInUse)
-	}
-	return r.release()
+	index.setUsable(r, !r.isClosing())
+	return fmt.Errorf("close a region: %w by %s", ErrInUse, user)
+}
+
+func (r *Region) isClosing() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.closing
 }
 
 func (r *Region) release() (err error) {
@@ -127,7 +144,6 @@ func (r *Region) release() (err error) {
 	if err := r.node.revoke(context.Background(), grants...); err != nil {
 		return fmt.Errorf("close a region: %w", err)
 	}
-	r.node.regions.hide(r)
 	if err := closeAll(r.mrs); err != nil {
 		return fmt.Errorf("close a region: %w", err)
 	}
@@ -139,9 +155,6 @@ func (r *Region) contains(address uint64) bool { return address-r.start < uint64
 
 // uses reports whether an unfinished operation has its buffer in r.
 func (n *Node) uses(r *Region) bool {
-	if !n.regions.has(r) {
-		return false // its addresses may be another's by now
-	}
 	within := func(o *op) bool { return r.contains(o.address.Load()) }
 	for _, q := range members(n, n.queues) {
 		for i := range q.ops {

@@ -36,14 +36,15 @@ func (x *regionIndex) add(r *Region) bool {
 	return true
 }
 
-// hide keeps a region that is being closed from being found.
-func (x *regionIndex) hide(r *Region) {
+// setUsable says whether buffers are to be found in a region, and reports whether it is there.
+func (x *regionIndex) setUsable(r *Region, usable bool) (there bool) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if x.usable[r] {
-		x.usable[r] = false
+	if _, there = x.usable[r]; there {
+		x.usable[r] = usable
 		x.sorted.Store(nil)
 	}
+	return there
 }
 
 func (x *regionIndex) remove(r *Region) {
@@ -52,22 +53,13 @@ func (x *regionIndex) remove(r *Region) {
 	delete(x.usable, r)
 }
 
-func (x *regionIndex) has(r *Region) bool {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	_, ok := x.usable[r]
-	return ok
-}
-
-// hasWithin reports whether r is there, and another region starts in it.
+// hasWithin reports whether another region starts in r.
 func (x *regionIndex) hasWithin(r *Region) bool {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if _, ok := x.usable[r]; ok {
-		for other := range x.usable {
-			if other != r && len(other.bytes) > 0 && r.contains(other.start) {
-				return true
-			}
+	for other := range x.usable {
+		if other != r && len(other.bytes) > 0 && r.contains(other.start) {
+			return true
 		}
 	}
 	return false

@@ -22,16 +22,15 @@ type rendezvous struct {
 func (p *Peer) offer(o *op) verdict {
 	c := message.Control{Kind: message.Offer, Word: o.Tag, Serial: p.serial + 1, Length: uint64(len(o.Buf))}
 	if !p.conn.Offload {
-		if o.exposed == nil {
-			var err error
-			if o.exposed, err = p.conn.Transport.PD.Register(o.Buf, verbs.MROptions{Access: verbs.RemoteRead}); err != nil {
-				return p.abort(o, err)
-			}
+		var err error
+		if o.exposed, err = p.conn.Transport.PD.Register(o.Buf, verbs.MROptions{Access: verbs.RemoteRead}); err != nil {
+			return p.abort(o, err)
 		}
 		remote := o.exposed.Remote(0)
 		c.Addr, c.DeviceKey = remote.Addr, uint64(remote.Key)
 	}
 	if !p.sendControl(&c) {
+		o.conceal() // the next attempt may need no offer
 		return full
 	}
 	if p.offers == nil {
@@ -188,5 +187,5 @@ func (p *Peer) abortRendezvous() {
 		}
 	}
 	p.offers, p.offered = nil, nil
-	p.abortAll(&p.accepted)
+	p.abortAll(&p.accepted, p.err)
 }

@@ -10,8 +10,8 @@ import (
 // Send sends buf as one message with a tag, and returns once buf can be reused.
 //
 // A short message is sent at once, unless the peer has no room for it; see
-// [Options.UnexpectedMessages]. A long one waits for its receive, and is then copied straight
-// to it. If Send returns ctx's error alone, no receive gets the message.
+// [Options.UnexpectedMessages]. A long one waits for its receive, and is kept nowhere
+// on the way. If Send returns ctx's error alone, no receive gets the message.
 func (p *Peer) Send(ctx context.Context, tag uint64, buf []byte) error {
 	if err := ctx.Err(); err != nil {
 		return err

@@ -16,7 +16,7 @@ import (
 )
 
 // A Stream is a net.Conn on a connection of its own, and like any is safe for concurrent use.
-// Its errors are *net.OpError. A deadline ends a call, and never the stream. Up to 4 MiB wait
+// Its errors are *net.OpError. A deadline ends a call, and never the stream. Up to 3.75 MiB wait
 // for the reader, and beyond that writes block.
 type Stream struct {
 	peer                        *Peer
@@ -114,7 +114,9 @@ func (s *Stream) read(b []byte) (int, error) {
 		o := p.newOp(actRead, b)
 		s.reader, o.Len = o, 0
 		p.wait(&s.readDeadline, o)
-		s.ring.Fill(s.direct) // the rest of that message is for a later Read
+		if !p.ended {
+			s.ring.Fill(s.direct) // the rest of that message is for a later Read
+		}
 		s.reader, s.direct = nil, nil
 		if !o.done() {
 			p.finish(o)

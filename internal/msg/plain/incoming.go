@@ -12,8 +12,11 @@ type incoming struct {
 	completions [32]verbs.Completion
 	polled      []verbs.Completion // those yet to be handled
 	armed       bool
-	failed      error  // what ends the channel once the queue is empty
-	heard       uint64 // messages only: a read can succeed while the peer's process is frozen
+	failed      error // what ends the channel once the queue is empty
+	heard       uint64
+	// hearsReads is set on a stream transport, where a Pong may wait behind the responses to
+	// reads. Elsewhere those can come from a peer whose process is frozen.
+	hearsReads bool
 
 	receives [Depth]verbs.RecvRequest
 	pieces   [Depth]verbs.Piece
@@ -32,6 +35,9 @@ func (c *Channel) handle(done *verbs.Completion) bool {
 	if done.ID < Depth {
 		if c.retired < c.started { // or else it is the handshake's last send, flushed
 			c.retire(succeeded)
+		}
+		if c.hearsReads && succeeded && done.Op == verbs.OpRead {
+			c.heard++
 		}
 		return true
 	}

@@ -54,6 +54,8 @@ func (c *Channel) queueMessage(kind message.Kind, word uint64, payload []byte) {
 	c.credits, c.owed = c.credits-1, 0
 }
 
+const longWrite = 256 << 10
+
 // Post implements channel.Channel.
 func (c *Channel) Post(from *channel.Request) bool {
 	if !c.hasRoom() {
@@ -82,6 +84,10 @@ func (c *Channel) Post(from *channel.Request) bool {
 		t.copyTo = from.Buf
 	default:
 		copy(buffer, from.Buf)
+	}
+	// The peer can't see writes, and on a slow link would take a long run of them for silence.
+	if !fetches && len(from.Buf) >= longWrite {
+		c.Send(message.OnlyReceives, 0, nil, true)
 	}
 	return true
 }

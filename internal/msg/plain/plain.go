@@ -52,13 +52,13 @@ type Channel struct {
 // New makes a channel of a queue pair with no receives and an empty completion queue of
 // its own. The peer must do the same before this end sends. On success the caller owns the
 // link, and must End and Close the channel before it closes the queue pair.
-func New(pd *verbs.PD, qp *verbs.QP, cq *verbs.CQ, monitor *progress.Monitor, inlet *channel.Inlet) (*Channel, error) {
+func New(can verbs.Capabilities, pd *verbs.PD, qp *verbs.QP, cq *verbs.CQ, monitor *progress.Monitor, inlet *channel.Inlet) (*Channel, error) {
 	buffers, err := pd.Register(make([]byte, 2*Depth*bufferSize), verbs.MROptions{Access: verbs.LocalWrite})
 	if err != nil {
 		return nil, err
 	}
 	c := &Channel{inlet: inlet, pd: pd, qp: qp, cq: cq, buffers: buffers, stop: make(chan struct{})}
-	c.credits = Depth
+	c.credits, c.hearsReads = Depth, !can.Acknowledged
 	for i := range Depth {
 		c.repost(Depth + i)
 	}

@@ -41,7 +41,7 @@ func newClient(t *testing.T, host *rig.Host, end *rig.End) *client {
 	rig.Check(t, err)
 	rig.CloseAtEnd(t, monitor)
 	c := &client{t: t}
-	c.Channel, err = New(host.PD, end.QP, end.CQ, monitor, &channel.Inlet{Receiver: c})
+	c.Channel, err = New(host.Device.Capabilities(), host.PD, end.QP, end.CQ, monitor, &channel.Inlet{Receiver: c})
 	rig.Check(t, err)
 	c.link.Client = c
 	c.link.Release()
@@ -129,6 +129,7 @@ func TestAccessesOfEachKindOfBuffer(t *testing.T) {
 	onEachProvider(t, func(t *testing.T, connect func() connection) {
 		c, posted := connect(), uint64(0)
 		target := c.farHost.Heap(1 << 20)
+		newClient(t, c.farHost, c.far) // for the message that follows a long write
 		for _, n := range []int{1, maxPayload, maxPayload + 1, 1 << 20} {
 			for _, named := range []bool{false, true} {
 				src, dst := rig.Pattern(posted, n), make([]byte, n)

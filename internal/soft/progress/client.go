@@ -36,12 +36,19 @@ func (l *Link) Tuning() *Tuning { return &l.monitor.tuning }
 
 // Claim takes the link from the background for a lease, or renews that. If somebody
 // sleeps until the link has news, the caller must LeaveSleepers when it stops polling.
-func (l *Link) Claim() {
-	if mode := l.mode.Load(); mode == claimed {
+//
+// It reports whether it has looked at the clock, as it does every 0.1 ms or so. A caller that
+// has no need of a pass makes one then, for the peer's sake.
+func (l *Link) Claim() (due bool) {
+	switch l.mode.Load() {
+	case claimed:
+		due = l.lease.polls <= 0
 		l.polled()
-	} else if mode != detached {
+	case detached:
+	default:
 		l.seize()
 	}
+	return due
 }
 
 // returnsForBrief is how many times a poller hands a link back before it may keep it.
