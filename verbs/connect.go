@@ -26,6 +26,10 @@ type ConnInfo struct {
 	// MaxReads and MaxPeerReads are the peer's own [QPAttrs], or zero if its
 	// protocol doesn't say.
 	MaxReads, MaxPeerReads int
+	// Binding is unique to an encrypted connection, and the same on both of its ends.
+	// It is empty without TLS. Behind a proxy that ends TLS the two ends get different
+	// values, so a proof of identity that covers it can't be relayed. It isn't a key.
+	Binding []byte
 }
 
 const (

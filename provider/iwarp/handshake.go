@@ -1,6 +1,7 @@
 package iwarp
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -41,10 +42,11 @@ func readStartup(conn net.Conn, reply bool) (*mpa.Startup, error) {
 }
 
 func connInfo(conn net.Conn, peer *mpa.Startup) verbs.ConnInfo {
+	secure, _ := conn.(tlsConn)
 	return verbs.ConnInfo{
 		LocalAddr: hostaddr.AddrPort(conn.LocalAddr()), RemoteAddr: hostaddr.AddrPort(conn.RemoteAddr()),
-		PrivateData: peer.PrivateData,
-		MaxReads:    depth(peer, peer.ORD, 0), MaxPeerReads: depth(peer, peer.IRD, 0),
+		PrivateData: peer.PrivateData, Binding: bytes.Clone(secure.binding),
+		MaxReads: depth(peer, peer.ORD, 0), MaxPeerReads: depth(peer, peer.IRD, 0),
 	}
 }
 

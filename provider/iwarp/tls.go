@@ -75,7 +75,18 @@ func serverName(address string) string {
 // A tlsConn is a connection inside TLS, until MPA has started.
 type tlsConn struct {
 	*tls.Conn
-	under *sys.Underlay
+	under   *sys.Underlay
+	binding []byte // set by handshake
+}
+
+// handshake runs TLS's handshake, and exports the channel binding of RFC 9266. That
+// fails for a TLS 1.2 peer without the extended master secret, where it isn't unique.
+func (c *tlsConn) handshake() (err error) {
+	if err = c.Handshake(); err == nil {
+		state := c.ConnectionState()
+		c.binding, err = state.ExportKeyingMaterial("EXPORTER-Channel-Binding", []byte{}, 32)
+	}
+	return err
 }
 
 // Close sends no closing record, which could block. Startup frames state their length.
@@ -89,8 +100,9 @@ func startTLS(tcp *net.TCPConn, config *tls.Config, address string) (net.Conn, e
 		config.ServerName = serverName(address)
 	}
 	under := sys.NewUnderlay(tcp)
-	conn := tlsConn{tls.Client(under, config), under}
-	return conn, classifyTLS(conn.Handshake())
+	conn := tlsConn{Conn: tls.Client(under, config), under: under}
+	err := conn.handshake()
+	return conn, classifyTLS(err)
 }
 
 // classifyTLS tells a failure of TLS from one of the network beneath it.
@@ -132,8 +144,8 @@ func isAlert(err error) bool {
 // acceptTLS runs the listener's handshake.
 func acceptTLS(tcp *net.TCPConn, config *tls.Config) (net.Conn, error) {
 	under := sys.NewUnderlay(tcp)
-	conn := tlsConn{tls.Server(under, config), under}
-	err := conn.Handshake()
+	conn := tlsConn{Conn: tls.Server(under, config), under: under}
+	err := conn.handshake()
 	switch {
 	case err == nil:
 		return conn, nil

@@ -106,6 +106,33 @@ func (p tapped) write(n int) verbs.SendRequest {
 
 const secret = "for the peer's eyes only"
 
+func TestBinding(t *testing.T) {
+	old := rig.TLSConfig(t).Clone()
+	old.MinVersion, old.MaxVersion = tls.VersionTLS12, tls.VersionTLS12
+	for config, size := range map[*tls.Config]int{nil: 0, rig.TLSConfig(t): 32, old: 32} {
+		h, ctx := hostWith(t, config), rig.Context(t)
+		ln := h.ListenLocally()
+		var previous []byte
+		for range 2 {
+			client, connected := h.NewEnd(), make(chan error, 1)
+			var dialed verbs.ConnInfo
+			go func() {
+				var err error
+				dialed, err = client.QP.Connect(ctx, ln.Addr().String(), verbs.ConnOptions{})
+				connected <- err
+			}()
+			request, err := ln.Next(ctx)
+			rig.Check(t, err)
+			binding := request.Info().Binding
+			rig.Check(t, request.Accept(ctx, h.NewEnd().QP, verbs.ConnOptions{}), <-connected)
+			if len(binding) != size || !bytes.Equal(binding, dialed.Binding) || size > 0 && bytes.Equal(binding, previous) {
+				t.Errorf("the ends have %x and %x, after %x", dialed.Binding, binding, previous)
+			}
+			previous = binding
+		}
+	}
+}
+
 func TestOnlyTLSHidesTheBytes(t *testing.T) {
 	for _, config := range []*tls.Config{nil, rig.TLSConfig(t)} {
 		h := hostWith(t, config)

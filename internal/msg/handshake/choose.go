@@ -137,6 +137,7 @@ func (d *dialing) join(ctx context.Context, l *link, route *hello.Route) error {
 	if err != nil {
 		return err
 	}
+	branch.bind(info)
 	if welcome, ok := branch.verify(listener, info.PrivateData); !ok || hello.KindWelcome.Check(welcome) != nil {
 		return errStranger
 	}

@@ -105,6 +105,7 @@ func (d *dialing) greet(ctx context.Context, address string) (err error) {
 		return explain(hello.Refusal{Versions: chosen, Cause: hello.UnknownVersion}, spoken)
 	}
 	d.transcript = newTranscript(d.config.Secret, greeting, d.info.PrivateData)
+	d.transcript.bind(d.info)
 	return nil
 }
 
@@ -135,7 +136,7 @@ func (d *dialing) prove(ctx context.Context) error {
 		return err
 	}
 	if refusal, err := hello.ParseRefusal(answer); err == nil {
-		return explain(refusal, spoken)
+		return explainOn(d.info, refusal, spoken)
 	}
 	message, ok := d.transcript.verify(listener, answer)
 	if !ok {

@@ -64,7 +64,13 @@
 // transcript without their MACs. A join and its welcome continue a copy of it, made after
 // the offer, and a ticket works once.
 //
-// So the listener proves nothing to a stranger, and neither end tells one its terms. But
-// whoever records a proof can test guesses of the secret, which must be long and random.
+// If there is a secret, and a connection has a [verbs.ConnInfo.Binding], that enters the
+// transcript like a message, but is never sent: the first connection's after the
+// challenge, and a joined one's after the join. A proxy that ends TLS has a different
+// binding with each end, so the proof or the welcome that it relays is wrong.
+//
+// The listener proves nothing to a stranger, and neither end tells one its terms. But
+// whoever records a proof, or poses as the listener, can test guesses of the secret,
+// which must be long and random.
 // What follows the handshake is protected only by the transport.
 package handshake

@@ -96,7 +96,8 @@ func (inv *invitation) withdraw() *link {
 
 // redeem uses up the invitation that a join proves, and returns it with the welcome. A
 // forged join uses up nothing.
-func (d *door) redeem(signed []byte) (_ *invitation, welcome []byte) {
+func (d *door) redeem(conn verbs.ConnInfo) (_ *invitation, welcome []byte) {
+	signed := conn.PrivateData
 	join, err := hello.ParseJoin(signed)
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -109,12 +110,13 @@ func (d *door) redeem(signed []byte) (_ *invitation, welcome []byte) {
 		return nil, nil
 	}
 	delete(d.invited, join.Ticket)
+	branch.bind(conn)
 	return inv, branch.sign(listener, hello.KindWelcome.Append(nil))
 }
 
 // answer rejects a request at once, or starts a task that accepts it.
 func (d *door) answer(request *verbs.ConnRequest, tasks *sync.WaitGroup, log *slog.Logger) {
-	inv, welcome := d.redeem(request.Info().PrivateData)
+	inv, welcome := d.redeem(request.Info())
 	if inv == nil {
 		log.Info("uninvited client dropped", "transport", d.transport.Name, "client", request.Info().RemoteAddr)
 		reject(request, d.config.refusal(hello.NotInvited))

@@ -36,6 +36,15 @@ func explain(refusal hello.Refusal, asked hello.Versions) error {
 	return fmt.Errorf("%w: the listener gives cause %d", verbs.ErrRefused, refusal.Cause)
 }
 
+// explainOn is explain for the refusal of a proof, which covers the connection's binding.
+func explainOn(conn verbs.ConnInfo, refusal hello.Refusal, asked hello.Versions) error {
+	if refusal.Cause == hello.WrongSecret && len(conn.Binding) > 0 {
+		return fmt.Errorf("%w: the ends have different secrets, or a proxy between them ends TLS; %s, and let TLS pass through",
+			ErrAuth, shareSecret)
+	}
+	return explain(refusal, asked)
+}
+
 const shareSecret = "give both the same one, by Options.Secret or DARTER_SECRET_FILE"
 
 func serviceAndCure(s Service) string {

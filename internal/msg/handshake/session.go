@@ -85,7 +85,7 @@ func (s *session) authenticate(request *verbs.ConnRequest) error {
 	if _, ok := s.transcript.verify(dialer, proof); !ok {
 		refusal := config.refusal(hello.WrongSecret)
 		_ = s.first.send(ctx, refusal.Append(nil)) // a courtesy
-		return explain(refusal, asked)
+		return explainOn(s.info, refusal, asked)
 	}
 	return nil
 }
@@ -100,6 +100,7 @@ func (s *session) challenge(request *verbs.ConnRequest, version uint8) (err erro
 	}
 	challenge := hello.Challenge{Version: version, Nonce: newNonce()}.Append(nil)
 	s.transcript = newTranscript(config.Secret, s.info.PrivateData, challenge)
+	s.transcript.bind(s.info)
 	return request.Accept(s.ln.ctx, s.first.conn.QP, verbs.ConnOptions{PrivateData: challenge})
 }
 

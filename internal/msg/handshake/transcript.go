@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/darter-rdma/darter/internal/wire/hello"
+	"github.com/darter-rdma/darter/verbs"
 )
 
 const macSize = sha256.Size
@@ -16,13 +17,14 @@ const macSize = sha256.Size
 // one continues independently.
 type transcript struct {
 	key, messages []byte
+	hasSecret     bool
 }
 
 func newTranscript(secret, greeting, challenge []byte) transcript {
 	// Used as the key itself, a secret would equal any that adds zeros to it.
 	extract := hmac.New(sha256.New, []byte("darter handshake key"))
 	extract.Write(secret)
-	t := transcript{key: extract.Sum(nil)}
+	t := transcript{key: extract.Sum(nil), hasSecret: secret != nil}
 	t.add(greeting)
 	t.add(challenge)
 	return t
@@ -30,6 +32,14 @@ func newTranscript(secret, greeting, challenge []byte) transcript {
 
 func (t *transcript) add(message []byte) {
 	t.messages = slices.Concat(t.messages, binary.BigEndian.AppendUint16(nil, uint16(len(message))), message)
+}
+
+// bind makes the MACs that follow good for one encrypted connection only. Without a
+// secret anyone can compute them, so there is nothing to bind.
+func (t *transcript) bind(conn verbs.ConnInfo) {
+	if t.hasSecret && len(conn.Binding) > 0 {
+		t.add(conn.Binding)
+	}
 }
 
 // sign adds a message to the transcript, and returns it with its MAC.
