@@ -1,7 +1,6 @@
 package filecopy
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -58,47 +57,6 @@ func makeSynced(path string) error {
 		return err
 	}
 	return errors.Join(syncFolder(parent), parent.Close())
-}
-
-// admit refuses a transfer that is bound to fail, before any of it is written.
-func (d *Destination) admit(ctx context.Context, m *manifest) error {
-	c := cursor{base: d.base, manifest: m}
-	defer c.close()
-	present := make([]bool, len(m.entries))
-	var needed int64 // on the base's file system
-	var inNewTree bool
-	for i, e := range m.entries {
-		if err := context.Cause(ctx); err != nil {
-			return err
-		}
-		if e.parent == top || present[e.parent] {
-			in, err := c.at(e.parent)
-			if err != nil {
-				return err
-			}
-			switch there, err := in.Lstat(e.name); {
-			case err == nil:
-				if err := d.checkObstacle(m, e, there); err != nil {
-					return err
-				}
-				present[i] = true
-			case !errors.Is(err, fs.ErrNotExist):
-				return fileError("look for", m.path(e), err)
-			}
-		}
-		// A folder that is there may be another file system, and a file frees its space.
-		if e.parent == top {
-			inNewTree = !present[i]
-		}
-		if inNewTree {
-			needed += e.size
-		}
-	}
-	if free, known := freeSpace(d.base); known && needed > free {
-		return fmt.Errorf("%w: %d bytes are needed, and %d are free; free some space, or choose another --dir",
-			ErrDiskFull, needed, free)
-	}
-	return nil
 }
 
 // checkObstacle returns an error unless an entry may go where something is already.

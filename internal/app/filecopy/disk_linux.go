@@ -27,6 +27,9 @@ func changeTime(info fs.FileInfo) time.Time {
 
 func device(info fs.FileInfo) uint64 { return info.Sys().(*syscall.Stat_t).Dev }
 
+// allocated returns the space that a file takes.
+func allocated(info fs.FileInfo) int64 { return info.Sys().(*syscall.Stat_t).Blocks * 512 }
+
 // openFileLimit returns how many files the process may have open.
 func openFileLimit() int {
 	limit := unix.Rlimit{Cur: 1024}
@@ -72,6 +75,19 @@ func renameExclusive(in *folder, old, name string) error {
 // removeFolder removes an empty folder, and nothing else.
 func removeFolder(in *folder, name string) error {
 	return unix.Unlinkat(int(in.file.Fd()), name, unix.AT_REMOVEDIR)
+}
+
+// setFolderMode sets the mode of a folder that may not be opened. It follows no link.
+func setFolderMode(in *folder, name string, mode fs.FileMode) error {
+	fd, err := unix.Openat(int(in.file.Fd()), name, unix.O_PATH|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = unix.Close(fd) }()
+	if !haveDescriptorPaths() {
+		return in.Chmod(name, mode)
+	}
+	return os.Chmod(descriptorFolder+strconv.Itoa(fd), mode)
 }
 
 // setTime sets the modification time of a name, which it doesn't follow.

@@ -68,6 +68,7 @@ func (l *link) say(code byte) error {
 	return l.explain(l.peer.Send(l.ctx, tagControl, encodeControl(code)))
 }
 
+// awaitOK takes the next ok, also one that came before the link ended.
 func (l *link) awaitOK() error {
 	if _, ok := <-l.oks; !ok {
 		return context.Cause(l.ctx)
@@ -100,11 +101,16 @@ func (l *link) close(failure error) {
 
 func part(peer *darter.Peer, failure error) {
 	if failure != nil && !errors.As(failure, new(*peerError)) {
-		ctx, cancel := context.WithTimeout(context.Background(), partingTime)
-		defer cancel()
-		_ = peer.Send(ctx, tagControl, encodeFailure(failure)) // it may be gone
+		sayLast(peer, encodeFailure(failure))
 	}
 	_ = peer.Close() // the outcome is settled
+}
+
+// sayLast tells the other end the outcome, even if this one has been interrupted.
+func sayLast(peer *darter.Peer, message []byte) {
+	ctx, cancel := context.WithTimeout(context.Background(), partingTime)
+	defer cancel()
+	_ = peer.Send(ctx, tagControl, message) // it may be gone
 }
 
 // interruption turns what failed because ctx ended into an [ErrInterrupted].

@@ -71,7 +71,8 @@ func sendFile(out outflow, path string, e entry, moved func(n int)) error {
 	}
 
 	var sum checksum
-	for left := e.size; ; {
+	left := e.size
+	for {
 		room, err := out.space()
 		if err != nil {
 			return err
@@ -81,10 +82,7 @@ func sendFile(out outflow, path string, e entry, moved func(n int)) error {
 		if err != nil && !errors.Is(err, io.EOF) {
 			return fileError("read", path, err)
 		}
-		if left -= int64(n); left < 0 || n == 0 && left > 0 {
-			return changed()
-		}
-		if n == 0 {
+		if left -= int64(n); left < 0 || n == 0 {
 			break
 		}
 		_, _ = sum.Write(room[:n])
@@ -100,6 +98,10 @@ func sendFile(out outflow, path string, e entry, moved func(n int)) error {
 	}
 	if !e.describes(after) || !changeTime(after).Equal(changeTime(before)) {
 		return changed()
+	}
+	if left != 0 {
+		return fmt.Errorf("the length of %s differs from its stated size of %d bytes, as in /proc and /sys; send a copy of it",
+			quote(path), e.size)
 	}
 	return sum.send(out)
 }

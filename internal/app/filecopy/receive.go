@@ -108,7 +108,7 @@ func receive(l *link, in *inbound, to *Destination, progress Progress) (totals T
 		return totals, 0, err
 	}
 	if stored, err = to.store(l.ctx, m, in, progress.counter(m.Bytes)); err == nil {
-		_ = l.say(codeOK) // the files are safe, even if the sender never hears of it
+		sayLast(l.peer, encodeControl(codeOK)) // the files are safe, even if the sender never hears of it
 	}
 	return m.Totals, stored, err
 }

@@ -1,6 +1,7 @@
 package filecopy
 
 import (
+	"errors"
 	"io/fs"
 	"os"
 	"slices"
@@ -112,7 +113,14 @@ func TestChangingSource(t *testing.T) {
 
 // Files in /proc claim to be empty.
 func TestSourceLongerThanItsSize(t *testing.T) {
-	source, err := Scan(t.Context(), []string{"/proc/self/status"}, nil)
+	const path = "/proc/version"
+	pinned, err := os.Open(path) // or the kernel might make it anew, with another time
 	rig.Check(t, err)
-	rig.Is(t, source.sendContents(t.Context(), new(tape), ignore), ErrChanged)
+	defer func() { _ = pinned.Close() }()
+	source, err := Scan(t.Context(), []string{path}, nil)
+	rig.Check(t, err)
+	err = source.sendContents(t.Context(), new(tape), ignore)
+	if err == nil || errors.Is(err, ErrChanged) || !strings.Contains(err.Error(), "differs from its stated size of 0 bytes") {
+		t.Errorf("the error is %v", err)
+	}
 }

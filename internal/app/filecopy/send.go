@@ -36,10 +36,7 @@ func (p Progress) counter(total int64) func(n int) {
 // Send copies a source to the receiver at address. It succeeds only once that has
 // confirmed that everything is on its disk. The node stays the caller's.
 func Send(ctx context.Context, node *darter.Node, address string, source *Source, progress Progress) (Result, error) {
-	peer, err := node.Dial(ctx, address)
-	if errors.Is(err, darter.ErrRefused) {
-		return Result{}, fmt.Errorf("%w; start darter recv there first", err)
-	}
+	peer, err := dial(ctx, node, address, greetingTime)
 	if err != nil {
 		return Result{}, err
 	}
@@ -55,6 +52,20 @@ func Send(ctx context.Context, node *darter.Node, address string, source *Source
 		return Result{}, withPeer("send to", peer, err)
 	}
 	return Result{source.Totals(), peer.Route(), elapsed}, nil
+}
+
+func dial(ctx context.Context, node *darter.Node, address string, patience time.Duration) (*darter.Peer, error) {
+	dialing, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	peer, err := node.Dial(dialing, address)
+	switch {
+	case errors.Is(err, darter.ErrRefused):
+		return nil, fmt.Errorf("%w; start darter recv there first", err)
+	case err != nil && dialing.Err() != nil && ctx.Err() == nil:
+		return nil, fmt.Errorf("dial %q: %w: no greeting within %v; is it darter recv that listens there?",
+			address, darter.ErrTimeout, patience)
+	}
+	return peer, err
 }
 
 func send(l *link, out *outbound, source *Source, progress Progress) error {
@@ -84,7 +95,9 @@ func greet(l *link) error {
 
 // confirm waits for the receiver to accept what has been written.
 func confirm(l *link, out *outbound) error {
-	if err := out.flush(); err != nil {
+	// The receiver may accept and hang up before the buffers are back. So once the link
+	// has ended, what counts is whether its answer came first.
+	if err := out.flush(); err != nil && l.ctx.Err() == nil {
 		return err
 	}
 	return l.awaitOK()

@@ -85,11 +85,7 @@ func (s *store) makeFolder(parent *folder, index int) error {
 	if !s.replace || there.Mode()&writable == writable {
 		return nil
 	}
-	f, err := s.cursor.at(index)
-	if err != nil {
-		return err
-	}
-	if err := ifPossible(f.file.Chmod(there.Mode() | writable)); err != nil {
+	if err := ifPossible(setFolderMode(parent, e.name, there.Mode()|writable)); err != nil {
 		return fileError("write in", s.manifest.path(e), err)
 	}
 	return nil

@@ -5,9 +5,12 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"runtime"
 	"strings"
 	"syscall"
 	"testing"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/darter-rdma/darter/internal/rig"
 )
@@ -48,6 +51,29 @@ func TestFoldersAreMerged(t *testing.T) {
 	wantItems(t, to, "d/", "d/new=1", "d/old=2")
 	if info, err := os.Stat(to + "/d"); err != nil || info.Mode().Perm() != 0o700 {
 		t.Errorf("the folder that was there has become %v, %v", info.Mode(), err)
+	}
+}
+
+func TestLockedFoldersAreReplaced(t *testing.T) {
+	runtime.LockOSThread() // for good, since the thread gives up root's rights
+	rig.Check(t, unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &new([2]unix.CapUserData)[0]))
+	for _, mode := range []fs.FileMode{0, 0o100, 0o400} {
+		to := t.TempDir()
+		copyLocked := func(item string) error {
+			source := scanAll(t, plant(t, item))
+			source.manifest.entries[0].mode, source.manifest.entries[1].mode = mode, mode
+			return copyLocally(t, source, destination(t, to, true), nil)
+		}
+		rig.Check(t, copyLocked("d/e/f=old"), copyLocked("d/e/f=new"))
+		wantError(t, copyLocked("d/e/f/"), ErrExists, `"d/e/f"`)
+		for _, path := range []string{to + "/d", to + "/d/e"} {
+			info, err := os.Stat(path)
+			rig.Check(t, err, os.Chmod(path, 0o700))
+			if info.Mode().Perm() != mode {
+				t.Errorf("%s is %v, want %v", path, info.Mode(), mode)
+			}
+		}
+		wantItems(t, to, "d/", "d/e/", "d/e/f=new")
 	}
 }
 

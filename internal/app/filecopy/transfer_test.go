@@ -2,10 +2,12 @@ package filecopy
 
 import (
 	"context"
+	"net"
 	"os"
 	"os/exec"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/darter-rdma/darter"
 	"github.com/darter-rdma/darter/internal/rig"
@@ -185,6 +187,46 @@ func TestSenderNeedsConfirmation(t *testing.T) {
 	})
 }
 
+func TestConfirmationOutlastsTheLink(t *testing.T) {
+	eachTransport(t, func(t *testing.T, s *station) {
+		ctx, l := rig.Context(t), newLink(rig.Context(t), s.call(), 2)
+		r, err := newRing(s.sender, l)
+		rig.Check(t, err)
+		defer r.close()
+		defer l.close(nil)
+		out := &outbound{ring: r}
+		_, err = out.Write([]byte("the last bytes"))
+		rig.Check(t, err, out.post())
+
+		receiver, err := s.listener.Accept(ctx)
+		rig.Check(t, err)
+		_, err = receiver.Recv(ctx, tagData, make([]byte, chunkSize))
+		rig.Check(t, err, receiver.Send(ctx, tagControl, encodeControl(codeOK)), receiver.Close())
+		<-l.ctx.Done()
+		rig.Check(t, confirm(l, out))
+		rig.Is(t, confirm(l, out), darter.ErrDisconnected)
+	})
+}
+
+// With no file to wait for, the receiver is done before the sender asks.
+func TestReceiverFinishesFirst(t *testing.T) {
+	eachTransport(t, func(t *testing.T, s *station) {
+		from, to := plant(t, "d/l->x"), t.TempDir()
+		received := s.receive(rig.Context(t), to, nil)
+		_, err := s.send(rig.Context(t), scanAll(t, from), func(_, _ int64) { rig.Check(t, received()) })
+		rig.Check(t, err)
+		wantSame(t, from, to)
+	})
+}
+
+func TestSilentPort(t *testing.T) {
+	silent, err := net.Listen("tcp", "127.0.0.1:0")
+	rig.Check(t, err)
+	defer func() { _ = silent.Close() }()
+	_, err = dial(rig.Context(t), newStation(t, "iwarp").sender, silent.Addr().String(), 20*time.Millisecond)
+	wantError(t, err, darter.ErrTimeout, silent.Addr().String(), "no greeting within 20ms")
+}
+
 func TestInterruption(t *testing.T) {
 	from := plant(t, "d/a=1", "d/b=")
 	rig.Check(t, os.Truncate(from+"/d/b", 8*chunks*chunkSize))
@@ -223,11 +265,30 @@ func TestFullDisk(t *testing.T) {
 			s.wantFailure(source, to, ErrDiskFull, "bytes are needed")
 			wantItems(t, to)
 
-			// A folder that is there might be a mount, so only writing tells.
 			rig.Check(t, os.Mkdir(to+"/d", 0o755))
-			s.wantFailure(source, to, ErrDiskFull, `write "d/b"`)
+			s.wantFailure(source, to, ErrDiskFull, "bytes are needed")
 			rig.Check(t, os.Remove(to+"/d"))
 		}
+		kib := func(n int) string { return string(make([]byte, n<<10)) }
+		admit := func(items ...string) error {
+			return destination(t, to, true).admit(t.Context(), &scanAll(t, plant(t, items...)).manifest)
+		}
+
+		// The disk fills after the check.
+		err := copyLocally(t, scanAll(t, plant(t, "f="+kib(600))), destination(t, to, false), func(*tape) {
+			rig.Check(t, os.WriteFile(to+"/a", []byte(kib(600)), 0o644))
+		})
+		wantError(t, err, ErrDiskFull, `write "f"`)
+
+		// A file that is replaced makes room, but not for its own successor.
+		rig.Check(t, admit("a=1", "b="+kib(600)))
+		rig.Is(t, admit("a="+kib(600)), ErrDiskFull)
+
+		// A folder that is a mount has space of its own.
+		rig.Check(t, os.Mkdir(to+"/d", 0o755), syscall.Mount("larger", to+"/d", "tmpfs", 0, "size=2m"))
+		rig.Check(t, admit("d/new/f="+kib(2000), "e="+kib(400)))
+		rig.Is(t, admit("d/new/f="+kib(2100)), ErrDiskFull)
+		rig.Is(t, admit("d/f=1", "e="+kib(600)), ErrDiskFull)
 	})
 	ownMounts := func(cmd *exec.Cmd) {
 		cmd.SysProcAttr = &syscall.SysProcAttr{
