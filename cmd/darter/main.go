@@ -52,7 +52,7 @@ func run() int {
 		fmt.Fprintln(os.Stderr, "darter: interrupted")
 		return exitInterrupted
 	case errors.As(err, new(failure)):
-		fmt.Fprintf(os.Stderr, "darter: %s\n", oneLine(err.Error()))
+		fmt.Fprintf(os.Stderr, "darter: %s\n", oneLine(commandCures.Replace(err.Error())))
 		return exitFailure
 	case errors.Is(err, verbs.ErrInvalid): // an environment variable, of which --help says nothing
 		fmt.Fprintf(os.Stderr, "darter: %s\n", oneLine(err.Error()))

@@ -7,7 +7,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/darter-rdma/darter"
 	"github.com/darter-rdma/darter/internal/app/filecopy"
 )
 
@@ -21,9 +20,10 @@ func newSendCommand() *cobra.Command {
 last name, with its permissions and modification times. The command succeeds only
 once the receiver has checked everything and put it on disk.
 
-A symbolic link is followed if it is a PATH, and otherwise is copied as a link. A
-device, a pipe, a socket or a link that leads out of the copy stops the command
-before it connects, unless it has --skip-special. Nothing is encrypted.`,
+A symbolic link is followed if it is a PATH. Otherwise it is copied as a link, if it
+is relative, has any ".." at its start, and stays within the receiver's folder. Any
+other link, a device, a pipe or a socket stops the command before it connects,
+unless it has --skip-special. Nothing is encrypted.`,
 		Example: `  darter send results.bin photos 127.0.0.1:7471
   darter send --secret-file darter.secret checkpoints server:7471`,
 		Args: pathsAndAddress,
@@ -71,11 +71,7 @@ func send(cmd *cobra.Command, flags *copyFlags, skipSpecial bool, paths []string
 
 	bar := newCopyBar(os.Stderr)
 	result, err := filecopy.Send(cmd.Context(), node, address, source, bar.show)
-	bar.hide()
-	if errors.Is(err, darter.ErrAuth) {
-		err = fmt.Errorf("%w; send and recv take it as --secret-file", err)
-	}
-	if err != nil {
+	if bar.hide(); err != nil {
 		return failed(err)
 	}
 	return failed(flags.report(cmd, "sent", "to", result, skipped))

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -10,6 +11,8 @@ import (
 	"github.com/darter-rdma/darter"
 	"github.com/darter-rdma/darter/internal/app/transport"
 )
+
+const transportVariable = "DARTER_TRANSPORT"
 
 // copyFlags are what send and recv have in common.
 type copyFlags struct {
@@ -36,6 +39,11 @@ func (f *copyFlags) open(address string) (*darter.Node, error) {
 	for _, name := range []string{f.transport, scheme} {
 		if err := transport.Check(name); name != "" && err != nil {
 			return nil, fmt.Errorf("the transport %q is %w", name, err)
+		}
+	}
+	if name := os.Getenv(transportVariable); name != "" && f.transport == "" {
+		if err := transport.Check(name); err != nil {
+			return nil, fmt.Errorf("%w: %s is %q, which is %w", darter.ErrInvalid, transportVariable, name, err)
 		}
 	}
 	if f.transport != "" && scheme != "" && f.transport != scheme {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"strings"
 	"syscall"
@@ -12,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/darter-rdma/darter"
 	"github.com/darter-rdma/darter/internal/rig"
 )
 
@@ -78,6 +80,52 @@ func TestSendAndRecvUsageErrors(t *testing.T) {
 		"recv --listen 127.0.0.1:0 --dir=":         "--dir",
 	} {
 		start(t, args).wantError(t, exitUsage, want)
+	}
+}
+
+func TestSendAndRecvBadEnvironment(t *testing.T) {
+	inFolderWith(t, "f=1")
+	for _, name := range []string{transportVariable, secretVariable, "DARTER_LOG"} {
+		t.Run(name, func(t *testing.T) {
+			t.Setenv(name, "bogus")
+			start(t, "send f 127.0.0.1:1").wantError(t, exitUsage, "bogus")
+			start(t, "recv --listen 127.0.0.1:0").wantError(t, exitUsage, "bogus")
+		})
+	}
+}
+
+func TestCuresAreTheCommands(t *testing.T) {
+	inFolderWith(t, "f=1", "key=the secret of one end")
+	_, bench := startListener(t)
+	recv := startReceiver(t).address
+	node, err := darter.Open(darter.Options{TLS: rig.TLSConfig(t)})
+	rig.Check(t, err)
+	defer func() { _ = node.Close() }()
+	inTLS, err := node.Listen("127.0.0.1:0")
+	rig.Check(t, err)
+	rude, err := net.Listen("tcp", "127.0.0.1:0")
+	rig.Check(t, err)
+	defer func() { _ = rude.Close() }()
+	go func() {
+		for conn, err := rude.Accept(); err == nil; conn, err = rude.Accept() {
+			_, _ = conn.Read(make([]byte, 1024))
+			_ = conn.Close()
+		}
+	}()
+
+	for args, want := range map[string]string{
+		"send f " + bench:                            "streams; start darter recv",
+		"bench --connect " + recv:                    "messages; is darter bench --listen",
+		"send --secret-file key f " + recv:           "by --secret-file",
+		"bench --secret-file key --connect " + bench: "by --secret-file",
+		"send f " + inTLS.Addr().String():            "the command has no TLS",
+		"send f " + rude.Addr().String():             "start darter recv",
+	} {
+		p := start(t, args)
+		p.wantError(t, exitFailure, want)
+		if said := p.stderr.String(); strings.Contains(said, "Options.") || strings.Contains(said, "Dial") {
+			t.Errorf("%s: said %q", args, said)
+		}
 	}
 }
 
