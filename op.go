@@ -83,9 +83,11 @@ func (o *op) markDone() { sys.Release64(&o.address, 0) }
 
 // expect makes a receive of o.
 func (o *op) expect(from *Peer, tag, ignore uint64) {
-	if o.Tag, o.Mask, o.From = tag&^ignore, ^ignore, nil; from != nil {
-		o.From = &from.inlet.Source
+	var source *match.Source
+	if from != nil {
+		source = &from.inlet.Source
 	}
+	o.Tag, o.Mask, o.From = tag&^ignore, ^ignore, source
 }
 
 // Abandon implements match.Waiter.

@@ -86,9 +86,7 @@ func (n *Node) newQueue(depth int) *Queue {
 // Send posts [Peer.Send].
 func (q *Queue) Send(id uint64, p *Peer, tag uint64, buf []byte) error {
 	if !q.takes(p) {
-		if err := q.admit(p); err != nil {
-			return err
-		}
+		return q.admitSend(id, p, tag, buf)
 	}
 	o := q.stage(id)
 	o.Tag = tag
@@ -99,9 +97,7 @@ func (q *Queue) Send(id uint64, p *Peer, tag uint64, buf []byte) error {
 // Recv posts [Node.Recv].
 func (q *Queue) Recv(id uint64, m Match, buf []byte) error {
 	if q.free == nil || m.Peer != q.source || !q.sourceWatched {
-		if err := q.watchSource(m.Peer); err != nil {
-			return err
-		}
+		return q.admitRecv(id, m, buf)
 	}
 	o := q.free
 	q.free, o.id, o.receives = o.next, id, true

@@ -34,6 +34,22 @@ func (q *Queue) admit(p *Peer) error {
 	return nil
 }
 
+// admitSend and admitRecv prepare for a post, and repeat it. They are apart so that the usual
+// post keeps its arguments in registers.
+func (q *Queue) admitSend(id uint64, p *Peer, tag uint64, buf []byte) error {
+	if err := q.admit(p); err != nil {
+		return err
+	}
+	return q.Send(id, p, tag, buf)
+}
+
+func (q *Queue) admitRecv(id uint64, m Match, buf []byte) error {
+	if err := q.watchSource(m.Peer); err != nil {
+		return err
+	}
+	return q.Recv(id, m, buf)
+}
+
 // stage adds an op to the current batch, for the caller to begin.
 func (q *Queue) stage(id uint64) *op {
 	o := q.free
@@ -154,14 +170,17 @@ func (q *Queue) submit(b *batch) {
 
 func (q *Queue) submitReceives() {
 	d := q.domain
-	for !q.receives.empty() {
-		d.Lock()
-		o := q.receives.pop()
-		for o != nil && d.TryPost(&o.Receive) {
-			o = q.receives.pop()
+	o := q.receives.first
+	q.receives = opList{}
+	for o != nil {
+		d.Hold()
+		for room := d.Vacancies(); room > 0 && o != nil && d.Admits(&o.Receive); room, o = room-1, o.next {
+			d.Push(&o.Receive)
 		}
-		if d.Unlock(); o != nil {
+		if d.Release(); o != nil {
+			next := o.next
 			q.postToMaster(o)
+			o = next
 		}
 	}
 }

@@ -51,6 +51,15 @@ func (p *Peer) recv(ctx context.Context, tag, ignore uint64, buf []byte) (Messag
 		} else if !ok {
 			o.Abandon(p.refusal())
 		}
+	} else if p.mayLinger() { // the first turn of a spin, spelled out for the lowest latency
+		p.beginLinger(o)
+		p.link.Linger()
+		if p.endLinger(); o.done() && o.err == nil {
+			tag, length := o.Tag, o.Len
+			o.Buf, o.next, p.spare = nil, p.spare, o
+			p.leave()
+			return Message{p, tag, length}, nil
+		}
 	}
 	return p.completeReceive(ctx, o)
 }

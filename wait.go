@@ -99,14 +99,26 @@ func (p *Peer) wait(stop interrupter, o *op) {
 // waits. Otherwise all senders would soon be queued, and would each sleep for every message.
 func (p *Peer) wantsOnlyRoom(o *op) bool { return o.action == actSend && o.Len <= p.traits.Eager }
 
+// mayLinger reports whether wait would do nothing but spin.
+func (p *Peer) mayLinger() bool {
+	p.streak = 0
+	return p.staged|p.woken == 0 && !p.spinning && p.habit.Keen()
+}
+
+func (p *Peer) beginLinger(o *op) {
+	p.link.Claim()
+	p.awaited, p.inlet.Polled, p.link.Outlet.Queued = o, &p.inlet.Source.Own, false
+}
+
+func (p *Peer) endLinger() { p.awaited, p.inlet.Polled, p.inlet.Sated = nil, nil, false }
+
 func (p *Peer) spin(stop interrupter, o *op) {
 	link, tuning := p.link, p.link.Tuning()
 	p.spinning = true
 	for s, more := (progress.Spin{}), true; more && !o.done(); {
-		link.Claim()
-		p.awaited, p.inlet.Polled, link.Outlet.Queued = o, &p.inlet.Source.Own, false
+		p.beginLinger(o)
 		moved := link.Linger()
-		if p.awaited, p.inlet.Polled, p.inlet.Sated = nil, nil, false; o.done() {
+		if p.endLinger(); o.done() {
 			break
 		}
 		woke := link.Outlet.Queued && !p.wantsOnlyRoom(o)

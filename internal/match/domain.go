@@ -10,6 +10,7 @@
 package match
 
 import (
+	"math"
 	"sync/atomic"
 
 	"github.com/darter-rdma/darter/internal/soft/progress"
@@ -78,17 +79,36 @@ func (d *Domain) Init(master *Master, headSize int) { d.master, d.room = master,
 // TryPost adds r to the head, and reports whether it could do so without the master.
 // If not, the caller unlocks the domain, and calls Master.Post.
 func (d *Domain) TryPost(r *Receive) bool {
-	if !d.open || d.count == d.room || !d.master.census.rulesOut(r) {
+	if d.Vacancies() == 0 || !d.Admits(r) {
 		return false
 	}
-	d.push(r)
+	d.Push(r)
 	return true
+}
+
+// Vacancies is the first part of TryPost, for a caller that posts many: how many fit.
+func (d *Domain) Vacancies() int {
+	if !d.open {
+		return 0
+	}
+	return int(d.room - d.count)
+}
+
+// Admits is the second: whether r surely matches no unexpected message, and its source lives.
+func (d *Domain) Admits(r *Receive) bool {
+	state := &d.master.census.all
+	if r.From != nil {
+		state = &r.From.state
+	}
+	n := state.Load()
+	return n == 0 || n < ended && r.Mask == math.MaxUint64 && d.master.census.of(r.Tag).Load() == 0
 }
 
 // at returns the place in the head that has i before it.
 func (d *Domain) at(i uint) **Receive { return &d.head[(d.first+i)%HeadSize] }
 
-func (d *Domain) push(r *Receive) {
+// Push is the last part of TryPost.
+func (d *Domain) Push(r *Receive) {
 	*d.at(d.count) = r
 	d.count++
 }

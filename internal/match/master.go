@@ -37,7 +37,7 @@ func (m *Master) Post(d *Domain, r *Receive) (_ *Message, ok bool) {
 		d.listed, m.domains = true, append(m.domains, d)
 	}
 	if m.tail.refill(d); d.count < d.room {
-		d.push(r)
+		d.Push(r)
 	} else {
 		m.tail.add(d, r)
 	}

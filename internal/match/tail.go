@@ -57,6 +57,6 @@ func (t *tail) refill(d *Domain) {
 	for d.tail.first != nil && d.count < d.room {
 		r := d.tail.first.value
 		t.remove(r)
-		d.push(r)
+		d.Push(r)
 	}
 }

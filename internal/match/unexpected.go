@@ -46,17 +46,6 @@ func (c *census) count(m *Message, change int) {
 	}
 }
 
-// rulesOut reports whether r surely matches no unexpected message, and its source lives.
-func (c *census) rulesOut(r *Receive) bool {
-	var state uint32
-	if r.From == nil {
-		state = c.all.Load()
-	} else {
-		state = r.From.state.Load()
-	}
-	return state == 0 || state < ended && r.Mask == math.MaxUint64 && c.of(r.Tag).Load() == 0
-}
-
 const (
 	// glance is how many messages a receive tries in order before it uses an index.
 	glance = 16

@@ -1,8 +1,8 @@
 package sys
 
-// A Copier copies long stretches, in the way that suits where they probably are. Steps that fit
-// the core's cache are fastest on memory that has been used lately. On other memory one long
-// copy is up to twice as fast, since the processor then doesn't read what it will overwrite.
+// A Copier copies long stretches, in the way that suits where they probably are. Steps through
+// the caches are fastest on memory that has been used lately. On other memory one long copy is
+// up to twice as fast, since it bypasses them and doesn't read what it will overwrite.
 // It belongs to one goroutine at a time, and its zero value works.
 type Copier struct {
 	copied uint64

@@ -9,8 +9,8 @@ func Fence() {
 	local.Load() // on arm64, only an acquire is sure to stay behind the swap's store
 }
 
-// copyStep keeps each step of a long copy within the core's own cache, above
-// which the string instructions of some processors slow by a third.
+// copyStep keeps each step of a long copy below the megabyte from which Go's own bypasses
+// the caches on amd64. On memory that is in them, that costs a third.
 const copyStep = 256 << 10
 
 // Copy copies all of src to dst, which must be long enough and not overlap it.

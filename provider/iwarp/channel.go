@@ -18,6 +18,9 @@ import (
 const (
 	// maxSend is what a Send takes, and so may have to keep a copy of.
 	maxSend = 512 << 10
+	// maxEager is where the round trip that it saves stops mattering; docs/performance.md has
+	// the figures.
+	maxEager = 128 << 10
 	// maxWhole is the longest message in one frame.
 	maxWhole = minDirect - ddp.UntaggedSize - message.HeaderSize - 1
 )
@@ -45,7 +48,7 @@ func (q *qp) Offload(inlet *channel.Inlet) (channel.Channel, error) {
 func (o *offload) Traits() channel.Traits {
 	const maxFrames = 32 // each takes two places in the outbox
 	most := min(maxSend, maxFrames*(o.c.frameSize-ddp.UntaggedSize))
-	return channel.Traits{MaxSend: most, Eager: min(most, 128<<10), PostFrom: 8 << 10, CostlyFlush: true}
+	return channel.Traits{MaxSend: most, Eager: min(most, maxEager), PostFrom: 8 << 10, CostlyFlush: true}
 }
 
 func (o *offload) Send(kind message.Kind, word uint64, payload []byte, more bool) bool {

@@ -30,6 +30,7 @@ func (q *qp) Offload(inlet *channel.Inlet) (channel.Channel, error) {
 	return o, nil
 }
 
+// The two ways cost the same at about this Eager; docs/performance.md has the figures.
 func (*offload) Traits() channel.Traits {
 	return channel.Traits{MaxSend: maxInArena, Eager: maxInArena, PostFrom: minInSegment}
 }
@@ -209,10 +210,10 @@ func (c *conn) fillRun(receives []*match.Receive) int {
 // lingerForMessage is Linger for a channel. It expects one message, for a blocking call.
 func (c *conn) lingerForMessage() bool {
 	in, inlet := &c.inRequests, c.qp.Inlet
-	own, answer := &inlet.Source.Own, &c.requests.slot(c.requests.sent).body[0]
+	own := &inlet.Source.Own
 	if inlet.Polled != own || own.Empty() || !c.betweenRequests() {
 		if c.watchLines(); in.ready() {
-			sys.PrefetchToWrite(answer, 1)
+			c.claimAnswerLine()
 		}
 		return c.Advance()
 	}
@@ -225,8 +226,7 @@ func (c *conn) lingerForMessage() bool {
 	if s == nil {
 		return c.Advance()
 	}
-	// An answer is likely, and its line takes about as long to get as the program to write it.
-	sys.PrefetchToWrite(answer, 1)
+	c.claimAnswerLine()
 	tag, length := s.addr, int(s.small)
 	if s.imm != uint32(message.Tagged) || length > room || !r.Matches(&inlet.Source, tag) {
 		return c.Advance()

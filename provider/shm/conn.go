@@ -39,6 +39,7 @@ type conn struct {
 	unfinished  bool   // the last pass ran out of budget
 	urgentMark  uint64 // requests.sent after the last urgent slot
 	sendMark    uint64 // requests.sent after the last slot that uses a receive
+	lingered    uint64 // sendMark when this end last watched for a message
 	wantsRoom   bool   // a channel's client has been refused
 	refusedAt   uint64 // requests.acked at that time
 

@@ -132,6 +132,13 @@ const lingerPauses = 16
 // watchLines spins on just the lines that the peer is about to write. The pause
 // leaves the peer time to finish its stores before a line is pulled away again.
 func (c *conn) watchLines() {
+	// No answer can come this soon after a message, and a look now would take the line back from
+	// a peer that has just asked for it; see claimAnswerLine.
+	if c.lingered != c.sendMark && !c.eager {
+		c.lingered = c.sendMark
+		sys.Pause()
+		sys.Pause()
+	}
 	for pauses := 0; pauses < lingerPauses && !c.inRequests.ready(); pauses++ {
 		if c.eager && (c.unfinished || c.requests.hasNews() || c.inResponses.ready()) {
 			return
@@ -139,6 +146,10 @@ func (c *conn) watchLines() {
 		sys.Pause()
 	}
 }
+
+// claimAnswerLine follows the arrival of a lone message. An answer is likely, and its line takes
+// about as long to get as the program takes to write it.
+func (c *conn) claimAnswerLine() { sys.PrefetchToWrite(&c.requests.slot(c.requests.sent).body[0], 1) }
 
 // Linger expects one such message, and prepares for it before it arrives.
 func (c *conn) Linger() bool {
@@ -164,6 +175,7 @@ func (c *conn) Linger() bool {
 	if s.lap.Load() != lap || s.carrier != wholeSend || s.total > 1 {
 		return c.advance(false)
 	}
+	c.claimAnswerLine()
 	length := int(s.small)
 	if length > room {
 		return c.advance(false)

@@ -27,6 +27,9 @@ func (h *Habit) ShouldSpin() bool {
 	return false
 }
 
+// Keen reports whether the last spin was won, so that the next needs no accounting.
+func (h *Habit) Keen() bool { return h.penalty.Load() == 0 }
+
 // Won records a spin that got what it waited for.
 func (h *Habit) Won() {
 	if h.penalty.Load() != 0 {
