@@ -1,6 +1,10 @@
 package progress
 
-import "github.com/darter-rdma/darter/internal/sys"
+import (
+	"time"
+
+	"github.com/darter-rdma/darter/internal/sys"
+)
 
 // This file serves a protocol that runs on a link and shares its Owner. Its callers
 // wait for its operations, and not for completions, so they poll the link themselves.
@@ -34,16 +38,21 @@ func (l *Link) Monitor() *Monitor { return l.monitor }
 // Tuning returns the tuning of the link's provider. It needs no Owner.
 func (l *Link) Tuning() *Tuning { return &l.monitor.tuning }
 
+// passEvery is seldom enough for a receiver that is behind to catch up.
+const passEvery = 500 * time.Microsecond
+
 // Claim takes the link from the background for a lease, or renews that. If somebody
 // sleeps until the link has news, the caller must LeaveSleepers when it stops polling.
 //
-// It reports whether it has looked at the clock, as it does every 0.1 ms or so. A caller that
-// has no need of a pass makes one then, for the peer's sake.
+// It reports true once in a while, and a caller that has no need of a pass then makes one for
+// the peer's sake.
 func (l *Link) Claim() (due bool) {
-	switch l.mode.Load() {
+	switch s := &l.lease; l.mode.Load() {
 	case claimed:
-		due = l.lease.polls <= 0
 		l.polled()
+		if due = s.renewed-s.lastDue >= passEvery; due {
+			s.lastDue = s.renewed
+		}
 	case detached:
 	default:
 		l.seize()

@@ -20,12 +20,12 @@ const (
 
 // A lease belongs to the owner of its link, unless noted.
 type lease struct {
-	polls, stride int // until the next renewal, and between two
-	term          time.Duration
-	returns       int // hand-backs for sleepers since the last brief term
-	renewed       time.Duration
-	ends          atomic.Int64 // since epoch
-	listed        bool         // among the monitor's claims, and guarded by its lock
+	polls, stride    int // until the next renewal, and between two
+	term             time.Duration
+	returns          int           // hand-backs for sleepers since the last brief term
+	renewed, lastDue time.Duration // since epoch
+	ends             atomic.Int64  // since epoch
+	listed           bool          // among the monitor's claims, and guarded by its lock
 }
 
 // polled counts a poll of a claimed link.
