@@ -119,11 +119,12 @@ func (r *Region) Close() error {
 		return nil
 	}
 	var user string
-	if r.node.uses(r) {
+	switch {
+	case r.node.uses(r):
 		user = "an operation; wait for that, or cancel it"
-	} else if r.allocated && index.hasWithin(r) {
+	case r.allocated && index.hasWithin(r):
 		user = "another region that lies in it; close that first"
-	} else {
+	default:
 		return r.release()
 	}
 	index.setUsable(r, !r.isClosing())
