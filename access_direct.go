@@ -85,7 +85,7 @@ func (p *Peer) putRun(first *op) *op {
 	o := first
 	for ; o != nil && o.action == actPut && o.at.key == k.key && bytes < chunkSize; last, o = o, o.next {
 		offset, src := uint(o.at.offset), o.Buf
-		if offset >= uint(len(window)) || len(src) > len(window[offset:]) {
+		if offset >= uint(len(window)) || len(src) > len(window[offset:]) || o.Area != nil {
 			break
 		}
 		if dst := window[offset:]; len(src) == 8 {

@@ -13,7 +13,7 @@ func (p *Peer) issueAccess(o *op) verdict {
 	if k == nil {
 		return v
 	}
-	need, n := Write, len(o.Buf)
+	need, n := Write, o.reach()
 	switch o.action {
 	case actGet:
 		need = Read
@@ -52,13 +52,13 @@ func (p *Peer) check(k *remoteKey, offset, n int, need Rights) error {
 
 // postChunks posts what remains of a put or a get, and reports whether there was room.
 func (p *Peer) postChunks(o *op, k *remoteKey, op verbs.Op) bool {
-	for o.offset < len(o.Buf) {
-		chunk, at := o.Buf[o.offset:min(o.offset+chunkSize, len(o.Buf))], k.remote.At(o.at.offset+o.offset)
-		p.prepare(op, chunk, at).Fence = op == verbs.OpWrite && p.reads.overlaps(at.Addr, len(chunk))
-		if !p.post(o, k) {
+	for o.offset < o.Len {
+		n := min(o.Len-o.offset, chunkSize)
+		r := p.prepareChunk(op, o, n, k.remote.At(o.at.offset))
+		if r.Fence = op == verbs.OpWrite && p.reads.overlaps(r.Remote.Addr, r.Reach()); !p.post(o, k) {
 			return false
 		}
-		if o.offset += len(chunk); op == verbs.OpWrite {
+		if o.offset += n; op == verbs.OpWrite {
 			p.unconfirmed = !p.acknowledged
 		}
 	}
@@ -71,7 +71,7 @@ func (p *Peer) issueGet(o *op, k *remoteKey) verdict {
 			return full
 		}
 		p.stats.Gets++
-		p.stats.BytesGot += uint64(len(o.Buf))
+		p.stats.BytesGot += uint64(o.Len)
 	}
 	return p.conclude(o)
 }
@@ -82,7 +82,7 @@ func (p *Peer) issuePut(o *op, k *remoteKey) verdict {
 			return full
 		}
 		p.stats.Puts++
-		p.stats.BytesPut += uint64(len(o.Buf))
+		p.stats.BytesPut += uint64(o.Len)
 	}
 	switch o.action {
 	case actPutVisibly:

@@ -44,7 +44,7 @@ func (n *Node) Dial(ctx context.Context, address string) (*Peer, error) {
 }
 
 func (n *Node) dial(ctx context.Context, address string, service handshake.Service) (*Peer, error) {
-	if err := n.beginMaking(); err != nil {
+	if err := n.begin(&n.makers); err != nil {
 		return nil, err
 	}
 	defer n.makers.Done()
@@ -95,7 +95,7 @@ func (n *Node) Listen(address string) (*Listener, error) {
 }
 
 func (n *Node) listen(address string, service handshake.Service) (*Listener, error) {
-	if err := n.beginMaking(); err != nil {
+	if err := n.begin(&n.makers); err != nil {
 		return nil, err
 	}
 	defer n.makers.Done()

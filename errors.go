@@ -50,6 +50,8 @@ var (
 	ErrTruncated = errors.New("message too long")
 	// ErrWithdrawn means that the sender of a claimed message has cancelled it.
 	ErrWithdrawn = errors.New("the sender has withdrawn the message")
+	// ErrDeclined means that the receiver of an object has refused it, or has given up reading it.
+	ErrDeclined = errors.New("the receiver has declined the message")
 )
 
 // A TruncatedError reports a message that was longer than its receive's buffer. The
@@ -77,6 +79,8 @@ var errNodeClosed = fmt.Errorf("%w: the node", ErrClosed)
 func (p *Peer) errorf(kind error, format string, args ...any) error {
 	return fmt.Errorf("peer %v: %w: %s", p, kind, fmt.Sprintf(format, args...))
 }
+
+func (p *Peer) withdrawn() error { return p.errorf(ErrWithdrawn, "its send was cancelled") }
 
 // lost returns the error for a connection that has ended for a cause.
 func (p *Peer) lost(cause error) error {

@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/darter-rdma/darter/internal/channel"
+	"github.com/darter-rdma/darter/internal/layout"
 	"github.com/darter-rdma/darter/internal/match"
 	"github.com/darter-rdma/darter/internal/wire/message"
 	"github.com/darter-rdma/darter/verbs"
@@ -36,6 +37,7 @@ type arrival struct {
 
 	offered  bool
 	serial   uint64
+	readable bool // at remote
 	remote   verbs.Remote
 	claimed  bool // by a probe
 	recalled bool // by its sender, when it had just been taken
@@ -126,15 +128,19 @@ func (p *Peer) finishRun(receives []*match.Receive) (bytes int) {
 
 // matched gives a receive the particulars of its message.
 func (p *Peer) matched(o *op, tag uint64, length int) {
-	if o.peer, o.Tag, o.Len = p, tag, length; length > len(o.Buf) {
-		p.truncate(o)
+	if o.peer, o.Tag, o.Len = p, tag, length; length > len(o.Buf) || o.Area != nil {
+		p.checkLength(o)
 	}
 	p.stats.MessagesReceived++
 	p.stats.BytesReceived += uint64(o.Len)
 }
 
-func (p *Peer) truncate(o *op) {
-	o.err, o.Len = &TruncatedError{o.Len, p.name, len(o.Buf)}, len(o.Buf)
+func (p *Peer) checkLength(o *op) {
+	if o.Area == nil {
+		o.err, o.Len = &TruncatedError{o.Len, p.name, len(o.Buf)}, len(o.Buf)
+	} else if o.Len != o.size() {
+		o.err, o.Len = p.errorf(layout.ErrSize, "a message of %d bytes met a pattern of %d, and was dropped; Probe tells the length first", o.Len, o.size()), 0
+	}
 }
 
 // Begin implements channel.Receiver.
@@ -175,6 +181,7 @@ func (p *Peer) beginTagged() bool {
 	if p.length > maxCopiedFirst {
 		if p.filling = p.taken(p.node.master.Match(&p.inlet.Source, p.word)); p.filling != nil {
 			p.sink = p.filling.Buf
+			p.inlet.Aim(p.filling.AreaFor(p.length), 0)
 			return true
 		}
 	}
@@ -246,7 +253,7 @@ func (p *Peer) receive(o *op, a *arrival) {
 		p.finish(o)
 		return
 	case a.dropped:
-		p.abort(o, p.errorf(ErrWithdrawn, "its send was cancelled"))
+		p.abort(o, p.withdrawn())
 	case a.offered:
 		p.unhold(1, 0)
 		p.accept(o, a)
@@ -255,7 +262,7 @@ func (p *Peer) receive(o *op, a *arrival) {
 		p.abort(o, errNodeClosed)
 	default:
 		p.unhold(1, cost(a.length))
-		copy(o.Buf, a.bytes[:a.length])
+		o.Fill(a.bytes[:a.length])
 		p.matched(o, a.Tag, a.length)
 		p.finish(o)
 	}
@@ -272,7 +279,7 @@ func (p *Peer) handle(c *message.Control) {
 		p.takeCredit(c)
 	case message.Offer:
 		p.takeOffer(c)
-	case message.Accept, message.Taken, message.Dropped:
+	case message.Accept, message.Taken, message.Declined, message.Dropped:
 		p.takeAnswer(c)
 	case message.Recall:
 		p.takeRecall(c.Word)

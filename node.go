@@ -41,6 +41,7 @@ type Node struct {
 	lifetime context.Context
 	end      context.CancelCauseFunc
 	makers   sync.WaitGroup // calls that are making something for Close to close
+	lenders  sync.WaitGroup // calls that have registered memory for a peer, until that ends
 	closing  sync.Mutex
 
 	mu        sync.Mutex
@@ -148,14 +149,14 @@ func (n *Node) checkTransport(name string) error {
 	return nil
 }
 
-// beginMaking holds Close back until the caller calls n.makers.Done.
-func (n *Node) beginMaking() error {
+// begin holds Close back until the caller calls Done on one of the node's groups.
+func (n *Node) begin(group *sync.WaitGroup) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.closed() {
 		return errNodeClosed
 	}
-	n.makers.Add(1)
+	group.Add(1)
 	return nil
 }
 
@@ -221,6 +222,7 @@ func (n *Node) Close() error {
 		errs = append(errs, ln.Close())
 	}
 	errs = append(errs, closeAtOnce(members(n, n.peers)))
+	n.lenders.Wait()
 	var held error
 	for _, r := range n.regions.all() {
 		held = errors.Join(held, r.release())

@@ -3,7 +3,9 @@ package darter
 import (
 	"sync/atomic"
 
+	"github.com/darter-rdma/darter/internal/layout"
 	"github.com/darter-rdma/darter/internal/match"
+	"github.com/darter-rdma/darter/internal/msg/loan"
 	"github.com/darter-rdma/darter/internal/sys"
 	"github.com/darter-rdma/darter/verbs"
 )
@@ -23,6 +25,7 @@ const (
 	actCompareSwap
 	actFlush
 	actNotify
+	actBorrow // the parts of a loan
 
 	actWrite // to a stream
 	actCloseWrite
@@ -51,12 +54,17 @@ type op struct {
 
 	action   action
 	receives bool // it was posted as a receive or a probe; it belongs to the queue's goroutine
+	lends    bool // it is a send whose receiver reads it at remote, however short
 	parked   bool // its goroutine waits on wake
 
 	// These three are zero in a finished op.
 	issued  bool // it needs only its pending requests
 	pending int  // requests outstanding
 	offset  int  // how much has been started
+
+	// A patterned op has no Buf, and Area points to local. Either layout may be nil.
+	local layout.Area
+	far   *layout.Layout
 
 	at               Location
 	operand, compare uint64
@@ -66,6 +74,7 @@ type op struct {
 	remote  verbs.Remote // where that is pulled from
 	exposed *verbs.MR    // and what the sender has registered for it
 	claimed *arrival     // what a probe has taken
+	parts   []loan.Part  // what is still to be borrowed
 	wake    chan struct{}
 }
 
@@ -75,6 +84,35 @@ const noAddress = 1
 func (o *op) begin(action action, p *Peer, buf []byte) {
 	o.action, o.peer, o.Buf, o.Len = action, p, buf, len(buf)
 	sys.Release64(&o.address, max(sys.Address(buf), noAddress))
+}
+
+// spread gives a begun op its patterns, if it has any.
+func (o *op) spread(local layout.Area, far *layout.Layout) {
+	if local.Layout != nil || far != nil {
+		o.local, o.far, o.Area, o.Buf, o.Len = local, far, &o.local, nil, local.Size()
+	}
+}
+
+// size returns how many bytes the op has, or has room for.
+func (o *op) size() int {
+	if o.Area != nil {
+		return o.local.Size()
+	}
+	return len(o.Buf)
+}
+
+// reach returns how far a put or a get reaches from its location.
+func (o *op) reach() int {
+	if o.far != nil {
+		return o.far.Extent()
+	}
+	return o.size()
+}
+
+func (o *op) forgetPatterns() {
+	if o.Area != nil {
+		o.local, o.far, o.Area = layout.Area{}, nil, nil
+	}
 }
 
 func (o *op) done() bool { return o.address.Load() == 0 }
@@ -95,6 +133,7 @@ func (o *op) Abandon(cause error) {
 	if o.err, o.Len = cause, 0; o.queue == nil {
 		o.peer.finish(o)
 	} else {
+		o.forgetPatterns()
 		o.markDone()
 		o.queue.deliver(o)
 	}
@@ -148,6 +187,7 @@ func (l *opList) remove(o *op) bool {
 // finish hands an op back to whoever started it.
 func (p *Peer) finish(o *op) {
 	o.issued, o.offset = false, 0
+	o.forgetPatterns()
 	o.markDone()
 	switch q := o.queue; {
 	case q == nil && o.parked:

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/darter-rdma/darter/internal/channel"
+	"github.com/darter-rdma/darter/internal/layout"
 	"github.com/darter-rdma/darter/internal/soft/workq"
 	"github.com/darter-rdma/darter/internal/wire/message"
 	"github.com/darter-rdma/darter/verbs"
@@ -33,10 +34,13 @@ type outbound struct {
 	turns     uint64 // how often it has taken something
 
 	posted    workq.Ring[posted]
+	requests  uint64 // posted in all
 	succeeded uint64
 	inFlight  int // bytes
 	request   channel.Request
 	encoded   [message.MaxControl]byte
+	packed    []byte   // a patterned message, on its way to the channel
+	windows   *windows // nil until a patterned op takes several requests
 	sharing
 }
 
@@ -66,9 +70,11 @@ const (
 func (p *Peer) issue(o *op) verdict {
 	switch o.action {
 	case actSend:
-		return p.issueSend(o, o.Buf)
+		return p.issueSend(o, o.size())
 	case actNotify:
-		return p.issueSend(o, nil)
+		return p.issueSend(o, 0)
+	case actBorrow:
+		return p.issueBorrow(o)
 	case actPush, actPull:
 		return p.issueBulk(o)
 	case actFlush:
@@ -253,27 +259,37 @@ const minInRegion = 1 << 10
 // prepare returns the request for post to post.
 func (p *Peer) prepare(op verbs.Op, buf []byte, remote verbs.Remote) *channel.Request {
 	r := &p.request
-	r.Op, r.Fence, r.Buf, r.Remote = op, false, buf, remote
+	r.Op, r.Fence, r.Local.Bytes, r.Remote = op, false, buf, remote
 	return r
+}
+
+// prepareChunk is prepare for n bytes of an op from its offset on, whose far side starts at remote.
+func (p *Peer) prepareChunk(op verbs.Op, o *op, n int, remote verbs.Remote) *channel.Request {
+	if o.Area != nil {
+		return p.preparePatterned(op, o, n, remote)
+	}
+	return p.prepare(op, o.Buf[o.offset:][:n], remote.At(o.offset))
 }
 
 // post hands the prepared request to the channel, and reports whether there was room.
 func (p *Peer) post(o *op, key *remoteKey) bool {
 	r := &p.request
-	n := len(r.Buf)
+	n := r.Local.Size()
 	ok := !p.posted.Full() && p.inFlight+n <= maxInFlight
 	if r.Piece = (verbs.Piece{}); ok && n >= minInRegion {
-		r.Piece = p.node.regions.piece(r.Buf, p.transport)
+		r.Piece = p.node.regions.piece(r.Local.Bytes, p.transport)
 	}
 	ok = ok && p.channel.Post(r)
-	if r.Buf = nil; ok {
+	if ok {
 		entry := p.track(o, key, n, false)
 		if entry.reads = key != nil && r.Op != verbs.OpWrite; entry.reads {
-			p.reads.add(r.Remote.Addr, n)
+			p.reads.add(r.Remote.Addr, r.Reach())
 		}
 		p.unflushed = true
 		p.turns++
+		p.requests++
 	}
+	r.Local, r.RemotePattern = layout.Area{}, nil
 	return ok
 }
 

@@ -3,6 +3,9 @@ package darter
 import (
 	"context"
 	"fmt"
+
+	"github.com/darter-rdma/darter/internal/layout"
+	"github.com/darter-rdma/darter/pattern"
 )
 
 // A Claim is a message that a probe has taken, so that no receive can get it. It counts as
@@ -19,7 +22,7 @@ func (n *Node) Probe(ctx context.Context, m Match) (*Claim, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	c, claimed := n.await(ctx, &n.probes, m, nil)
+	c, claimed := n.await(ctx, &n.probes, m, nil, nil)
 	if c.Err != nil {
 		return nil, c.Err
 	}
@@ -67,9 +70,24 @@ func (p *Peer) claim(a *arrival) {
 // Recv stores the message in buf, as [Peer.Recv] does. It works once, unless ctx has ended
 // beforehand. If the sender has cancelled the message, the error is [ErrWithdrawn].
 func (c *Claim) Recv(ctx context.Context, buf []byte) (Message, error) {
+	return c.RecvPattern(ctx, buf, nil)
+}
+
+var errClaimSpent = fmt.Errorf("%w: the claimed message has been received already", ErrInvalid)
+
+// RecvPattern is Recv as [Peer.RecvPattern] does it. If the pattern is unfit, or of another size
+// than the message, that stays claimed.
+func (c *Claim) RecvPattern(ctx context.Context, buf []byte, into *pattern.Pattern) (Message, error) {
 	a := c.arrival
 	if a == nil {
-		return Message{}, fmt.Errorf("%w: the claimed message has been received already", ErrInvalid)
+		return Message{}, errClaimSpent
+	}
+	area, err := sink(buf, into)
+	if err == nil && into != nil {
+		err = layout.Match(into.Size(), a.length)
+	}
+	if err != nil {
+		return Message{}, err
 	}
 	if err := ctx.Err(); err != nil {
 		return Message{}, err
@@ -78,6 +96,7 @@ func (c *Claim) Recv(ctx context.Context, buf []byte) (Message, error) {
 	c.arrival = nil
 	p.link.Lock()
 	o := p.newOp(actRecv, buf)
+	o.spread(area, nil)
 	p.receive(o, a)
 	p.settle()
 	return p.completeReceive(ctx, o)

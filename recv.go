@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/darter-rdma/darter/internal/match"
+	"github.com/darter-rdma/darter/pattern"
 )
 
 // A Match selects messages. It is a plain value.
@@ -42,15 +43,7 @@ func (p *Peer) recv(ctx context.Context, tag, ignore uint64, buf []byte) (Messag
 	}
 	o, own := p.newOp(actRecv, buf), &p.inlet.Source.Own
 	if o.expect(p, tag, ignore); !own.TryPost(&o.Receive) {
-		if found, ok := p.node.master.Post(own, &o.Receive); found != nil {
-			p.receive(o, found.Held.(*arrival))
-			// Left to the background, the link would keep this caller behind for ever.
-			if p.settle(); p.link.Claim() {
-				p.link.Advance()
-			}
-		} else if !ok {
-			o.Abandon(p.refusal())
-		}
+		p.postToMaster(o)
 	} else if p.mayLinger() { // the first turn of a spin, spelled out for the lowest latency
 		p.beginLinger(o)
 		p.link.Linger()
@@ -62,6 +55,19 @@ func (p *Peer) recv(ctx context.Context, tag, ignore uint64, buf []byte) (Messag
 		}
 	}
 	return p.completeReceive(ctx, o)
+}
+
+// postToMaster posts a blocking call's receive.
+func (p *Peer) postToMaster(o *op) {
+	if found, ok := p.node.master.Post(&p.inlet.Source.Own, &o.Receive); found != nil {
+		p.receive(o, found.Held.(*arrival))
+		// Left to the background, the link would keep this caller behind for ever.
+		if p.settle(); p.link.Claim() {
+			p.link.Advance()
+		}
+	} else if !ok {
+		o.Abandon(p.refusal())
+	}
 }
 
 // refusal returns why a receive can't be posted.
@@ -95,10 +101,14 @@ func (n *Node) Recv(ctx context.Context, m Match, buf []byte) (Message, error) {
 	if m.Peer != nil && m.Peer.node == n {
 		return m.Peer.recv(ctx, m.Tag, m.Ignore, buf)
 	}
+	return n.recv(ctx, m, buf, nil)
+}
+
+func (n *Node) recv(ctx context.Context, m Match, buf []byte, into *pattern.Pattern) (Message, error) {
 	if err := ctx.Err(); err != nil {
 		return Message{}, err
 	}
-	c, _ := n.await(ctx, &n.receives, m, buf)
+	c, _ := n.await(ctx, &n.receives, m, buf, into)
 	if c.Err != nil && !truncated(c.Err) {
 		return Message{Peer: c.Peer}, c.Err
 	}
@@ -106,10 +116,10 @@ func (n *Node) Recv(ctx context.Context, m Match, buf []byte) (Message, error) {
 }
 
 // await carries out a receive in one of the node's domains, on a queue of its own.
-func (n *Node) await(ctx context.Context, domain *match.Domain, m Match, buf []byte) (_ Completion, claimed *arrival) {
+func (n *Node) await(ctx context.Context, domain *match.Domain, m Match, buf []byte, into *pattern.Pattern) (_ Completion, claimed *arrival) {
 	q := n.borrowQueue()
 	defer n.returnQueue(q)
-	if err := q.Recv(0, m, buf); err != nil {
+	if err := q.RecvPattern(0, m, buf, into); err != nil {
 		return Completion{Err: err}, nil
 	}
 	o := &q.ops[0]

@@ -64,7 +64,7 @@ func (n *Node) Register(buf []byte) (*Region, error) {
 }
 
 func (n *Node) newRegion(r *Region, register func(*Region, *verbs.PD) (*verbs.MR, error)) (_ *Region, err error) {
-	if err := n.beginMaking(); err != nil {
+	if err := n.begin(&n.makers); err != nil {
 		return nil, err
 	}
 	defer n.makers.Done()

@@ -9,8 +9,9 @@ import (
 
 // This file moves long messages. The sender sends an offer, which is matched like a message.
 // With offload the receiver then accepts it, and the bytes come as messages that the device
-// places. Without, the sender registers them, and the receiver reads them. Either way only
-// the receiver's side writes to its buffer.
+// places. Without, the sender registers them, and the receiver reads them; but what a pattern
+// selects there is packed into short messages. Either way only the receiver's side writes to its
+// buffer.
 
 type rendezvous struct {
 	serial   uint64
@@ -20,14 +21,17 @@ type rendezvous struct {
 }
 
 func (p *Peer) offer(o *op) verdict {
-	c := message.Control{Kind: message.Offer, Word: o.Tag, Serial: p.serial + 1, Length: uint64(len(o.Buf))}
-	if !p.conn.Offload {
+	c := message.Control{Kind: message.Offer, Word: o.Tag, Serial: p.serial + 1, Length: uint64(o.Len)}
+	exposes := !p.conn.Offload && o.Area == nil && !o.lends
+	if exposes {
 		var err error
 		if o.exposed, err = p.conn.Transport.PD.Register(o.Buf, verbs.MROptions{Access: verbs.RemoteRead}); err != nil {
 			return p.abort(o, err)
 		}
-		remote := o.exposed.Remote(0)
-		c.Addr, c.DeviceKey = remote.Addr, uint64(remote.Key)
+		o.remote = o.exposed.Remote(0)
+	}
+	if exposes || o.lends {
+		c.Addr, c.DeviceKey = o.remote.Addr, message.Readable|uint64(o.remote.Key)
 	}
 	if !p.sendControl(&c) {
 		o.conceal() // the next attempt may need no offer
@@ -37,7 +41,7 @@ func (p *Peer) offer(o *op) verdict {
 		p.offers = make(map[uint64]*op)
 	}
 	p.serial, o.serial, p.offers[c.Serial] = c.Serial, c.Serial, o
-	p.spend(len(o.Buf), 0)
+	p.spend(o.Len, 0)
 	p.stats.Rendezvous++
 	return issued
 }
@@ -60,6 +64,7 @@ func (p *Peer) takeOffer(c *message.Control) {
 		return
 	}
 	a.offered, a.length, a.serial, a.remote = true, int(c.Length), c.Serial, verbs.Remote{Addr: c.Addr, Key: uint32(c.DeviceKey)}
+	a.readable = c.DeviceKey&message.Readable != 0
 	if r := p.inlet.Match(c.Word); r != nil {
 		p.receive(r.Waiter.(*op), a)
 		return
@@ -84,7 +89,7 @@ func (p *Peer) accept(o *op, a *arrival) {
 	case o.Len == 0:
 		p.notify(&message.Control{Kind: message.Taken, Word: o.serial})
 		p.finish(o)
-	case p.conn.Offload:
+	case p.conn.Offload || !a.readable:
 		p.notify(&message.Control{Kind: message.Accept, Word: o.serial, Length: uint64(o.Len)})
 		p.accepted.push(o)
 	default:
@@ -97,7 +102,7 @@ func (p *Peer) accept(o *op, a *arrival) {
 func (p *Peer) takeAnswer(c *message.Control) {
 	o := p.offers[c.Word]
 	if o == nil || c.Kind == message.Dropped && o.err == nil ||
-		c.Kind == message.Accept && (!p.conn.Offload || c.Length > uint64(len(o.Buf))) {
+		c.Kind == message.Accept && (o.exposed != nil || c.Length > uint64(o.Len)) {
 		p.violate("an answer that fits no offer")
 		return
 	}
@@ -105,7 +110,9 @@ func (p *Peer) takeAnswer(c *message.Control) {
 	switch {
 	case c.Kind == message.Dropped:
 		p.abort(o, o.err)
-	case c.Kind == message.Taken:
+	case c.Kind == message.Declined && o.lends:
+		p.abort(o, p.errorf(ErrDeclined, "its own error says why"))
+	case c.Kind != message.Accept:
 		p.abort(o, nil)
 	case p.err != nil:
 		p.abort(o, p.err)
@@ -117,20 +124,29 @@ func (p *Peer) takeAnswer(c *message.Control) {
 
 func (p *Peer) issueBulk(o *op) verdict {
 	for o.offset < o.Len {
-		chunk := o.Buf[o.offset:min(o.offset+chunkSize, o.Len)]
-		r := p.prepare(verbs.OpRead, chunk, o.remote.At(o.offset))
-		if o.action == actPush {
-			r.Op, r.Kind, r.Word = verbs.OpSend, message.Data, o.serial
-		}
-		if !p.post(o, nil) {
+		n, ok := p.startChunk(o)
+		if !ok {
 			return full
 		}
-		o.offset += len(chunk)
+		o.offset += n
 	}
 	if o.action == actPush {
-		o.Len = len(o.Buf) // whether the receive had room for it is the receiver's affair
+		o.Len = o.size() // whether the receive had room for it is the receiver's affair
 	}
 	return p.conclude(o)
+}
+
+// startChunk returns how many more bytes of a long message it has started, if there was room.
+func (p *Peer) startChunk(o *op) (n int, ok bool) {
+	if o.action == actPush && !p.conn.Offload {
+		n = min(o.Len-o.offset, p.traits.MaxSend)
+		return n, p.send(message.Data, o.serial, p.flatten(o, o.offset, n))
+	}
+	n = min(o.Len-o.offset, chunkSize)
+	if r := p.prepareChunk(verbs.OpRead, o, n, o.remote); o.action == actPush {
+		r.Op, r.Kind, r.Word = verbs.OpSend, message.Data, o.serial
+	}
+	return n, p.post(o, nil)
 }
 
 func (p *Peer) beginData() bool {
@@ -138,7 +154,9 @@ func (p *Peer) beginData() bool {
 	if o == nil || o.serial != p.word || p.length > o.Len-o.offset {
 		return p.violate("bytes that no receive had accepted")
 	}
-	p.sink = o.Buf[o.offset:]
+	if p.inlet.Aim(o.Area, o.offset); o.Area == nil {
+		p.sink = o.Buf[o.offset:]
+	}
 	return true
 }
 

@@ -62,7 +62,7 @@ func (p *Peer) sendRun(first *op) *op {
 	var count, bytes int
 	o, channel := first, p.channel
 	for room := p.credit.messages - 1; o != nil && o.action == actSend && count < room; last, o = o, o.next {
-		if len(o.Buf) > freePayload || !channel.Send(message.Tagged, o.Tag, o.Buf, true) {
+		if len(o.Buf) > freePayload || o.Area != nil || !channel.Send(message.Tagged, o.Tag, o.Buf, true) {
 			break
 		}
 		count, bytes = count+1, bytes+len(o.Buf)
@@ -78,19 +78,19 @@ func (p *Peer) sendRun(first *op) *op {
 	return o
 }
 
-func (p *Peer) issueSend(o *op, payload []byte) verdict {
-	n := len(payload)
+// issueSend sends o as a message of n bytes, which are all that it has or none.
+func (p *Peer) issueSend(o *op, n int) verdict {
 	switch {
 	case p.credit.messages == 0:
 		return held
-	case !p.eager(n):
+	case !p.eager(n) || o.lends:
 		return p.offer(o)
 	case n >= p.traits.PostFrom && o.queue != nil:
-		r := p.prepare(verbs.OpSend, payload, verbs.Remote{})
+		r := p.prepareChunk(verbs.OpSend, o, n, verbs.Remote{})
 		if r.Kind, r.Word = message.Tagged, o.Tag; !p.post(o, nil) {
 			return full
 		}
-	case !p.send(message.Tagged, o.Tag, payload):
+	case !p.send(message.Tagged, o.Tag, p.flatten(o, 0, n)):
 		return full
 	}
 	p.spend(n, cost(n))

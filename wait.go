@@ -97,7 +97,9 @@ func (p *Peer) wait(stop interrupter, o *op) {
 
 // wantsOnlyRoom reports whether o is a short message. Its goroutine keeps the processor while it
 // waits. Otherwise all senders would soon be queued, and would each sleep for every message.
-func (p *Peer) wantsOnlyRoom(o *op) bool { return o.action == actSend && o.Len <= p.traits.Eager }
+func (p *Peer) wantsOnlyRoom(o *op) bool {
+	return o.action == actSend && o.Len <= p.traits.Eager && !o.lends
+}
 
 // mayLinger reports whether wait would do nothing but spin.
 func (p *Peer) mayLinger() bool {

@@ -39,6 +39,10 @@ type Capabilities struct {
 	// TagOffload means that package darter can have the device match tagged
 	// messages, and place them straight into the receiver's buffer.
 	TagOffload bool `json:"tag_offload"`
+	// Patterns means that the device itself applies the patterns of a request, and sends
+	// a peer that can do likewise their description. Without it they still work, by
+	// scatter-gather lists and packing.
+	Patterns bool `json:"patterns"`
 }
 
 // Limits lists the largest values that a device accepts. It is a plain value. A

@@ -71,6 +71,9 @@ type (
 		Disconnect(context.Context) error
 		Close() error
 	}
+	driverPatterned = interface {
+		PostPatterned([]SendRequest) (int, error)
+	}
 	driverListener = interface {
 		Addr() netip.AddrPort
 		Next(context.Context) (driverConnRequest, error)

@@ -3,17 +3,19 @@ package verbs
 import (
 	"errors"
 	"fmt"
+
+	"github.com/darter-rdma/darter/internal/layout"
 )
 
 // The kinds of error that calls return. Test for them with [errors.Is]; the
 // error's text gives the particulars.
 var (
 	// ErrInvalid means that an argument is wrong.
-	ErrInvalid = errors.New("invalid argument")
+	ErrInvalid = layout.ErrInvalid
 	// ErrState means that the queue pair's state doesn't allow the call.
 	ErrState = errors.New("wrong state")
 	// ErrLimit means that the call exceeds one of the device's [Limits].
-	ErrLimit = errors.New("limit exceeded")
+	ErrLimit = layout.ErrLimit
 	// ErrUnsupported means that the device lacks one of the [Capabilities].
 	ErrUnsupported = errors.ErrUnsupported
 	// ErrClosed means that the object has been closed.

@@ -13,7 +13,7 @@ func (qp *QP) PostSend(requests []SendRequest) (posted int, err error) {
 	// The usual requests pass this loop, which makes no call.
 	for i := range requests {
 		r := &requests[i]
-		if !qp.plainOps.has(r.Op) || r.Flags > allFlags || len(r.Inline) > qp.options.MaxInline ||
+		if !qp.plainOps.has(r.Op) || r.Flags > allFlags || len(r.Inline) > qp.options.MaxInline || r.patterned() ||
 			len(r.Local) > 0 && (len(r.Local)+len(r.Inline) > 1 || uint(r.Local[0].Len) > uint(qp.device.limits.MessageSize)) {
 			return qp.postChecked(requests, i)
 		}
@@ -24,12 +24,20 @@ func (qp *QP) PostSend(requests []SendRequest) (posted int, err error) {
 // postChecked posts requests up to the first invalid one, which isn't before from.
 func (qp *QP) postChecked(requests []SendRequest, from int) (posted int, err error) {
 	var invalid error
+	var patterned bool
 	for i := from; i < len(requests); i++ {
 		if invalid = qp.checkSend(&requests[i]); invalid != nil {
 			requests = requests[:i]
+		} else if requests[i].patterned() {
+			patterned = true
 		}
 	}
-	if posted, err = qp.driver.PostSend(requests); err != nil {
+	if patterned {
+		posted, err = qp.driver.(driverPatterned).PostPatterned(requests)
+	} else {
+		posted, err = qp.driver.PostSend(requests)
+	}
+	if err != nil {
 		return posted, err
 	}
 	return posted, invalid
@@ -42,7 +50,7 @@ func (qp *QP) PostRecv(requests []RecvRequest) (posted int, err error) {
 		return 0, fmt.Errorf("%w: this queue pair's receives are posted to its SRQ", ErrInvalid)
 	}
 	for i := range requests {
-		if local := requests[i].Local; len(local) != 1 || local[0].Len < 0 {
+		if local := requests[i].Local; len(local) != 1 || local[0].Len < 0 || requests[i].Pattern != nil {
 			return postRecvs(qp.driver.PostRecv, requests, qp.options.RecvPieces)
 		}
 	}
@@ -93,22 +101,33 @@ func (qp *QP) checkSend(r *SendRequest) error {
 	case len(r.Local) > qp.options.SendPieces:
 		return fmt.Errorf("%w: %d pieces, but QPOptions.SendPieces is %d",
 			ErrLimit, len(r.Local), qp.options.SendPieces)
+	case r.patterned():
+		return qp.checkPatterns(r)
 	case r.Op == OpBind:
 		return r.checkBind(qp.pd)
 	case atomicOps.has(r.Op) && (len(r.Local) != 1 || r.Local[0].Len != 8):
 		return fmt.Errorf("%w: an atomic needs one piece of 8 bytes in Local, for the old value", ErrInvalid)
 	}
-	room := qp.device.limits.MessageSize
-	for _, piece := range r.Local {
+	_, err := qp.measure(r.Local)
+	return err
+}
+
+// measure returns the length of a message that is made of pieces.
+func (qp *QP) measure(pieces []Piece) (length int, _ error) {
+	for _, piece := range pieces {
 		if piece.Len < 0 {
-			return errNegativePiece
+			return 0, errNegativePiece
 		}
-		if room -= piece.Len; room < 0 {
-			return fmt.Errorf("%w: a message holds at most %d bytes; split it",
-				ErrLimit, qp.device.limits.MessageSize)
+		if piece.Len > qp.device.limits.MessageSize-length {
+			return 0, qp.tooLong()
 		}
+		length += piece.Len
 	}
-	return nil
+	return length, nil
+}
+
+func (qp *QP) tooLong() error {
+	return fmt.Errorf("%w: a message holds at most %d bytes; split it", ErrLimit, qp.device.limits.MessageSize)
 }
 
 var errNegativePiece = fmt.Errorf("%w: a piece has a negative length", ErrInvalid)
@@ -133,6 +152,11 @@ func checkRecvs(requests []RecvRequest, pieces int) (int, error) {
 		for j := range local {
 			if local[j].Len < 0 {
 				return i, errNegativePiece
+			}
+		}
+		if p := requests[i].Pattern; p != nil {
+			if err := checkLocalPattern(p, local, true); err != nil {
+				return i, err
 			}
 		}
 	}

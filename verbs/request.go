@@ -1,5 +1,7 @@
 package verbs
 
+import "github.com/darter-rdma/darter/pattern"
+
 // An Op names what a request does, or what a completion reports.
 type Op uint8
 
@@ -114,6 +116,13 @@ type SendRequest struct {
 	Inline []byte
 	// Remote is the target of a write, read or atomic.
 	Remote Remote
+	// LocalPattern, if set, selects the bytes of a send, write or read from the one
+	// piece in Local.
+	LocalPattern *pattern.Pattern
+	// RemotePattern, if set, selects those of a write or read from Remote on, and must
+	// be of the same size as the local side. The key must cover its whole extent. With
+	// either pattern, bytes land in no particular order.
+	RemotePattern *pattern.Pattern
 	// Add is the operand of OpFetchAdd.
 	Add uint64
 	// Compare and Swap are the operands of OpCompareSwap.
@@ -131,4 +140,7 @@ type RecvRequest struct {
 	ID uint64
 	// Local is filled in order, and needs [LocalWrite].
 	Local []Piece
+	// Pattern, if set, selects the bytes to fill from the one piece in Local. A
+	// shorter message fills the first of them.
+	Pattern *pattern.Pattern
 }

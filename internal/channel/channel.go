@@ -8,8 +8,10 @@
 package channel
 
 import (
+	"github.com/darter-rdma/darter/internal/layout"
 	"github.com/darter-rdma/darter/internal/soft/progress"
 	"github.com/darter-rdma/darter/internal/wire/message"
+	"github.com/darter-rdma/darter/pattern"
 	"github.com/darter-rdma/darter/verbs"
 )
 
@@ -68,7 +70,7 @@ type Traits struct {
 	CostlyFlush bool
 }
 
-// A Request is a transfer that uses its buffer until it has succeeded.
+// A Request is a transfer that uses its buffer and patterns until it has succeeded.
 type Request struct {
 	// Op is a send, a write, a read or an atomic.
 	Op    verbs.Op
@@ -76,18 +78,28 @@ type Request struct {
 	// Kind and Word go with a send, which must have a payload.
 	Kind message.Kind
 	Word uint64
-	// Buf is the source or the destination, of at most a megabyte. If it lies in a region
-	// of the queue pair's domain, Piece names it; otherwise Piece is zero.
-	Buf   []byte
+	// Local is the source or the destination, of at most a megabyte. If its bytes lie in a
+	// region of the queue pair's domain, Piece names them; otherwise Piece is zero.
+	Local layout.Area
 	Piece verbs.Piece
 
 	Remote           verbs.Remote
+	RemotePattern    *layout.Layout
 	Operand, Compare uint64
+}
+
+// Reach returns how far the request reaches from Remote on.
+func (r *Request) Reach() int {
+	if r.RemotePattern != nil {
+		return r.RemotePattern.Extent()
+	}
+	return r.Local.Size()
 }
 
 // Fill sets the fields of to that don't depend on how the buffer is named.
 func (r *Request) Fill(to *verbs.SendRequest) {
 	to.Op, to.Remote, to.Add, to.Swap, to.Compare = r.Op, r.Remote, r.Operand, r.Operand, r.Compare
+	to.LocalPattern, to.RemotePattern = (*pattern.Pattern)(r.Local.Layout), (*pattern.Pattern)(r.RemotePattern)
 	if to.Flags = 0; r.Fence {
 		to.Flags = verbs.Fence
 	}

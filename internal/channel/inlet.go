@@ -1,6 +1,7 @@
 package channel
 
 import (
+	"github.com/darter-rdma/darter/internal/layout"
 	"github.com/darter-rdma/darter/internal/match"
 	"github.com/darter-rdma/darter/internal/wire/message"
 )
@@ -41,6 +42,8 @@ type Inlet struct {
 	receive *match.Receive // nil if it is the Receiver's
 	tag     uint64
 	length  int
+	area    *layout.Area // where it goes, if it is patterned
+	start   int          // and how far in
 }
 
 // Drain has every message taken from now on: there will be no other chance.
@@ -53,7 +56,7 @@ func (in *Inlet) Enough() bool { return in.Sated && !in.draining }
 func (in *Inlet) Filling() *match.Receive { return in.receive }
 
 // Reset forgets the message under way, once the channel has ended.
-func (in *Inlet) Reset() { in.active, in.receive, in.Recent = false, nil, nil }
+func (in *Inlet) Reset() { in.active, in.receive, in.area, in.Recent = false, nil, nil, nil }
 
 // Match takes and returns a receive from the heads, or nil.
 func (in *Inlet) Match(tag uint64) *match.Receive {
@@ -87,7 +90,7 @@ func (in *Inlet) CloseHead(filled []*match.Receive) {
 func (in *Inlet) Deliver(kind message.Kind, word uint64, payload []byte) bool {
 	if kind == message.Tagged {
 		if r := in.Match(word); r != nil {
-			copy(r.Buf, payload)
+			r.Fill(payload)
 			in.Receiver.Matched(r, word, len(payload))
 			return true
 		}
@@ -95,16 +98,34 @@ func (in *Inlet) Deliver(kind message.Kind, word uint64, payload []byte) bool {
 	if !in.Receiver.Begin(kind, word, len(payload)) {
 		return false
 	}
-	for at := 0; at < len(payload); {
-		dst := in.Receiver.Sink(at)
-		if len(dst) == 0 {
-			break
-		}
-		at += copy(dst, payload[at:])
-	}
+	in.Store(0, payload)
+	in.area = nil
 	in.Receiver.Finish()
 	return true
 }
+
+// Store copies bytes of the payload to their place.
+func (in *Inlet) Store(offset int, src []byte) {
+	if in.area != nil {
+		in.area.Scatter(in.start+offset, src)
+		return
+	}
+	for at := 0; at < len(src); {
+		dst := in.Sink(offset + at)
+		if len(dst) == 0 {
+			break
+		}
+		at += copy(dst, src[at:])
+	}
+}
+
+// Aim is for the Receiver's Begin. It sends the payload to an area from offset on, where it
+// must fit, instead of to the Receiver's Sink. A nil area changes nothing.
+func (in *Inlet) Aim(area *layout.Area, offset int) { in.area, in.start = area, offset }
+
+// Area is a shortcut to Sink's many short runs. It returns where the payload goes from offset
+// on if that is patterned, and otherwise nil.
+func (in *Inlet) Area(offset int) (_ *layout.Area, at int) { return in.area, in.start + offset }
 
 // Begin starts a message, unless one is under way. If it returns false, the message
 // is to be offered again in a later pass.
@@ -113,7 +134,9 @@ func (in *Inlet) Begin(kind message.Kind, word uint64, length int) bool {
 		return true
 	}
 	if kind == message.Tagged {
-		in.receive, in.tag, in.length = in.Match(word), word, length
+		if in.receive, in.tag, in.length = in.Match(word), word, length; in.receive != nil {
+			in.Aim(in.receive.AreaFor(length), 0)
+		}
 	}
 	in.active = in.receive != nil || in.Receiver.Begin(kind, word, length)
 	return in.active
@@ -122,6 +145,9 @@ func (in *Inlet) Begin(kind message.Kind, word uint64, length int) bool {
 // Sink returns where the payload goes from offset on, for the rest of this pass. It may
 // be shorter or longer than what remains. If it is empty, the rest is to be dropped.
 func (in *Inlet) Sink(offset int) []byte {
+	if in.area != nil {
+		return in.area.Run(in.start + offset)
+	}
 	if r := in.receive; r != nil {
 		return r.Buf[min(offset, len(r.Buf)):]
 	}
@@ -131,7 +157,7 @@ func (in *Inlet) Sink(offset int) []byte {
 // Finish ends a message whose whole payload has come in.
 func (in *Inlet) Finish() {
 	r := in.receive
-	if in.active, in.receive = false, nil; r != nil {
+	if in.active, in.receive, in.area = false, nil, nil; r != nil {
 		in.Receiver.Matched(r, in.tag, in.length)
 	} else {
 		in.Receiver.Finish()

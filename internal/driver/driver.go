@@ -109,6 +109,14 @@ type QP = interface {
 	Close() error
 }
 
+// Patterned is what the queue pairs of a device with verbs.Capabilities.Patterns have too.
+// Only such a device is given receives with a pattern.
+type Patterned = interface {
+	// PostPatterned is PostSend for a batch in which some request has a pattern. PostSend
+	// gets none.
+	PostPatterned([]verbs.SendRequest) (int, error)
+}
+
 // A Listener receives connection requests.
 type Listener = interface {
 	Addr() netip.AddrPort

@@ -13,6 +13,7 @@ import (
 	"math"
 	"sync/atomic"
 
+	"github.com/darter-rdma/darter/internal/layout"
 	"github.com/darter-rdma/darter/internal/soft/progress"
 )
 
@@ -34,8 +35,11 @@ type Receive struct {
 	// From is the only source that matches, or nil for any.
 	From *Source
 	// Buf is where the message goes, and Len is left for whoever puts it there.
-	Buf    []byte
-	Len    int
+	Buf []byte
+	Len int
+	// Area, if set, takes the place of Buf, which is then empty. It takes only a message of
+	// exactly its size.
+	Area   *layout.Area
 	Waiter Waiter
 
 	// These are for the tail. The domain is nil unless the receive is there.
@@ -47,6 +51,21 @@ type Receive struct {
 // Matches reports whether r takes a message.
 func (r *Receive) Matches(from *Source, tag uint64) bool {
 	return tag&r.Mask == r.Tag && (r.From == from || r.From == nil)
+}
+
+// AreaFor returns Area if that takes a message of n bytes, and otherwise nil.
+func (r *Receive) AreaFor(n int) *layout.Area {
+	if r.Area != nil && r.Area.Size() == n {
+		return r.Area
+	}
+	return nil
+}
+
+// Fill stores what r takes of a whole message.
+func (r *Receive) Fill(message []byte) {
+	if copy(r.Buf, message); r.Area != nil && r.Area.Size() == len(message) {
+		r.Area.Scatter(0, message)
+	}
 }
 
 // A Domain is a sequence of receives. Its methods need its Owner held, or in a Source's

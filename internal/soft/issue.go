@@ -98,7 +98,7 @@ func (qp *QP) Source(r *verbs.SendRequest) (payload []byte, ok bool) {
 func (qp *QP) Gather(dst []byte, r *workq.Request, offset int) bool {
 	if len(r.Inline) > 0 {
 		copy(dst, r.Inline[offset:])
-	} else if !qp.Memory.Gather(dst, r.Pieces, offset) {
+	} else if !qp.Memory.Gather(dst, &r.List, offset) {
 		qp.FailRequest(r, verbs.StatusLocalProtection, RegionClosed)
 		return false
 	}

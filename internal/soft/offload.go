@@ -49,7 +49,7 @@ func (o *Offload) Post(r *channel.Request) bool {
 	}
 	loan := int(o.posted % channel.MaxPosted)
 	if o.piece[0], to.Local = r.Piece, o.piece[:]; r.Piece.Len == 0 {
-		o.piece[0], qp.Memory.Loans[loan] = region.Loan(loan, len(r.Buf)), r.Buf
+		o.piece[0], qp.Memory.Loans[loan] = region.Loan(loan, len(r.Local.Bytes)), r.Local.Bytes
 	}
 	if !qp.Send.Post(to) {
 		qp.Memory.Loans[loan] = nil

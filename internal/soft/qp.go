@@ -22,6 +22,8 @@ type Conn interface {
 	// Post queues requests, starts what it can, and returns how many it took. It
 	// stops after a request during which the connection ends.
 	Post([]verbs.SendRequest) int
+	// Start starts what it can of the requests that the queue pair has queued itself.
+	Start()
 	// Probe reports on the time since the last Probe.
 	Probe() Health
 	// Reconfigure applies a change of the queue pair's attributes.
@@ -115,12 +117,23 @@ func (qp *QP) PostSend(requests []verbs.SendRequest) (posted int, err error) {
 			return posted, fullUnless(posted == len(requests))
 		}
 	}
-	more, err := qp.postUnconnected(requests[posted:])
+	more, err := qp.queue(requests[posted:])
 	qp.Link.Release()
 	return posted + more, err
 }
 
-func (qp *QP) postUnconnected(requests []verbs.SendRequest) (int, error) {
+// PostPatterned implements driver.Patterned. Such requests take none of a Conn's shortcuts.
+func (qp *QP) PostPatterned(requests []verbs.SendRequest) (int, error) {
+	qp.Link.Lock()
+	defer qp.Link.Release()
+	posted, err := qp.queue(requests)
+	if qp.conn != nil {
+		qp.conn.Start()
+	}
+	return posted, err
+}
+
+func (qp *QP) queue(requests []verbs.SendRequest) (int, error) {
 	out := &qp.Link.Outlet
 	if err := qp.checkPost(verbs.StateReadyToSend, out.SendCQ, len(requests)); err != nil {
 		return 0, err
@@ -132,7 +145,7 @@ func (qp *QP) postUnconnected(requests []verbs.SendRequest) (int, error) {
 		if qp.Attrs.State == verbs.StateError {
 			qp.Send.Flush(out)
 		} else {
-			qp.Watch() // the peer has yet to connect out of band
+			qp.Watch()
 		}
 	}
 	return len(requests), nil

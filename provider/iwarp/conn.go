@@ -9,7 +9,6 @@ import (
 	"github.com/darter-rdma/darter/internal/soft"
 	"github.com/darter-rdma/darter/internal/soft/workq"
 	"github.com/darter-rdma/darter/internal/sys"
-	"github.com/darter-rdma/darter/internal/wire/ddp"
 	"github.com/darter-rdma/darter/internal/wire/mpa"
 	"github.com/darter-rdma/darter/internal/wire/rdmap"
 	"github.com/darter-rdma/darter/verbs"
@@ -36,6 +35,7 @@ type conn struct {
 	muted     bool   // a responder sends nothing until it has received a frame
 	issued    int    // bytes of the next request that are in the outbox
 	announced bool   // and its write is there whole, but not its immediate data
+	asked     int    // bytes of the next request, a read, that have been asked for
 	answered  int    // bytes of the oldest response that are in the outbox
 	answering bool   // responses have the next turn
 	readMark  uint64 // where the last response that is left in place ends
@@ -56,6 +56,9 @@ type conn struct {
 	inbound     workq.Ring[inbound]
 	rtr         mpa.RTR // the ready-to-receive Send or Read response that is still due
 
+	dialect  dialect
+	patterns *patterns // nil until one is needed
+
 	termination rdmap.Termination // what End tells the peer
 	probed      probe
 }
@@ -65,16 +68,24 @@ func newConn(qp *soft.QP, socket *sys.Socket, agreed terms, frameSize int) *conn
 		qp: qp, socket: socket, frameSize: frameSize, muted: !agreed.initiator,
 		out: newOutbox(agreed.crc), in: newInbox(), inbound: workq.NewRing[inbound](agreed.peerReads),
 	}
+	if agreed.rtr == mpa.RTRWrite {
+		c.dialect = undecided
+	}
 	switch {
 	case !agreed.initiator:
 		c.rtr = agreed.rtr & mpa.RTRSend // the others are served like any request
 	case agreed.rtr == mpa.RTRWrite:
-		c.out.add(&ddp.Header{Tagged: true, Last: true, Control: rdmap.Write.Control(), STag: sinkSTag}, nil)
+		c.greet()
 	case agreed.rtr == mpa.RTRRead:
-		c.rtr = mpa.RTRRead
-		c.addRead(&rdmap.Read{SinkSTag: sinkSTag, SourceSTag: sinkSTag})
+		c.readNothing()
 	}
 	return c
+}
+
+// readNothing asks for a response that no request waits for. No fetch may be outstanding.
+func (c *conn) readNothing() {
+	c.rtr = mpa.RTRRead
+	c.addRead(&rdmap.Read{SinkSTag: sinkSTag, SourceSTag: sinkSTag})
 }
 
 func (c *conn) Advance() bool {

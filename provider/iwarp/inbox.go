@@ -170,7 +170,7 @@ func (c *conn) wholeFrame(b, trailer []byte) bool {
 		return false
 	}
 	payload := b[len(b)-f.length:]
-	if f.length >= minDirect && (!c.out.crc || f.opcode != rdmap.Write) {
+	if f.length >= minDirect && c.placesDirectly(f.opcode) {
 		c.in.bulk = bulkMemory
 	} else {
 		c.in.bulk = max(c.in.bulk-1, 0)
@@ -185,15 +185,20 @@ func (c *conn) wholeFrame(b, trailer []byte) bool {
 	return c.admit() && c.store(payload) && c.finish()
 }
 
+// placesDirectly reports whether such a payload may be placed before all of it has arrived. The
+// program sees a write as it lands, and may change it at once, so its CRC is checked in the
+// buffer first. Other payloads are hidden until their completion.
+func (c *conn) placesDirectly(opcode rdmap.Opcode) bool {
+	return carriesData(opcode) && (!c.out.crc || opcode != rdmap.Write)
+}
+
 // beginFrame starts to place a large frame before all of it has arrived.
 func (c *conn) beginFrame(b []byte, ulpdu int) bool {
 	in := &c.in
 	if !c.parseHeader(b[mpa.LengthSize:], ulpdu) {
 		return false
 	}
-	// The program sees a write as it lands, and may change it at once, so its CRC is
-	// checked in the buffer first. Other payloads are hidden until their completion.
-	if !carriesData(in.frame.opcode) || c.out.crc && in.frame.opcode == rdmap.Write || !c.admit() {
+	if !c.placesDirectly(in.frame.opcode) || !c.admit() {
 		return false
 	}
 	head := b[:mpa.LengthSize+in.frame.header.Size()]
@@ -243,7 +248,10 @@ func (c *conn) parseHeader(b []byte, ulpdu int) bool {
 		}
 		return c.violation(rdmap.UntaggedInvalidVersion, f)
 	}
-	switch f.opcode, err = rdmap.ParseControl(h.Control); {
+	if c.dialect == undecided {
+		c.learnDialect(f)
+	}
+	switch f.opcode, err = c.parseControl(h.Control); {
 	case err != nil && errors.Is(err, rdmap.ErrVersion):
 		return c.violation(rdmap.InvalidVersion, f)
 	case err != nil || f.opcode.Tagged() != h.Tagged:

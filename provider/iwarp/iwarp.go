@@ -7,6 +7,7 @@
 // receive ends the connection. A send or write completes when TCP has it. Immediate
 // data goes with writes only. Connections are made by address only. Atomics and
 // immediate data aren't negotiated, so a peer that lacks them ends the connection.
+// Remote patterns are described only to Darter; other peers get a request for each run.
 package iwarp
 
 import (
@@ -72,7 +73,7 @@ func Open(options Options) (*verbs.Device, error) {
 			Name: "iwarp",
 			Capabilities: verbs.Capabilities{
 				Atomics: true, WriteImmediate: true, Windows: true, SharedReceive: true,
-				HostAtomics: true, TagOffload: true, Confidential: options.TLS != nil,
+				HostAtomics: true, TagOffload: true, Patterns: true, Confidential: options.TLS != nil,
 			},
 			Logger: options.Logger,
 			Tuning: progress.Tuning{HotLinks: 8, PollsPerLinger: 1, PollsPerClock: 24, PollsPerDispatch: 128},

@@ -57,6 +57,9 @@ func (o *outbox) hasRoom(n int) bool {
 	return len(o.staged)+framing+n <= cap(o.staged) && o.spans.Len()+3 <= sys.VectorSize && o.pending() < passBudget
 }
 
+// spareSpans returns how many runs a frame can leave in place; at least one if it hasRoom.
+func (o *outbox) spareSpans() int { return sys.VectorSize - o.spans.Len() - 2 }
+
 // stage appends n bytes to the stream, for the caller to fill.
 func (o *outbox) stage(n int) []byte {
 	start := len(o.staged)
@@ -73,6 +76,21 @@ func (o *outbox) stage(n int) []byte {
 // add appends a frame with a copy of payload.
 func (o *outbox) add(h *ddp.Header, payload []byte) {
 	encodeFrame(o.stage(mpa.FrameSize(h.Size()+len(payload))), h, payload, o.crc)
+}
+
+// open appends a frame with n bytes of payload, which the caller fills before it seals the frame.
+func (o *outbox) open(h *ddp.Header, n int) (frame, payload []byte) {
+	frame = o.stage(mpa.FrameSize(h.Size() + n))
+	mpa.PutLength(frame, h.Size()+n)
+	return frame, frame[mpa.LengthSize+h.Put(frame[mpa.LengthSize:]):][:n]
+}
+
+func (o *outbox) seal(frame []byte) { sealFrame(frame, mpa.LengthSize+mpa.Length(frame), o.crc) }
+
+// retract undoes open.
+func (o *outbox) retract(frame []byte) {
+	o.staged, o.queued = o.staged[:len(o.staged)-len(frame)], o.queued-uint64(len(frame))
+	o.spans.At(o.spans.Len() - 1).Len -= len(frame)
 }
 
 // encodeFrame fills frame, which has exactly the right size.
@@ -104,6 +122,34 @@ func (o *outbox) addInPlace(h *ddp.Header, payload []byte, piece verbs.Piece, fr
 
 	if trailer := o.stage(mpa.TrailerSize(ulpdu)); o.crc {
 		mpa.SealTrailer(trailer, mpa.UpdateCRC(mpa.UpdateCRC(0, head), payload))
+	} else {
+		clear(trailer)
+	}
+}
+
+// addRuns is addInPlace for a request's payload that is in several pieces, all valid, behind a prefix.
+func (o *outbox) addRuns(h *ddp.Header, prefix []byte, runs []verbs.Piece, n int, memory *region.View) {
+	ulpdu := h.Size() + len(prefix) + n
+	head := o.stage(mpa.LengthSize + h.Size() + len(prefix))
+	mpa.PutLength(head, ulpdu)
+	copy(head[mpa.LengthSize+h.Put(head[mpa.LengthSize:]):], prefix)
+	var crc uint32
+	if o.crc {
+		crc = mpa.UpdateCRC(0, head)
+	}
+	o.queued += uint64(n)
+	for _, run := range runs {
+		if run.Len = min(run.Len, n); run.Len == 0 {
+			break
+		}
+		*o.spans.Push(), n = span{Piece: run, source: fromRequest}, n-run.Len
+		if o.crc {
+			b, _ := memory.Local(run, 0)
+			crc = mpa.UpdateCRC(crc, b)
+		}
+	}
+	if trailer := o.stage(mpa.TrailerSize(ulpdu)); o.crc {
+		mpa.SealTrailer(trailer, crc)
 	} else {
 		clear(trailer)
 	}

@@ -95,9 +95,9 @@ func (c *conn) sink(limit int) []byte {
 		return b[placed:][:limit]
 	case rdmap.ReadResponse:
 		r := c.qp.Send.Fetch(0)
-		b, e := c.qp.Memory.Span(r.Pieces, c.readOffset+placed, limit, verbs.LocalWrite)
+		b, e := c.qp.Memory.Span(&r.List, r.Offset+c.readOffset+placed, limit, verbs.LocalWrite)
 		if e == nil {
-			c.qp.FailRequest(r, verbs.StatusLocalProtection, soft.RegionClosed)
+			c.qp.FailRequest(r.Request, verbs.StatusLocalProtection, soft.RegionClosed)
 		}
 		return b
 	}
@@ -105,7 +105,7 @@ func (c *conn) sink(limit int) []byte {
 		return c.payloadSink(limit)
 	}
 	receive := c.qp.Receive()
-	b, e := c.qp.Memory.Span(receive.Pieces, c.sendOffset+placed, limit, verbs.LocalWrite)
+	b, e := c.qp.Memory.Span(&receive.List, c.sendOffset+placed, limit, verbs.LocalWrite)
 	if e == nil {
 		receive.Status = verbs.StatusLocalProtection
 		c.refuse(rdmap.DDPCatastrophic, f, receive.Status, soft.BadPiece)
@@ -115,6 +115,9 @@ func (c *conn) sink(limit int) []byte {
 
 // store copies the next bytes of the payload to their place. The caller counts them.
 func (c *conn) store(src []byte) bool {
+	if len(src) == 0 || c.storePatterned(src) {
+		return true
+	}
 	before := c.in.placed
 	for len(src) > 0 {
 		dst := c.sink(len(src))
@@ -134,10 +137,7 @@ func (c *conn) finish() bool {
 	f := &c.in.frame
 	switch f.opcode {
 	case rdmap.Write:
-		if !c.writing {
-			c.writeLength = 0
-		}
-		c.writeLength, c.writing = c.writeLength+f.length, !f.header.Last
+		c.noteWrite(f, f.length)
 	case rdmap.ReadResponse:
 		if c.readOffset += f.length; f.header.Last {
 			c.finishFetch()
@@ -148,6 +148,13 @@ func (c *conn) finish() bool {
 		}
 	}
 	return true
+}
+
+func (c *conn) noteWrite(f *frame, n int) {
+	if !c.writing {
+		c.writeLength = 0
+	}
+	c.writeLength, c.writing = c.writeLength+n, !f.header.Last
 }
 
 func (c *conn) finishFetch() {
@@ -180,13 +187,16 @@ func (c *conn) finishSend(f *frame) bool {
 	return true
 }
 
-// control handles a message that RDMAP itself consumes. Each is one frame.
+// control handles a message that RDMAP itself consumes, which is one frame, or a frame that
+// describes itself.
 func (c *conn) control(payload []byte) bool {
 	f := &c.in.frame
 	switch h := &f.header; {
 	case f.opcode == rdmap.Terminate:
 		c.terminated(payload)
 		return false
+	case f.opcode == rdmap.PatternWrite:
+		return c.placeDescribed(f, payload)
 	case h.Offset != 0 || h.Queue == rdmap.QueueSend && c.sendOffset != 0:
 		return c.violation(rdmap.InvalidOffset, f)
 	case !h.Last:
@@ -221,9 +231,12 @@ func (c *conn) takeRequest(f *frame, payload []byte) bool {
 	request := c.inbound.Push()
 	request.frame = *f
 	var err error
-	if f.opcode == rdmap.ReadRequest {
+	switch f.opcode {
+	case rdmap.ReadRequest:
 		err = request.read.Parse(payload)
-	} else {
+	case rdmap.PatternRead:
+		err = request.keepDescribed(payload)
+	default:
 		err = request.atomic.Parse(payload)
 	}
 	if err != nil {
@@ -247,8 +260,8 @@ func (c *conn) takeAtomicResult(f *frame, payload []byte) bool {
 	}
 	var old [8]byte
 	binary.NativeEndian.PutUint64(old[:], result.Original)
-	if r := send.Fetch(0); !c.qp.Memory.Scatter(r.Pieces, 0, old[:]) {
-		c.qp.FailRequest(r, verbs.StatusLocalProtection, soft.RegionClosed)
+	if r := send.Fetch(0); !c.qp.Memory.Scatter(&r.List, 0, old[:]) {
+		c.qp.FailRequest(r.Request, verbs.StatusLocalProtection, soft.RegionClosed)
 		return false
 	}
 	c.finishFetch()

@@ -3,6 +3,7 @@ package iwarp
 import (
 	"sync/atomic"
 
+	"github.com/darter-rdma/darter/internal/layout"
 	"github.com/darter-rdma/darter/internal/soft/region"
 	"github.com/darter-rdma/darter/internal/sys"
 	"github.com/darter-rdma/darter/internal/wire/ddp"
@@ -16,6 +17,7 @@ type inbound struct {
 	frame  frame // that brought it
 	read   rdmap.Read
 	atomic rdmap.Atomic
+	part   []byte // the description of a patterned read
 }
 
 // frameResponse adds the next frame of the responses, if there is one that can go.
@@ -36,26 +38,40 @@ func (c *conn) answerRead(request *inbound) bool {
 	if uint64(read.Size) > maxMessage {
 		return c.refuseAccess(&request.frame, read, at, region.OutOfBounds)
 	}
-	source, _, fault := c.qp.Memory.Remote(at, int(read.Size), verbs.RemoteRead)
-	if fault != region.Allowed {
+	var source layout.Area
+	reach := int(read.Size)
+	if request.frame.opcode == rdmap.PatternRead {
+		if source.Layout = c.describedBy(request); source.Layout == nil {
+			return c.violation(rdmap.StreamCatastrophic, &request.frame)
+		}
+		reach = source.Layout.Extent()
+	}
+	var fault region.Fault
+	if source.Bytes, _, fault = c.qp.Memory.Remote(at, reach, verbs.RemoteRead); fault != region.Allowed {
 		return c.refuseAccess(&request.frame, read, at, fault)
 	}
 	h := ddp.Header{Tagged: true, Control: rdmap.ReadResponse.Control(), STag: read.SinkSTag, Offset: read.SinkOffset + uint64(c.answered)}
-	payload := source[c.answered:]
-	payload = payload[:c.share(&h, len(payload))]
-	h.Last = c.answered+len(payload) == len(source)
-
+	n, start, run := c.share(&h, int(read.Size)-c.answered), c.answered, int(read.Size)-c.answered
+	if source.Layout != nil {
+		start, run = source.Layout.Run(c.answered)
+	}
 	// The program may change these bytes at any time, so a CRC must be of a copy.
-	switch inPlace := len(payload) >= minInPlace && !c.out.crc; {
+	inPlace := !c.out.crc && (run >= n && n >= minInPlace || run >= minDirect && n >= minDirect)
+	if inPlace {
+		n = min(n, run)
+	}
+	switch h.Last = c.answered+n == int(read.Size); {
 	case inPlace && c.out.hasRoom(0):
-		c.out.addInPlace(&h, payload, verbs.Piece{Addr: at.Addr + uint64(c.answered), Key: at.Key}, fromPeersRead)
+		c.out.addInPlace(&h, source.Bytes[start:][:n], verbs.Piece{Addr: at.Addr + uint64(start), Key: at.Key}, fromPeersRead)
 		c.readMark = c.out.queued
-	case !inPlace && c.out.hasRoom(len(payload)):
-		c.out.add(&h, payload)
+	case !inPlace && c.out.hasRoom(n):
+		frame, payload := c.out.open(&h, n)
+		source.Gather(payload, c.answered)
+		c.out.seal(frame)
 	default:
 		return false
 	}
-	if c.answered += len(payload); h.Last {
+	if c.answered += n; h.Last {
 		c.finishResponse()
 	}
 	return true

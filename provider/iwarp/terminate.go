@@ -126,7 +126,7 @@ func (c *conn) refusedPayload(h *ddp.Header) (match *workq.Request) {
 			msn--
 		}
 		writes := r.Op == verbs.OpWrite || r.Op == verbs.OpWriteImmediate
-		if h.Tagged && writes && h.STag == r.Remote.Key && h.Offset-r.Remote.Addr < uint64(r.Length) ||
+		if h.Tagged && writes && h.STag == r.Remote.Key && h.Offset-r.Remote.Addr < uint64(r.Reach()) ||
 			!h.Tagged && numbered && h.MSN == msn {
 			match = r
 		}
@@ -140,11 +140,11 @@ func (c *conn) refusedFetch(t *rdmap.Termination) (match *workq.Request) {
 	source := verbs.Remote{Addr: t.Read.SourceOffset, Key: t.Read.SourceSTag}
 	for i := range c.qp.Send.Fetches() {
 		switch r := c.qp.Send.Fetch(i); {
-		case t.HasRead && (r.Op != verbs.OpRead || r.Remote != source || uint32(r.Length) != t.Read.Size):
+		case t.HasRead && (r.Op != verbs.OpRead || r.Source != source || uint32(r.Length) != t.Read.Size):
 		case t.Segment.MSN == c.oldestFetchMSN()+uint32(i):
-			return r
+			return r.Request
 		case t.HasRead && match == nil:
-			match = r
+			match = r.Request
 		}
 	}
 	return match

@@ -4,7 +4,6 @@ import (
 	"math"
 
 	"github.com/darter-rdma/darter/internal/soft"
-	"github.com/darter-rdma/darter/internal/soft/region"
 	"github.com/darter-rdma/darter/internal/soft/workq"
 	"github.com/darter-rdma/darter/internal/wire/ddp"
 	"github.com/darter-rdma/darter/internal/wire/message"
@@ -24,6 +23,8 @@ func (c *conn) Post(requests []verbs.SendRequest) (posted int) {
 		}
 	}
 }
+
+func (c *conn) Start() { c.transmit() }
 
 // postAtOnce frames a small, plain send or write straight from the caller's
 // request, and reports whether it could.
@@ -164,16 +165,21 @@ func (c *conn) midRequest() bool { return c.issued > 0 || c.announced || c.heade
 // frameRequest adds the next frame of this end's requests, if there is one that can go.
 func (c *conn) frameRequest() bool {
 	r := c.qp.Send.Next()
-	if r == nil || c.ended || !c.out.hasRoom(minInPlace) || !c.midRequest() && !c.qp.Admit(r) {
+	if r == nil || c.ended || !c.out.hasRoom(minInPlace) || !c.midRequest() && c.asked == 0 && !c.qp.Admit(r) {
 		return false
 	}
 	c.answering = true
 	switch {
 	case r.Op >= verbs.OpBind:
 		c.qp.RunLocal(r)
+	case r.RemotePattern != nil && !c.midRequest() && c.awaitsDialect():
+		return false
 	case r.Fetches():
 		if c.rtr == mpa.RTRRead {
 			return false // the ready-to-receive read takes one of the peer's places
+		}
+		if r.RemotePattern != nil {
+			return c.frameReadPart(r)
 		}
 		c.frameFetch(r)
 	case c.announced:
@@ -181,6 +187,8 @@ func (c *conn) frameRequest() bool {
 	case r.Flags&workq.Headed != 0 && !c.headed:
 		c.addHeader(message.Header{Word: r.Remote.Addr, Length: uint32(r.Length), Kind: message.Kind(r.Immediate)})
 		c.headed = true
+	case r.Patterned():
+		return c.framePatterned(r)
 	default:
 		return c.framePayload(r)
 	}
@@ -231,15 +239,27 @@ func (c *conn) share(h *ddp.Header, rest int) int {
 	return min((rest/frames+line)&^(line-1), most)
 }
 
-func (c *conn) framePayload(r *workq.Request) bool {
-	var h ddp.Header
-	c.begin(&h, r.Op, r.Flags, r.Remote, r.Key)
+// resume makes h, which is zero, the header of the next frame of r's payload.
+func (c *conn) resume(h *ddp.Header, r *workq.Request) {
+	c.begin(h, r.Op, r.Flags, r.Remote, r.Key)
 	if h.Offset += uint64(c.issued); c.headed {
 		h.Offset += message.HeaderSize
 	}
+}
+
+// finishPayload follows the last frame of r's payload.
+func (c *conn) finishPayload(r *workq.Request) {
+	if c.issued, c.headed, c.announced = 0, false, r.Op == verbs.OpWriteImmediate; !c.announced {
+		c.qp.Send.Issue(c.out.queued)
+	}
+}
+
+func (c *conn) framePayload(r *workq.Request) bool {
+	var h ddp.Header
+	c.resume(&h, r)
 	n := c.share(&h, r.Length-c.issued)
 
-	piece := region.Rest(r.Pieces, c.issued)
+	piece := r.Rest(c.issued)
 	payload, _ := c.qp.Memory.Local(piece, 0)
 	inPlace := min(n, len(payload)) >= minInPlace
 	if inPlace {
@@ -256,9 +276,7 @@ func (c *conn) framePayload(r *workq.Request) bool {
 		c.out.add(&h, payload)
 	}
 	if h.Last {
-		if c.issued, c.headed, c.announced = 0, false, r.Op == verbs.OpWriteImmediate; !c.announced {
-			c.qp.Send.Issue(c.out.queued)
-		}
+		c.finishPayload(r)
 	}
 	return true
 }

@@ -198,7 +198,7 @@ func (c *conn) fillRun(receives []*match.Receive) int {
 			return n
 		}
 		tag, length := s.addr, int(s.small)
-		if !r.Matches(from, tag) || length > min(len(r.Buf), bodySize) {
+		if !r.Matches(from, tag) || length > min(len(r.Buf), bodySize) || r.Area != nil {
 			return n
 		}
 		sys.CopyTiny(r.Buf, s.body[:length])
@@ -211,7 +211,7 @@ func (c *conn) fillRun(receives []*match.Receive) int {
 func (c *conn) lingerForMessage() bool {
 	in, inlet := &c.inRequests, c.qp.Inlet
 	own := &inlet.Source.Own
-	if inlet.Polled != own || own.Empty() || !c.betweenRequests() {
+	if inlet.Polled != own || own.Empty() || own.Front()[0].Area != nil || !c.betweenRequests() {
 		if c.watchLines(); in.ready() {
 			c.claimAnswerLine()
 		}
@@ -247,8 +247,23 @@ func (c *conn) deliverMessage(e *envelope, f *fragment) (done bool) {
 	if in.offset == 0 && !inlet.Begin(message.Kind(e.imm), e.addr, int(e.total)) {
 		return false
 	}
+	if !c.fillSink(f) {
+		return false
+	}
+	if in.offset += f.length; in.offset == int(e.total) {
+		in.offset = 0
+		inlet.Finish()
+	}
+	return true
+}
+
+func (c *conn) fillSink(f *fragment) bool {
+	offset, inlet := c.inRequests.offset, c.qp.Inlet
+	if area, at := inlet.Area(offset); area != nil {
+		return c.spread(*area, at, f)
+	}
 	for at := 0; at < f.length; {
-		dst := inlet.Sink(in.offset + at)
+		dst := inlet.Sink(offset + at)
 		if dst = dst[:min(len(dst), f.length-at)]; len(dst) == 0 {
 			break
 		}
@@ -256,10 +271,6 @@ func (c *conn) deliverMessage(e *envelope, f *fragment) (done bool) {
 			return false
 		}
 		at += len(dst)
-	}
-	if in.offset += f.length; in.offset == int(e.total) {
-		in.offset = 0
-		inlet.Finish()
 	}
 	return true
 }

@@ -56,6 +56,8 @@ type conn struct {
 	last     [8]byte   // the end of a write, read apart so that it lands last
 	gathered [256]byte // the pieces of a short payload
 
+	patterns *patterns // nil until one is needed
+
 	device *device
 	socket *sys.Socket
 	memory *sys.SharedMemory // nil once released

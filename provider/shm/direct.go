@@ -72,7 +72,7 @@ func (c *conn) reaches(r *workq.Request) bool {
 	case verbs.OpRead:
 		need = verbs.RemoteRead
 	}
-	return len(c.reach(r.Remote, r.Length, need)) > 0
+	return len(c.reach(r.Remote, r.Reach(), need)) > 0
 }
 
 // writeMapped stores src at offset in a write of total bytes. The mark is set
@@ -90,11 +90,13 @@ func (c *conn) writeMapped(at verbs.Remote, total, offset int, src []byte) bool 
 
 // stepMapped does the next part of r directly, and returns its length.
 func (c *conn) stepMapped(r *workq.Request) (n int, ok bool) {
-	if r.Op == verbs.OpWrite {
+	if r.Patterned() {
+		n, ok = c.copyMapped(r)
+	} else if r.Op == verbs.OpWrite {
 		var src []byte
 		src, _, ok = c.source(r, directStep)
 		n, ok = len(src), ok && c.writeMapped(r.Remote, r.Length, c.issued, src)
-	} else if dst, into := c.qp.Memory.Span(r.Pieces, c.issued, directStep, verbs.LocalWrite); into == nil {
+	} else if dst, into := c.qp.Memory.Span(&r.List, c.issued, directStep, verbs.LocalWrite); into == nil {
 		c.qp.FailRequest(r, verbs.StatusLocalProtection, soft.RegionClosed)
 	} else if n = len(dst); r.Op == verbs.OpRead {
 		ok = c.readMapped(dst, r.Remote, r.Length, c.issued)

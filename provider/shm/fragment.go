@@ -3,6 +3,7 @@ package shm
 import (
 	"fmt"
 
+	"github.com/darter-rdma/darter/internal/layout"
 	"github.com/darter-rdma/darter/internal/soft/region"
 	"github.com/darter-rdma/darter/internal/sys"
 	"github.com/darter-rdma/darter/verbs"
@@ -42,6 +43,13 @@ func (c *conn) write(w *writer, e *envelope, src []byte, from *region.Entry) (n 
 		}
 		*sys.View[reference](s.body[:]) = ref
 	}
+	c.seal(w, e)
+	return n, lent, true
+}
+
+// seal publishes the next slot, whose body has been filled.
+func (c *conn) seal(w *writer, e *envelope) {
+	s := w.slot(w.sent)
 	c.told = c.inRequests.taken
 	// Field by field: a wide load of what was just stored narrowly would stall.
 	s.ack, s.total, s.key, s.imm, s.addr = uint32(c.told), e.total, e.key, e.imm, e.addr
@@ -49,7 +57,6 @@ func (c *conn) write(w *writer, e *envelope, src []byte, from *region.Entry) (n 
 	w.publish(w.sent)
 	w.arenaEnds[w.sent%slotCount] = w.arenaHead
 	w.sent++
-	return n, lent, true
 }
 
 // lend returns a reference by which the peer can copy src itself, or inArena.
@@ -82,11 +89,22 @@ type fragment struct {
 	length  int
 	bytes   []byte // unless inProcess
 	addr    uint64 // if inProcess
+	// pattern is where the bytes go, if the fragment is described.
+	pattern *layout.Layout
 }
 
 // open finds the payload of a slot whose envelope has been copied to e, and checks
 // that it continues r's message. Otherwise it fails the connection.
 func (c *conn) open(f *fragment, r *reader, s *slot, e *envelope) bool {
+	if !c.locate(f, r, s, e) || e.flags&described != 0 && !c.takeDescription(f, e) || !r.continues(e, f.length) {
+		c.corrupt("a fragment that is out of bounds or out of place")
+		return false
+	}
+	return true
+}
+
+// locate is the first part of open.
+func (c *conn) locate(f *fragment, r *reader, s *slot, e *envelope) bool {
 	var within []byte
 	ref := *sys.View[reference](s.body[:])
 	switch f.carrier = e.carrier; e.carrier {
@@ -103,11 +121,8 @@ func (c *conn) open(f *fragment, r *reader, s *slot, e *envelope) bool {
 	} else if valid = valid && ref.at <= uint64(len(within)) && ref.length <= uint64(len(within))-ref.at; valid {
 		f.bytes = within[ref.at : ref.at+ref.length]
 	}
-	if f.length = int(ref.length); !valid || e.carrier > inProcess || !r.continues(e, f.length) {
-		c.corrupt("a fragment that is out of bounds or out of place")
-		return false
-	}
-	return true
+	f.length = int(ref.length)
+	return valid && e.carrier <= inProcess
 }
 
 // fetch fills dst from offset in f, with its last byte last if ordered. It reports
@@ -164,10 +179,14 @@ func (c *conn) readProcess(addr uint64, body, last []byte) bool {
 	return err == nil
 }
 
-// scatter stores f at offset in a list of pieces. If one is wrong, valid is false.
-func (c *conn) scatter(pieces []verbs.Piece, offset int, f *fragment) (done, valid bool) {
+// scatter stores f at offset in a list. If a piece is wrong, valid is false.
+func (c *conn) scatter(list *region.List, offset int, f *fragment) (done, valid bool) {
+	if list.Pattern != nil && f.length > 0 {
+		area, _, e := c.qp.Memory.Area(list, offset, verbs.LocalWrite)
+		return e != nil && c.spread(area, offset, f), e != nil
+	}
 	for at := 0; at < f.length; {
-		dst, e := c.qp.Memory.Span(pieces, offset+at, f.length-at, verbs.LocalWrite)
+		dst, e := c.qp.Memory.Span(list, offset+at, f.length-at, verbs.LocalWrite)
 		if e == nil {
 			return false, false
 		}

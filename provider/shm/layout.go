@@ -126,6 +126,11 @@ type envelope struct {
 	addr    uint64
 }
 
+// described is a flag of a write's fragment that starts with the description of where its
+// bytes go, and of a read whose payload is such a description. Both are in the form of
+// layout.Layout.AppendPart, and count from addr.
+const described verbs.Flags = 1 << 6
+
 // urgent reports whether a slot is to be acknowledged at once, instead of with the
 // next message going the other way.
 func urgent(flags verbs.Flags) bool { return flags&verbs.Unsignalled == 0 }

@@ -52,6 +52,12 @@ func (c *conn) postRest(requests []verbs.SendRequest) (posted int) {
 	return posted
 }
 
+func (c *conn) Start() {
+	if c.progressRequests(); c.news != 0 && !c.ended {
+		c.announce()
+	}
+}
+
 // accessAtOnce carries out a small write, read or atomic on mapped memory without
 // queueing it, and reports whether it could.
 func (c *conn) accessAtOnce(r *verbs.SendRequest) bool {
@@ -180,10 +186,10 @@ func (c *conn) takeResponses() bool {
 			c.corrupt("a response of the wrong length")
 			break
 		}
-		done, valid := c.scatter(r.Pieces, in.offset, &f)
+		done, valid := c.scatter(&r.List, r.Offset+in.offset, &f)
 		if !valid {
 			c.qp.Retire(c.requests.acked)
-			c.qp.FailRequest(r, verbs.StatusLocalProtection, soft.RegionClosed)
+			c.qp.FailRequest(r.Request, verbs.StatusLocalProtection, soft.RegionClosed)
 		}
 		if !done {
 			break
@@ -249,14 +255,19 @@ func (c *conn) step(r *workq.Request) (n int, ok bool) {
 	if r.Op == verbs.OpSendInvalidate {
 		e.key = r.Key
 	}
-	if r.Fetches() {
+	var lent bool
+	switch {
+	case r.Fetches() && r.RemotePattern != nil:
+		return 0, c.requestPart(r, &e)
+	case r.Fetches():
 		return 0, c.requestFetch(r, &e)
+	case r.RemotePattern != nil || r.Pattern != nil && worthPacking(r.Pattern):
+		n, ok = c.pack(r, &e)
+	default:
+		if src, from, valid := c.source(r, maxLent); valid {
+			n, lent, ok = c.write(&c.requests, &e, src, from)
+		}
 	}
-	src, from, ok := c.source(r, maxLent)
-	if !ok {
-		return 0, false
-	}
-	n, lent, ok := c.write(&c.requests, &e, src, from)
 	if !ok {
 		return 0, false
 	}
@@ -293,7 +304,7 @@ func (c *conn) source(r *workq.Request, limit int) (_ []byte, _ *region.Entry, o
 	case len(r.Pieces) > 1 && rest <= len(c.gathered): // not worth a slot each
 		return c.gathered[:rest], nil, c.qp.Gather(c.gathered[:rest], r, c.issued)
 	}
-	src, from := c.qp.Memory.Span(r.Pieces, c.issued, limit, 0)
+	src, from := c.qp.Memory.Span(&r.List, c.issued, limit, 0)
 	if from == nil {
 		c.qp.FailRequest(r, verbs.StatusLocalProtection, soft.RegionClosed)
 	}

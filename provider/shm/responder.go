@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"sync/atomic"
 
+	"github.com/darter-rdma/darter/internal/layout"
 	"github.com/darter-rdma/darter/internal/soft"
 	"github.com/darter-rdma/darter/internal/soft/region"
 	"github.com/darter-rdma/darter/internal/soft/workq"
@@ -66,7 +67,7 @@ func (c *conn) serve() bool {
 // execute handles one slot, and returns the bytes that it copied. If the slot has
 // to wait, or the connection has failed, done is false.
 func (c *conn) execute(s *slot, e *envelope) (n int, done bool) {
-	if e.op > verbs.OpWriteImmediate {
+	if e.op > verbs.OpWriteImmediate || c.blocked { // whatever the slot says by now
 		return 0, c.respond(s, e)
 	}
 	var f fragment
@@ -117,7 +118,7 @@ func (c *conn) deliver(e *envelope, f *fragment, receive *workq.Receive) bool {
 			fmt.Sprintf("a message of %d bytes met a receive of %d", e.total, receive.Capacity()))
 		return false
 	}
-	done, valid := c.scatter(receive.Pieces, c.inRequests.offset, f)
+	done, valid := c.scatter(&receive.List, c.inRequests.offset, f)
 	if !valid {
 		receive.Status = verbs.StatusLocalProtection
 		c.refuse(refusedReceive, receive.Status, soft.BadPiece)
@@ -145,18 +146,18 @@ func (c *conn) complete(e *envelope, receive *workq.Receive) bool {
 	return true
 }
 
-// target checks the whole of an access, and returns its bytes. It is repeated for
+// target checks the whole of an access that reaches so far, and returns its bytes. It is repeated for
 // each fragment, so that a revocation stops the rest.
-func (c *conn) target(e *envelope, need verbs.Access) (b []byte, entry *region.Entry, ok bool) {
+func (c *conn) target(e *envelope, reach int, need verbs.Access) (b []byte, entry *region.Entry, ok bool) {
 	var fault region.Fault
 	if at := (verbs.Remote{Addr: e.addr, Key: e.key}); need == verbs.RemoteAtomic {
 		b, entry, fault = c.qp.Memory.Word(at)
 	} else {
-		b, entry, fault = c.qp.Memory.Remote(at, int(e.total), need)
+		b, entry, fault = c.qp.Memory.Remote(at, reach, need)
 	}
 	if fault != region.Allowed {
 		c.refuse(refusedAccess+ending(fault), verbs.StatusLocalAccess,
-			fmt.Sprintf("refused the peer's %v of %d bytes at %#x with key %#x: %v", e.op, e.total, e.addr, e.key, fault))
+			fmt.Sprintf("refused the peer's %v of %d bytes at %#x with key %#x: %v", e.op, reach, e.addr, e.key, fault))
 		return nil, nil, false
 	}
 	c.grant(entry)
@@ -164,7 +165,10 @@ func (c *conn) target(e *envelope, need verbs.Access) (b []byte, entry *region.E
 }
 
 func (c *conn) place(e *envelope, f *fragment) bool {
-	dst, _, ok := c.target(e, verbs.RemoteWrite)
+	if f.pattern != nil {
+		return c.placeDescribed(e, f)
+	}
+	dst, _, ok := c.target(e, int(e.total), verbs.RemoteWrite)
 	if !ok {
 		return false
 	}
@@ -178,7 +182,7 @@ func (c *conn) place(e *envelope, f *fragment) bool {
 func (c *conn) respond(s *slot, e *envelope) bool {
 	in, out := &c.inRequests, &c.responses
 	if !c.blocked {
-		if in.offset != 0 || e.op > verbs.OpCompareSwap {
+		if in.offset != 0 || e.op > verbs.OpCompareSwap || e.flags&described != 0 && !c.openDescribedRead(s, e) {
 			c.corrupt("an unknown or misplaced request")
 			return false
 		}
@@ -205,17 +209,23 @@ func (c *conn) respondToRead(e *envelope) bool {
 	if in.offset > 0 && in.offset == int(e.total) {
 		return true
 	}
-	src, from, ok := c.target(e, verbs.RemoteRead)
-	for ok {
+	var src layout.Area
+	reach := int(e.total)
+	if e.flags&described != 0 {
+		src.Layout = c.patterns.read
+		reach = src.Layout.Extent()
+	}
+	bytes, from, ok := c.target(e, reach, verbs.RemoteRead)
+	for src.Bytes = bytes; ok; {
 		var n int
 		var lent bool
-		if n, lent, ok = c.write(&c.responses, &envelope{op: verbs.OpRead, total: e.total}, src[in.offset:], from); !ok {
+		if n, lent, ok = c.writeArea(&c.responses, &envelope{op: verbs.OpRead, total: e.total}, src, in.offset, from); !ok {
 			break
 		}
 		if c.news |= wakeForResponses; lent {
 			c.lentKey = e.key
 		}
-		if in.offset += n; in.offset == len(src) {
+		if in.offset += n; in.offset == int(e.total) {
 			return true
 		}
 	}
@@ -223,7 +233,7 @@ func (c *conn) respondToRead(e *envelope) bool {
 }
 
 func (c *conn) respondToAtomic(s *slot, e *envelope) bool {
-	word, _, ok := c.target(e, verbs.RemoteAtomic)
+	word, _, ok := c.target(e, 8, verbs.RemoteAtomic)
 	if !ok {
 		return false
 	}

@@ -64,7 +64,7 @@ func Open(options Options) (*verbs.Device, error) {
 			Capabilities: verbs.Capabilities{
 				Atomics: true, WriteImmediate: true, SendImmediate: true, Windows: true,
 				SharedReceive: true, OutOfBand: true, ReceiverNotReady: true, Acknowledged: true,
-				HostAtomics: true, Confidential: true, TagOffload: true,
+				HostAtomics: true, Confidential: true, TagOffload: true, Patterns: true,
 			},
 			Logger: options.Logger,
 			Tuning: progress.Tuning{HotLinks: 64, PollsPerLinger: lingerPauses, PollsPerClock: 128, PollsPerDispatch: 8192},

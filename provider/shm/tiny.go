@@ -90,7 +90,7 @@ func (c *conn) takeTiny() (n int) {
 	var last *slot
 	for at := in.taken; n < len(receives); at++ {
 		s, r := &in.lane.slots[at%slotCount], &receives[n]
-		if s.lap.Load() != uint32(at/slotCount)+1 || s.carrier != wholeSend || len(r.Pieces) == 0 {
+		if s.lap.Load() != uint32(at/slotCount)+1 || s.carrier != wholeSend || !r.Flat() {
 			break
 		}
 		dst, length := qp.Memory.RecentSink(&r.Pieces[0]), int(s.small)
@@ -159,7 +159,7 @@ func (c *conn) Linger() bool {
 	}
 	var dst []byte
 	receives := qp.Receives()
-	if len(receives) > 0 && len(receives[0].Pieces) > 0 && c.betweenRequests() {
+	if len(receives) > 0 && receives[0].Flat() && c.betweenRequests() {
 		dst = qp.Memory.RecentSink(&receives[0].Pieces[0])
 	}
 	if dst == nil || c.peer.attention.Load() != c.attended || c.gone {

@@ -2,6 +2,7 @@ package plain
 
 import (
 	"github.com/darter-rdma/darter/internal/channel"
+	"github.com/darter-rdma/darter/internal/layout"
 	"github.com/darter-rdma/darter/internal/wire/message"
 	"github.com/darter-rdma/darter/verbs"
 )
@@ -17,9 +18,10 @@ type outgoing struct {
 
 type transfer struct {
 	piece      [1]verbs.Piece
-	posted     bool      // as opposed to sent
-	copyTo     []byte    // where the buffer's contents go afterwards
-	registered *verbs.MR // for this transfer alone
+	posted     bool        // as opposed to sent
+	bounce     []byte      // what a fetch lands in, if its bytes then go elsewhere
+	copyTo     layout.Area // which is here
+	registered *verbs.MR   // for this transfer alone
 }
 
 func (c *Channel) hasRoom() bool {
@@ -32,6 +34,7 @@ func (c *Channel) queue(n int) (*verbs.SendRequest, *transfer, []byte) {
 	c.queued++
 	r, t := &c.requests[i], &c.transfers[i]
 	r.ID, r.Op, r.Flags, r.Local, t.piece[0] = uint64(i), verbs.OpSend, 0, t.piece[:], c.buffers.Slice(i*bufferSize, n)
+	r.LocalPattern, r.RemotePattern = nil, nil
 	return r, t, c.buffer(i)[:n]
 }
 
@@ -54,39 +57,52 @@ func (c *Channel) queueMessage(kind message.Kind, word uint64, payload []byte) {
 	c.credits, c.owed = c.credits-1, 0
 }
 
-const longWrite = 256 << 10
+const (
+	longWrite = 256 << 10
+	// minListedRun is the run from which a request of its own costs less than packing.
+	minListedRun = 4 << 10
+)
 
 // Post implements channel.Channel.
 func (c *Channel) Post(from *channel.Request) bool {
 	if !c.hasRoom() {
 		return false
 	}
-	piece, fetches := from.Piece, from.Op != verbs.OpWrite
+	local, size, fetches := from.Local, from.Local.Size(), from.Op != verbs.OpWrite
+	piece, bytes := from.Piece, local.Bytes
+	packs := local.Layout != nil && (piece.Len == 0 || !c.patterns && local.Layout.MeanRun() < minListedRun)
+	if packs {
+		if piece, bytes = (verbs.Piece{}), nil; size > maxPayload {
+			bytes = make([]byte, size)
+		}
+	}
 	var registered *verbs.MR
-	if piece.Len == 0 && len(from.Buf) > maxPayload {
+	if piece.Len == 0 && size > maxPayload {
 		var options verbs.MROptions
 		if fetches {
 			options.Access = verbs.LocalWrite
 		}
 		var err error
-		if registered, err = c.pd.Register(from.Buf, options); err != nil {
+		if registered, err = c.pd.Register(bytes, options); err != nil {
 			c.End(err)
 			return false
 		}
-		piece = registered.Slice(0, len(from.Buf))
+		piece = registered.Slice(0, size)
 	}
-	r, t, buffer := c.queue(min(len(from.Buf), maxPayload))
+	r, t, buffer := c.queue(min(size, maxPayload))
 	from.Fill(r)
-	switch t.posted, t.registered = true, registered; {
-	case piece.Len > 0:
-		t.piece[0] = piece
-	case fetches:
-		t.copyTo = from.Buf
-	default:
-		copy(buffer, from.Buf)
+	if t.posted, t.registered = true, registered; piece.Len > 0 {
+		t.piece[0], buffer = piece, bytes
+	}
+	if packs || piece.Len == 0 {
+		if r.LocalPattern = nil; fetches {
+			t.bounce, t.copyTo = buffer, local
+		} else {
+			local.Gather(buffer, 0)
+		}
 	}
 	// The peer can't see writes, and on a slow link would take a long run of them for silence.
-	if !fetches && len(from.Buf) >= longWrite {
+	if !fetches && size >= longWrite {
 		c.Send(message.OnlyReceives, 0, nil, true)
 	}
 	return true
@@ -109,7 +125,7 @@ func (c *Channel) retire(succeeded bool) {
 	i := int(c.retired % Depth)
 	t := &c.transfers[i]
 	if succeeded && t.posted {
-		copy(t.copyTo, c.buffer(i))
+		t.copyTo.Scatter(0, t.bounce)
 		c.succeeded++
 	}
 	if t.registered != nil {

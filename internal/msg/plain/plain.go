@@ -4,7 +4,8 @@
 // Each message is a send that starts with a message.Header, and is copied through
 // registered buffers at both ends. A send needs a receive that the peer has said is
 // posted, since not every transport can wait for one. Accesses that fit a buffer are
-// copied too, and larger ones register their memory while they last.
+// copied too, and larger ones register their memory while they last. So does a packed copy of
+// what a local pattern selects, unless the device can take that from a region.
 package plain
 
 import (
@@ -41,6 +42,8 @@ type Channel struct {
 	cq      *verbs.CQ
 	buffers *verbs.MR // Depth for sending, and then Depth for receiving
 	err     error
+	// patterns means that the device applies them itself.
+	patterns bool
 
 	outgoing
 	incoming
@@ -57,7 +60,7 @@ func New(can verbs.Capabilities, pd *verbs.PD, qp *verbs.QP, cq *verbs.CQ, monit
 	if err != nil {
 		return nil, err
 	}
-	c := &Channel{inlet: inlet, pd: pd, qp: qp, cq: cq, buffers: buffers, stop: make(chan struct{})}
+	c := &Channel{inlet: inlet, pd: pd, qp: qp, cq: cq, buffers: buffers, patterns: can.Patterns, stop: make(chan struct{})}
 	c.credits, c.hearsReads = Depth, !can.Acknowledged
 	for i := range Depth {
 		c.repost(Depth + i)

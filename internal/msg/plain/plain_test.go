@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/darter-rdma/darter/internal/channel"
+	"github.com/darter-rdma/darter/internal/layout"
 	"github.com/darter-rdma/darter/internal/rig"
 	"github.com/darter-rdma/darter/internal/soft/progress"
 	"github.com/darter-rdma/darter/internal/wire/message"
@@ -133,9 +134,9 @@ func TestAccessesOfEachKindOfBuffer(t *testing.T) {
 		for _, n := range []int{1, maxPayload, maxPayload + 1, 1 << 20} {
 			for _, named := range []bool{false, true} {
 				src, dst := rig.Pattern(posted, n), make([]byte, n)
-				for _, r := range []channel.Request{{Op: verbs.OpWrite, Buf: src}, {Op: verbs.OpRead, Buf: dst}} {
+				for _, r := range []channel.Request{{Op: verbs.OpWrite, Local: layout.Area{Bytes: src}}, {Op: verbs.OpRead, Local: layout.Area{Bytes: dst}}} {
 					if r.Remote = target.Remote(0); named {
-						r.Piece = c.nearHost.Register(r.Buf).Slice(0, n)
+						r.Piece = c.nearHost.Register(r.Local.Bytes).Slice(0, n)
 					}
 					c.until(func() bool { defer c.Flush(); return c.Post(&r) })
 					posted++
@@ -152,7 +153,7 @@ func TestAccessesOfEachKindOfBuffer(t *testing.T) {
 func TestFailedAccessEndsTheChannel(t *testing.T) {
 	onEachProvider(t, func(t *testing.T, connect func() connection) {
 		c := connect()
-		r := channel.Request{Op: verbs.OpRead, Buf: make([]byte, 2*maxPayload), Remote: c.farHost.Heap(8).Remote(0)}
+		r := channel.Request{Op: verbs.OpRead, Local: layout.Area{Bytes: make([]byte, 2*maxPayload)}, Remote: c.farHost.Heap(8).Remote(0)}
 		c.until(func() bool { defer c.Flush(); return c.Post(&r) })
 		if succeeded, err := c.awaitEnd(); succeeded != 0 {
 			t.Fatalf("a read beyond its region succeeded, and the channel ended with: %v", err)

@@ -144,12 +144,12 @@ func TestScatterGather(t *testing.T) {
 		for i := range payload {
 			payload[i] = byte(i + 1)
 		}
-		back := make([]byte, len(payload))
-		if !v.Scatter(pieces, offset, payload) || !bytes.Equal(bytes.Join(parts, nil), want) ||
-			!v.Gather(back, pieces, offset) || !bytes.Equal(back, payload) {
+		back, list := make([]byte, len(payload)), &List{Pieces: pieces}
+		if !v.Scatter(list, offset, payload) || !bytes.Equal(bytes.Join(parts, nil), want) ||
+			!v.Gather(back, list, offset) || !bytes.Equal(back, payload) {
 			t.Fatalf("%d bytes at %d in %v went astray", len(payload), offset, pieces)
 		}
-		if long := make([]byte, len(want)+1); v.Gather(long, pieces, 0) || v.Scatter(pieces, 0, long) {
+		if long := make([]byte, len(want)+1); v.Gather(long, list, 0) || v.Scatter(list, 0, long) {
 			t.Fatalf("%v holds more than its pieces", pieces)
 		}
 	}

@@ -43,14 +43,19 @@ type View struct {
 // loanKey has the index zero, so no table gives it out, and no peer can use it.
 const loanKey = 1
 
+// loanShift leaves room for the offset in any slice.
+const loanShift = 48
+
 // onLoan stands for the region of every loan.
 var onLoan Entry
 
 // Loan returns the piece that names the first n bytes of Loans[i].
-func Loan(i, n int) verbs.Piece { return verbs.Piece{Addr: uint64(i) << 32, Len: n, Key: loanKey} }
+func Loan(i, n int) verbs.Piece {
+	return verbs.Piece{Addr: uint64(i) << loanShift, Len: n, Key: loanKey}
+}
 
 func (v *View) loan(piece verbs.Piece) ([]byte, *Entry) {
-	i, offset := piece.Addr>>32, uint64(uint32(piece.Addr))
+	i, offset := piece.Addr>>loanShift, piece.Addr%(1<<loanShift)
 	if piece.Key != loanKey || i >= uint64(len(v.Loans)) || offset+uint64(piece.Len) > uint64(len(v.Loans[i])) {
 		return nil, nil
 	}
@@ -151,50 +156,6 @@ func (v *View) Check(pieces []verbs.Piece, need verbs.Access) bool {
 		if _, e := v.Local(piece, need); e == nil && piece.Len > 0 {
 			return false
 		}
-	}
-	return true
-}
-
-// Rest returns what remains of the piece that holds a list's byte at offset, or
-// the zero piece if the list is shorter.
-func Rest(pieces []verbs.Piece, offset int) verbs.Piece {
-	for _, piece := range pieces {
-		if offset < piece.Len {
-			return verbs.Piece{Addr: piece.Addr + uint64(offset), Len: piece.Len - offset, Key: piece.Key}
-		}
-		offset -= piece.Len
-	}
-	return verbs.Piece{}
-}
-
-// Span returns up to limit contiguous bytes at offset in a list, as Local does.
-func (v *View) Span(pieces []verbs.Piece, offset, limit int, need verbs.Access) ([]byte, *Entry) {
-	b, e := v.Local(Rest(pieces, offset), need)
-	return b[:min(len(b), limit)], e
-}
-
-// Gather fills dst from offset in a list, and reports whether the pieces were valid.
-func (v *View) Gather(dst []byte, pieces []verbs.Piece, offset int) bool {
-	for len(dst) > 0 {
-		src, e := v.Span(pieces, offset, len(dst), 0)
-		if e == nil {
-			return false
-		}
-		sys.Copy(dst, src)
-		dst, offset = dst[len(src):], offset+len(src)
-	}
-	return true
-}
-
-// Scatter stores src at offset in a list, and reports whether the pieces were valid.
-func (v *View) Scatter(pieces []verbs.Piece, offset int, src []byte) bool {
-	for len(src) > 0 {
-		dst, e := v.Span(pieces, offset, len(src), verbs.LocalWrite)
-		if e == nil {
-			return false
-		}
-		sys.Copy(dst, src[:len(dst)])
-		src, offset = src[len(dst):], offset+len(dst)
 	}
 	return true
 }

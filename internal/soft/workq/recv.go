@@ -3,19 +3,27 @@ package workq
 import (
 	"math"
 
+	"github.com/darter-rdma/darter/internal/layout"
+	"github.com/darter-rdma/darter/internal/soft/region"
 	"github.com/darter-rdma/darter/verbs"
 )
 
 // A Receive is a posted receive. It belongs to its queue.
 type Receive struct {
-	ID     uint64
-	Pieces []verbs.Piece
+	ID uint64
+	region.List
 	// Status, if set, is what a flush reports for this receive.
 	Status verbs.Status
 }
 
-// Capacity returns the sum of the pieces' lengths.
+// Flat reports whether a message starts at the start of the first piece.
+func (r *Receive) Flat() bool { return len(r.Pieces) > 0 && r.Pattern == nil }
+
+// Capacity returns the length of the longest message that fits.
 func (r *Receive) Capacity() int {
+	if r.Pattern != nil {
+		return r.Pattern.Size()
+	}
 	var sum uint
 	for i := range r.Pieces {
 		sum = min(sum+uint(r.Pieces[i].Len), math.MaxInt)
@@ -42,7 +50,7 @@ func (q *Recv) Post(requests []verbs.RecvRequest) (posted int) {
 		places, batch := q.Vacant(), requests[posted:]
 		batch = batch[:min(len(batch), len(places))]
 		for i := range batch {
-			places[i].set(batch[i].ID, batch[i].Local)
+			places[i].set(batch[i].ID, batch[i].Local, (*layout.Layout)(batch[i].Pattern))
 		}
 		q.Extend(len(batch))
 		posted += len(batch)
@@ -50,8 +58,10 @@ func (q *Recv) Post(requests []verbs.RecvRequest) (posted int) {
 	return posted
 }
 
-func (r *Receive) set(id uint64, pieces []verbs.Piece) {
-	r.ID, r.Status = id, verbs.StatusSuccess
+func (r *Receive) set(id uint64, pieces []verbs.Piece, pattern *layout.Layout) {
+	if r.ID, r.Status = id, verbs.StatusSuccess; r.Pattern != pattern {
+		r.Pattern = pattern
+	}
 	r.Pieces = r.Pieces[:len(pieces)]
 	for i, own := 0, r.Pieces; i < len(own); i++ { // faster than copy for the usual one
 		own[i] = pieces[i]
@@ -61,7 +71,7 @@ func (r *Receive) set(id uint64, pieces []verbs.Piece) {
 // MoveTo transfers the oldest receive to another queue, which must have room.
 func (q *Recv) MoveTo(to *Recv) {
 	r := q.Pop()
-	to.Push().set(r.ID, r.Pieces)
+	to.Push().set(r.ID, r.Pieces, r.Pattern)
 }
 
 // Flush fails every receive, in order.

@@ -45,7 +45,8 @@ func TestRecvFlush(t *testing.T) {
 }
 
 func TestCapacitySaturates(t *testing.T) {
-	r := Receive{Pieces: slices.Repeat([]verbs.Piece{{Len: math.MaxInt}}, 3)}
+	var r Receive
+	r.Pieces = slices.Repeat([]verbs.Piece{{Len: math.MaxInt}}, 3)
 	if got := r.Capacity(); got != math.MaxInt {
 		t.Errorf("the capacity is %d", got)
 	}

@@ -3,6 +3,8 @@ package workq
 import (
 	"slices"
 
+	"github.com/darter-rdma/darter/internal/layout"
+	"github.com/darter-rdma/darter/internal/soft/region"
 	"github.com/darter-rdma/darter/verbs"
 )
 
@@ -18,16 +20,27 @@ type Request struct {
 	Flags verbs.Flags
 	// Status, if set, is what a flush reports for this request.
 	Status verbs.Status
-	// awaiting means that a response is still to come.
-	awaiting bool
+	// awaiting is how many responses are still to come.
+	awaiting uint8
 
 	Access         verbs.Access
 	Immediate, Key uint32
 	Remote         verbs.Remote
 	// Operand is what an atomic adds or swaps in.
 	Operand, Compare uint64
-	Pieces           []verbs.Piece
-	Inline           []byte
+	region.List
+	Inline []byte
+	// RemotePattern is nil if the request is empty, as is the List's.
+	RemotePattern *layout.Layout
+}
+
+// A Fetch is a read or an atomic whose response is awaited. A read with a remote pattern
+// may take several.
+type Fetch struct {
+	*Request
+	// Source is what was asked for, and Offset and Length are its part of the request.
+	Source         verbs.Remote
+	Offset, Length int
 }
 
 // Headed marks a send that is a message of a channel. Its kind is in Immediate, and its
@@ -37,6 +50,17 @@ const Headed verbs.Flags = 1 << 7
 // Uses reports whether the request has a piece of the region with the given key.
 func (r *Request) Uses(key uint32) bool {
 	return slices.ContainsFunc(r.Pieces, func(p verbs.Piece) bool { return p.Key == key && p.Len > 0 })
+}
+
+// Patterned reports whether the request has a pattern on either side.
+func (r *Request) Patterned() bool { return r.Pattern != nil || r.RemotePattern != nil }
+
+// Reach returns how far the request reaches from Remote on.
+func (r *Request) Reach() int {
+	if r.RemotePattern != nil {
+		return r.RemotePattern.Extent()
+	}
+	return r.Length
 }
 
 // Fetches reports whether the request is a read or an atomic.
@@ -51,9 +75,9 @@ func (r *Request) Fetches() bool { return r.Op >= verbs.OpRead && r.Op <= verbs.
 type Send struct {
 	ring     Ring[Request]
 	inFlight Ring[Request]
-	issued   int            // how many of inFlight the engine has finished sending
-	retired  uint64         // the highest mark among completed requests
-	fetches  Ring[*Request] // issued reads and atomics that await their response
+	issued   int    // how many of inFlight the engine has finished sending
+	retired  uint64 // the highest mark among completed requests
+	fetches  Ring[Fetch]
 }
 
 // NewSend returns an empty queue. It allocates all that it will ever need.
@@ -61,7 +85,7 @@ func NewSend(options verbs.QPOptions, maxFetches int) Send {
 	return Send{
 		ring:     newRequests(options.SendDepth, options),
 		inFlight: newRequests(options.InFlight, options),
-		fetches:  NewRing[*Request](maxFetches),
+		fetches:  NewRing[Fetch](maxFetches),
 	}
 }
 
@@ -87,7 +111,7 @@ func (q *Send) Post(from *verbs.SendRequest) bool {
 	default:
 		return false
 	}
-	r.ID, r.Op, r.Flags, r.Status, r.awaiting = from.ID, from.Op, from.Flags, verbs.StatusSuccess, false
+	r.ID, r.Op, r.Flags, r.Status, r.awaiting = from.ID, from.Op, from.Flags, verbs.StatusSuccess, 0
 	r.Access, r.Immediate, r.Key, r.Remote = from.Access, from.Immediate, from.Key, from.Remote
 	r.Operand, r.Compare = from.Add, from.Compare
 	if r.Op == verbs.OpCompareSwap {
@@ -100,6 +124,12 @@ func (q *Send) Post(from *verbs.SendRequest) bool {
 		for i := range r.Pieces {
 			r.Length += r.Pieces[i].Len
 		}
+	}
+	if r.Pattern, r.RemotePattern = (*layout.Layout)(from.LocalPattern), (*layout.Layout)(from.RemotePattern); r.Pattern != nil {
+		r.Length = r.Pattern.Size()
+	}
+	if r.Length == 0 {
+		r.Pattern, r.RemotePattern = nil, nil
 	}
 	return true
 }
@@ -116,8 +146,11 @@ func (q *Send) Room() int { return int(q.inFlight.limit) - q.inFlight.Len() }
 func (q *Send) Track(from *verbs.SendRequest, length int, mark uint64) {
 	r := q.inFlight.Push()
 	r.ID, r.Length, r.Mark = from.ID, length, mark
-	r.Op, r.Flags, r.Status, r.awaiting = from.Op, from.Flags, verbs.StatusSuccess, false
+	r.Op, r.Flags, r.Status, r.awaiting = from.Op, from.Flags, verbs.StatusSuccess, 0
 	r.Pieces = r.Pieces[:0]
+	if r.Patterned() {
+		r.Pattern, r.RemotePattern = nil, nil
+	}
 	q.issued++
 }
 
@@ -136,21 +169,27 @@ func (q *Send) Issue(mark uint64) {
 }
 
 // IssueFetch is Issue for a request that also needs a response.
-func (q *Send) IssueFetch(mark uint64) {
+func (q *Send) IssueFetch(mark uint64) { q.IssuePart(mark, q.Next().Remote, 0, q.Next().Length) }
+
+// IssuePart is IssueFetch for n bytes at offset in the request, which stays Next until its
+// last part.
+func (q *Send) IssuePart(mark uint64, source verbs.Remote, offset, n int) {
 	r := q.Next()
-	r.awaiting = true
-	*q.fetches.Push() = r
-	q.Issue(mark)
+	r.awaiting++
+	*q.fetches.Push() = Fetch{r, source, offset, n}
+	if r.Mark = mark; offset+n == r.Length {
+		q.issued++
+	}
 }
 
 // Fetches returns the number of responses awaited.
 func (q *Send) Fetches() int { return q.fetches.Len() }
 
-// Fetch returns the request that has i before it among those awaiting a response.
-func (q *Send) Fetch(i int) *Request { return *q.fetches.At(i) }
+// Fetch returns the fetch that has i before it.
+func (q *Send) Fetch(i int) *Fetch { return q.fetches.At(i) }
 
 // Answered records that the oldest fetch has its response.
-func (q *Send) Answered() { (*q.fetches.Pop()).awaiting = false }
+func (q *Send) Answered() { q.fetches.Pop().awaiting-- }
 
 // Issued returns the number of requests issued and not retired.
 func (q *Send) Issued() int { return q.issued }
@@ -175,7 +214,7 @@ func (q *Send) Retire(mark uint64, out *Outlet) bool {
 		run, done := q.inFlight.Front(), 0
 		for run = run[:min(len(run), q.issued)]; done < len(run); done++ {
 			r := &run[done]
-			if r.Mark > mark || r.awaiting {
+			if r.Mark > mark || r.awaiting > 0 {
 				break
 			}
 			if r.Flags&verbs.Unsignalled == 0 {

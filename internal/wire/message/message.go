@@ -34,13 +34,15 @@ const (
 	Pong
 	// Credit gives back the room of Word messages and Length bytes.
 	Credit
-	// Offer announces a message with the tag Word: Serial, Length. Unless the connection
-	// has offload, the receiver reads it itself: Addr, DeviceKey.
+	// Offer announces a message with the tag Word: Serial, Length. If DeviceKey has the
+	// bit Readable, the receiver may read it itself: Addr, DeviceKey.
 	Offer
 	// Accept asks for the Data of the offer Word: Length.
 	Accept
 	// Taken says that the offer Word has been read.
 	Taken
+	// Declined is Taken from a receiver that had no use for it.
+	Declined
 	// Recall asks for the offer Word to be dropped, unless a receive has it.
 	Recall
 	// Dropped says that the offer Word has been dropped.
@@ -68,6 +70,9 @@ const (
 
 // DeviceAtomics is added to the rights in Found if the device's own atomics may be used.
 const DeviceAtomics = 1 << 8
+
+// Readable is added to the DeviceKey of an Offer that has one.
+const Readable = 1 << 32
 
 // A Key names a grant: the node's incarnation above the grant's number, and the secret.
 type Key struct{ ID, High, Low uint64 }

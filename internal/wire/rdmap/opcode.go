@@ -70,6 +70,8 @@ var opcodeNames = [...]string{
 	ImmediateSolicited:      "Immediate Data with Solicited Event",
 	AtomicRequest:           "Atomic Request",
 	AtomicResponse:          "Atomic Response",
+	PatternWrite:            "Patterned Write",
+	PatternRead:             "Patterned Read Request",
 }
 
 // ParseControl returns the opcode in the Control byte of a DDP header, or
@@ -89,12 +91,12 @@ func ParseControl(b byte) (Opcode, error) {
 func (o Opcode) Control() byte { return version | byte(o) }
 
 // Tagged reports whether the message travels in tagged segments.
-func (o Opcode) Tagged() bool { return o == Write || o == ReadResponse }
+func (o Opcode) Tagged() bool { return o == Write || o == ReadResponse || o == PatternWrite }
 
 // Queue returns the DDP queue of an untagged message, and 0 for a tagged one.
 func (o Opcode) Queue() uint32 {
 	switch o {
-	case ReadRequest, AtomicRequest:
+	case ReadRequest, AtomicRequest, PatternRead:
 		return QueueRequest
 	case Terminate:
 		return QueueTerminate
@@ -117,7 +119,7 @@ func (o Opcode) Invalidates() bool {
 
 // String returns the message's name in the RFCs.
 func (o Opcode) String() string {
-	if int(o) < len(opcodeNames) {
+	if int(o) < len(opcodeNames) && opcodeNames[o] != "" {
 		return opcodeNames[o]
 	}
 	return "opcode " + strconv.Itoa(int(o))
