@@ -25,8 +25,12 @@ func newBenchCommand() *cobra.Command {
 By default the second process is a child on this host. To measure between two
 hosts, run --listen on one and --connect on the other, which chooses the cases.
 
-The operations send, write, read and atomic are on the package verbs; tag, put, get,
-fadd and stream are on the package darter.
+The operations send, write, read and atomic are on the package verbs, and the others
+on the package darter. These move their payload in blocks:
+
+  strided   a put of blocks that are one block apart; by default 64KiB in 1024
+  indexed   a put of blocks chosen by two shuffled lists; by default 4MiB in 256
+  tag, get  with --blocks above 1, as strided; then by default 64KiB
 
 Latency has one operation in flight: it is from issue to completion for read, atomic,
 get and fadd, and half a round trip for the others. A rate run lasts until its last
@@ -34,6 +38,7 @@ byte has arrived.`,
 		Example: `  darter bench
   darter bench --transport shm --op tag,put --mode latency --cpus 0,1
   darter bench --op get --mode rate --size 64KiB,1MiB --window 1 --json
+  darter bench --op strided,tag --size 1MiB --blocks 4096
 
   darter bench --listen :7471 --secret-file darter.secret          # on one host
   darter bench --connect server:7471 --secret-file darter.secret   # on the other`,
@@ -122,8 +127,8 @@ func listen(cmd *cobra.Command, flags *benchFlags, secret []byte) error {
 	}
 	log := cmd.ErrOrStderr()
 	fmt.Fprintf(log, "listening on %v\n", listener.Addr())
-	fmt.Fprintf(log, "limits: one client at a time; per case, size %s, window %d, duration %v, memory %d GiB\n",
-		bench.FormatSize(bench.MaxSize), bench.MaxWindow, bench.MaxDuration, bench.MaxMemory>>30)
+	fmt.Fprintf(log, "limits: one client at a time; per case, size %s, blocks %d, window %d, duration %v, memory %d GiB\n",
+		bench.FormatSize(bench.MaxSize), bench.MaxBlocks, bench.MaxWindow, bench.MaxDuration, bench.MaxMemory>>30)
 	return failed(listener.Serve(cmd.Context(), func(peer net.Addr, err error) {
 		if err != nil {
 			fmt.Fprintf(log, "dropped %v: %s\n", peer, oneLine(err.Error()))

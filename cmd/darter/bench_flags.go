@@ -41,8 +41,8 @@ func (f *benchFlags) define(cmd *cobra.Command) {
 		"`NAMES` from "+strings.Join(transport.Built(), ", ")+" (default all that reach the peer)")
 	set.StringSliceVar(&s.Ops, "op", nil, "`NAMES` from "+strings.Join(bench.Operations(), ", ")+" (default all)")
 	set.StringVar((*string)(&s.Mode), "mode", "", "`MODE` is latency or rate (default both)")
-	set.StringSliceVar(&f.sizes, "size", nil, "payload `SIZES` up to 1GiB (default 8, and for rate also 4KiB,1MiB)")
-	set.IntVar(&s.Blocks, "blocks", 1, "split the payload into `N` blocks; these operations take 1")
+	set.StringSliceVar(&f.sizes, "size", nil, "payload `SIZES` up to 1GiB (default 8, and for rate also 4KiB,1MiB; in blocks, see above)")
+	set.IntVar(&s.Blocks, "blocks", 0, fmt.Sprintf("split the payload into `N` equal blocks, up to %d (default see above)", bench.MaxBlocks))
 	set.IntVar(&s.Window, "window", 32, fmt.Sprintf("keep `N` operations in flight for rate, up to %d", bench.MaxWindow))
 	set.StringVar((*string)(&s.Memory), "memory", string(bench.Alloc), "`KIND` of buffer: alloc (Darter's) or heap (Go's)")
 	set.DurationVar(&s.Duration, "duration", 150*time.Millisecond, "`TIME` to measure each case, from 1ms to 1h")
@@ -102,6 +102,10 @@ func (f *benchFlags) check(cmd *cobra.Command) error {
 		if set.Changed(name) && !isHostPort(address) {
 			return fmt.Errorf("--%s takes a host:port, such as 127.0.0.1:7471, not %q", name, address)
 		}
+	}
+	// To a selection, zero would mean the usual number.
+	if err := bench.CheckBlocks(f.selection.Blocks); err != nil && set.Changed("blocks") {
+		return err
 	}
 	if !set.Changed("cpus") {
 		return nil

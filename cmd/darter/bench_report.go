@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	benchRow    = "%-9s  %-6s  %-7s  %9s  %6v  %9s  %9s  %8s  %8s\n"
+	benchRow    = "%-9s  %-7s  %-7s  %9s  %7v  %6v  %9s  %9s  %8s  %8s\n"
 	benchLegend = `
 Latency is from issue to completion for read, atomic, get and fadd, and otherwise half
 a round trip. M is 10^6 and GB is 10^9 bytes. Every case's bytes were verified.
@@ -41,7 +41,7 @@ func newBenchReport(out io.Writer, log *os.File, asJSON bool, cases int) *benchR
 func (r *benchReport) Starting(c bench.Case, index int) {
 	if r.bar != nil {
 		_ = r.bar.Set(index)
-		r.bar.Describe(fmt.Sprintf("%-28v", c))
+		r.bar.Describe(fmt.Sprintf("%-42v", c))
 	}
 }
 
@@ -63,10 +63,10 @@ func (r *benchReport) Measured(result bench.Result) error {
 	}
 	if !r.headed {
 		r.headed = true
-		fmt.Fprintf(r.out, benchRow, "transport", "op", "mode", "size", "window", "median µs", "p99 µs", "M msg/s", "GB/s")
+		fmt.Fprintf(r.out, benchRow, "transport", "op", "mode", "size", "blocks", "window", "median µs", "p99 µs", "M msg/s", "GB/s")
 	}
 	_, err := fmt.Fprintf(r.out, benchRow, result.Transport, result.Op, result.Mode, bench.FormatSize(result.Size),
-		result.Window, figure(result.Latency), figure(result.P99),
+		result.Blocks, result.Window, figure(result.Latency), figure(result.P99),
 		figure(new(result.MessagesPerSecond/1e6)), figure(new(result.BytesPerSecond/1e9)))
 	return err
 }

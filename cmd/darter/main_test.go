@@ -121,14 +121,16 @@ func TestUsageErrors(t *testing.T) {
 		"bench --\x1b[2J":                     `\x1b[2J`,
 		"bench --transport roce":              "not in this build",
 		"bench --transport shm,pigeon":        `"pigeon" is not one of`,
-		"bench --op strided":                  "not in this build",
+		"bench --op alltoall":                 "not in this build",
 		"bench --op sned":                     "send, write, read, atomic",
 		"bench --op atomic --size 16":         "8 bytes only",
 		"bench --mode fast":                   "latency or rate",
 		"bench --memory stack":                "alloc or heap",
 		"bench --size 4KB":                    "4KiB",
 		"bench --size 0":                      "from 1 B to 1 GiB",
-		"bench --blocks 2":                    "one block",
+		"bench --op put --blocks 2":           "one block",
+		"bench --blocks 0":                    "from 1 to 1048576",
+		"bench --op strided --size 1000":      "a multiple of --blocks",
 		"bench --window 0":                    "from 1 to 1024",
 		"bench --duration 0s":                 "from 1ms",
 		"bench --duration 5":                  "with its unit, as in 200ms",
@@ -195,7 +197,7 @@ func TestHelpVersionAndCompletion(t *testing.T) {
 }
 
 func TestInfo(t *testing.T) {
-	wantContains(t, output(t, "info"), "iwarp: usable", "receiver_not_ready", "message_size=", "roce: unusable: not in this build")
+	wantContains(t, output(t, "info"), "iwarp: usable", "receiver_not_ready", "patterns", "message_size=", "roce: unusable: not in this build")
 
 	var report struct {
 		Version int `json:"schema_version"`
@@ -221,7 +223,7 @@ func TestInfo(t *testing.T) {
 func TestBenchTable(t *testing.T) {
 	table := output(t, "bench --duration 2ms")
 	wantContains(t, table, "median µs", "GB/s", "1 MiB", "verified")
-	if rows := strings.Count(table, "\niwarp "); rows != 32 {
+	if rows := strings.Count(table, "\niwarp "); rows != 36 {
 		t.Errorf("%d rows for iwarp in:\n%s", rows, table)
 	}
 }

@@ -1,8 +1,11 @@
 package bench
 
 import (
+	"cmp"
 	"fmt"
 	"time"
+
+	"github.com/darter-rdma/darter/pattern"
 )
 
 // A Mode says what a case measures.
@@ -29,6 +32,8 @@ const (
 const (
 	// MaxSize is the largest payload.
 	MaxSize = 1 << 30
+	// MaxBlocks is the most blocks of a payload.
+	MaxBlocks = pattern.MaxEntries
 	// MaxWindow is the most operations in flight.
 	MaxWindow = 1024
 	// MinDuration is the shortest timed run.
@@ -58,9 +63,13 @@ type Case struct {
 	Memory Memory `json:"memory"`
 }
 
-// String names the case, as in "shm send rate 4 KiB".
+// String names the case, as in "shm send rate 4 KiB" or "shm get rate 4 KiB in 8 blocks".
 func (c Case) String() string {
-	return fmt.Sprintf("%s %s %s %s", c.Transport, c.Op, c.Mode, FormatSize(c.Size))
+	name := fmt.Sprintf("%s %s %s %s", c.Transport, c.Op, c.Mode, FormatSize(c.Size))
+	if c.Blocks > 1 {
+		name += fmt.Sprintf(" in %d blocks", c.Blocks)
+	}
+	return name
 }
 
 // check validates a case, whether from the user or from a peer.
@@ -78,14 +87,21 @@ func (c Case) check() error {
 		return fmt.Errorf("unknown kind of memory %q; use %s or %s", c.Memory, Alloc, Heap)
 	case c.Size < 1 || c.Size > MaxSize:
 		return fmt.Errorf("the size is %d, but must be from 1 B to %s", c.Size, FormatSize(MaxSize))
-	case op.onlySize != 0 && c.Size != op.onlySize:
-		return fmt.Errorf("%s works on %d bytes only; add %[2]d to --size", c.Op, op.onlySize)
-	case c.Blocks != 1:
-		return fmt.Errorf("%s moves one block, not %d; leave out --blocks", c.Op, c.Blocks)
 	case c.Mode == Latency && c.Window != 1:
 		return fmt.Errorf("latency has a window of 1, not %d", c.Window)
 	}
-	return checkWindow(c.Window)
+	if err := cmp.Or(CheckBlocks(c.Blocks), checkWindow(c.Window)); err != nil {
+		return err
+	}
+	return op.takes(c)
+}
+
+// CheckBlocks says why no payload can have that many blocks, if none can.
+func CheckBlocks(blocks int) error {
+	if blocks < 1 || blocks > MaxBlocks {
+		return fmt.Errorf("the number of blocks is %d, but must be from 1 to %d", blocks, MaxBlocks)
+	}
+	return nil
 }
 
 func checkWindow(window int) error {

@@ -19,7 +19,7 @@ type conduit struct {
 func openConduit(of Case, r role, t token) (endpoint, error) {
 	c := new(conduit)
 	c.side = side{Case: of, role: r, token: t, payload: pushed}
-	if err := c.open(); err != nil {
+	if err := c.open(of.Size); err != nil {
 		return nil, err
 	}
 	return c, nil

@@ -10,9 +10,9 @@ import (
 type counter struct{}
 
 // addend is odd, so that no two counts give the same sum modulo 2⁶⁴.
-func (r round) addend() uint64 { return r.pattern(initiator).word(0) | 1 }
+func (r round) addend() uint64 { return r.filling(initiator).word(0) | 1 }
 
-func (r round) sumAfter(count uint64) uint64 { return r.pattern(responder).word(0) + count*r.addend() }
+func (r round) sumAfter(count uint64) uint64 { return r.filling(responder).word(0) + count*r.addend() }
 
 func (counter) prepare(s *side, r round) {
 	value := r.sumAfter(0)

@@ -5,11 +5,13 @@
 // agree on each step over a control connection, which carries no measured data.
 //
 // A case has a data connection of its own, and three rounds: a warm-up, the timed
-// run, and one operation alone. Before each round the sources get a new pattern
+// run, and one operation alone. Before each round the sources get a new filling
 // and the destinations its complement; after it, both sides check what arrived.
 //
 // An endpoint is one side of a case: a link on the package verbs, and a peering or
 // a conduit on the package darter.
+//
+// A payload in blocks is checked block by block, and so are the gaps between them.
 //
 // The measuring loops are in the op_*.go files. They allocate nothing, and like
 // ucx_perftest they reuse one source and one destination on each side.

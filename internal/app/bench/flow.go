@@ -20,10 +20,10 @@ func (f flow) reaches(r role, mode Mode) bool {
 // prepare touches only the buffers in use, so that the others take no memory.
 func (f flow) prepare(s *side, r round) {
 	if f.reaches(s.role.peer(), s.Mode) {
-		r.pattern(s.role).fill(s.source)
+		r.filling(s.role).fill(s.source)
 	}
 	if f.reaches(s.role, s.Mode) {
-		r.pattern(s.role.peer()).poison(s.destination)
+		r.filling(s.role.peer()).poison(s.destination)
 	}
 }
 
@@ -31,5 +31,5 @@ func (f flow) verify(s *side, r round, _ uint64) error {
 	if !f.reaches(s.role, s.Mode) {
 		return nil
 	}
-	return r.pattern(s.role.peer()).check(s.destination)
+	return r.filling(s.role.peer()).check(s.destination)
 }

@@ -13,17 +13,17 @@ type nodeSide struct {
 	sourceRegion, destinationRegion *darter.Region // nil for Heap
 }
 
-// open opens the node, and makes the buffers.
-func (s *nodeSide) open() (err error) {
+// open opens the node, and makes the two buffers of size bytes.
+func (s *nodeSide) open(size int) (err error) {
 	if s.node, err = darter.Open(darter.Options{Transport: s.Transport, Secret: s.token[:]}); err != nil {
 		return unusableError{err}
 	}
 	if s.Memory == Heap {
-		s.source, s.destination = heapBuffer(s.Size), heapBuffer(s.Size)
+		s.source, s.destination = heapBuffer(size), heapBuffer(size)
 		return nil
 	}
-	if s.sourceRegion, err = s.node.Alloc(s.Size); err == nil {
-		s.destinationRegion, err = s.node.Alloc(s.Size)
+	if s.sourceRegion, err = s.node.Alloc(size); err == nil {
+		s.destinationRegion, err = s.node.Alloc(size)
 	}
 	if err != nil {
 		return errors.Join(err, s.close())

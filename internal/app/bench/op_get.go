@@ -9,7 +9,7 @@ import (
 
 var getLoops = &peerLoops{
 	latency: [2]loop[*peering]{initiator: getLatency, responder: lend},
-	rate:    [2]loop[*peering]{initiator: getRate, responder: lend},
+	rate:    [2]loop[*peering]{initiator: getRate(postGets), responder: lend},
 	payload: pulled,
 	rights:  darter.Read,
 }
@@ -28,13 +28,15 @@ func getLatency(ctx context.Context, p *peering, r round) (tally, error) {
 	return clock.stop(count), p.meet(ctx)
 }
 
-func getRate(ctx context.Context, p *peering, r round) (tally, error) {
-	start := time.Now()
-	count, _, err := p.pipeline(ctx, r, postGets)
-	if err != nil {
-		return tally{}, err
+func getRate(post batch) loop[*peering] {
+	return func(ctx context.Context, p *peering, r round) (tally, error) {
+		start := time.Now()
+		count, _, err := p.pipeline(ctx, r, post)
+		if err != nil {
+			return tally{}, err
+		}
+		return p.finish(ctx, start, count)
 	}
-	return p.finish(ctx, start, count)
 }
 
 func postGets(p *peering, _ round, first, end uint64) error {

@@ -10,7 +10,7 @@ import (
 // A notification is empty, so the initiator ends a ping-pong with one byte.
 var putLoops = &peerLoops{
 	latency: [2]loop[*peering]{initiator: putPing, responder: putPong},
-	rate:    [2]loop[*peering]{initiator: putRate, responder: lend},
+	rate:    [2]loop[*peering]{initiator: putRate(postPuts), responder: lend},
 	payload: pushed,
 	rights:  darter.Write,
 }
@@ -45,19 +45,21 @@ func putPong(ctx context.Context, p *peering, _ round) (tally, error) {
 	}
 }
 
-func putRate(ctx context.Context, p *peering, r round) (tally, error) {
-	start := time.Now()
-	count, _, err := p.pipeline(ctx, r, postPuts)
-	if err != nil {
-		return tally{}, err
+func putRate(post batch) loop[*peering] {
+	return func(ctx context.Context, p *peering, r round) (tally, error) {
+		start := time.Now()
+		count, _, err := p.pipeline(ctx, r, post)
+		if err != nil {
+			return tally{}, err
+		}
+		if err := p.queue.Flush(count, p.peer); err != nil {
+			return tally{}, err
+		}
+		if err := p.drain(ctx, 1); err != nil {
+			return tally{}, err
+		}
+		return p.finish(ctx, start, count)
 	}
-	if err := p.queue.Flush(count, p.peer); err != nil {
-		return tally{}, err
-	}
-	if err := p.drain(ctx, 1); err != nil {
-		return tally{}, err
-	}
-	return p.finish(ctx, start, count)
 }
 
 func postPuts(p *peering, _ round, first, end uint64) error {

@@ -9,7 +9,7 @@ import (
 
 // closingByte ends a round of a stream: no payload of the round starts with it.
 // The responder answers it with a byte.
-func (r round) closingByte() byte { return ^r.pattern(initiator).byteAt(0) }
+func (r round) closingByte() byte { return ^r.filling(initiator).byteAt(0) }
 
 func (c *conduit) ping(r round) (tally, error) {
 	stream, source, destination := c.stream, c.source, c.destination
@@ -50,7 +50,7 @@ func (c *conduit) pour(r round) (tally, error) {
 // respond reads one payload at a time, and in a ping-pong answers each.
 func (c *conduit) respond(r round) (tally, error) {
 	stream, source, destination, answer := c.stream, c.source, c.destination, c.Mode == Latency
-	first := r.pattern(initiator).byteAt(0)
+	first := r.filling(initiator).byteAt(0)
 
 	for count := uint64(0); ; count++ {
 		n, err := stream.Read(destination)

@@ -11,7 +11,7 @@ import (
 // for each receive that the responder has posted.
 var tagLoops = &peerLoops{
 	latency: [2]loop[*peering]{initiator: tagPing, responder: tagPong},
-	rate:    [2]loop[*peering]{initiator: tagRate, responder: tagSink},
+	rate:    [2]loop[*peering]{initiator: tagRate(postSends), responder: tagSink(postReceives)},
 	payload: pushed,
 }
 
@@ -53,21 +53,23 @@ func tagPong(ctx context.Context, p *peering, _ round) (tally, error) {
 	}
 }
 
-func tagRate(ctx context.Context, p *peering, r round) (tally, error) {
-	start := time.Now()
-	count, _, err := p.pipeline(ctx, r, postSends)
-	if err != nil {
-		return tally{}, err
-	}
-	for range p.Window {
-		if err := p.queue.Send(count, p.peer, dataTag, nil); err != nil {
+func tagRate(post batch) loop[*peering] {
+	return func(ctx context.Context, p *peering, r round) (tally, error) {
+		start := time.Now()
+		count, _, err := p.pipeline(ctx, r, post)
+		if err != nil {
 			return tally{}, err
 		}
+		for range p.Window {
+			if err := p.queue.Send(count, p.peer, dataTag, nil); err != nil {
+				return tally{}, err
+			}
+		}
+		if err := p.drain(ctx, p.Window); err != nil {
+			return tally{}, err
+		}
+		return p.finish(ctx, start, count)
 	}
-	if err := p.drain(ctx, p.Window); err != nil {
-		return tally{}, err
-	}
-	return p.finish(ctx, start, count)
 }
 
 func postSends(p *peering, _ round, first, end uint64) error {
@@ -81,34 +83,43 @@ func postSends(p *peering, _ round, first, end uint64) error {
 }
 
 // tagSink keeps a window of receives posted.
-func tagSink(ctx context.Context, p *peering, _ round) (tally, error) {
-	queue, completions, destination := p.queue, p.completions, p.destination
-	match := darter.Match{Peer: p.peer, Tag: dataTag}
+func tagSink(post func(_ *peering, n int) error) loop[*peering] {
+	return func(ctx context.Context, p *peering, _ round) (tally, error) {
+		queue, completions, size := p.queue, p.completions, p.Size
 
-	var count uint64
-	for open, due := p.Window, p.Window; open > 0; count += uint64(due) {
-		for range due {
-			if err := queue.Recv(0, match, destination); err != nil {
+		var count uint64
+		for open, due := p.Window, p.Window; open > 0; count += uint64(due) {
+			if err := post(p, due); err != nil {
 				return tally{}, err
 			}
-		}
-		n, err := queue.Wait(ctx, completions)
-		if err != nil {
-			return tally{}, err
-		}
-		due = 0
-		for i := range completions[:n] {
-			switch c := &completions[i]; {
-			case c.Err != nil:
-				return tally{}, c.Err
-			case c.Len == len(destination):
-				due++
-			case c.Len == 0:
-				open--
-			default:
-				return tally{}, p.wrongLength(c.Len)
+			n, err := queue.Wait(ctx, completions)
+			if err != nil {
+				return tally{}, err
+			}
+			due = 0
+			for i := range completions[:n] {
+				switch c := &completions[i]; {
+				case c.Err != nil && !refusedAsEmpty(c.Message, c.Err):
+					return tally{}, c.Err
+				case c.Len == size:
+					due++
+				case c.Len == 0:
+					open--
+				default:
+					return tally{}, p.wrongLength(c.Len)
+				}
 			}
 		}
+		return tally{count: count}, p.meet(ctx)
 	}
-	return tally{count: count}, p.meet(ctx)
+}
+
+func postReceives(p *peering, n int) error {
+	queue, match, destination := p.queue, darter.Match{Peer: p.peer, Tag: dataTag}, p.destination
+	for range n {
+		if err := queue.Recv(0, match, destination); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -17,7 +17,7 @@ var writeLoops = &verbsLoops{
 func writePing(ctx context.Context, l *link, r round) (tally, error) {
 	ping, last := []verbs.SendRequest{l.outgoing(verbs.OpWrite)}, l.Size-1
 	out, in := &l.source[last], &l.destination[last]
-	first, seen := *out, ^r.pattern(responder).byteAt(last)
+	first, seen := *out, ^r.filling(responder).byteAt(last)
 
 	var count uint64
 	clock := l.startWatch(r)
@@ -39,7 +39,7 @@ func writePing(ctx context.Context, l *link, r round) (tally, error) {
 func writePong(_ context.Context, l *link, r round) (t tally, err error) {
 	pong, last := []verbs.SendRequest{l.outgoing(verbs.OpWrite)}, l.Size-1
 	out, in := &l.source[last], &l.destination[last]
-	first, seen := *out, ^r.pattern(initiator).byteAt(last)
+	first, seen := *out, ^r.filling(initiator).byteAt(last)
 
 	for ; ; t.count++ {
 		var closed bool
@@ -98,7 +98,7 @@ type watched struct{ flow }
 
 func (w watched) verify(s *side, r round, count uint64) error {
 	if s.Mode == Latency {
-		s.destination[s.Size-1] -= byte(count - 1) // back to the pattern, if no write was missed
+		s.destination[s.Size-1] -= byte(count - 1) // back to the filling, if no write was missed
 	}
 	return w.flow.verify(s, r, count)
 }

@@ -14,23 +14,34 @@ type operation struct {
 	name     string
 	onlySize int  // the one size that it works on, or zero for any
 	pingPong bool // its latency is half of a round trip
-	open     func(Case, role, token) (endpoint, error)
+	// split is the usual payload in blocks, or zero if it moves one block only.
+	split split
+	plain bool // it has a split, but moves one block unless asked
+	gaps  bool // several blocks are one block apart, and so take twice their size
+	open  func(Case, role, token) (endpoint, error)
 }
+
+// A split is a payload's size, and its number of blocks.
+type split struct{ size, blocks int }
+
+var usualStrides = split{64 << 10, 1024}
 
 var operations = []operation{
 	{name: "send", pingPong: true, open: sendLoops.open},
 	{name: "write", pingPong: true, open: writeLoops.open},
 	{name: "read", open: readLoops.open},
 	{name: "atomic", onlySize: wordSize, open: atomicLoops.open},
-	{name: "tag", pingPong: true, open: tagLoops.open},
+	{name: "tag", pingPong: true, split: usualStrides, plain: true, gaps: true, open: tagLoops.orInBlocks(stridedTagLoops)},
 	{name: "put", pingPong: true, open: putLoops.open},
-	{name: "get", open: getLoops.open},
+	{name: "get", split: usualStrides, plain: true, gaps: true, open: getLoops.orInBlocks(stridedGetLoops)},
 	{name: "fadd", onlySize: wordSize, open: faddLoops.open},
 	{name: "stream", pingPong: true, open: openConduit},
+	{name: "strided", pingPong: true, split: usualStrides, gaps: true, open: stridedLoops.open},
+	{name: "indexed", pingPong: true, split: split{4 << 20, 256}, open: indexedLoops.open},
 }
 
 // reservedOperations are the names kept for operations that this build lacks.
-var reservedOperations = []string{"strided", "indexed", "object", "alltoall"}
+var reservedOperations = []string{"object", "alltoall"}
 
 // Operations returns the names of the operations in this build, in a new slice.
 func Operations() []string {
@@ -50,6 +61,24 @@ func findOperation(name string) (operation, error) {
 		return operation{}, fmt.Errorf("operation %q is not in this build of Darter; use one of %s", name, choices)
 	}
 	return operation{}, fmt.Errorf("unknown operation %q; use one of %s", name, choices)
+}
+
+// takes says why the operation can't move a case's payload, if it can't.
+func (op operation) takes(c Case) error {
+	switch {
+	case op.onlySize != 0 && c.Size != op.onlySize:
+		return fmt.Errorf("%s works on %d bytes only; add %[2]d to --size", op.name, op.onlySize)
+	case c.Blocks == 1:
+	case op.split == split{}:
+		return fmt.Errorf("%s moves one block, not %d; leave out --blocks, or use --op strided", op.name, c.Blocks)
+	case c.Size%c.Blocks != 0:
+		return fmt.Errorf("%s can't split %s into %d equal blocks; make --size a multiple of --blocks",
+			op.name, FormatSize(c.Size), c.Blocks)
+	case op.gaps && c.Size > MaxSize/2:
+		return fmt.Errorf("%s has gaps between its blocks, so --size can be at most %s, not %s",
+			op.name, FormatSize(MaxSize/2), FormatSize(c.Size))
+	}
+	return nil
 }
 
 type role uint8
@@ -82,7 +111,7 @@ type endpoint interface {
 // sides have met.
 type loop[E any] func(context.Context, E, round) (tally, error)
 
-// A round is one stretch of a case's operation, with its own pattern.
+// A round is one stretch of a case's operation, with its own filling.
 type round struct {
 	Seed uint64 `json:"seed"`
 	// Duration is how long to go on. Zero means exactly one operation.

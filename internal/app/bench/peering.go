@@ -6,6 +6,7 @@ import (
 	"net/netip"
 
 	"github.com/darter-rdma/darter"
+	"github.com/darter-rdma/darter/pattern"
 )
 
 // The tags of a peering's messages.
@@ -23,6 +24,7 @@ type peerLoops struct {
 	latency, rate [2]loop[*peering] // by role
 	payload       payload
 	rights        darter.Rights // what each side grants the other, if anything
+	arrangement   arrangement   // if it has one, the calls are patterned and the payload is a flow
 }
 
 // A peering is an endpoint on the package darter: one peer, and for a rate one queue.
@@ -34,6 +36,8 @@ type peering struct {
 	peer     *darter.Peer
 	remote   darter.Location // what the peer has granted
 
+	from, into *pattern.Pattern // of every source and every destination, in a patterned case
+
 	queue       *darter.Queue
 	completions []darter.Completion
 }
@@ -41,7 +45,11 @@ type peering struct {
 func (v *peerLoops) open(c Case, r role, t token) (endpoint, error) {
 	p := &peering{loops: v}
 	p.side = side{Case: c, role: r, token: t, payload: v.payload}
-	if err := p.open(); err != nil {
+	extent, err := p.arrange()
+	if err != nil {
+		return nil, err
+	}
+	if err := p.open(extent); err != nil {
 		return nil, err
 	}
 	if c.Mode == Rate {
@@ -52,6 +60,29 @@ func (v *peerLoops) open(c Case, r role, t token) (endpoint, error) {
 		p.queue, p.completions = queue, make([]darter.Completion, c.Window)
 	}
 	return p, nil
+}
+
+// arrange compiles the patterns if there are any, and returns the size of a buffer.
+func (p *peering) arrange() (extent int, err error) {
+	if p.loops.arrangement == adjacent {
+		return p.Size, nil
+	}
+	source, destination := p.loops.arrangement.place(p.Case)
+	p.payload = &blockFlow{p.payload.(flow), source, destination}
+	if p.from, err = source.compile(); err == nil {
+		p.into, err = destination.compile()
+	}
+	return source.extent(), err
+}
+
+// orInBlocks returns an opener that takes other for a payload of several blocks.
+func (v *peerLoops) orInBlocks(other *peerLoops) func(Case, role, token) (endpoint, error) {
+	return func(c Case, r role, t token) (endpoint, error) {
+		if c.Blocks > 1 {
+			return other.open(c, r, t)
+		}
+		return v.open(c, r, t)
+	}
 }
 
 func (p *peering) listen(local netip.Addr) (_ uint16, err error) {
@@ -114,7 +145,7 @@ func (p *peering) grant() (_ *darter.Grant, err error) {
 			return nil, err
 		}
 	}
-	return region.Grant(0, p.Size, p.loops.rights)
+	return region.Grant(0, len(buf), p.loops.rights)
 }
 
 func (p *peering) run(ctx context.Context, r round) (tally, error) {

@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,7 +11,7 @@ import (
 )
 
 // A Selection is what the user asked for. An empty list or mode means the usual
-// ones.
+// ones, and so do zero blocks.
 type Selection struct {
 	// Transports and Ops are names.
 	Transports, Ops []string
@@ -46,6 +47,10 @@ func (s Selection) Plan() (Plan, error) {
 	if err := checkWindow(s.Window); err != nil {
 		return Plan{}, err
 	}
+	if err := CheckBlocks(cmp.Or(s.Blocks, 1)); err != nil {
+		return Plan{}, err
+	}
+	var unsuited error
 	plan := Plan{duration: s.Duration, insist: len(s.Transports) > 0}
 	for _, name := range distinctOr(s.Transports, transport.Built()) {
 		for _, opName := range distinctOr(s.Ops, Operations()) {
@@ -53,8 +58,18 @@ func (s Selection) Plan() (Plan, error) {
 			if err != nil {
 				return Plan{}, err
 			}
-			plan.cases = append(plan.cases, s.cases(name, op)...)
+			for _, c := range s.cases(name, op) {
+				// An operation that the user didn't name is dropped where the payload doesn't suit it.
+				if err := op.takes(c); err != nil && len(s.Ops) == 0 {
+					unsuited = err
+					continue
+				}
+				plan.cases = append(plan.cases, c)
+			}
 		}
+	}
+	if len(plan.cases) == 0 {
+		return Plan{}, unsuited
 	}
 	for _, c := range plan.cases {
 		if err := c.check(); err != nil {
@@ -69,18 +84,23 @@ func (s Selection) cases(transportName string, op operation) []Case {
 	if s.Mode != "" {
 		modes = []Mode{s.Mode}
 	}
+	c := Case{Transport: transportName, Op: op.name, Blocks: cmp.Or(s.Blocks, 1), Memory: s.Memory}
+	always := op.split != split{} && !op.plain
+	if always {
+		c.Blocks = cmp.Or(s.Blocks, op.split.blocks)
+	}
 	var cases []Case
-	for _, mode := range modes {
-		c := Case{Transport: transportName, Op: op.name, Mode: mode, Blocks: s.Blocks, Window: 1, Memory: s.Memory}
+	for _, c.Mode = range modes {
 		usual := usualSizes[Latency]
-		if mode == Rate {
+		if c.Window = 1; c.Mode == Rate {
 			c.Window, usual = s.Window, usualSizes[Rate]
 		}
+		if always || op.plain && c.Blocks > 1 {
+			usual = []int{op.split.size}
+		}
 		sizes := distinctOr(s.Sizes, usual)
-		// Sizes that don't suit an operation are dropped, unless that would
-		// silently drop an operation that the user named.
-		if op.onlySize != 0 && (len(s.Ops) == 0 || slices.Contains(sizes, op.onlySize)) {
-			sizes = slices.DeleteFunc(sizes, func(size int) bool { return size != op.onlySize })
+		if slices.Contains(sizes, op.onlySize) && op.onlySize != 0 {
+			sizes = []int{op.onlySize}
 		}
 		for _, c.Size = range sizes {
 			cases = append(cases, c)

@@ -143,7 +143,7 @@ func (s *Session) connect(e endpoint, open message) error {
 	return unusableError{failure}
 }
 
-// play runs a round with a new pattern, and has both sides verify it.
+// play runs a round with a new filling, and has both sides verify it.
 func (s *Session) play(e endpoint, c Case, duration time.Duration) (tally, error) {
 	r := round{Seed: rand.Uint64(), Duration: duration}
 	if err := s.control.send(message{Kind: kindRound, Round: r}); err != nil {

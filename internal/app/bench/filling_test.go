@@ -5,8 +5,8 @@ import (
 	"testing"
 )
 
-func TestPatternShowsEveryWrongByte(t *testing.T) {
-	p := round{Seed: 1}.pattern(initiator)
+func TestFillingShowsEveryWrongByte(t *testing.T) {
+	p := round{Seed: 1}.filling(initiator)
 	for size := 1; size <= 35; size++ {
 		buf, poisoned := make([]byte, size), make([]byte, size)
 		p.fill(buf)
@@ -24,13 +24,13 @@ func TestPatternShowsEveryWrongByte(t *testing.T) {
 	}
 }
 
-func TestPatternShowsMisplacedData(t *testing.T) {
+func TestFillingShowsMisplacedData(t *testing.T) {
 	r, buf := round{Seed: 1}, make([]byte, 64)
-	r.pattern(initiator).fill(buf)
+	r.filling(initiator).fill(buf)
 	for name, err := range map[string]error{
-		"shifted":       r.pattern(initiator).check(buf[wordSize:]),
-		"reflected":     r.pattern(responder).check(buf),
-		"another round": round{Seed: 2}.pattern(initiator).check(buf),
+		"shifted":       r.filling(initiator).check(buf[wordSize:]),
+		"reflected":     r.filling(responder).check(buf),
+		"another round": round{Seed: 2}.filling(initiator).check(buf),
 	} {
 		if !errors.Is(err, errMismatch) {
 			t.Errorf("%s: %v", name, err)

@@ -11,16 +11,16 @@ const wordSize = 8
 // errMismatch marks every failure of verification.
 var errMismatch = errors.New("verification failed")
 
-// A pattern is an endless string of bytes that depend on their offset, so that
+// A filling is an endless string of bytes that depend on their offset, so that
 // stale, shifted and reordered data all show.
-type pattern uint64
+type filling uint64
 
-// pattern returns what the given side's source holds in this round.
-func (r round) pattern(of role) pattern { return pattern(scramble(r.Seed + uint64(of))) }
+// filling returns what the given side's source holds in this round.
+func (r round) filling(of role) filling { return filling(scramble(r.Seed + uint64(of))) }
 
-func (p pattern) word(offset int) uint64 { return scramble(uint64(p) + uint64(offset)) }
+func (p filling) word(offset int) uint64 { return scramble(uint64(p) + uint64(offset)) }
 
-func (p pattern) byteAt(offset int) byte {
+func (p filling) byteAt(offset int) byte {
 	return byte(p.word(offset&^(wordSize-1)) >> (offset % wordSize * 8))
 }
 
@@ -32,12 +32,12 @@ func scramble(x uint64) uint64 {
 	return x ^ x>>32
 }
 
-func (p pattern) fill(buf []byte) { p.write(buf, 0) }
+func (p filling) fill(buf []byte) { p.write(buf, 0) }
 
-// poison makes every byte of buf differ from the pattern.
-func (p pattern) poison(buf []byte) { p.write(buf, ^uint64(0)) }
+// poison makes every byte of buf differ from the filling.
+func (p filling) poison(buf []byte) { p.write(buf, ^uint64(0)) }
 
-func (p pattern) write(buf []byte, flip uint64) {
+func (p filling) write(buf []byte, flip uint64) {
 	i := 0
 	for ; i+wordSize <= len(buf); i += wordSize {
 		binary.LittleEndian.PutUint64(buf[i:], p.word(i)^flip)
@@ -47,7 +47,7 @@ func (p pattern) write(buf []byte, flip uint64) {
 	}
 }
 
-func (p pattern) check(buf []byte) error {
+func (p filling) check(buf []byte) error {
 	i := 0
 	for i+wordSize <= len(buf) && binary.LittleEndian.Uint64(buf[i:]) == p.word(i) {
 		i += wordSize
