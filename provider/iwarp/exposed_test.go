@@ -32,7 +32,7 @@ func newExposed(t *testing.T, socketType int, crc bool) *exposed {
 	var err error
 	d.Device, err = soft.NewDevice(soft.Config{
 		Name:         "iwarp",
-		Capabilities: verbs.Capabilities{Atomics: true, WriteImmediate: true, Windows: true},
+		Capabilities: verbs.Capabilities{Atomics: true, WriteImmediate: true, Windows: true, Patterns: true},
 		Tuning:       progress.Tuning{HotLinks: 1, PollsPerClock: 1, PollsPerDispatch: 1},
 		WrapQP:       func(made *soft.QP) driver.QP { base = made; return &qp{made, d} },
 	})

@@ -50,6 +50,9 @@ func addStreams(f *testing.F) {
 			return []segment{s.atomicResult(1, 2), taggedSegment(rdmap.ReadResponse, sink, small), taggedSegment(rdmap.ReadResponse, sink, large)}
 		},
 		func(s *script) []segment { return []segment{s.message(rdmap.Send, large)} },
+		func(s *script) []segment {
+			return []segment{describedWrite(open, threeRuns, small), s.describedRead(readOnly, threeRuns), s.message(rdmap.Send, small)}
+		},
 		func(*script) []segment { return []segment{taggedSegment(rdmap.Write, open, large)} },
 		func(s *script) []segment {
 			return []segment{s.terminate(rdmap.Termination{Cause: rdmap.InvalidSTag, HasSegment: true, Segment: s.read(open, 1).Header, HasRead: true})}
@@ -83,6 +86,7 @@ func FuzzStream(f *testing.F) {
 	f.Fuzz(func(t *testing.T, stream []byte, treatment uint8, chunk uint16) {
 		treatment %= crcTreatments
 		x := newExposed(t, unix.SOCK_STREAM, treatment != crcOff)
+		x.inspect(func(c *conn) { c.dialect = extended })
 		secret := noise(fuzzRegionSize, 1)
 		readOnly := x.region(secret, verbs.RemoteRead)
 		stream = replaceKey(replaceKey(stream, openKey, x.blank(fuzzRegionSize)), readOnlyKey, readOnly)
@@ -98,8 +102,9 @@ func FuzzStream(f *testing.F) {
 			{ID: 1, Op: verbs.OpRead, Local: allOf(x.blank(7))},
 			{ID: 2, Op: verbs.OpRead, Local: scattered(x.blank(fuzzRegionSize))},
 			{ID: 3, Op: verbs.OpSend},
+			{ID: 4, Op: verbs.OpRead, Local: allOf(x.blank(20)), LocalPattern: threeRuns, RemotePattern: threeRuns},
 		}
-		receives := []verbs.RecvRequest{{ID: 0, Local: scattered(x.blank(fuzzRegionSize))}, {ID: 1, Local: allOf(x.blank(16))}, {ID: 2}}
+		receives := []verbs.RecvRequest{{ID: 0, Local: scattered(x.blank(fuzzRegionSize))}, {ID: 1, Local: allOf(x.blank(20)), Pattern: threeRuns}, {ID: 2}}
 		x.post(requests...)
 		_, err := x.qp.PostRecv(receives)
 		rig.Check(t, err)

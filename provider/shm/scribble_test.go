@@ -14,6 +14,7 @@ import (
 
 	"github.com/darter-rdma/darter/internal/rig"
 	"github.com/darter-rdma/darter/internal/sys"
+	"github.com/darter-rdma/darter/pattern"
 	"github.com/darter-rdma/darter/verbs"
 )
 
@@ -22,7 +23,7 @@ const (
 	guardSize     = 4096
 	guardByte     = 0xa5
 	receives      = 3
-	rogueRequests = 8
+	rogueRequests = 10
 )
 
 // The rogue's slots that the victim has yet to read, in each lane.
@@ -35,6 +36,8 @@ const (
 	secondFragment
 	atomicRequest
 	readRequest
+	describedWrite
+	describedRead
 	processWrite // or two in the arena, where processes can't be read
 )
 
@@ -92,6 +95,10 @@ func stage(t testing.TB, scribble, then func(*scene)) *scene {
 		verbs.SendRequest{Op: verbs.OpSend, Local: []verbs.Piece{heap.Slice(0, 500), heap.Slice(600, 500)}},
 		rig.Request(verbs.OpFetchAdd, r.Heap(8), 8, at),
 		rig.Request(verbs.OpRead, r.Heap(500), 500, at),
+	)
+	s.rogue.Post(
+		withRemotePattern(rig.Request(verbs.OpWrite, heap, 500, at)),
+		withRemotePattern(rig.Request(verbs.OpRead, r.Heap(500), 500, at)),
 		rig.Request(verbs.OpWrite, heap, regionSize, at),
 	)
 	s.rogue.paused(func() {
@@ -103,6 +110,17 @@ func stage(t testing.TB, scribble, then func(*scene)) *scene {
 		then(s)
 	})
 	return s
+}
+
+// withRemotePattern spreads a request of 500 bytes over all of a region.
+func withRemotePattern(r verbs.SendRequest) verbs.SendRequest {
+	r.RemotePattern = pattern.MustCompile(pattern.List{{Offset: 0, Len: 200}, {Offset: 300, Len: 1}, {Offset: regionSize - 299, Len: 299}})
+	return r
+}
+
+// description returns the start of the described write's payload.
+func (s *scene) description() []byte {
+	return s.rogue.conn.requests.lane.arena[referenceIn(s.request(describedWrite)).at:][:32]
 }
 
 func (s *scene) request(i uint64) *slot  { return s.rogue.conn.requests.slot(s.firstRequest + i) }
@@ -193,6 +211,16 @@ func TestScribbledFields(t *testing.T) {
 		"addr-after":       {func(s *scene) { s.request(arenaWrite).addr += regionSize - 499 }, refused},
 		"addr-wraps":       {func(s *scene) { s.request(arenaWrite).addr = math.MaxUint64 - 10 }, refused},
 		"addr-misaligned":  {func(s *scene) { s.request(atomicRequest).addr++ }, refused},
+
+		"described-send":       {func(s *scene) { s.request(describedWrite).op = verbs.OpSend }, bad},
+		"described-atomic":     {func(s *scene) { s.request(atomicRequest).flags |= described }, bad},
+		"described-segment":    {func(s *scene) { s.request(segmentWrite).flags |= described }, bad},
+		"described-response":   {func(s *scene) { s.response(arenaResponse).flags |= described }, bad},
+		"described-length":     {func(s *scene) { referenceIn(s.request(describedWrite)).length-- }, bad},
+		"described-garbage":    {func(s *scene) { rig.Fill(s.description(), 0xff) }, bad},
+		"described-addr":       {func(s *scene) { s.request(describedWrite).addr++ }, refused},
+		"described-read-total": {func(s *scene) { s.request(describedRead).total++ }, bad},
+		"described-read-addr":  {func(s *scene) { s.request(describedRead).addr++ }, refused},
 
 		"tiny-lap":         {func(s *scene) { s.request(tinySend).lap.Add(1) }, bad},
 		"tiny-ack":         {func(s *scene) { s.request(tinySend).ack += 1000 }, bad},
@@ -292,7 +320,7 @@ func (s *scene) targets() (targets [][]byte) {
 	for i := range uint64(processWrite + 2) {
 		targets = append(targets, bytesOf(c, s.request(i)))
 	}
-	targets = append(targets, bytesOf(c, s.response(smallResponse)), bytesOf(c, s.response(arenaResponse)), bytesOf(c, s.grant()))
+	targets = append(targets, bytesOf(c, s.response(smallResponse)), bytesOf(c, s.response(arenaResponse)), bytesOf(c, s.grant()), s.description())
 	for _, side := range []*side{c.own, c.peer} {
 		targets = append(targets, bytesOf(c, &side.attention), bytesOf(c, &side.ended), bytesOf(c, &side.starved),
 			bytesOf(c, &side.canRead), bytesOf(c, &side.asleep), bytesOf(c, &side.writing),

@@ -3,6 +3,7 @@
 package interop
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -15,6 +16,7 @@ import (
 	"github.com/darter-rdma/darter/internal/rig"
 	"github.com/darter-rdma/darter/internal/wire/mpa"
 	"github.com/darter-rdma/darter/internal/wire/rdmap"
+	"github.com/darter-rdma/darter/pattern"
 	"github.com/darter-rdma/darter/provider/iwarp"
 	"github.com/darter-rdma/darter/verbs"
 )
@@ -47,6 +49,7 @@ func TestSiw(t *testing.T) {
 				}
 			}
 		}
+		t.Run("patterns", usePatterns)
 		for _, refusal := range refusals {
 			t.Run("terminate/"+refusal.name, refusal.run)
 		}
@@ -96,6 +99,29 @@ func (r *rping) admitClient(family family, size int) (wait func() error) {
 
 func rpingCommand(role, address string, port, size int) []string {
 	return strings.Fields(fmt.Sprintf("rping %s -V -a %s -p %d -S %d -C %d", role, address, port, size, pings))
+}
+
+// usePatterns has siw, which knows nothing of them, carry out patterned accesses. rping's
+// client lets its server read the first buffer that it advertises, and write the second.
+func usePatterns(t *testing.T) {
+	const size = 4000
+	siwMode{peerToPeer: true}.apply(t)
+	r := newRping(newEndpoint(t, iwarp.Options{}))
+	wait := r.admitClient(ipv4, size)
+	backwards := pattern.MustCompile(pattern.Strided{Count: size / 8, Block: 8, Stride: -8})
+	text, want := r.region(size), make([]byte, size)
+	for i := range pings {
+		source, _ := r.await()
+		r.do(verbs.SendRequest{Op: verbs.OpRead, Local: whole(text), Remote: source, RemotePattern: backwards})
+		if rig.Check(t, pattern.Copy(want, nil, pingText(i, size), backwards)); !bytes.Equal(text.Bytes(), want) {
+			t.Fatalf("ping %d reads %.80q", i, text.Bytes())
+		}
+		r.goAhead()
+		sink, _ := r.await()
+		r.do(verbs.SendRequest{Op: verbs.OpWrite, Local: whole(text), Remote: sink, RemotePattern: backwards})
+		r.goAhead()
+	}
+	rig.Check(t, wait()) // rping has compared the two
 }
 
 // A refusal is a request that makes siw send a Terminate.
