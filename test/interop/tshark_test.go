@@ -107,6 +107,16 @@ func (c *conversation) expectTagged(opcode, size int, at verbs.Remote) {
 	c.expect(tagged(opcode, size, at))
 }
 
+// greet expects the ready-to-receive message, in which Darter names itself, and the answer. A
+// message behind that keeps the client's next frames from racing with it.
+func (c *conversation) greet(into *verbs.MR) {
+	greeting := tagged(0, 0, verbs.Remote{Key: sink.Key, Addr: 0x4461_7274_6572_0001})
+	c.expect(greeting, greeting, untagged(3, 2, 0, 1))
+	c.client.postRecv(whole(into))
+	c.server.do(verbs.SendRequest{Op: verbs.OpSend, Inline: []byte("hi")})
+	c.client.receive()
+}
+
 // deliver carries out a request that uses up a receive, and returns its MSN.
 func (c *conversation) deliver(request verbs.SendRequest, into *verbs.MR) int {
 	c.server.postRecv(whole(into))
@@ -208,7 +218,7 @@ func TestTsharkReadsEveryOperation(t *testing.T) {
 			}))
 			c.expect(connectRequest(revision), startup("rep", revision, "\x80\x20\x80\x20", "welcome").and(fields{"mpa.crc_flag": "1"}))
 			if revision == 2 {
-				c.expectTagged(0, 0, sink) // ready to receive
+				c.greet(local)
 			}
 			c.sendAll(local, remote)
 			c.writeAndRead(local, remote.Remote(0))
