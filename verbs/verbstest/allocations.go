@@ -60,7 +60,7 @@ func newTreadmill(s *side, kind memory) *treadmill {
 	}
 	for _, op := range ops {
 		inline := access(op, 0, nil, remote)
-		inline.Inline = pattern(1, small)
+		inline.Inline = noise(1, small)
 		t.batch = append(t.batch, inline,
 			access(op, 0, part(source, 0, small), remote),
 			access(op, 0, piecesOf(source, []span{{0, small}, {small, large - small}}), remote))

@@ -185,9 +185,9 @@ func (c *conn) exercise() {
 	c.offer(id, part(c.beacon, 8, size))
 	seed := int(c.qp.Number())
 	peerSeed := swap(c.side, seed)
-	c.do(verbs.SendRequest{ID: id, Op: verbs.OpSend, Inline: pattern(seed, size)})
+	c.do(verbs.SendRequest{ID: id, Op: verbs.OpSend, Inline: noise(seed, size)})
 	c.message(id, size)
-	wantPattern("the message", inbox, peerSeed)
+	wantNoise("the message", inbox, peerSeed)
 	c.meet()
 }
 

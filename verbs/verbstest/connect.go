@@ -36,17 +36,17 @@ func exchangePrivateData(s *side) {
 	for _, n := range privateDataSizes(s) {
 		s.stepf("%d bytes", n)
 		c := s.newConn(verbs.QPOptions{})
-		info := c.handshake(verbs.ConnOptions{PrivateData: pattern(ours, n)})
+		info := c.handshake(verbs.ConnOptions{PrivateData: noise(ours, n)})
 		c.wantState(verbs.StateReadyToSend)
 		must(c.qp.Err())
 		c.exercise()
-		sameBytes("the private data", info.PrivateData, pattern(theirs, n))
+		sameBytes("the private data", info.PrivateData, noise(theirs, n))
 	}
 }
 
 func connectTooLong(s *side) {
 	c, address := s.newConn(verbs.QPOptions{}), hear[string](s)
-	tooLong := verbs.ConnOptions{PrivateData: pattern(1, s.limits.PrivateData+1)}
+	tooLong := verbs.ConnOptions{PrivateData: noise(1, s.limits.PrivateData+1)}
 	wantError(errorOf(c.qp.Connect(s.ctx, address, tooLong)), verbs.ErrLimit)
 	get(c.qp.Connect(s.ctx, address, verbs.ConnOptions{}))
 	c.exercise()
@@ -54,7 +54,7 @@ func connectTooLong(s *side) {
 
 func answerTooLong(s *side) {
 	c, request := s.newConn(verbs.QPOptions{}), s.nextRequest()
-	tooLong := pattern(1, s.limits.PrivateData+1)
+	tooLong := noise(1, s.limits.PrivateData+1)
 	wantError(request.Reject(tooLong), verbs.ErrLimit)
 	wantError(request.Accept(s.ctx, c.qp, verbs.ConnOptions{PrivateData: tooLong}), verbs.ErrLimit)
 	must(request.Accept(s.ctx, c.qp, verbs.ConnOptions{}))
@@ -83,7 +83,7 @@ func connectUntilAccepted(s *side) {
 		_, err := c.qp.Connect(s.ctx, hear[string](s), verbs.ConnOptions{})
 		rejection, ok := errors.AsType[*verbs.RejectError](err)
 		require(ok, "got the error %v, want a RejectError", err)
-		sameBytes("the private data", rejection.PrivateData, pattern(n, n))
+		sameBytes("the private data", rejection.PrivateData, noise(n, n))
 		c.wantState(verbs.StateInit)
 	}
 	c.establish().do(send(1, nil))
@@ -92,7 +92,7 @@ func connectUntilAccepted(s *side) {
 
 func rejectThenAccept(s *side) {
 	for _, n := range privateDataSizes(s) {
-		must(s.nextRequest().Reject(pattern(n, n)))
+		must(s.nextRequest().Reject(noise(n, n)))
 	}
 	c := s.newConn(verbs.QPOptions{})
 	c.offer(1, nil)
@@ -259,7 +259,7 @@ func unequalReadLimits(s *side) {
 		requests = append(requests, read(i, part(sink, i*size, size), remote.At(i*size)))
 	}
 	c.do(requests...)
-	wantPattern("the data read", sink.Bytes(), 1)
+	wantNoise("the data read", sink.Bytes(), 1)
 }
 
 func noReadsAllowed(s *side) {

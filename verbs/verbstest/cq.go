@@ -167,7 +167,7 @@ func armForRead(s *side) {
 		c.post(flagged(write(1, whole(source), remote), verbs.Unsignalled), read(2, whole(sink), remote))
 		s.notified(c.sendCQ)
 		c.match(ready(c.sendCQ), verbs.Completion{ID: 2, Op: verbs.OpRead, Len: lentSize})
-		wantPattern("the data read back", sink.Bytes(), 1)
+		wantNoise("the data read back", sink.Bytes(), 1)
 	})
 }
 
@@ -265,7 +265,7 @@ func shareOneCQ(s *side) {
 		}
 		s.meet()
 		for i, c := range conns {
-			c.post(verbs.SendRequest{ID: uint64(pairs + i), Op: verbs.OpSend, Inline: pattern(round*pairs+i, 16)})
+			c.post(verbs.SendRequest{ID: uint64(pairs + i), Op: verbs.OpSend, Inline: noise(round*pairs+i, 16)})
 		}
 		var seen [2 * pairs]bool
 		for range seen {
@@ -275,7 +275,7 @@ func shareOneCQ(s *side) {
 			c, want := conns[got.ID%pairs], verbs.Completion{ID: got.ID, Op: verbs.OpSend, Len: 16}
 			if got.ID < pairs {
 				want.Op = verbs.OpRecv
-				wantPattern("the message", c.beacon.Bytes()[:16], round*pairs+int(got.ID))
+				wantNoise("the message", c.beacon.Bytes()[:16], round*pairs+int(got.ID))
 			}
 			c.match(got, want)
 		}

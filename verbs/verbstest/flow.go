@@ -48,7 +48,7 @@ func receiveLate(s *side) {
 			wantZeros("a write behind a held message", behind.Bytes())
 			c.offer(1, whole(sink))
 			c.message(1, n)
-			wantPattern("the message", sink.Bytes(), n)
+			wantNoise("the message", sink.Bytes(), n)
 		} else {
 			statusOf(s.event(verbs.Event{Kind: verbs.EventQPError, QP: c.qp}).Err)
 			wantZeros("a write behind a refused message", behind.Bytes())
@@ -90,11 +90,11 @@ func readPastHeldMessage(s *side) {
 	sink := s.region(heap, size)
 	s.meet()
 	c.do(read(1, whole(sink), remote), send(2, nil))
-	wantPattern("the data read", sink.Bytes(), 1)
+	wantNoise("the data read", sink.Bytes(), 1)
 	clear(sink.Bytes())
 	c.offer(1, whole(sink))
 	c.message(1, size)
-	wantPattern("the message", sink.Bytes(), 1)
+	wantNoise("the message", sink.Bytes(), 1)
 }
 
 const parkedDepth, parkedInFlight = 4, 12
@@ -109,13 +109,13 @@ func parkSends(s *side) {
 		for i := range count {
 			c.offer(i, part(c.beacon, 0, 16))
 			c.message(i, 16)
-			wantPattern("the message", c.beacon.Bytes()[:16], i)
+			wantNoise("the message", c.beacon.Bytes()[:16], i)
 		}
 		return
 	}
 	var requests []verbs.SendRequest
 	for i := range count {
-		requests = append(requests, verbs.SendRequest{ID: uint64(i), Op: verbs.OpSend, Inline: pattern(i, 16)})
+		requests = append(requests, verbs.SendRequest{ID: uint64(i), Op: verbs.OpSend, Inline: noise(i, 16)})
 		c.post(requests[i])
 	}
 	wantError(errorOf(c.qp.PostSend(requests[:1])), verbs.ErrQueueFull)
@@ -135,6 +135,6 @@ func parkReads(s *side) {
 			requests = append(requests, read(i, part(sink, i*size, size), remote.At(i*size)))
 		}
 		c.do(requests...)
-		wantPattern("the data read back", sink.Bytes(), 1)
+		wantNoise("the data read back", sink.Bytes(), 1)
 	})
 }

@@ -35,10 +35,10 @@ func (s *side) region(kind memory, size int) *verbs.MR {
 	return s.regionIn(s.pd, kind, size, verbs.MROptions{Access: allRights})
 }
 
-// filled returns a region that holds pattern(seed, size).
+// filled returns a region that holds noise(seed, size).
 func (s *side) filled(kind memory, size, seed int) *verbs.MR {
 	mr := s.region(kind, size)
-	copy(mr.Bytes(), pattern(seed, size))
+	copy(mr.Bytes(), noise(seed, size))
 	return mr
 }
 
@@ -54,7 +54,7 @@ func (s *side) regionIn(pd *verbs.PD, kind memory, size int, options verbs.MROpt
 	case inside:
 		frame = keep(s, get(pd.Alloc(size+2*guardSize, verbs.MROptions{}))).Bytes()
 	}
-	before, after, guard := frame[:guardSize], frame[guardSize+size:], pattern(-1, guardSize)
+	before, after, guard := frame[:guardSize], frame[guardSize+size:], noise(-1, guardSize)
 	copy(before, guard)
 	copy(after, guard)
 	s.cleanups = append(s.cleanups, func() {
@@ -77,24 +77,24 @@ func setWord(mr *verbs.MR, offset int, value uint64) {
 }
 
 const (
-	maxPattern = 8 * mib
-	// patternStarts is prime, so that as many seeds give different patterns.
-	patternStarts = 65521
+	maxNoise = 8 * mib
+	// noiseStarts is prime, so that as many seeds give different bytes.
+	noiseStarts = 65521
 )
 
-var noise = sync.OnceValue(func() []byte {
-	b := make([]byte, maxPattern+patternStarts)
+var noisePool = sync.OnceValue(func() []byte {
+	b := make([]byte, maxNoise+noiseStarts)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(b) // It never fails.
 	return b
 })
 
-// pattern returns n bytes that depend only on seed, and must not be changed.
-func pattern(seed, n int) []byte {
-	start := int(uint32(seed) % patternStarts * 251 % patternStarts)
-	return noise()[start : start+n : start+n]
+// noise returns n bytes that depend only on seed, and must not be changed.
+func noise(seed, n int) []byte {
+	start := int(uint32(seed) % noiseStarts * 251 % noiseStarts)
+	return noisePool()[start : start+n : start+n]
 }
 
-func wantPattern(what string, got []byte, seed int) { sameBytes(what, got, pattern(seed, len(got))) }
+func wantNoise(what string, got []byte, seed int) { sameBytes(what, got, noise(seed, len(got))) }
 
 var zeros [4 * kib]byte
 

@@ -36,7 +36,7 @@ func announceWrites(s *side, news verbs.Op) {
 		for i, n := range orderSizes {
 			s.stepf("%s, %d bytes", kind, n)
 			if s.initiates {
-				copy(mr.Bytes(), pattern(i, n))
+				copy(mr.Bytes(), noise(i, n))
 				s.meet()
 				c.do(flagged(write(i, part(mr, 0, n), remote), verbs.Unsignalled), access(news, i, whole(flag), peerFlag))
 				continue
@@ -45,7 +45,7 @@ func announceWrites(s *side, news verbs.Op) {
 			s.meet()
 			arrival, _ := arrivalOf(news, i, 8)
 			c.received(arrival)
-			wantPattern("the data announced", mr.Bytes()[:n], i)
+			wantNoise("the data announced", mr.Bytes()[:n], i)
 		}
 	}
 }
@@ -55,7 +55,7 @@ func readBehindWrite(s *side) {
 	borrow(s, func(kind memory, remote verbs.Remote) {
 		source, sink := s.region(heap, largestOrdered), s.region(kind, 8)
 		for i, n := range orderSizes {
-			copy(source.Bytes(), pattern(i, n))
+			copy(source.Bytes(), noise(i, n))
 			c.do(write(1, part(source, 0, n), remote), read(2, whole(sink), remote.At(n-8)))
 			sameBytes("the end of the write", sink.Bytes(), source.Bytes()[n-8:n])
 		}
@@ -82,8 +82,8 @@ func overwriteAcrossKeys(s *side) {
 		}
 		s.meet()
 		if !s.initiates {
-			wantPattern("the first write", mr.Bytes()[:size-8], 1)
-			wantPattern("the second write", mr.Bytes()[size-8:], 1)
+			wantNoise("the first write", mr.Bytes()[:size-8], 1)
+			wantNoise("the second write", mr.Bytes()[size-8:], 1)
 		}
 	}
 }
@@ -101,13 +101,13 @@ func fenceBehindRead(s *side) {
 			read(2, whole(fetched), remote),
 			flagged(write(3, whole(second), remote), verbs.Fence),
 		)
-		wantPattern("a read before a fenced write", fetched.Bytes(), 1)
+		wantNoise("a read before a fenced write", fetched.Bytes(), 1)
 		c.do(
 			read(4, whole(fetched), remote),
 			flagged(write(5, whole(fetched), remote.At(size)), verbs.Fence),
 			read(6, whole(check), remote.At(size)),
 		)
-		wantPattern("a fenced write of what was read", check.Bytes(), 2)
+		wantNoise("a fenced write of what was read", check.Bytes(), 2)
 		if s.caps.Atomics {
 			c.do(
 				fetchAdd(7, part(fetched, 64, 8), remote, 1),
@@ -131,7 +131,7 @@ func writeWatched(s *side) {
 		for round := range watchedRounds {
 			s.stepf("%s, round %d", kind, round)
 			n := watchedSize(round)
-			copy(source.Bytes(), pattern(round, n))
+			copy(source.Bytes(), noise(round, n))
 			source.Bytes()[n-1] = byte(round + 1)
 			s.meet()
 			c.do(write(round, part(source, 0, n), remote.At(largestOrdered-n)))
@@ -156,7 +156,7 @@ func watchLastByte(s *side) {
 				return last[7] == byte(round+1)
 			})
 			n := watchedSize(round)
-			got, want := mr.Bytes()[largestOrdered-n:], pattern(round, n)
+			got, want := mr.Bytes()[largestOrdered-n:], noise(round, n)
 			// The end is the likeliest to be late.
 			sameBytes("the bytes just before the last", got[n-8:n-1], want[n-8:n-1])
 			sameBytes("the bytes before the last", got[:n-1], want[:n-1])

@@ -57,7 +57,7 @@ func postEarly(s *side) {
 		peer, mr := c.introduce(), s.region(allocated, 200)
 		remote := swap(s, mr.Remote(100))
 		if s.initiates == byInitiator {
-			copy(mr.Bytes(), pattern(1, 200))
+			copy(mr.Bytes(), noise(1, 200))
 			c.join(peer)
 			requests := []verbs.SendRequest{write(1, part(mr, 100, 100), remote), send(2, part(mr, 0, 100))}
 			c.post(requests...)
@@ -70,7 +70,7 @@ func postEarly(s *side) {
 			wantZeros("the memory of a queue pair that isn't ready", mr.Bytes())
 			c.join(peer)
 			c.message(1, 100)
-			wantPattern("the data", mr.Bytes(), 1)
+			wantNoise("the data", mr.Bytes(), 1)
 		}
 	}
 }
@@ -81,9 +81,9 @@ func serveWithoutSending(s *side) {
 	if s.initiates {
 		c.join(peer)
 		c.do(read(1, whole(mr), hear[verbs.Remote](s)), send(2, nil))
-		wantPattern("the data read", mr.Bytes(), 1)
+		wantNoise("the data read", mr.Bytes(), 1)
 	} else {
-		copy(mr.Bytes(), pattern(1, 100))
+		copy(mr.Bytes(), noise(1, 100))
 		c.offer(1, nil)
 		c.receiveFrom(peer)
 		tell(s, mr.Remote(0))
@@ -128,5 +128,5 @@ func joinOnOneDevice(s *side) {
 	b.offer(1, whole(sink))
 	a.do(send(1, whole(source)))
 	b.message(1, 5000)
-	wantPattern("the message", sink.Bytes(), 1)
+	wantNoise("the message", sink.Bytes(), 1)
 }

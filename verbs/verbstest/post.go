@@ -35,7 +35,7 @@ func postInline(s *side) {
 		for i, n := range inlineSizes(threshold) {
 			for j, op := range []verbs.Op{verbs.OpWrite, verbs.OpSend} {
 				r := access(op, 2*i+j, nil, remote.At(i*threshold))
-				r.Inline = buf[:copy(buf, pattern(2*i+j, n))]
+				r.Inline = buf[:copy(buf, noise(2*i+j, n))]
 				c.post(r)
 				clear(buf)
 				posted = append(posted, r)
@@ -56,8 +56,8 @@ func receiveInline(s *side) {
 		tell(s, written.Remote(0))
 		for i, n := range sizes {
 			c.message(i, n)
-			wantPattern("the data written", written.Bytes()[i*threshold:][:n], 2*i)
-			wantPattern("the data sent", sent.Bytes()[i*threshold:][:n], 2*i+1)
+			wantNoise("the data written", written.Bytes()[i*threshold:][:n], 2*i)
+			wantNoise("the data sent", sent.Bytes()[i*threshold:][:n], 2*i+1)
 		}
 	}
 }
@@ -84,7 +84,7 @@ func scribbleOnRequests(s *side) {
 		}
 		clear(requests)
 		c.completed(batch()...)
-		wantPattern("the data read back", sink.Bytes(), 1)
+		wantNoise("the data read back", sink.Bytes(), 1)
 	})
 }
 
@@ -103,7 +103,7 @@ func postPastInvalid(s *side) {
 		equal("requests posted", posted, 2)
 		c.completed(requests[:2]...)
 		c.do(read(5, whole(sink), remote))
-		wantPattern("the writes before the invalid request", sink.Bytes()[:16], 1)
+		wantNoise("the writes before the invalid request", sink.Bytes()[:16], 1)
 		wantZeros("the write after the invalid request", sink.Bytes()[16:])
 	})
 }
@@ -139,7 +139,7 @@ func postLongBatch(s *side) {
 				write(2*i, part(source, at, size), remote.At(at)), read(2*i+1, part(sink, at, size), remote.At(at)))
 		}
 		c.pump(requests)
-		wantPattern("the data read back", sink.Bytes(), 1)
+		wantNoise("the data read back", sink.Bytes(), 1)
 	})
 }
 
@@ -167,7 +167,7 @@ func postUnsignalled(s *side) {
 	borrow(s, func(kind memory, remote verbs.Remote) {
 		source, sink := s.region(kind, depth/2*size), s.region(kind, depth/2*size)
 		for round := range rounds {
-			copy(source.Bytes(), pattern(round, depth/2*size))
+			copy(source.Bytes(), noise(round, depth/2*size))
 			var requests []verbs.SendRequest
 			for i := range depth / 2 {
 				at := i * size
@@ -177,7 +177,7 @@ func postUnsignalled(s *side) {
 			}
 			requests[depth-1].Flags = 0
 			c.do(requests...)
-			wantPattern("the data read back", sink.Bytes(), round)
+			wantNoise("the data read back", sink.Bytes(), round)
 			drained(c.sendCQ)
 		}
 	})

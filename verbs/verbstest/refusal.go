@@ -28,7 +28,7 @@ func (c *conn) deny(op verbs.Op, remote verbs.Remote) {
 	if c.initiates {
 		local := c.filled(heap, 8, 99)
 		c.refused(access(op, 99, whole(local), remote), verbs.StatusRemoteAccess)
-		wantPattern("the local piece of a refused request", local.Bytes(), 99)
+		wantNoise("the local piece of a refused request", local.Bytes(), 99)
 	} else {
 		c.faulted(verbs.StatusLocalAccess)
 	}
@@ -217,7 +217,7 @@ func badLocalPiece(s *side) {
 		untouched()
 		// An atomic may be carried out before its result is found to have no place.
 		if !isAtomic(op) {
-			wantPattern("the target", mr.Bytes(), 1)
+			wantNoise("the target", mr.Bytes(), 1)
 		}
 	}
 	bystander.exercise()
@@ -232,7 +232,7 @@ func badReceivePiece(s *side) {
 			c := s.connect()
 			if s.initiates {
 				s.meet()
-				c.refused(verbs.SendRequest{Op: verbs.OpSend, Inline: pattern(1, 8)}, verbs.StatusRemoteOperation)
+				c.refused(verbs.SendRequest{Op: verbs.OpSend, Inline: noise(1, 8)}, verbs.StatusRemoteOperation)
 			} else {
 				c.offer(1, []verbs.Piece{bad.piece})
 				s.meet()
@@ -268,7 +268,7 @@ func refusalAmidRequests(s *side) {
 		}
 		s.meet()
 		if !s.initiates {
-			wantPattern("the write before the refusal", mr.Bytes()[:8], 1)
+			wantNoise("the write before the refusal", mr.Bytes()[:8], 1)
 			wantZeros("the write after the refusal", mr.Bytes()[8:])
 		}
 	}

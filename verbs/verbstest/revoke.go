@@ -51,12 +51,12 @@ func closeUnderTransfers(s *side, op verbs.Op) {
 			hear[string](s)
 			must(mr.Close())
 			if kind != allocated {
-				copy(mr.Bytes(), pattern(2, size))
+				copy(mr.Bytes(), noise(2, size))
 			}
 			c.faulted(verbs.StatusLocalAccess)
 			s.meet()
 			if kind != allocated {
-				wantPattern("the bytes of a closed region", mr.Bytes(), 2)
+				wantNoise("the bytes of a closed region", mr.Bytes(), 2)
 			}
 		}
 	}
@@ -76,7 +76,7 @@ func transferUntilRefused(c *conn, request verbs.SendRequest, local *verbs.MR) {
 			c.failed(verbs.StatusRemoteAccess)
 			return
 		}
-		wantPattern("the data of a successful request", local.Bytes(), 1)
+		wantNoise("the data of a successful request", local.Bytes(), 1)
 		must(c.ctx.Err())
 	}
 }

@@ -63,7 +63,7 @@ func receiveFromThree(s *side) {
 			c.match(got, verbs.Completion{ID: got.ID, Op: verbs.OpRecv, Len: n})
 			require(got.ID < total && !seen[got.ID], "receive %d is unknown, or was used twice", got.ID)
 			seen[got.ID] = true
-			sameBytes("the message", mr.Bytes()[got.ID*sharedSize:][:n], pattern(k, i+n)[i:])
+			sameBytes("the message", mr.Bytes()[got.ID*sharedSize:][:n], noise(k, i+n)[i:])
 		}
 	}
 }

@@ -28,7 +28,7 @@ func leaveAfterLastSend(s *side, leave func(*conn)) {
 		s.stepf("%d bytes", size)
 		c, mr := s.connect(), s.region(heap, count*size)
 		if s.initiates {
-			copy(mr.Bytes(), pattern(1, count*size))
+			copy(mr.Bytes(), noise(1, count*size))
 			var requests []verbs.SendRequest
 			for i := range count {
 				requests = append(requests, send(i, part(mr, i*size, size)))
@@ -49,7 +49,7 @@ func leaveAfterLastSend(s *side, leave func(*conn)) {
 		for i := range count {
 			c.message(i, size)
 		}
-		wantPattern("the messages", mr.Bytes(), 1)
+		wantNoise("the messages", mr.Bytes(), 1)
 		c.ended(c.recvCQ, count, verbs.StatusFlushed)
 		wantError(c.broken(), verbs.ErrDisconnected)
 	}
@@ -216,7 +216,7 @@ func reuseAfterClose(s *side) {
 			continue
 		}
 		if s.next(c.recvCQ).Status == verbs.StatusSuccess {
-			wantPattern("the message", sink.Bytes(), 1)
+			wantNoise("the message", sink.Bytes(), 1)
 		}
 		require(c.broken() != nil, "the connection outlived Close")
 		s.meet()

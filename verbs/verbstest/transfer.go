@@ -94,7 +94,7 @@ func everySize(s *side, op verbs.Op) {
 		mr, ours, theirs := regions[kinds[1]], to, from
 		if isSource {
 			mr, ours, theirs = regions[kinds[0]], from, to
-			copy(mr.Bytes(), pattern(seed, sourceRoom))
+			copy(mr.Bytes(), noise(seed, sourceRoom))
 		} else {
 			clear(mr.Bytes())
 		}
@@ -110,9 +110,9 @@ func everySize(s *side, op verbs.Op) {
 		}
 		s.meet()
 		if isSource {
-			wantPattern("the source", mr.Bytes(), seed)
+			wantNoise("the source", mr.Bytes(), seed)
 		} else {
-			wantSpans(mr, to, func(i int) []byte { return pattern(seed, sourceRoom)[from[i].offset:][:from[i].n] })
+			wantSpans(mr, to, func(i int) []byte { return noise(seed, sourceRoom)[from[i].offset:][:from[i].n] })
 		}
 	}
 }
@@ -165,7 +165,7 @@ func scatterGather(s *side, op verbs.Op) {
 		isSource := s.initiates != (op == verbs.OpRead)
 		var list []verbs.Piece
 		var regions []*verbs.MR
-		for i, rest := 0, pattern(seed, total); i < len(sizes); i++ {
+		for i, rest := 0, noise(seed, total); i < len(sizes); i++ {
 			mr := s.region(memories[(seed+i)%len(memories)], sizes[i]+2)
 			if isSource {
 				rest = rest[copy(mr.Bytes()[1:1+sizes[i]], rest):]
@@ -191,7 +191,7 @@ func scatterGather(s *side, op verbs.Op) {
 			c.received(arrival)
 		}
 		s.meet()
-		rest := pattern(seed, total)
+		rest := noise(seed, total)
 		for i, mr := range regions {
 			wantSpans(mr, []span{{1, sizes[i]}}, func(int) []byte { return rest[:sizes[i]] })
 			rest = rest[sizes[i]:]
@@ -224,7 +224,7 @@ func bothDirections(s *side) {
 		}
 		s.meet()
 		for i, what := range []string{"sent", "written", "read"} {
-			wantPattern("the data "+what, sink.Bytes()[i*size:][:size], peerSeed)
+			wantNoise("the data "+what, sink.Bytes()[i*size:][:size], peerSeed)
 		}
 	}
 }
@@ -241,8 +241,8 @@ func reuseKey(s *side) {
 			s.stepf("%s, use %d", kind, i)
 			s.meet()
 			c.do(read(i, whole(local), remote))
-			wantPattern("the data read", local.Bytes(), 2*i)
-			copy(local.Bytes(), pattern(2*i+1, reusedSize))
+			wantNoise("the data read", local.Bytes(), 2*i)
+			copy(local.Bytes(), noise(2*i+1, reusedSize))
 			c.do(write(i, whole(local), remote))
 			c.settle()
 			s.meet()
@@ -257,10 +257,10 @@ func lendKeyRepeatedly(s *side) {
 		tell(s, mr.Remote(0))
 		for i := range keyReuses {
 			s.stepf("%s, use %d", kind, i)
-			copy(mr.Bytes(), pattern(2*i, reusedSize))
+			copy(mr.Bytes(), noise(2*i, reusedSize))
 			s.meet()
 			s.meet()
-			wantPattern("the data written", mr.Bytes(), 2*i+1)
+			wantNoise("the data written", mr.Bytes(), 2*i+1)
 		}
 	}
 }
@@ -305,7 +305,7 @@ func usePassiveTarget(s *side) {
 		source, sink := s.filled(kind, lentSize, 1), s.region(kind, lentSize)
 		time.Sleep(aWhile)
 		c.do(write(1, whole(source), remote), read(2, whole(sink), remote))
-		wantPattern("the data read back", sink.Bytes(), 1)
+		wantNoise("the data read back", sink.Bytes(), 1)
 		if s.caps.Atomics {
 			c.do(fetchAdd(3, part(sink, 8, 8), remote, 1))
 			equal("the old value", word(sink, 8), word(source, 0))
@@ -329,11 +329,11 @@ func useChosenAddresses(s *side) {
 		for seed, options := range chosenAddresses {
 			s.stepf("%s at %#x", kind, options.Addr)
 			local := s.regionIn(s.pd, kind, addressedSize, options)
-			copy(local.Bytes(), pattern(seed, 100))
+			copy(local.Bytes(), noise(seed, 100))
 			remote := verbs.Remote{Addr: options.Addr, Key: hear[uint32](s)}
 			for range 2 {
 				c.do(write(1, part(local, 0, 100), remote.At(addressedSize-100)), read(2, part(local, 200, 50), remote))
-				wantPattern("the data read", local.Bytes()[200:250], seed+10)
+				wantNoise("the data read", local.Bytes()[200:250], seed+10)
 				if s.caps.Atomics {
 					c.do(fetchAdd(3, part(local, 304, 8), remote.At(64), 21))
 				}
@@ -350,12 +350,12 @@ func chooseAddresses(s *side) {
 			s.stepf("%s at %#x", kind, options.Addr)
 			mr := s.regionIn(s.pd, kind, addressedSize, options)
 			equal("the region's address", mr.Addr(), options.Addr)
-			copy(mr.Bytes(), pattern(seed+10, 50))
+			copy(mr.Bytes(), noise(seed+10, 50))
 			c.offer(seed, part(mr, 1000, 100))
 			tell(s, mr.Remote(0).Key)
 			c.message(seed, 100)
-			wantPattern("the data sent", mr.Bytes()[1000:1100], seed)
-			wantPattern("the data written", mr.Bytes()[addressedSize-100:], seed)
+			wantNoise("the data sent", mr.Bytes()[1000:1100], seed)
+			wantNoise("the data written", mr.Bytes()[addressedSize-100:], seed)
 			if s.caps.Atomics {
 				equal("the sum", word(mr, 64), 42)
 			}
@@ -381,10 +381,10 @@ func hugeMessage(s *side) {
 		list = append(list, mr.Slice(i*step, size))
 	}
 
-	const period = maxPattern / 2
+	const period = maxNoise / 2
 	if s.initiates {
 		for rest := mr.Bytes(); len(rest) > 0; {
-			rest = rest[copy(rest, pattern(0, period)):]
+			rest = rest[copy(rest, noise(0, period)):]
 		}
 		s.meet()
 		c.do(send(1, list))
@@ -400,7 +400,7 @@ func hugeMessage(s *side) {
 		}
 		for at := i * sourceStep; len(got) > 0; {
 			n := min(len(got), period-at%period)
-			sameBytes("the data", got[:n], pattern(0, period)[at%period:][:n])
+			sameBytes("the data", got[:n], noise(0, period)[at%period:][:n])
 			got, at = got[n:], at+n
 		}
 	}

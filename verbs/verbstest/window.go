@@ -78,7 +78,7 @@ func (c *conn) useWindow(w *window, seed int) {
 		source, sink := c.filled(heap, windowSize, seed), c.region(heap, windowSize)
 		for range 2 {
 			c.do(write(1, whole(source), w.remote), read(2, whole(sink), w.remote))
-			wantPattern("the data read back", sink.Bytes(), seed)
+			wantNoise("the data read back", sink.Bytes(), seed)
 		}
 	}
 	c.meet()
@@ -87,7 +87,7 @@ func (c *conn) useWindow(w *window, seed int) {
 
 func (w *window) wantContents(seed int) {
 	if w.mr != nil {
-		wantSpans(w.mr, []span{{windowStart, windowSize}}, func(int) []byte { return pattern(seed, windowSize) })
+		wantSpans(w.mr, []span{{windowStart, windowSize}}, func(int) []byte { return noise(seed, windowSize) })
 	}
 }
 
@@ -236,11 +236,11 @@ func invalidateRemotely(s *side) {
 			w := c.openWindow(kind, verbs.MWOptions{}, remoteRights)
 			c.useWindow(w, 1)
 			if s.initiates {
-				copy(message.Bytes(), pattern(2, n))
+				copy(message.Bytes(), noise(2, n))
 				c.do(verbs.SendRequest{Op: verbs.OpSendInvalidate, Key: w.remote.Key, Local: part(message, 0, n)})
 			} else {
 				c.received(verbs.Completion{ID: 1, Op: verbs.OpRecvInvalidate, Len: n, Invalidated: w.remote.Key})
-				wantPattern("the message", message.Bytes()[:n], 2)
+				wantNoise("the message", message.Bytes()[:n], 2)
 			}
 			c.denyUnbound(w)
 		}
