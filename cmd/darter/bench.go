@@ -30,6 +30,7 @@ on the package darter. These move their payload in blocks:
 
   strided   a put of blocks that are one block apart; by default 64KiB in 1024
   indexed   a put of blocks chosen by two shuffled lists; by default 4MiB in 256
+  object    a value with a slice for each block, one at a time; by default 64MiB in 64
   tag, get  with --blocks above 1, as strided; then by default 64KiB
 
 Latency has one operation in flight: it is from issue to completion for read, atomic,

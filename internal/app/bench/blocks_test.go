@@ -57,7 +57,7 @@ func TestShufflesDiffer(t *testing.T) {
 	}
 }
 
-var blockOps = []string{"strided", "indexed", "tag", "get"}
+var blockOps = []string{"strided", "indexed", "tag", "get", "object"}
 
 func TestEveryCaseInBlocksVerifies(t *testing.T) {
 	eachTransport(t, func(t *testing.T, name string) {
@@ -70,7 +70,7 @@ func TestEveryCaseInBlocksVerifies(t *testing.T) {
 				t.Fatalf("%s: %d results, %v", memory, len(seen.results), err)
 			}
 			for _, r := range seen.results {
-				if !r.Verified || r.Blocks != blocks || r.MessagesPerSecond <= 0 || (r.Latency != nil) != (r.Mode == Latency) {
+				if !r.Verified || r.Blocks != blocks || (r.Window == 1) != (r.Mode == Latency || r.Op == "object") || r.MessagesPerSecond <= 0 || (r.Latency != nil) != (r.Mode == Latency) {
 					t.Errorf("%#v", r)
 				}
 			}
@@ -81,7 +81,7 @@ func TestEveryCaseInBlocksVerifies(t *testing.T) {
 func TestCorruptBlockFailsTheRun(t *testing.T) {
 	inject(t, faulty{afterPrepare: func(s *side, _ round) { s.source[len(s.source)-1] ^= 1 }})
 	address, s := serve(t), selection("iwarp")
-	s.Blocks, s.Sizes = 4, []int{64}
+	s.Blocks, s.Sizes = 4, []int{4 * largeMember}
 	for _, op := range blockOps {
 		for _, s.Mode = range []Mode{Latency, Rate} {
 			s.Ops = []string{op}

@@ -89,6 +89,8 @@ func (c Case) check() error {
 		return fmt.Errorf("the size is %d, but must be from 1 B to %s", c.Size, FormatSize(MaxSize))
 	case c.Mode == Latency && c.Window != 1:
 		return fmt.Errorf("latency has a window of 1, not %d", c.Window)
+	case op.blocking && c.Window != 1:
+		return fmt.Errorf("%s has a window of 1, not %d", c.Op, c.Window)
 	}
 	if err := cmp.Or(CheckBlocks(c.Blocks), checkWindow(c.Window)); err != nil {
 		return err

@@ -13,6 +13,6 @@
 //
 // A payload in blocks is checked block by block, and so are the gaps between them.
 //
-// The measuring loops are in the op_*.go files. They allocate nothing, and like
-// ucx_perftest they reuse one source and one destination on each side.
+// The measuring loops are in the op_*.go files. But for object's they allocate nothing,
+// and like ucx_perftest they reuse one source and one destination on each side.
 package bench

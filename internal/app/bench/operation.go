@@ -14,11 +14,13 @@ type operation struct {
 	name     string
 	onlySize int  // the one size that it works on, or zero for any
 	pingPong bool // its latency is half of a round trip
+	blocking bool // it has blocking calls only, so its window is 1
 	// split is the usual payload in blocks, or zero if it moves one block only.
-	split split
-	plain bool // it has a split, but moves one block unless asked
-	gaps  bool // several blocks are one block apart, and so take twice their size
-	open  func(Case, role, token) (endpoint, error)
+	split  split
+	plain  bool             // it has a split, but moves one block unless asked
+	gaps   bool             // several blocks are one block apart, and so take twice their size
+	limits func(Case) error // further ones on the payload, if it has any
+	open   func(Case, role, token) (endpoint, error)
 }
 
 // A split is a payload's size, and its number of blocks.
@@ -38,10 +40,11 @@ var operations = []operation{
 	{name: "stream", pingPong: true, open: openConduit},
 	{name: "strided", pingPong: true, split: usualStrides, gaps: true, open: stridedLoops.open},
 	{name: "indexed", pingPong: true, split: split{4 << 20, 256}, open: indexedLoops.open},
+	{name: "object", pingPong: true, blocking: true, split: split{64 << 20, 64}, limits: objectTakes, open: openObject},
 }
 
 // reservedOperations are the names kept for operations that this build lacks.
-var reservedOperations = []string{"object", "alltoall"}
+var reservedOperations = []string{"alltoall"}
 
 // Operations returns the names of the operations in this build, in a new slice.
 func Operations() []string {
@@ -77,6 +80,9 @@ func (op operation) takes(c Case) error {
 	case op.gaps && c.Size > MaxSize/2:
 		return fmt.Errorf("%s has gaps between its blocks, so --size can be at most %s, not %s",
 			op.name, FormatSize(MaxSize/2), FormatSize(c.Size))
+	}
+	if op.limits != nil {
+		return op.limits(c)
 	}
 	return nil
 }

@@ -43,6 +43,14 @@ type peering struct {
 }
 
 func (v *peerLoops) open(c Case, r role, t token) (endpoint, error) {
+	p, err := newPeering(v, c, r, t)
+	if err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+func newPeering(v *peerLoops, c Case, r role, t token) (*peering, error) {
 	p := &peering{loops: v}
 	p.side = side{Case: c, role: r, token: t, payload: v.payload}
 	extent, err := p.arrange()

@@ -91,10 +91,10 @@ func (s Selection) cases(transportName string, op operation) []Case {
 	}
 	var cases []Case
 	for _, c.Mode = range modes {
-		usual := usualSizes[Latency]
-		if c.Window = 1; c.Mode == Rate {
-			c.Window, usual = s.Window, usualSizes[Rate]
+		if c.Window = 1; c.Mode == Rate && !op.blocking {
+			c.Window = s.Window
 		}
+		usual := usualSizes[c.Mode]
 		if always || op.plain && c.Blocks > 1 {
 			usual = []int{op.split.size}
 		}

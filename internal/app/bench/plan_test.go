@@ -23,7 +23,7 @@ func TestAtomicsKeepToTheirSize(t *testing.T) {
 		{[]string{"read", "atomic"}, []int{8, 9, 8}, "[iwarp read rate 8 B iwarp read rate 9 B iwarp atomic rate 8 B]"},
 		{nil, []int{1024}, "[iwarp send rate 1 KiB iwarp write rate 1 KiB iwarp read rate 1 KiB " +
 			"iwarp tag rate 1 KiB iwarp put rate 1 KiB iwarp get rate 1 KiB iwarp stream rate 1 KiB " +
-			"iwarp strided rate 1 KiB in 1024 blocks iwarp indexed rate 1 KiB in 256 blocks]"},
+			"iwarp strided rate 1 KiB in 1024 blocks iwarp indexed rate 1 KiB in 256 blocks iwarp object rate 1 KiB in 64 blocks]"},
 	} {
 		s := selection("iwarp")
 		s.Ops, s.Sizes, s.Mode = c.ops, c.sizes, Rate
@@ -63,6 +63,8 @@ func TestBlocks(t *testing.T) {
 		{"strided", 8, 0, "can't split 8 B into 1024 equal blocks"},
 		{"", 8, 3, "can't split 8 B into 3 equal blocks"},
 		{"get", MaxSize, 2, "at most 512 MiB"},
+		{"object", 0, 0, "[iwarp object latency 64 MiB in 64 blocks]"},
+		{"object", MaxSize, MaxBlocks, "at most 128 MiB"},
 		{"put", 0, 2, "put moves one block"},
 		{"", 0, -1, "from 1 to 1048576"},
 		{"indexed", MaxSize, 2 * MaxBlocks, "from 1 to 1048576"},
