@@ -7,8 +7,8 @@ const (
 	// recordCost is for an element of a growing slice or map, with the copies that it leaves behind.
 	recordCost = 512
 	stepCost   = 80
-	// levelCost is for the stack, and for a step in a fault's path.
-	levelCost  = 512
+	// levelCost is for the stack, which grows by doubling, and for a step in a fault's path.
+	levelCost  = 768
 	freeLevels = 32
 )
 

@@ -125,7 +125,7 @@ func (d *decoder) claim(n, least int) bool {
 func (d *decoder) value(p *plan, at addr, depth int) *fault {
 	if p.raw {
 		if p.size >= Threshold {
-			return d.expectMember(member{elem: p, count: 1, at: at, holder: kindArray})
+			return d.expectMember(kindArray, at, p, 1)
 		}
 		return d.small(p, at.bytes(p.size))
 	}
@@ -170,7 +170,7 @@ var bytePlan = &plan{typ: reflect.TypeFor[byte](), kind: kindUint8, size: 1, raw
 func (d *decoder) string(at addr) *fault {
 	n := d.count()
 	if n >= Threshold {
-		return d.expectMember(member{elem: bytePlan, count: n, at: at, holder: kindString})
+		return d.expectMember(kindString, at, bytePlan, n)
 	}
 	b := d.take(n)
 	switch {
@@ -247,7 +247,7 @@ func (d *decoder) pointer(elem *plan, at addr, depth int) *fault {
 	case present == 0:
 		return nil
 	case elem.raw && elem.size >= Threshold:
-		return d.expectMember(member{elem: elem, count: 1, at: at, holder: kindPointer})
+		return d.expectMember(kindPointer, at, elem, 1)
 	case !d.spend(1, elem.size):
 		return d.exceeded()
 	}
@@ -264,7 +264,7 @@ func (d *decoder) slice(p *plan, at addr, depth int) *fault {
 	case n < 0:
 		return nil
 	case elem.raw && product(n, min(elem.size, Threshold)) >= Threshold:
-		return d.expectMember(member{elem: elem, count: n, at: at, holder: kindSlice})
+		return d.expectMember(kindSlice, at, elem, n)
 	case !d.claim(n, elem.least):
 		return truncated()
 	case !d.spend(n, max(elem.size, 1)): // a loop over elements of no size takes time, too

@@ -34,7 +34,10 @@ type member struct {
 	path   *step
 }
 
-func (d *decoder) expectMember(m member) *fault {
+func (m *member) size() int { return m.count * m.elem.size }
+
+func (d *decoder) expectMember(holder kind, at addr, elem *plan, count int) *fault {
+	m := &member{holder: holder, at: at, elem: elem, count: count}
 	if len(d.places) > 0 {
 		m.from = verbs.Remote{Addr: binary.LittleEndian.Uint64(d.places), Key: binary.LittleEndian.Uint32(d.places[8:])}
 		d.places = d.places[placeSize:]
@@ -46,14 +49,12 @@ func (d *decoder) expectMember(m member) *fault {
 	if !d.spend(1, recordCost) || m.holder != kindArray && !d.spend(m.count, m.elem.size) {
 		return d.exceeded()
 	}
-	d.members = append(d.members, &m)
+	d.members = append(d.members, m)
 	d.loose = append(d.loose, &m.path)
 	return nil
 }
 
 // stepOut adds a step to a fault, or else to the paths that have been loose since mark.
-//
-//go:noinline
 func (d *decoder) stepOut(f *fault, mark int, s step) *fault {
 	if f != nil {
 		return f.within(s)
@@ -79,6 +80,7 @@ func (d *decoder) fetch(from Source, place func(Member) ([]byte, error)) error {
 			return err
 		}
 	}
+	d.allocateMembers()
 	parts := make([]loan.Part, 0, len(d.members))
 	for _, m := range d.members {
 		if m.attach(); m.inline == nil {
@@ -111,7 +113,7 @@ func (d *decoder) placeMembers(place func(Member) ([]byte, error)) (err error) {
 		if m.holder != kindSlice && m.holder != kindPointer {
 			continue
 		}
-		wish := Member{m.count * m.elem.size, m.elem.typ.Align(), m.path}
+		wish := Member{m.size(), m.elem.typ.Align(), m.path}
 		switch m.to, err = place(wish); {
 		case err != nil:
 			return fmt.Errorf("Options.Place, for %s: %w", m.path.place(), err)
@@ -133,15 +135,46 @@ func (d *decoder) placeMembers(place func(Member) ([]byte, error)) (err error) {
 	return nil
 }
 
-// attach makes the member's memory part of the value. It is the heap's, unless it was placed.
-func (m *member) attach() {
-	size := m.count * m.elem.size
-	if m.holder == kindArray {
-		m.to = m.at.bytes(size)
-	} else if m.to == nil {
-		m.to = allocateLarge(size)
+// shareBelow is the size below which members share allocations. The heap rounds each up to 8 KiB,
+// which would add a quarter to the smallest.
+const shareBelow = 512 << 10
+
+// allocateMembers gives the heap's memory to those that have none.
+func (d *decoder) allocateMembers() {
+	var sharing []*member
+	total := 0
+	for _, m := range d.members {
+		switch {
+		case m.holder == kindArray || m.to != nil:
+		case m.size() >= shareBelow:
+			m.to = allocateLarge(m.size())
+		default:
+			sharing = append(sharing, m)
+			if total += wholeLines(m.size()); total >= shareBelow {
+				share(sharing, total)
+				sharing, total = sharing[:0], 0
+			}
+		}
 	}
+	if total > 0 {
+		share(sharing, total)
+	}
+}
+
+func wholeLines(size int) int { return (size + 63) &^ 63 }
+
+func share(members []*member, total int) {
+	block := allocateLarge(total)
+	for _, m := range members {
+		m.to, block = block[:m.size()], block[wholeLines(m.size()):]
+	}
+}
+
+// attach makes the member's memory part of the value.
+func (m *member) attach() {
 	switch m.holder {
+	case kindArray:
+		m.to = m.at.bytes(m.size())
 	case kindSlice:
 		*m.at.asSlice() = sliceHeader{start(m.to), m.count, m.count}
 	case kindPointer:

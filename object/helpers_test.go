@@ -1,0 +1,119 @@
+package object_test
+
+import (
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/darter-rdma/darter"
+	"github.com/darter-rdma/darter/internal/rig"
+	"github.com/darter-rdma/darter/object"
+)
+
+const (
+	tag = 7
+	// large is the size of the smallest member that is lent.
+	large = 32 << 10
+)
+
+var defaults object.Options
+
+// An end is a node and its connection to another.
+type end struct {
+	*darter.Peer
+	node *darter.Node
+}
+
+// onEveryPath runs a test between two new nodes on each transport, with offload and without.
+func onEveryPath(t *testing.T, test func(t *testing.T, a, b end)) {
+	for _, transport := range []string{"shm", "iwarp"} {
+		for suffix, plain := range map[string]bool{"": false, "-plain": true} {
+			t.Run(transport+suffix, func(t *testing.T) {
+				a, b := pair(t, darter.Options{Transport: transport, DisableOffload: plain})
+				test(t, a, b)
+			})
+		}
+	}
+}
+
+func open(t testing.TB, options darter.Options) *darter.Node {
+	t.Helper()
+	node, err := darter.Open(options)
+	rig.Check(t, err)
+	rig.CloseAtEnd(t, node)
+	return node
+}
+
+func pair(t testing.TB, options darter.Options) (a, b end) {
+	t.Helper()
+	a.node, b.node = open(t, options), open(t, options)
+	ln, err := b.node.Listen("127.0.0.1:0")
+	rig.Check(t, err)
+	a.Peer, err = a.node.Dial(rig.Context(t), ln.Addr().String())
+	rig.Check(t, err)
+	b.Peer, err = ln.Accept(rig.Context(t))
+	rig.Check(t, err)
+	return a, b
+}
+
+// claim waits for the next message from the other end.
+func (e end) claim(t testing.TB) *darter.Claim {
+	t.Helper()
+	claim, err := e.node.Probe(rig.Context(t), darter.Match{Peer: e.Peer, Tag: tag})
+	rig.Check(t, err)
+	return claim
+}
+
+// aside runs a call in another goroutine.
+func aside(call func() error) <-chan error {
+	result := make(chan error, 1)
+	go func() { result <- call() }()
+	return result
+}
+
+func sending[T any](t testing.TB, from end, value T) <-chan error {
+	ctx := rig.Context(t)
+	return aside(func() error { return object.Send(ctx, from.Peer, tag, &value) })
+}
+
+func survives[T any](t testing.TB, from, to end, value T) {
+	t.Helper()
+	sent := sending(t, from, value)
+	var got T
+	rig.Check(t, object.Recv(rig.Context(t), to.Peer, tag, &got, defaults))
+	if rig.Check(t, <-sent); !reflect.DeepEqual(got, value) {
+		t.Fatalf("a %T changed on the way", value)
+	}
+}
+
+// fails checks an error's kind and words.
+func fails(t testing.TB, err, kind error, words ...string) {
+	t.Helper()
+	rig.Is(t, err, kind)
+	for _, word := range words {
+		if strings.Count(err.Error(), word) != 1 {
+			t.Errorf("the error %q doesn't have %q once", err, word)
+		}
+	}
+}
+
+type tensor struct {
+	Shape []int
+	Data  []byte
+}
+
+type model struct {
+	Name    string
+	Saved   time.Time
+	Tensors map[string]*tensor
+}
+
+// newModel returns a model with one tensor of each size.
+func newModel(seed uint64, sizes ...int) model {
+	m := model{"model", time.Unix(int64(seed), 0).UTC(), map[string]*tensor{}}
+	for i, size := range sizes {
+		m.Tensors[string(rune('a'+i))] = &tensor{[]int{size}, rig.Pattern(seed+uint64(i), size)}
+	}
+	return m
+}
