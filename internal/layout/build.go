@@ -104,9 +104,12 @@ func build(base int, f leaf, loops []Loop) (*Layout, error) {
 }
 
 // measure returns a layout's size and extent. If it succeeds, every byte lies between 0 and MaxSize,
-// so that no later arithmetic overflows. In the first round that must be so already.
+// so that no later arithmetic overflows.
 func measure(base int, f *leaf, loops []Loop) (total, extent int, _ error) {
 	low, high := f.span()
+	if high > MaxSize-base {
+		return 0, 0, ErrTooLarge
+	}
 	low, high, total = base+low, base+high, f.round
 	for _, loop := range loops {
 		reach, near := Product(loop.Count-1, abs(loop.Stride))

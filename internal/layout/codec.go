@@ -2,9 +2,7 @@ package layout
 
 import (
 	"encoding/binary"
-	"fmt"
 	"math/bits"
-	"slices"
 )
 
 // Binary forms and parts spell a leaf alike. Numbers are varints, and signed ones zigzag.
@@ -57,8 +55,13 @@ func (c *cursor) appendList(b []byte, want, end int) (_ []byte, held int) {
 		b = appendNumber(b, held>>l.shift)
 	}
 	for ; held < want; entries++ {
-		c.next()
-		gap, length := (c.at-after)>>l.shift, c.left>>l.shift
+		if c.entry+1 < len(l.starts) { // what next would do, without the call
+			c.entry++
+			c.at, c.left = c.origin+l.starts[c.entry], l.length(c.entry)
+		} else {
+			c.next()
+		}
+		gap, length := (c.at-after)>>(l.shift&63), c.left>>(l.shift&63)
 		if room := end - len(b); room < 2*binary.MaxVarintLen64 {
 			if room -= sizeOfSigned(gap); room < 0 || l.ends != nil && room < sizeOf(length) {
 				break
@@ -79,145 +82,4 @@ func appendLoops(b []byte, loops []Loop) []byte {
 		b = binary.AppendUvarint(appendNumber(b, loop.Count), zigzag(loop.Stride))
 	}
 	return b
-}
-
-// A reader takes untrusted bytes apart, and looks at each only once. It keeps its first error,
-// and yields zeros after it.
-type reader struct {
-	b    []byte
-	used int
-	err  error
-}
-
-func malformed(what string) error {
-	return fmt.Errorf("%w: a pattern's description %s", ErrInvalid, what)
-}
-
-var (
-	errShort   = malformed("is cut short")
-	errForm    = malformed("has an unknown form")
-	errNothing = malformed("has an empty entry or list, or a loop that doesn't repeat")
-	errWindow  = malformed("selects more bytes than the pattern has")
-	errDeep    = fmt.Errorf("%w: a pattern can be at most %d loops deep", ErrLimit, MaxLoops)
-	errLong    = fmt.Errorf("%w: a pattern's list can have at most %d entries", ErrLimit, MaxEntries)
-)
-
-func (r *reader) fail(err error) {
-	if r.err == nil {
-		r.b, r.err = nil, err
-	}
-}
-
-func (r *reader) byte() int {
-	if r.used >= len(r.b) {
-		r.fail(errShort)
-		return 0
-	}
-	r.used++
-	return int(r.b[r.used-1])
-}
-
-// varint reads up to seven bytes. Their 49 bits hold every number that is in range.
-func (r *reader) varint() (n uint64) {
-	for shift := 0; shift < 49; shift += 7 {
-		next := r.byte()
-		if n |= uint64(next&0x7f) << shift; next < 0x80 {
-			return n
-		}
-	}
-	r.fail(ErrTooLarge)
-	return 0
-}
-
-// scale returns n<<shift, if that is at most MaxSize.
-func (r *reader) scale(n uint64, shift uint8) int {
-	if n > MaxSize>>shift {
-		r.fail(ErrTooLarge)
-		return 0
-	}
-	return int(n << shift)
-}
-
-func (r *reader) number() int { return r.scale(r.varint(), 0) }
-
-func (r *reader) signed(shift uint8) int {
-	n := r.varint()
-	if n&1 != 0 {
-		return -r.scale(n>>1+1, shift)
-	}
-	return r.scale(n>>1, shift)
-}
-
-// leaf reads l's base and leaf, and makes sure that every entry lies between 0 and MaxSize.
-// A list goes into the memory of lists, which grows to fit.
-func (r *reader) leaf(l *Layout, lists *leaf) {
-	form := r.byte()
-	if form > formRuns {
-		r.fail(errForm)
-	}
-	if l.base, l.leaf = r.number(), (leaf{}); form != formRuns {
-		l.block = r.number()
-	}
-	if form == formBlock {
-		if l.round = l.block; l.block > MaxSize-l.base {
-			r.fail(ErrTooLarge)
-		}
-		return
-	}
-	shift := uint8(r.byte())
-	entries := r.byte() | r.byte()<<8 | r.byte()<<16
-	switch {
-	case entries == 0:
-		r.fail(errNothing)
-	case entries > MaxEntries:
-		r.fail(errLong)
-	case entries*form > len(r.b)-r.used+1: // form is also the least size of an entry
-		r.fail(errShort)
-	}
-	if r.err != nil {
-		return
-	}
-	lists.starts = slices.Grow(lists.starts[:0], entries)
-	if l.starts = lists.starts[:entries]; form == formRuns {
-		lists.ends = slices.Grow(lists.ends[:0], entries)
-		l.ends = lists.ends[:entries]
-	}
-	r.entries(l, shift)
-}
-
-func (r *reader) entries(l *Layout, shift uint8) {
-	at, length := l.base, l.block
-	for i := range l.starts {
-		if i > 0 {
-			at += r.signed(shift)
-		}
-		if l.ends != nil {
-			length = r.scale(r.varint(), shift)
-			l.ends[i] = l.round + length
-		}
-		switch {
-		case length == 0:
-			r.fail(errNothing)
-		case at < 0:
-			r.fail(errBelowZero)
-		case length > MaxSize-max(at, l.round):
-			r.fail(ErrTooLarge)
-		}
-		if r.err != nil {
-			return
-		}
-		l.starts[i], l.round, at = at-l.base, l.round+length, at+length
-	}
-}
-
-func (r *reader) loops(l *Layout) {
-	if l.depth = r.byte(); l.depth > MaxLoops {
-		l.depth = 0
-		r.fail(errDeep)
-	}
-	for i := range l.depth {
-		if l.loops[i] = (Loop{r.number(), r.signed(0)}); l.loops[i].Count < 2 {
-			r.fail(errNothing)
-		}
-	}
 }
