@@ -15,7 +15,7 @@ var configs = []verbstest.Config{
 	{Name: "default", Open: opener(iwarp.Options{}), Huge: true},
 	{Name: "ipv6-crc", Open: opener(iwarp.Options{CRC: iwarp.CRCAlways}), Host: "::1"},
 	{Name: "small-frames", Open: opener(iwarp.Options{FrameSize: 131})},
-	{Name: "revision-1", Open: opener(iwarp.Options{MPARevision: 1}), SilentReadLimits: true},
+	{Name: "revision-1", Open: opener(iwarp.Options{MPARevision: 1}), SilentReadLimits: true, ForeignPeer: true},
 }
 
 var tlsConformance = verbstest.Config{Name: "tls", Open: func() (*verbs.Device, error) {

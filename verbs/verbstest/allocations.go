@@ -11,7 +11,11 @@ import (
 func allocationCases() []testCase {
 	var cases []testCase
 	for _, kind := range memories {
-		cases = append(cases, symmetric("no-allocation/"+string(kind), func(s *side) { countAllocations(s, kind) }))
+		cases = append(cases,
+			symmetric("no-allocation/"+string(kind), func(s *side) { countAllocations(newTreadmill(s, kind)) }),
+			symmetric("no-allocation/patterns/"+string(kind), func(s *side) {
+				countAllocations(newPatternedTreadmill(s, kind))
+			}, nativePatterns))
 	}
 	return cases
 }
@@ -19,9 +23,8 @@ func allocationCases() []testCase {
 // countAllocations posts and polls every operation in both directions. One that
 // allocates does so in every round. The runtime's own allocations, for a thread or
 // a sleeper's timer, depend on the machine's load, so the best round counts.
-func countAllocations(s *side, kind memory) {
+func countAllocations(t *treadmill) {
 	const rounds = 60
-	t := newTreadmill(s, kind)
 	var stats runtime.MemStats
 	fewest := uint64(math.MaxUint64)
 	for range rounds {
@@ -84,13 +87,38 @@ func newTreadmill(s *side, kind memory) *treadmill {
 			t.receives = append(t.receives, verbs.RecvRequest{Local: part(inbox, 0, large)})
 		}
 	}
+	t.start(inbox, large)
+	return t
+}
+
+// newPatternedTreadmill has short runs, long ones and a list on each side of each operation.
+func newPatternedTreadmill(s *side, kind memory) *treadmill {
+	const size = 8 * kib
+	t := &treadmill{conn: s.connect(), completions: make([]verbs.Completion, 32), key: make([]byte, 4)}
+	source, sink, lent, inbox := s.filled(kind, 2*size, 1), s.region(kind, 2*size), s.region(kind, 4*size), s.region(kind, 2*size+4)
+	remote := swap(s, lent.Remote(0))
+	shapes := []selection{strided(64, size/64, size/32), strided(2, size/2, size), shuffled(seeded(0), 32, size/32)}
+	for i, local := range shapes {
+		theirs := shapes[(i+1)%len(shapes)]
+		t.batch = append(t.batch,
+			patterned(verbs.OpWrite, 0, source, local, remote, theirs),
+			patterned(verbs.OpRead, 0, sink, local, remote, theirs.at(2*size)),
+			patterned(verbs.OpSend, 0, source, local, remote, theirs))
+		t.receives = append(t.receives, theirs.receive(0, inbox))
+	}
+	t.finale = []verbs.SendRequest{send(0, nil)}
+	t.start(inbox, 2*size)
+	return t
+}
+
+// start ends the batch with the message for the key, whose like lands at offset in inbox.
+func (t *treadmill) start(inbox *verbs.MR, offset int) {
 	t.batch = append(t.batch, verbs.SendRequest{Op: verbs.OpSend, Inline: t.key})
-	t.receives = append(t.receives, verbs.RecvRequest{Local: part(inbox, large, 4)}, verbs.RecvRequest{})
-	t.peerKey = inbox.Bytes()[large:]
+	t.receives = append(t.receives, verbs.RecvRequest{Local: part(inbox, offset, 4)}, verbs.RecvRequest{})
+	t.peerKey = inbox.Bytes()[offset:]
 	// Receives are posted a round ahead, because the peer may be that far on.
 	get(t.qp.PostRecv(t.receives))
-	s.meet()
-	return t
+	t.meet()
 }
 
 func (t *treadmill) round() {

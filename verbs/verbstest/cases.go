@@ -34,6 +34,7 @@ func allCases() []testCase {
 		connectCases(), outOfBandCases(), stateCases(), transferCases(), postCases(),
 		orderCases(), atomicCases(), windowCases(), cqCases(), srqCases(), flowCases(),
 		teardownCases(), refusalCases(), revokeCases(), stressCases(), allocationCases(),
+		patternCases(), patternOrderCases(), patternFaultCases(),
 	)
 }
 
@@ -48,6 +49,7 @@ const (
 	sharedReceive    need = "Capabilities.SharedReceive"
 	outOfBand        need = "Capabilities.OutOfBand"
 	receiverNotReady need = "Capabilities.ReceiverNotReady"
+	nativePatterns   need = "Capabilities.Patterns"
 	hugeMessages     need = "Config.Huge"
 	readLimits       need = "a handshake that carries the limits on reads"
 )
@@ -62,6 +64,7 @@ func (c testCase) lacks(caps verbs.Capabilities, config Config) string {
 		sharedReceive:    caps.SharedReceive,
 		outOfBand:        caps.OutOfBand,
 		receiverNotReady: caps.ReceiverNotReady,
+		nativePatterns:   caps.Patterns,
 		hugeMessages:     config.Huge,
 		readLimits:       !config.SilentReadLimits,
 	}

@@ -50,7 +50,14 @@ func (c *conn) establish() *conn {
 // connection in order to time it out would otherwise hide a lost wake-up.
 func (c *conn) bePatient() { must(c.qp.Modify(verbs.QPAttrs{Timeout: time.Hour}, verbs.AttrTimeout)) }
 
-func (c *conn) handshake(options verbs.ConnOptions) (info verbs.ConnInfo) {
+func (c *conn) handshake(options verbs.ConnOptions) verbs.ConnInfo {
+	info := c.dialOrAccept(options)
+	c.swapBeacons()
+	return info
+}
+
+// dialOrAccept is a handshake that returns as soon as this end is connected.
+func (c *conn) dialOrAccept(options verbs.ConnOptions) (info verbs.ConnInfo) {
 	c.bePatient()
 	if c.initiates {
 		info = get(c.qp.Connect(c.ctx, hear[string](c.side), options))
@@ -59,7 +66,6 @@ func (c *conn) handshake(options verbs.ConnOptions) (info verbs.ConnInfo) {
 		info = request.Info()
 		must(request.Accept(c.ctx, c.qp, options))
 	}
-	c.swapBeacons()
 	return info
 }
 
@@ -119,6 +125,9 @@ func quiet(cq *verbs.CQ) {
 }
 
 func lengthOf(r verbs.SendRequest) int {
+	if r.LocalPattern != nil {
+		return r.LocalPattern.Size()
+	}
 	n := len(r.Inline)
 	for _, piece := range r.Local {
 		n += piece.Len

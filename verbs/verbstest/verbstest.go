@@ -40,6 +40,9 @@ type Config struct {
 	// SilentReadLimits says that the handshake has no room for the limits on
 	// reads, as in revision 1 of MPA. Their exchange is then not tested.
 	SilentReadLimits bool
+	// ForeignPeer says that each end takes the other for another implementation. A
+	// remote pattern then costs a request for each run, and may be refused in part.
+	ForeignPeer bool
 }
 
 // A Reporter takes the results; a *testing.T is one. Its methods are called only
