@@ -12,25 +12,19 @@ import (
 // order they were opened. Retransmitted and reordered segments are put right; a
 // hole in a stream is an error. Other packets are skipped. The chunks alias pcap.
 func Parse(pcap []byte) ([]Conn, error) {
-	order, err := parseFileHeader(pcap)
-	if err != nil {
-		return nil, err
-	}
 	r := reassembler{flows: map[route]*flow{}}
-	rest := pcap[fileHeaderSize:]
-	for number := 1; len(rest) > 0; number++ {
-		if len(rest) < recordHeaderSize || int64(order.Uint32(rest[8:])) > int64(len(rest)-recordHeaderSize) {
-			return nil, fmt.Errorf("capture: file ends inside packet %d", number)
+	err := eachPacket(pcap, func(packet []byte) bool {
+		if !carriesTCP(packet) {
+			return true
 		}
-		end := recordHeaderSize + int(order.Uint32(rest[8:]))
-		if packet := rest[recordHeaderSize:end]; carriesTCP(packet) {
-			s, ok := parseSegment(packet[ethernetSize:])
-			if !ok {
-				return nil, fmt.Errorf("capture: packet %d is cut short or malformed; capture whole packets", number)
-			}
+		s, ok := parseSegment(packet[ethernetSize:])
+		if ok {
 			r.add(s)
 		}
-		rest = rest[end:]
+		return ok
+	})
+	if err != nil {
+		return nil, err
 	}
 	for route, f := range r.flows {
 		if len(f.early) > 0 {
@@ -38,6 +32,26 @@ func Parse(pcap []byte) ([]Conn, error) {
 		}
 	}
 	return r.conns, nil
+}
+
+// eachPacket shows every Ethernet frame to take, which reports whether it is well formed.
+func eachPacket(pcap []byte, take func(packet []byte) bool) error {
+	order, err := parseFileHeader(pcap)
+	if err != nil {
+		return err
+	}
+	rest := pcap[fileHeaderSize:]
+	for number := 1; len(rest) > 0; number++ {
+		if len(rest) < recordHeaderSize || int64(order.Uint32(rest[8:])) > int64(len(rest)-recordHeaderSize) {
+			return fmt.Errorf("capture: file ends inside packet %d", number)
+		}
+		end := recordHeaderSize + int(order.Uint32(rest[8:]))
+		if !take(rest[recordHeaderSize:end]) {
+			return fmt.Errorf("capture: packet %d is cut short or malformed; capture whole packets", number)
+		}
+		rest = rest[end:]
+	}
+	return nil
 }
 
 func parseFileHeader(pcap []byte) (binary.ByteOrder, error) {
