@@ -1,0 +1,232 @@
+// Package rc is InfiniBand's reliable connected transport: segmentation, sequence numbers,
+// acknowledgements, retransmission and congestion control.
+//
+// It does no I/O, reads no clock and touches no payload. A [Host] feeds it packets and the time, frames
+// what it sends, and moves the bytes. Times count from any start, and are positive. A connection belongs
+// to one goroutine at a time, and allocates only while its queues grow.
+package rc
+
+import (
+	"time"
+
+	"github.com/darter-rdma/darter/internal/wire/ib"
+	"github.com/darter-rdma/darter/verbs"
+)
+
+// Config holds the terms of a connection.
+type Config struct {
+	// MTU is the payload of a full packet.
+	MTU int
+	// SendPSN and ReceivePSN number this end's first request, and the peer's.
+	SendPSN, ReceivePSN uint32
+	// PeerReads is how many of the peer's reads and atomics may be outstanding.
+	PeerReads int
+	// Extended means that the peer runs this package too. Then acknowledgements are asked for less often,
+	// their credits are a window, a gap is reported again if a retransmission leaves it, a receiver that
+	// becomes ready says so, and the patterned opcodes are known.
+	Extended bool
+
+	// Timeout is the first value of the retransmission timer, and with Fixed the only one.
+	Timeout time.Duration
+	Fixed   bool
+	// Retries is how often the timer may expire in vain in a row; zero is for ever. However short the
+	// timer has become, the peer gets Retries+1 times Timeout.
+	Retries int
+	// ReceiverRetries is how often a message that finds no receive is sent again; zero is for ever.
+	ReceiverRetries int
+}
+
+// A Message is a request. R is what the host knows it by.
+type Message[R any] struct {
+	// Opcode is what the message would have if it took one packet.
+	Opcode    ib.Opcode
+	Solicited bool
+	// Urgent means that somebody may be waiting for it to be done.
+	Urgent bool
+	// Length is that of the payload, or of the response to a read. A PatternWrite fits one packet.
+	Length int
+	// Described is the length of a PatternRead's payload.
+	Described int
+
+	Addr             uint64
+	Key, Immediate   uint32
+	Operand, Compare uint64
+	Ref              R
+
+	first, end sequence
+}
+
+func (m *Message[R]) fetches() bool { return !m.Opcode.Sends() && !m.Opcode.Writes() }
+
+// An Incoming is the peer's send or write that a packet belongs to.
+type Incoming struct {
+	// Offset is how much of it came before the packet.
+	Offset int
+	// Addr, Key and Length are those of all of a write.
+	Addr   uint64
+	Key    uint32
+	Length int
+}
+
+// A Read is one of the peer's.
+type Read struct {
+	Addr   uint64
+	Key    uint32
+	Length int
+	// Description is the payload of a PatternRead, and otherwise empty.
+	Description []byte
+}
+
+// A Refusal is why a request isn't carried out.
+type Refusal struct {
+	// Syndrome is for the peer, and the rest for Host.Fail.
+	Syndrome ib.Syndrome
+	Status   verbs.Status
+	Reason   string
+}
+
+// The refusals that don't end the connection.
+var (
+	// NotReady means that there is no receive. The host calls Ready once there is.
+	NotReady = &Refusal{Syndrome: ib.NotReady}
+	// Later means that the host will offer the packet again, and those behind it.
+	Later = &Refusal{}
+)
+
+// A Host is what a connection runs on. Its methods may call Stop, and no other method of the
+// connection. They keep no argument.
+type Host[R any] interface {
+	// Room reports whether another packet can be sent just now.
+	Room() bool
+	// Send sends a packet without payload. Like the next two, it fills in the addressing.
+	Send(*ib.Packet)
+	// SendRequest sends a packet with n bytes of m at offset, or with a PatternRead's description.
+	SendRequest(_ *ib.Packet, m *Message[R], offset, n int)
+	// SendResponse sends a packet with n bytes of a read at offset, or else refuses to.
+	SendResponse(_ *ib.Packet, _ *Read, offset, n int) *Refusal
+
+	// Deliver takes the next packet of a send or write. Nothing is to change if it refuses.
+	Deliver(*ib.Packet, *Incoming) *Refusal
+	// Admit checks a read.
+	Admit(*Read) *Refusal
+	// Apply carries out an atomic.
+	Apply(*ib.Packet) (old uint64, _ *Refusal)
+
+	// Store takes the next packet of the response to m, which belongs at offset.
+	Store(m *Message[R], offset int, response *ib.Packet)
+	// Done reports that the oldest message is complete.
+	Done(*Message[R])
+	// Fail reports the end of the connection. The message at fault may be nil.
+	Fail(_ *Message[R], _ verbs.Status, reason string)
+}
+
+// Counters says what a connection has met. It is a plain value.
+type Counters struct {
+	// Retransmitted counts the requests sent again, and Timeouts the expiries that found no progress.
+	Retransmitted, Timeouts uint64
+	// Duplicates and OutOfSequence count the peer's requests that came again, or too early.
+	Duplicates, OutOfSequence uint64
+	// Stale counts responses that were of no use.
+	Stale uint64
+	// NotReady counts the times that the peer had no receive, and Congested its notifications.
+	NotReady, Congested uint64
+}
+
+// A sequence is a PSN that doesn't wrap.
+type sequence uint64
+
+// firstSequence leaves room below for what is stale.
+func firstSequence(psn uint32) sequence { return sequence(psn&ib.NumberMask) + 1<<24 }
+
+// near returns the sequence with that PSN which is closest to s.
+func (s sequence) near(psn uint32) sequence { return s + sequence(int32((psn-uint32(s))<<8)>>8) }
+
+func (s sequence) psn() uint32 { return uint32(s) & ib.NumberMask }
+
+// A Conn is one end of a connection: a requester and a responder.
+type Conn[R any] struct {
+	// Share is how many packets this end has room for from this peer. The host keeps it up to date.
+	Share    int
+	Counters Counters
+
+	config  Config
+	host    Host[R]
+	stopped bool
+	packet  ib.Packet // the one being sent
+
+	requester[R]
+	responder
+}
+
+// Init prepares a connection.
+func (c *Conn[R]) Init(config Config, host Host[R]) {
+	*c = Conn[R]{Share: maxWindow, config: config, host: host}
+	start := firstSequence(config.SendPSN)
+	c.acked, c.next, c.sent, c.tail, c.expected = start, start, start, start, firstSequence(config.ReceivePSN)
+	c.timer.init(config.Timeout, config.Fixed)
+	c.window.init(config.Extended)
+}
+
+// Stop makes the connection do nothing more.
+func (c *Conn[R]) Stop() { c.stopped = true }
+
+func (c *Conn[R]) fail(m *Message[R], status verbs.Status, reason string) {
+	c.stopped = true
+	c.host.Fail(m, status, reason)
+}
+
+func (c *Conn[R]) packets(length int) sequence { return sequence(max(length-1, 0)/c.config.MTU + 1) }
+
+// Receive takes a packet, which the network may have marked as having met congestion. It reports
+// false if the host has left it for Later. Of an unknown opcode only the base header is needed.
+func (c *Conn[R]) Receive(now time.Duration, p *ib.Packet, marked bool) bool {
+	switch {
+	case c.stopped:
+	case p.Opcode == ib.Congestion:
+		c.Counters.Congested++
+		c.window.ease(c.acked, c.sent)
+	case p.Opcode.Responds():
+		if c.takeResponse(now, p); marked { // it is this end that asks for those
+			c.window.ease(c.acked, c.sent)
+		}
+	default:
+		c.marked = c.marked || marked
+		return c.takeRequest(p)
+	}
+	return true
+}
+
+// Transmit sends what is due, as far as the host has room. In a lull, that includes an
+// acknowledgement that could otherwise wait for company.
+func (c *Conn[R]) Transmit(now time.Duration, lull bool) {
+	if c.stopped {
+		return
+	}
+	c.tick(now)
+	// Requests and responses take turns at going first, or a long run of either would starve the other.
+	var sent bool
+	if c.answersFirst = !c.answersFirst; c.answersFirst {
+		sent = c.sendResponses()
+	}
+	sent = c.sendRequests(now) || sent
+	sent = c.sendResponses() || sent
+	c.sendNotices(now, lull || sent)
+}
+
+// Pending reports whether Transmit would send something in a lull, before the Deadline.
+func (c *Conn[R]) Pending() bool {
+	return !c.stopped && (c.probe || c.mayRequest() || c.answers.len() > 0 || c.owed != owesNothing || c.nak != 0 || c.refusal != nil)
+}
+
+// Deadline returns when Transmit is to be called even if nothing else happens, or zero.
+func (c *Conn[R]) Deadline() time.Duration {
+	switch {
+	case c.stopped:
+		return 0
+	case c.resume != 0:
+		return c.resume
+	case c.acked < c.sent:
+		return c.timer.deadline
+	}
+	return 0
+}

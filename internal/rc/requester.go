@@ -1,0 +1,192 @@
+package rc
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/darter-rdma/darter/internal/wire/ib"
+	"github.com/darter-rdma/darter/verbs"
+)
+
+// MaxMessages is how many can be outstanding.
+const MaxMessages = 512
+
+// A requester numbers its packets in a stream, in which a read takes a place for each packet of its
+// response. After a loss it goes back, and sends everything again from there.
+type requester[R any] struct {
+	messages queue[Message[R]]
+	cursor   int // of the message that next lies in
+	// Everything before acked is done, next is to be sent, sent is the first that never was, and the
+	// messages end at tail.
+	acked, next, sent, tail sequence
+	asked                   sequence // follows the last packet that asked for an acknowledgement
+
+	timer   timer
+	window  window
+	timed   sequence // follows the packet whose round trip is being measured, or is zero
+	timedAt time.Duration
+
+	// A peer that is only slow mustn't cost a whole window. So the timer has just the oldest packet sent
+	// again, and the answer shows whether those behind it were lost.
+	probe       bool
+	probed      sequence // follows that packet until then, and is otherwise zero
+	beforeProbe sequence // sent at that time
+	retries     int
+	silentSince time.Duration
+
+	stray sequence // the last response that came out of turn, since there was progress
+
+	starved  int           // how often the oldest message has found no receive
+	resume   time.Duration // when it is to be sent again, or zero
+	progress uint64        // packets acknowledged in all
+}
+
+// Full reports whether Push has no room.
+func (c *Conn[R]) Full() bool { return c.messages.len() >= MaxMessages }
+
+// Outstanding returns the number of messages that aren't done.
+func (c *Conn[R]) Outstanding() int { return c.messages.len() }
+
+// Progress returns a number that rises whenever a packet is acknowledged or answered.
+func (c *Conn[R]) Progress() uint64 { return c.progress }
+
+// Starved reports whether the peer has no receive for the oldest message.
+func (c *Conn[R]) Starved() bool { return c.starved > 0 }
+
+// Period returns the present value of the timer.
+func (c *Conn[R]) Period() time.Duration { return c.timer.period }
+
+// Push adds a copy of a message, for Transmit to send. The host keeps to the peer's limit on reads
+// and atomics.
+func (c *Conn[R]) Push(m *Message[R]) {
+	m.first, m.end = c.tail, c.tail+c.packets(m.Length)
+	*c.messages.push(), c.tail = *m, m.end
+}
+
+// ReadSize returns the longest read to Push now, or zero. Nothing else paces a response, so a long read
+// has to be asked for in parts.
+func (c *Conn[R]) ReadSize() int {
+	room := c.room(true)
+	if c.tail-c.acked >= room {
+		c.window.limited = c.window.limited || int(room) == c.window.size
+		return 0
+	}
+	return int(max(room/4, 1)) * c.config.MTU
+}
+
+// room returns how many packets may be in flight, up to a read or another request.
+func (c *Conn[R]) room(read bool) sequence {
+	switch {
+	case c.starved > 0:
+		return 1
+	case read:
+		return sequence(max(min(c.window.size, c.Share), 1))
+	}
+	return sequence(min(c.window.size, c.window.granted))
+}
+
+// follows returns the sequence behind a packet of m.
+func (m *Message[R]) follows(s sequence) sequence {
+	if m.fetches() {
+		return m.end
+	}
+	return s + 1
+}
+
+func (c *Conn[R]) mayRequest() bool {
+	if c.next == c.tail || c.resume != 0 {
+		return false
+	}
+	m := c.messages.at(c.cursor)
+	return c.next == c.acked || m.follows(c.next)-c.acked <= c.room(m.fetches())
+}
+
+func (c *Conn[R]) sendRequests(now time.Duration) (sent bool) {
+	if c.probe && c.host.Room() {
+		m := c.messages.at(0)
+		c.probe, c.probed, c.beforeProbe, sent = false, m.follows(c.acked), c.sent, true
+		c.sendRequest(now, m, c.acked, true)
+	}
+	if c.config.Extended && c.acked == c.sent {
+		c.window.wake(now)
+	}
+	for !c.stopped && c.mayRequest() && c.host.Room() {
+		m, at := c.messages.at(c.cursor), c.next
+		if c.next, sent = m.follows(at), true; c.next == m.end {
+			c.cursor++
+		}
+		c.sendRequest(now, m, at, c.wantsAck(m))
+	}
+	if c.next < c.tail && int(c.next-c.acked) >= c.window.size {
+		c.window.limited = true
+	}
+	return sent
+}
+
+// wantsAck decides for the packet of m that next follows. Any other peer than this package acknowledges
+// only what asks for it.
+func (c *Conn[R]) wantsAck(m *Message[R]) bool {
+	room := c.room(false)
+	return c.next == m.end && (m.Urgent || !c.config.Extended) || c.next-c.acked >= room ||
+		c.next-max(c.asked, c.acked) >= max(room/4, 1) || c.next == c.sent
+}
+
+func (c *Conn[R]) sendRequest(now time.Duration, m *Message[R], at sequence, wantsAck bool) {
+	p, offset, follows := &c.packet, int(at-m.first)*c.config.MTU, m.follows(at)
+	p.Opcode, p.PSN, p.AckRequest, p.Solicited = m.Opcode, at.psn(), wantsAck, m.Solicited && follows == m.end
+	p.Addr, p.Key, p.Length, p.Immediate, p.Operand, p.Compare = m.Addr, m.Key, uint32(m.Length), m.Immediate, m.Operand, m.Compare
+	n := m.Described
+	if !m.fetches() {
+		p.Opcode, n = m.Opcode.Part(at == m.first, follows == m.end), min(m.Length-offset, c.config.MTU)
+	} else if p.Length -= uint32(offset); m.Opcode == ib.ReadRequest {
+		p.Addr += uint64(offset)
+	}
+
+	if wantsAck {
+		c.asked = follows
+	}
+	switch {
+	case at < c.sent:
+		if c.Counters.Retransmitted++; at < c.timed && c.timed <= follows {
+			c.timed = 0
+		}
+	case c.timed == 0 && (wantsAck || follows == m.end):
+		c.timed, c.timedAt = at+1, now
+	}
+	if c.acked == c.sent {
+		c.silentSince = now
+	}
+	c.sent = max(c.sent, follows)
+	c.timer.start(now)
+	c.host.SendRequest(p, m, offset, n)
+}
+
+func (c *Conn[R]) tick(now time.Duration) {
+	if c.resume != 0 && now >= c.resume {
+		c.resume = 0
+	}
+	if c.timer.deadline == 0 || now < c.timer.deadline {
+		return
+	}
+	vain := !c.timer.progress
+	if c.timer.expire(); c.acked == c.sent {
+		return
+	}
+	if c.timer.start(now); !vain {
+		return
+	}
+	c.Counters.Timeouts++
+	c.retries++
+	limit := c.config.Retries
+	if silent := now - c.silentSince; limit > 0 && c.retries > limit && silent >= time.Duration(limit+1)*c.config.Timeout {
+		c.fail(c.messages.at(0), verbs.StatusRetryExceeded, fmt.Sprintf("the peer answered none of %d retries in %v", c.retries-1, silent))
+		return
+	}
+	c.probe = c.next > c.acked
+}
+
+// goBack has everything sent again that isn't done.
+func (c *Conn[R]) goBack() {
+	c.window.halve(c.acked, c.sent)
+	c.next, c.cursor, c.asked, c.timed, c.probe, c.probed = c.acked, 0, c.acked, 0, false, 0
+}
