@@ -99,6 +99,9 @@ type Device struct {
 func newDevice(driver driverDevice) *Device {
 	d := &Device{driver: driver, log: driver.Logger(), traceRefs: debugRefs()}
 	d.name, d.caps, d.limits = driver.Describe()
+	if !d.caps.Patterns {
+		d.driver = withFallback(driver, d.limits)
+	}
 	d.device, d.kind = d, kindDevice
 	d.events.init()
 	d.log.Debug("device opened")

@@ -11,8 +11,8 @@ import (
 
 func init() {
 	hook.NewDevice = newDevice
-	hook.QPDriver = func(qp *QP) driverQP { return qp.driver }
-	hook.DeviceDriver = func(d *Device) driverDevice { return d.driver }
+	hook.QPDriver = func(qp *QP) driverQP { return bareQP(qp.driver) }
+	hook.DeviceDriver = func(d *Device) driverDevice { return bareDevice(d.driver) }
 }
 
 // These are the interfaces of internal/driver, which documents them. That

@@ -98,7 +98,7 @@ func (q *eventQueue) push(event Event) {
 		q.pending[0].Lost += dropped.Lost + 1
 	}
 	q.pending = append(q.pending, event)
-	q.signal()
+	signal(q.ready)
 }
 
 func (q *eventQueue) pop() (Event, bool) {
@@ -108,7 +108,7 @@ func (q *eventQueue) pop() (Event, bool) {
 		return Event{}, false
 	}
 	if len(q.pending) > 1 {
-		q.signal() // for the next waiter
+		signal(q.ready) // for the next waiter
 	}
 	return q.shift(), true
 }
@@ -120,9 +120,10 @@ func (q *eventQueue) shift() Event {
 	return event
 }
 
-func (q *eventQueue) signal() {
+// signal leaves a token in c, unless it has one.
+func signal(c chan<- struct{}) {
 	select {
-	case q.ready <- struct{}{}:
+	case c <- struct{}{}:
 	default:
 	}
 }

@@ -90,7 +90,7 @@ func (r *ConnRequest) Accept(ctx context.Context, qp *QP, options ConnOptions) e
 		return fmt.Errorf("accept: %w: it takes a queue pair of the listener's device", ErrInvalid)
 	}
 	err := qp.establish(ctx, options, func(ctx context.Context) error {
-		return r.answer(func() error { return r.driver.Accept(ctx, qp.driver, options) })
+		return r.answer(func() error { return r.driver.Accept(ctx, bareQP(qp.driver), options) })
 	})
 	if err != nil {
 		return fmt.Errorf("accept from %v: %w", r.Info().RemoteAddr, err)

@@ -2,6 +2,7 @@ package verbs
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 )
@@ -82,6 +83,10 @@ func (pd *PD) NewQP(options QPOptions) (*QP, error) {
 	err := d.create(&qp.object, kindQP, d.limits.QueuePairs, func() (err error) {
 		qp.driver, err = pd.driver.NewQP(options, options.SendCQ.driver, options.RecvCQ.driver, srq,
 			d.notifier(Event{QP: qp}))
+		if _, ok := qp.driver.(driverPatterned); err == nil && !ok {
+			err = errors.Join(fmt.Errorf("%w: device %s claims Capabilities.Patterns, but its queue pairs take none",
+				ErrUnsupported, d.name), qp.driver.Close())
+		}
 		return err
 	}, holds...)
 	if err != nil {

@@ -110,7 +110,9 @@ type QP = interface {
 }
 
 // Patterned is what the queue pairs of a device with verbs.Capabilities.Patterns have too.
-// Only such a device is given receives with a pattern.
+// Only such a device is given receives with a pattern. For any other, package verbs turns
+// patterns into plain requests, among them writes of no bytes with no key. It also relies on
+// Poll to return less than there is room for only if that empties the queue.
 type Patterned = interface {
 	// PostPatterned is PostSend for a batch in which some request has a pattern. PostSend
 	// gets none.

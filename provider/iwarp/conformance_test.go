@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/darter-rdma/darter/internal/driver/drivertest"
 	"github.com/darter-rdma/darter/internal/rig"
 	"github.com/darter-rdma/darter/provider/iwarp"
 	"github.com/darter-rdma/darter/verbs"
@@ -16,6 +17,8 @@ var configs = []verbstest.Config{
 	{Name: "ipv6-crc", Open: opener(iwarp.Options{CRC: iwarp.CRCAlways}), Host: "::1"},
 	{Name: "small-frames", Open: opener(iwarp.Options{FrameSize: 131})},
 	{Name: "revision-1", Open: opener(iwarp.Options{MPARevision: 1}), SilentReadLimits: true, ForeignPeer: true},
+	{Name: "no-patterns", Open: disguised(drivertest.Disguise{})},
+	{Name: "adapter", Open: disguised(drivertest.Disguise{Adapter: true})},
 }
 
 var tlsConformance = verbstest.Config{Name: "tls", Open: func() (*verbs.Device, error) {
@@ -28,6 +31,10 @@ var tlsConformance = verbstest.Config{Name: "tls", Open: func() (*verbs.Device, 
 
 func opener(options iwarp.Options) func() (*verbs.Device, error) {
 	return func() (*verbs.Device, error) { return iwarp.Open(options) }
+}
+
+func disguised(d drivertest.Disguise) func() (*verbs.Device, error) {
+	return func() (*verbs.Device, error) { return d.Open(opener(iwarp.Options{})) }
 }
 
 func TestMain(m *testing.M) {

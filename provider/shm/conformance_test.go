@@ -5,6 +5,7 @@ package shm_test
 import (
 	"testing"
 
+	"github.com/darter-rdma/darter/internal/driver/drivertest"
 	"github.com/darter-rdma/darter/provider/shm"
 	"github.com/darter-rdma/darter/verbs"
 	"github.com/darter-rdma/darter/verbs/verbstest"
@@ -15,10 +16,16 @@ var configs = []verbstest.Config{
 	{Name: "no-mapping", Open: opener(shm.Options{DisableMapping: true})},
 	{Name: "no-process-reads", Open: opener(shm.Options{DisableProcessReads: true})},
 	{Name: "rings-only", Open: opener(shm.Options{DisableMapping: true, DisableProcessReads: true})},
+	{Name: "no-patterns", Open: disguised(drivertest.Disguise{})},
+	{Name: "adapter", Open: disguised(drivertest.Disguise{Adapter: true})},
 }
 
 func opener(options shm.Options) func() (*verbs.Device, error) {
 	return func() (*verbs.Device, error) { return shm.Open(options) }
+}
+
+func disguised(d drivertest.Disguise) func() (*verbs.Device, error) {
+	return func() (*verbs.Device, error) { return d.Open(opener(shm.Options{})) }
 }
 
 func TestMain(m *testing.M) {
