@@ -40,7 +40,13 @@ func build(ctx context.Context, source, dir string) (string, error) {
 func (d darter) sample(ctx context.Context, g goal) (float64, error) {
 	return measure(ctx, g, d.program, "bench", "--json", "--duration", sampleTime, "--cpus", d.cores.String(),
 		"--transport", g.Transport, "--op", g.Op, "--mode", g.Mode, "--size", strconv.Itoa(g.Size),
-		"--window", strconv.Itoa(g.Window), "--memory", g.Memory)
+		"--blocks", strconv.Itoa(g.Blocks), "--window", strconv.Itoa(g.Window), "--memory", g.Memory)
+}
+
+// contiguous samples a plain put of the goal's size.
+func (d darter) contiguous(ctx context.Context, g goal) (float64, error) {
+	g.Op, g.Blocks = "put", 1
+	return d.sample(ctx, g)
 }
 
 // measure runs a program that reports as darter bench --json does.

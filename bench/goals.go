@@ -21,6 +21,10 @@ const (
 	againstTCP  = "tcp"  // a TCP socket
 	againstGRPC = "grpc"
 	againstCopy = "copy" // within one process
+
+	againstPuts       = "puts"       // Darter, with a put for each element
+	againstContiguous = "contiguous" // Darter, with one plain put of the same size
+	againstGob        = "gob"        // encoding/gob on a TCP socket
 )
 
 // ucxTable says how many times as fast as UCX Darter should be. shm is compared
@@ -68,6 +72,22 @@ var goTable = []struct {
 	{"shm", "cold", rate, 1 << 20, alloc, againstCopy, 0.7},
 }
 
+// patternTable has the goals for payloads in blocks, all of which are rates. The
+// case of UCX is two-sided, so it is set against both a put and a message.
+var patternTable = []struct {
+	op                       string
+	size, blocks, window     int
+	memory, against, ucxTest string
+	shm, iwarp               float64
+}{
+	{"strided", 64 << 10, 1024, 32, alloc, againstUCX, "tag_bw", 1.2, 1.1},
+	{"tag", 64 << 10, 1024, 32, alloc, againstUCX, "tag_bw", 1.2, 1.1},
+	{"strided", 64 << 10, 8192, 0, alloc, againstPuts, "", 8, 8},
+	{"indexed", 4 << 20, 256, 32, alloc, againstContiguous, "", 0.85, 0.85},
+	{"object", 64 << 20, 64, 0, alloc, againstGob, "", 8, 3},
+	{"object", 64 << 20, 64, 0, heap, againstGob, "", 8, 3},
+}
+
 // A goal is one row of a table on one transport.
 type goal struct {
 	Group     string  `json:"group"`
@@ -75,6 +95,7 @@ type goal struct {
 	Op        string  `json:"op"`
 	Mode      string  `json:"mode"`
 	Size      int     `json:"size"`
+	Blocks    int     `json:"blocks"`
 	Window    int     `json:"window,omitzero"`
 	Memory    string  `json:"memory"`
 	Against   string  `json:"against"`
@@ -86,17 +107,25 @@ func allGoals() []goal {
 	var goals []goal
 	for _, row := range ucxTable {
 		goals = append(goals,
-			goal{row.group, "shm", row.op, row.mode, row.size, row.window, row.memory, againstUCX, row.ucxTest, row.shm},
-			goal{row.group, "iwarp", row.op, row.mode, row.size, row.window, row.memory, againstUCX, row.ucxTest, row.iwarp})
+			goal{row.group, "shm", row.op, row.mode, row.size, 1, row.window, row.memory, againstUCX, row.ucxTest, row.shm},
+			goal{row.group, "iwarp", row.op, row.mode, row.size, 1, row.window, row.memory, againstUCX, row.ucxTest, row.iwarp})
 	}
 	for _, row := range goTable {
 		goals = append(goals, goal{
-			Group: "messaging", Transport: row.transport, Op: row.op, Mode: row.mode, Size: row.size,
+			Group: "messaging", Transport: row.transport, Op: row.op, Mode: row.mode, Size: row.size, Blocks: 1,
 			Memory: row.memory, Against: row.against, Goal: row.goal,
 		})
 	}
+	for _, row := range patternTable {
+		goals = append(goals,
+			goal{"patterns", "shm", row.op, rate, row.size, row.blocks, row.window, row.memory, row.against, row.ucxTest, row.shm},
+			goal{"patterns", "iwarp", row.op, rate, row.size, row.blocks, row.window, row.memory, row.against, row.ucxTest, row.iwarp})
+	}
 	return goals
 }
+
+// inTrial reports whether both contenders are in ./trial. Otherwise Darter's is darter bench.
+func (g goal) inTrial() bool { return g.Against != againstUCX && g.Against != againstContiguous }
 
 // caveat says why a goal's ratio must not be quoted as a win, or is empty.
 func (g goal) caveat() string {

@@ -13,7 +13,6 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"slices"
 	"syscall"
 )
 
@@ -22,12 +21,15 @@ const usage = `Usage: go run -C bench . [flags]
 Runs Darter and a baseline by turns on two pinned cores, and prints how many times
 as fast Darter is, beside the goal. Higher is better, for latency too.
 
-The operations of darter bench are measured against UCX. Three more are measured
+Most operations of darter bench are measured against UCX. These are measured
 against what a Go programmer would use instead:
 
-  stream  a net.Conn, against a Unix or a TCP socket
-  crowd   64 goroutines that send on one peer, against 64 streams of gRPC
-  cold    tagged messages that cycle through 256 MiB, against copy in one process
+  stream   a net.Conn, against a Unix or a TCP socket
+  crowd    64 goroutines that send on one peer, against 64 streams of gRPC
+  cold     tagged messages that cycle through 256 MiB, against copy in one process
+  strided  a patterned put of 8-byte elements, against a put for each
+  indexed  a patterned put of shuffled blocks, against one contiguous put
+  object   a value with 64 slices, against encoding/gob over TCP
 
 The distance between two cores can change within seconds on a shared machine, so a
 pair of samples counts only if it held still. The ratio is the median of the pairs'.
@@ -69,8 +71,8 @@ func run(args []string, stdout, stderr io.Writer) int {
 func parseArgs(args []string, help io.Writer) (options, []goal, error) {
 	var o options
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
-	flags.StringVar(&o.filter.group, "group", "", "only this `group` of goals: verbs or messaging")
-	flags.StringVar(&o.filter.against, "against", "", "only this `baseline`: ucx, unix, tcp, grpc or copy")
+	flags.StringVar(&o.filter.group, "group", "", "only this `group` of goals: verbs, messaging or patterns")
+	flags.StringVar(&o.filter.against, "against", "", "only this `baseline`: ucx, unix, tcp, grpc, copy, puts, contiguous or gob")
 	flags.StringVar(&o.filter.transport, "transport", "", "only this `transport`, such as shm")
 	flags.StringVar(&o.filter.op, "op", "", "only this `operation`, such as send")
 	flags.IntVar(&o.pairs, "pairs", 5, "the `number` of pairs of samples per goal")
@@ -105,33 +107,33 @@ func score(ctx context.Context, o options, goals []goal, out io.Writer) error {
 	}
 	defer func() { _ = os.RemoveAll(scratch) }()
 
-	board := scoreboard{out: out, json: o.json}
-	var withUCX, withGo contest
-	if slices.ContainsFunc(goals, func(g goal) bool { return g.Against == againstUCX }) {
-		theirs, err := findUCX(ctx, cores)
-		if err != nil {
-			return err
+	ours, both, theirs := darter{cores: cores}, trial{cores: cores}, ucx{}
+	for _, g := range goals {
+		if g.Against == againstUCX && theirs.perftest == "" {
+			if theirs, err = findUCX(ctx, cores); err != nil {
+				return err
+			}
 		}
-		program, err := build(ctx, "../cmd/darter", scratch)
-		if err != nil {
-			return err
+		program, source := &ours.program, "../cmd/darter"
+		if g.inTrial() {
+			program, source = &both.program, "trial"
 		}
-		withUCX, board.ucxVersion = contest{darter{program, cores}.sample, theirs.sample, cores.distance}, theirs.version
-	}
-	if slices.ContainsFunc(goals, func(g goal) bool { return g.Against != againstUCX }) {
-		program, err := build(ctx, "trial", scratch)
-		if err != nil {
-			return err
+		if *program == "" {
+			if *program, err = build(ctx, source, scratch); err != nil {
+				return err
+			}
 		}
-		both := trial{program, cores}
-		withGo = contest{both.darter, both.baseline, cores.distance}
 	}
 
+	board := scoreboard{out: out, json: o.json, ucxVersion: theirs.version}
 	board.begin(cores)
 	for _, g := range goals {
-		match := withGo
-		if g.Against == againstUCX {
-			match = withUCX
+		match := contest{ours.sample, theirs.sample, cores.distance}
+		switch {
+		case g.inTrial():
+			match.ours, match.theirs = both.darter, both.baseline
+		case g.Against == againstContiguous:
+			match.theirs = ours.contiguous
 		}
 		pairs, err := match.play(ctx, g, o.pairs)
 		if ctx.Err() != nil {

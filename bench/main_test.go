@@ -8,7 +8,7 @@ import (
 
 func TestFilters(t *testing.T) {
 	_, goals, err := parseArgs(strings.Fields("--group verbs --transport iwarp --op read"), io.Discard)
-	if want := (goal{"verbs", "iwarp", "read", rate, 1 << 20, 1, alloc, againstUCX, "ucp_get", 1.3}); err != nil || len(goals) != 1 || goals[0] != want {
+	if want := (goal{"verbs", "iwarp", "read", rate, 1 << 20, 1, 1, alloc, againstUCX, "ucp_get", 1.3}); err != nil || len(goals) != 1 || goals[0] != want {
 		t.Errorf("got %v, %v; want %v", goals, err, want)
 	}
 }
@@ -20,7 +20,7 @@ func TestUsage(t *testing.T) {
 	}{
 		{"--help", "listens on all addresses", 0},
 		{"--group verbs --op sned", "read, send, write", 2},
-		{"--against mpi", "copy, grpc, tcp, ucx, unix", 2},
+		{"--against mpi", "contiguous, copy, gob, grpc, puts, tcp, ucx, unix", 2},
 		{"--pairs 0", "from 1 to", 2},
 		{"--bogus", "not defined", 2},
 		{"shm", "unexpected argument", 2},

@@ -17,7 +17,7 @@ type scoreboard struct {
 }
 
 const (
-	goalColumns    = "%-9s  %-6s  %-7s  %7v  %-6s  %-7s  "
+	goalColumns    = "%-9s  %-7s  %-7s  %8v  %6v  %-6s  %-10s  "
 	verdictColumns = "%6s  %4v  %-22s  %13s  %13s  %8s  %s\n"
 )
 
@@ -29,7 +29,7 @@ func (s *scoreboard) begin(on cores) {
 	if s.ucxVersion != "" {
 		fmt.Fprintf(s.out, ", with UCX %s", s.ucxVersion)
 	}
-	fmt.Fprintf(s.out, "\n\n"+goalColumns+verdictColumns, "transport", "op", "mode", "bytes", "memory", "against",
+	fmt.Fprintf(s.out, "\n\n"+goalColumns+verdictColumns, "transport", "op", "mode", "bytes", "blocks", "memory", "against",
 		"ratio", "goal", "range", "Darter", "baseline", "distance", "outcome")
 }
 
@@ -41,7 +41,7 @@ func (s *scoreboard) add(v verdict) error {
 			UCXVersion string `json:"ucx_version,omitzero"`
 		}{v, s.ucxVersion})
 	}
-	fmt.Fprintf(s.out, goalColumns, v.Transport, v.Op, v.Mode, v.Size, v.Memory, v.Against)
+	fmt.Fprintf(s.out, goalColumns, v.Transport, v.Op, v.Mode, v.Size, v.Blocks, v.Memory, v.Against)
 	if v.Error != "" {
 		_, err := fmt.Fprintf(s.out, "not measured: %s\n", v.Error)
 		return err

@@ -20,17 +20,27 @@ func (t trial) baseline(ctx context.Context, g goal) (float64, error) {
 	return t.sample(ctx, g, g.Against)
 }
 
-// sample reports the faster of GOMAXPROCS at 1 and at 2. In a process that is
-// pinned to one core, which of them is faster depends on the contender.
+// sample reports the contender's fastest setting. In a process that is pinned to one
+// core, whether that has GOMAXPROCS at 1 or at 2 depends on the contender.
 func (t trial) sample(ctx context.Context, g goal, contender string) (float64, error) {
+	duration, windows := sampleTime, []string{"32"}
+	if g.Against == againstGob {
+		duration = "1s" // several values, and their collections
+	}
+	if contender == againstPuts {
+		windows = []string{"32", "128", "1024"} // the best depends on the transport
+	}
 	var figures []float64
 	for _, procs := range []string{"1", "2"} {
-		figure, err := measure(ctx, g, t.program, "--duration", sampleTime, "--cpus", t.cores.String(), "--procs", procs,
-			"--with", contender, "--transport", g.Transport, "--op", g.Op, "--mode", g.Mode, "--size", strconv.Itoa(g.Size))
-		if err != nil {
-			return 0, err
+		for _, window := range windows {
+			figure, err := measure(ctx, g, t.program, "--duration", duration, "--cpus", t.cores.String(), "--procs", procs,
+				"--with", contender, "--transport", g.Transport, "--op", g.Op, "--mode", g.Mode, "--size", strconv.Itoa(g.Size),
+				"--memory", g.Memory, "--window", window)
+			if err != nil {
+				return 0, err
+			}
+			figures = append(figures, figure)
 		}
-		figures = append(figures, figure)
 	}
 	if g.Mode == latency {
 		return slices.Min(figures), nil

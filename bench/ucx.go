@@ -88,8 +88,8 @@ func environment(g goal, tuning []string) []string {
 	return slices.Concat(inherited, common, tuning)
 }
 
-// testArgs returns the client's arguments, for a run of about 0.2 s on memory
-// that is registered beforehand.
+// testArgs returns the client's arguments, for a run of about 0.2 s. One block is
+// registered beforehand. Several are a vector, one block apart on both sides.
 func testArgs(g goal) []string {
 	perOp, perByte := 10_000.0, 0.3 // nanoseconds
 	if g.Transport == "shm" {
@@ -98,8 +98,13 @@ func testArgs(g goal) []string {
 	if g.UCXTest == "ucp_get" { // a system call by default, even on shared memory
 		perOp = max(perOp, 1000)
 	}
+	payload := fmt.Sprintf("-s %d -z", g.Size)
+	if g.Blocks > 1 {
+		block := g.Size / g.Blocks
+		payload, perByte = fmt.Sprintf("-s %d:%d -D iov,iov -i %d", block, g.Blocks, 2*block), 1
+	}
 	n := max(50, int(2e8/(perOp+perByte*float64(g.Size))))
-	return strings.Fields(fmt.Sprintf("-t %s -n %d -w %d -s %d -z -O %d", g.UCXTest, n, n/10, g.Size, g.Window))
+	return strings.Fields(fmt.Sprintf("-t %s -n %d -w %d %s -O %d", g.UCXTest, n, n/10, payload, g.Window))
 }
 
 // sample runs every tuning, and reports the fastest.

@@ -38,6 +38,10 @@ func TestUCXGetsItsTunings(t *testing.T) {
 	if got := strings.Join(testArgs(get), " "); got != "-t ucp_get -n 1889 -w 188 -s 1048576 -z -O 1" {
 		t.Errorf("arguments %s", got)
 	}
+	strided := goal{Transport: "iwarp", UCXTest: "tag_bw", Size: 64 << 10, Blocks: 1024, Window: 32}
+	if got := strings.Join(testArgs(strided), " "); got != "-t tag_bw -n 2647 -w 264 -s 64:1024 -D iov,iov -i 128 -O 32" {
+		t.Errorf("arguments %s", got)
+	}
 	choices := tunings(get)
 	if len(choices) != 2 || choices[0] != nil {
 		t.Fatalf("tunings %v", choices)

@@ -37,11 +37,11 @@ func initiateCopy(s spec, _ string) (side, error) {
 }
 
 func (c copier) prepare(r round) {
-	r.pattern.fill(c.source)
+	r.filling.fill(c.source)
 	clear(c.destination)
 }
 
-func (c copier) verify(r round) error { return r.pattern.check(c.destination) }
+func (c copier) verify(r round) error { return r.filling.check(c.destination) }
 
 func (c copier) play(r round) (tally, error) {
 	count, start := 0, time.Now()
@@ -89,11 +89,11 @@ func (c cycler) prepare(r round) {
 	if c.respond {
 		clear(c.span)
 	} else {
-		r.pattern.fill(c.span)
+		r.filling.fill(c.span)
 	}
 }
 
-func (c cycler) verify(r round) error { return r.pattern.check(c.span) }
+func (c cycler) verify(r round) error { return r.filling.check(c.span) }
 
 func (c cycler) play(r round) (tally, error) {
 	if c.respond {
@@ -117,14 +117,9 @@ func (c cycler) send(ctx context.Context, r round) (tally, error) {
 				return tally{}, err
 			}
 		}
-		n, err := c.queue.Wait(ctx, completions)
+		n, err := reap(ctx, c.queue, completions)
 		if err != nil {
 			return tally{}, err
-		}
-		for _, done := range completions[:n] {
-			if done.Err != nil {
-				return tally{}, done.Err
-			}
 		}
 		room += n
 	}

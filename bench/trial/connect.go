@@ -65,3 +65,12 @@ func acceptPeer(s spec, announce func(string)) (*darter.Node, *darter.Peer, erro
 	peer, err := listener.Accept(context.Background())
 	return node, peer, err
 }
+
+// reap waits for completions, all of which must be successes, and returns their number.
+func reap(ctx context.Context, queue *darter.Queue, completions []darter.Completion) (int, error) {
+	n, err := queue.Wait(ctx, completions)
+	for i := 0; i < n && err == nil; i++ {
+		err = completions[i].Err
+	}
+	return n, err
+}

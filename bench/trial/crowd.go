@@ -34,15 +34,15 @@ func newCrowd(s spec, lanes []lane) crowd {
 	return c
 }
 
-// ofLane gives each lane a pattern of its own, so that a message in the wrong one shows.
-func (p pattern) ofLane(i int) pattern { return p*crowdSize + pattern(i) }
+// ofLane gives each lane a filling of its own, so that a message in the wrong one shows.
+func (p filling) ofLane(i int) filling { return p*crowdSize + filling(i) }
 
 func (c crowd) prepare(r round) {
 	for i, buf := range c.buffers {
 		if c.respond {
 			clear(buf)
 		} else {
-			r.pattern.ofLane(i).fill(buf)
+			r.filling.ofLane(i).fill(buf)
 		}
 	}
 }
@@ -50,7 +50,7 @@ func (c crowd) prepare(r round) {
 func (c crowd) verify(r round) error {
 	var err error
 	for i, buf := range c.buffers {
-		err = errors.Join(err, r.pattern.ofLane(i).check(buf))
+		err = errors.Join(err, r.filling.ofLane(i).check(buf))
 	}
 	return err
 }

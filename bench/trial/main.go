@@ -25,18 +25,23 @@ const (
 	latency = "latency"
 	rate    = "rate"
 
+	alloc = "alloc"
+	heap  = "heap"
+
 	maxSize     = 1 << 20
+	maxObject   = 64 << 20
+	maxWindow   = 1 << 16
 	maxDuration = time.Minute
 )
 
 // A spec says what to measure.
 type spec struct {
-	op, with, transport, mode string
-	size                      int
-	duration                  time.Duration
-	cpus                      []int // of the initiator and the responder, if they are pinned
-	procs                     int
-	respond                   bool
+	op, with, transport, mode, memory string
+	size, window                      int
+	duration                          time.Duration
+	cpus                              []int // of the initiator and the responder, if they are pinned
+	procs                             int
+	respond                           bool
 }
 
 // A contender makes the two sides of a workload. They last as long as their processes.
@@ -55,6 +60,12 @@ var contenders = map[[2]string]contender{
 	{"crowd", "grpc"}:    {initiateGRPCCrowd, respondToGRPCCrowd},
 	{"cold", "darter"}:   {initiateCold, respondToCold},
 	{"cold", "copy"}:     {initiate: initiateCopy},
+
+	{"strided", "darter"}:    {initiateStrided, respondToStrided},
+	{"strided", "puts"}:      {initiateElements, respondToStrided},
+	{"object", "darter"}:     {initiateDarterObject, respondToDarterObject},
+	{"object", "gob"}:        {initiateGob, respondToGob},
+	{"object", "gob-slices"}: {initiateGob, respondToGob},
 }
 
 func main() {
@@ -86,11 +97,13 @@ func run(args []string) error {
 func parseSpec(args []string) (spec, error) {
 	var s spec
 	flags := flag.NewFlagSet("trial", flag.ExitOnError)
-	flags.StringVar(&s.op, "op", "stream", "the `workload`: stream, crowd or cold")
-	flags.StringVar(&s.with, "with", "darter", "the `contender`: darter; unix or tcp for stream; grpc for crowd; copy for cold")
+	flags.StringVar(&s.op, "op", "stream", "the `workload`: stream, crowd, cold, strided or object")
+	flags.StringVar(&s.with, "with", "darter", "the `contender`: darter; unix or tcp for stream; grpc for crowd; copy for cold; puts for strided; gob or gob-slices for object")
 	flags.StringVar(&s.transport, "transport", "shm", "shm or iwarp; for gRPC, the `name` means a Unix or a TCP socket")
 	flags.StringVar(&s.mode, "mode", rate, "`rate`, or for stream also latency")
 	flags.IntVar(&s.size, "size", 8, "the payload in `bytes`")
+	flags.IntVar(&s.window, "window", 32, "for strided, the `number` of puts in flight")
+	flags.StringVar(&s.memory, "memory", alloc, "for object, the `kind` of receive: alloc, into memory that is there, or heap")
 	flags.DurationVar(&s.duration, "duration", 200*time.Millisecond, "the `time` to measure")
 	flags.Func("cpus", "pin the initiator and the responder to CPUs `A,B`", func(text string) error {
 		s.cpus = make([]int, 2)
@@ -101,7 +114,8 @@ func parseSpec(args []string) (spec, error) {
 	})
 	flags.IntVar(&s.procs, "procs", 2, "GOMAXPROCS in both processes, a `number`")
 	flags.BoolVar(&s.respond, "respond", false, "be the responder, as the initiator asks of its child")
-	switch err := flags.Parse(args); {
+	err := flags.Parse(args)
+	switch unit, largest := s.sizes(); {
 	case err != nil:
 		return s, err
 	case flags.NArg() > 0:
@@ -110,14 +124,31 @@ func parseSpec(args []string) (spec, error) {
 		return s, fmt.Errorf("unknown transport %q; use shm or iwarp", s.transport)
 	case s.mode != rate && (s.mode != latency || s.op != "stream"):
 		return s, fmt.Errorf("%q has no mode %q; use rate", s.op, s.mode)
-	case s.size < 1 || s.size > maxSize:
-		return s, fmt.Errorf("--size is %d, but must be from 1 to %d", s.size, maxSize)
+	case s.size < 1 || s.size > largest:
+		return s, fmt.Errorf("--size is %d, but must be from 1 to %d", s.size, largest)
+	case s.size%unit != 0:
+		return s, fmt.Errorf("--size is %d, but for %s must be a multiple of %d", s.size, s.op, unit)
+	case s.window < 1 || s.window > maxWindow:
+		return s, fmt.Errorf("--window is %d, but must be from 1 to %d", s.window, maxWindow)
+	case s.memory != alloc && s.memory != heap:
+		return s, fmt.Errorf("unknown kind of memory %q; use alloc or heap", s.memory)
 	case s.duration <= 0 || s.duration > maxDuration:
 		return s, fmt.Errorf("--duration is %v, but must be above 0 and at most %v", s.duration, maxDuration)
 	case s.procs < 1 || s.procs > 256:
 		return s, fmt.Errorf("--procs is %d, but must be from 1 to 256", s.procs)
 	}
 	return s, nil
+}
+
+// sizes returns what the workload's size is a multiple of, and its limit.
+func (s spec) sizes() (unit, largest int) {
+	switch s.op {
+	case "strided":
+		return element, maxSize
+	case "object":
+		return objectSlices, maxObject
+	}
+	return 1, maxSize
 }
 
 // settle pins this process, as darter bench does, to its place in --cpus.

@@ -7,7 +7,7 @@ import (
 
 // A side is one process's part in a workload.
 type side interface {
-	// prepare fills the sources with the round's pattern, and spoils the destinations.
+	// prepare fills the sources with the round's filling, and spoils the destinations.
 	prepare(round)
 	// play returns, at the initiator, once the last byte has arrived.
 	play(round) (tally, error)
@@ -17,12 +17,18 @@ type side interface {
 
 // A round is one stretch of a workload.
 type round struct {
-	pattern  pattern
+	filling  filling
 	duration time.Duration
 }
 
 // rounds returns a warm-up, and the round that counts.
-func (s spec) rounds() []round { return []round{{1, s.duration / 4}, {2, s.duration}} }
+func (s spec) rounds() []round {
+	warmUp := s.duration / 4
+	if s.op == "object" {
+		warmUp = s.duration // the heap takes several values to reach its size
+	}
+	return []round{{1, warmUp}, {2, s.duration}}
+}
 
 // A tally is what one side saw of a round.
 type tally struct {

@@ -38,7 +38,7 @@ func newStream(s spec, conn net.Conn) stream {
 }
 
 func (s stream) prepare(r round) {
-	r.pattern.fill(s.source)
+	r.filling.fill(s.source)
 	clear(s.destination)
 }
 
@@ -46,7 +46,7 @@ func (s stream) verify(r round) error {
 	if !s.respond && s.mode == rate {
 		return nil // nothing comes back
 	}
-	return r.pattern.check(s.destination)
+	return r.filling.check(s.destination)
 }
 
 func (s stream) play(r round) (tally, error) {
@@ -106,7 +106,7 @@ func (s stream) closeRound() error {
 
 // answer reads one payload at a time, and in a ping-pong sends one back.
 func (s stream) answer(r round) (tally, error) {
-	first, pong := r.pattern.byteAt(0), s.mode == latency
+	first, pong := r.filling.byteAt(0), s.mode == latency
 	for count := 0; ; count++ {
 		n, err := s.conn.Read(s.destination)
 		if err != nil {

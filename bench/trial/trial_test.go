@@ -41,7 +41,7 @@ type faulty struct {
 
 func (f faulty) prepare(r round) {
 	if f.fault == "bytes" {
-		r.pattern += 2
+		r.filling += 2
 	}
 	f.side.prepare(r)
 }
@@ -66,8 +66,13 @@ func runTrial(t *testing.T, role, args string) (string, error) {
 func TestEveryContenderVerifies(t *testing.T) {
 	for name := range contenders {
 		variants := []string{"--transport shm --size 8 --procs 1", "--transport iwarp --size 20001"}
-		if name[0] == "stream" {
+		switch name[0] {
+		case "stream":
 			variants = append(variants, "--mode latency --size 1", "--mode latency --transport iwarp --size 70001")
+		case "strided":
+			variants = []string{"--transport shm --size 8 --window 1", "--transport iwarp --size 20008 --window 1000"}
+		case "object":
+			variants = []string{"--size 64", "--size 2097152", "--transport iwarp --size 2097216", "--size 2097152 --memory heap"}
 		}
 		for _, variant := range variants {
 			args := fmt.Sprintf("--op %s --with %s %s", name[0], name[1], variant)
@@ -89,7 +94,7 @@ func TestFaultsFailTheTrial(t *testing.T) {
 			if fault == "count" && c.respond == nil {
 				continue // there is no second count
 			}
-			out, err := runTrial(t, fault, fmt.Sprintf("--op %s --with %s", name[0], name[1]))
+			out, err := runTrial(t, fault, fmt.Sprintf("--op %s --with %s --size 64", name[0], name[1]))
 			if err == nil || !strings.Contains(out, errMismatch.Error()) || strings.Contains(out, `"verified"`) {
 				t.Errorf("%v with wrong %s: %v: %s", name, fault, err, out)
 			}
@@ -103,6 +108,10 @@ func TestBadFlags(t *testing.T) {
 		"--op cold --mode latency": "use rate",
 		"--transport pigeon":       "use shm or iwarp",
 		"--size 0":                 "from 1 to",
+		"--op strided --size 12":   "a multiple of 8",
+		"--op object --size 100":   "a multiple of 64",
+		"--window 0":               "from 1 to",
+		"--memory stack":           "alloc or heap",
 		"--duration 1h":            "at most 1m",
 		"--cpus 0,1,2":             "two CPUs",
 		"--procs 0":                "from 1 to",

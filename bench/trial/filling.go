@@ -9,19 +9,20 @@ import (
 // errMismatch marks every failure of verification.
 var errMismatch = errors.New("verification failed")
 
-// A pattern is a string of bytes that depend on their offset, and in which no
+// A filling is a string of bytes that depend on their offset, and in which no
 // byte is zero. So a cleared destination matches nowhere.
-type pattern uint64
+type filling uint64
 
-func (p pattern) word(offset int) uint64 {
+func (p filling) word(offset int) uint64 {
 	const odd, ones = 0x9e3779b97f4a7c15, 0x0101010101010101
 	x := (uint64(p)<<40 + uint64(offset/8)) * odd
-	return (x^x>>32)*odd | ones
+	x = (x ^ x>>32) * odd
+	return (x ^ x>>32) | ones
 }
 
-func (p pattern) byteAt(offset int) byte { return byte(p.word(offset) >> (offset % 8 * 8)) }
+func (p filling) byteAt(offset int) byte { return byte(p.word(offset) >> (offset % 8 * 8)) }
 
-func (p pattern) fill(buf []byte) {
+func (p filling) fill(buf []byte) {
 	i := 0
 	for ; i+8 <= len(buf); i += 8 {
 		binary.LittleEndian.PutUint64(buf[i:], p.word(i))
@@ -31,7 +32,7 @@ func (p pattern) fill(buf []byte) {
 	}
 }
 
-func (p pattern) check(buf []byte) error {
+func (p filling) check(buf []byte) error {
 	i := 0
 	for i+8 <= len(buf) && binary.LittleEndian.Uint64(buf[i:]) == p.word(i) {
 		i += 8
