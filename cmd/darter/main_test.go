@@ -222,7 +222,7 @@ func TestInfo(t *testing.T) {
 }
 
 func TestBenchTable(t *testing.T) {
-	table := output(t, "bench --duration 2ms")
+	table := output(t, "bench --duration 2ms --size 8,1MiB")
 	wantContains(t, table, "median µs", "GB/s", "1 MiB", "verified")
 	if rows := strings.Count(table, "\niwarp "); rows != 38 {
 		t.Errorf("%d rows for iwarp in:\n%s", rows, table)

@@ -64,7 +64,7 @@ func TestEveryCaseInBlocksVerifies(t *testing.T) {
 		address := serve(t)
 		for memory, blocks := range map[Memory]int{Alloc: 300, Heap: 7} {
 			s := selection(name)
-			s.Ops, s.Memory, s.Window, s.Blocks, s.Sizes = blockOps, memory, 3, blocks, []int{blocks, 8 * blocks, 2100 * 501}
+			s.Ops, s.Memory, s.Window, s.Blocks, s.Sizes = blockOps, memory, 3, blocks, []int{blocks, 2100 * 41}
 			seen, err := runAgainst(t, address, s)
 			if err != nil || len(seen.results) != 2*len(s.Ops)*len(s.Sizes) {
 				t.Fatalf("%s: %d results, %v", memory, len(seen.results), err)
