@@ -39,6 +39,10 @@ type QPAddress struct {
 	GID GID
 	// QPN is the queue pair's number.
 	QPN uint32
+	// PSN is the sequence number of its first packet, on a transport that has such.
+	PSN uint32
+	// MTU is the largest payload of a packet there. A connection has the lower of its ends'.
+	MTU uint16
 	// LID is the port's local identifier on InfiniBand, and otherwise zero.
 	LID uint16
 	// UDPPort is the port on RoCE, and otherwise zero.

@@ -46,6 +46,9 @@ type Device = interface {
 	Close() error
 }
 
+// Counting is what a Device with counters has too.
+type Counting = interface{ Counters() map[string]uint64 }
+
 // A PD is a protection domain.
 type PD = interface {
 	// Register takes the shared memory that buf lies in, or nil. That memory

@@ -6,6 +6,7 @@
 package soft
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -52,6 +53,8 @@ var limits = verbs.Limits{
 type Config struct {
 	Name         string
 	Capabilities verbs.Capabilities
+	// PrivateData, if set, is a lower limit than MaxPrivateData.
+	PrivateData int
 	// Logger may be nil, for the one that the environment asks for.
 	Logger *slog.Logger
 	Tuning progress.Tuning
@@ -108,7 +111,9 @@ func NewDevice(config Config) (*Device, error) {
 
 // Describe implements driver.Device.
 func (d *Device) Describe() (string, verbs.Capabilities, verbs.Limits) {
-	return d.config.Name, d.config.Capabilities, limits
+	own := limits
+	own.PrivateData = cmp.Or(d.config.PrivateData, own.PrivateData)
+	return d.config.Name, d.config.Capabilities, own
 }
 
 // Logger implements driver.Device.
@@ -146,10 +151,18 @@ func (d *Device) LogAside(level slog.Level, message string, attrs ...slog.Attr) 
 	})
 }
 
-// Close implements driver.Device.
-func (d *Device) Close() error {
+// Monitor returns the device's background, for links that aren't a queue pair's.
+func (d *Device) Monitor() *progress.Monitor { return d.monitor }
+
+// EndTasks is the first part of Close.
+func (d *Device) EndTasks() {
 	d.end()
 	d.tasks.Wait()
+}
+
+// Close implements driver.Device.
+func (d *Device) Close() error {
+	d.EndTasks()
 	return d.monitor.Close()
 }
 

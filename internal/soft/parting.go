@@ -16,8 +16,16 @@ import (
 // closeWait is how long closing a queue pair waits for a peer that takes nothing.
 const closeWait = 2 * time.Second
 
+// courtesyWait is how long it waits only so that the peer learns of the end, which takes a few tries
+// on a lossy path.
+const courtesyWait = 200 * time.Millisecond
+
 // A Farewell says how a connection that has ended takes leave of its peer.
 type Farewell struct {
+	// Await is the whole farewell of a connection without a socket of its own. If it is set, it waits
+	// until the peer has confirmed the end.
+	Await func(context.Context) error
+
 	// Last is sent before the end of the stream.
 	Last []byte
 	// Settled means that closing the socket now would lose nothing.
@@ -45,7 +53,7 @@ func discard(input io.Reader) error {
 
 // A parting waits in the background for the peer to close its end too.
 type parting struct {
-	socket            *sys.ClosingSocket
+	socket            *sys.ClosingSocket // nil if the connection had none
 	settled, promised bool
 	spare             int
 	done              chan struct{}
@@ -53,6 +61,9 @@ type parting struct {
 }
 
 func (d *Device) part(socket *sys.Socket, farewell Farewell, timeout time.Duration) *parting {
+	if socket == nil {
+		return d.partWithoutSocket(farewell.Await)
+	}
 	p := &parting{
 		socket: socket.Closing(), done: make(chan struct{}),
 		settled: farewell.Settled, promised: farewell.Promised, spare: farewell.Spare,
@@ -78,6 +89,18 @@ func (d *Device) part(socket *sys.Socket, farewell Farewell, timeout time.Durati
 	return p
 }
 
+func (d *Device) partWithoutSocket(await func(context.Context) error) *parting {
+	if await == nil {
+		return nil
+	}
+	p := &parting{done: make(chan struct{})}
+	d.Go(func(ctx context.Context) {
+		defer close(p.done)
+		p.err = await(ctx)
+	})
+	return p
+}
+
 // await waits for the peer's confirmation. A timeout of zero is for ever.
 func (p *parting) await(ctx context.Context, timeout time.Duration) error {
 	if timeout > 0 {
@@ -97,6 +120,10 @@ func (p *parting) await(ctx context.Context, timeout time.Duration) error {
 // If the peer stalls, the parting goes on in the background.
 func (p *parting) settle() error {
 	if p == nil {
+		return nil
+	}
+	if p.socket == nil {
+		_ = p.await(context.Background(), courtesyWait) // what has completed was acknowledged
 		return nil
 	}
 	if p.settled {

@@ -92,6 +92,15 @@ func (qp *QP) Session() context.Context { return qp.session }
 func (qp *QP) Establish(conn Conn, socket *sys.Socket, maxReads int) error {
 	qp.Link.Lock()
 	defer qp.Link.Release()
+	err := qp.Adopt(conn, socket, maxReads)
+	if err == nil {
+		conn.Advance()
+	}
+	return err
+}
+
+// Adopt is Establish for the owner of the Link, and makes no pass.
+func (qp *QP) Adopt(conn Conn, socket *sys.Socket, maxReads int) error {
 	if qp.closed {
 		return verbs.ErrClosed
 	}
@@ -99,7 +108,6 @@ func (qp *QP) Establish(conn Conn, socket *sys.Socket, maxReads int) error {
 		return err
 	}
 	qp.Attrs.State, qp.Attrs.MaxReads = verbs.StateReadyToSend, min(qp.Attrs.MaxReads, maxReads)
-	conn.Advance()
 	return nil
 }
 

@@ -167,8 +167,8 @@ func (l *Link) Wrest() bool {
 	return true
 }
 
-// evict is HandBack for a caller that owns another link, and so mustn't wait.
-func (l *Link) evict() {
+// Evict is HandBack for a caller that owns another link, and so mustn't wait.
+func (l *Link) Evict() {
 	if l.TryLock() {
 		l.Unclaim()
 	} else {
@@ -186,10 +186,29 @@ func (l *Link) promote() {
 // Signal stands in for an event on the socket. It takes the Owner itself.
 func (l *Link) Signal() { l.signalled(0) }
 
+// TrySignal is Signal for a caller that mustn't wait, and reports whether it got the Owner. Unless inline,
+// it leaves the pass to a goroutine.
+func (l *Link) TrySignal(inline bool) bool {
+	if !l.TryLock() {
+		return false
+	}
+	if inline {
+		l.handle(0)
+	} else if l.mode.Load() == watched {
+		l.promote()
+	}
+	l.Release()
+	return true
+}
+
 // signalled handles an event on the socket. It takes the Owner itself.
 func (l *Link) signalled(token int32) {
 	l.Lock()
 	defer l.Release()
+	l.handle(token)
+}
+
+func (l *Link) handle(token int32) {
 	if l.engine == nil || l.token != token {
 		return
 	}

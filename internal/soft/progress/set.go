@@ -49,7 +49,7 @@ func (s *Set) add(l *Link) {
 		return
 	}
 	if displaced := s.insert(l); displaced != nil {
-		displaced.evict()
+		displaced.Evict()
 	}
 }
 

@@ -1,0 +1,79 @@
+package roce
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+
+	"github.com/darter-rdma/darter/internal/wire/ib"
+	"github.com/darter-rdma/darter/verbs"
+)
+
+// Out of band the ends exchange no packet to connect, and none to part. Neither knows what the other
+// is, so both keep to the standard.
+
+// usualMTU is for a peer that gives none. It is what fits Ethernet.
+const usualMTU = 1024
+
+func (q *qp) Address() (verbs.QPAddress, error) {
+	p, err := q.device.needPort()
+	if err != nil {
+		return verbs.QPAddress{}, err
+	}
+	home, mtu, err := q.device.home()
+	q.Link.Lock()
+	defer q.Link.Unlock()
+	return verbs.QPAddress{GID: home.As16(), QPN: q.Number(), PSN: q.firstPSN, UDPPort: p.number, MTU: uint16(mtu)}, err
+}
+
+func (q *qp) Modify(attrs verbs.QPAttrs, mask verbs.AttrMask) error {
+	var t terms
+	var err error
+	if mask&verbs.AttrPeer != 0 {
+		t, err = q.termsWith(attrs.Peer)
+	}
+	if err == nil {
+		err = q.QP.Modify(attrs, mask)
+	}
+	q.Link.Lock()
+	defer q.Link.Release()
+	switch {
+	case err != nil:
+	case mask&verbs.AttrPeer != 0 && q.Session() != nil:
+		t.sendPSN, t.peerReads = q.firstPSN, q.Attrs.MaxPeerReads
+		c := q.newConn(t)
+		err = q.Attach(c, nil)
+		c.open()
+	case mask&verbs.AttrState != 0 && attrs.State == verbs.StateReset:
+		q.firstPSN = randomPSN()
+	}
+	return err
+}
+
+func (q *qp) termsWith(peer verbs.QPAddress) (t terms, err error) {
+	d := q.device
+	t = terms{peer: d.peerOf(peer.GID, peer.UDPPort), peerQPN: peer.QPN, receivePSN: peer.PSN, mtu: cmp.Or(int(peer.MTU), usualMTU)}
+	switch addr := t.peer.Addr(); {
+	case addr.IsUnspecified() || addr.IsMulticast() || peer.QPN < 2 || peer.QPN|peer.PSN > ib.NumberMask:
+		return t, fmt.Errorf("%w: Peer must be the Address of a queue pair, with an IP address for a GID", verbs.ErrInvalid)
+	case !validMTU(t.mtu):
+		return t, fmt.Errorf("%w: Peer.MTU is %d, but must be 256, 512, 1024, 2048 or 4096", verbs.ErrInvalid, t.mtu)
+	}
+	if t.port, err = d.needPort(); err != nil {
+		return t, err
+	}
+	home, homeMTU, err := d.home()
+	if err != nil {
+		return t, err
+	}
+	// The peer takes packets only from the GID that it was given.
+	if addr := t.peer.Addr(); home.Is4() != addr.Is4() || addr.IsLoopback() {
+		home = netip.Addr{}
+	}
+	var routeMTU int
+	t.mtu = min(t.mtu, homeMTU)
+	if t.local, routeMTU, err = d.routeTo(home, t.peer); err == nil && routeMTU < t.mtu {
+		err = fmt.Errorf("%w: the ends have an MTU of %d, but the route takes only %d; lower Options.MTU on either", verbs.ErrLimit, t.mtu, routeMTU)
+	}
+	return t, err
+}
