@@ -109,7 +109,9 @@ func TestPlainMessagesAreNoObjects(t *testing.T) {
 		for _, size := range []int{0, 100, 1 << 20} {
 			sent := aside(func() error { return a.Send(ctx, tag, rig.Pattern(1, size)) })
 			fails(t, object.Recv(ctx, b.Peer, tag, new(int), defaults), object.ErrType, "isn't an object")
-			<-sent // whose outcome depends on the path
+			if err := <-sent; err != nil { // only a long one without offload learns of it
+				rig.Is(t, err, darter.ErrDeclined)
+			}
 		}
 		survives(t, a, b, 1)
 	})

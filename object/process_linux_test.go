@@ -41,7 +41,7 @@ func dial(t *testing.T, options darter.Options, address string) end {
 func TestAKilledSender(t *testing.T) {
 	onEachTransport(t, func(t *testing.T, options darter.Options) {
 		sender := rig.Declare(t, "sender", func(parent *rig.Pipe) {
-			<-sending(t, accept(t, options, parent), newModel(1, 1<<20))
+			rig.Check(t, <-sending(t, accept(t, options, parent), newModel(1, 1<<20)))
 		}).Start()
 		e := dial(t, options, rig.Hear[string](sender.Pipe))
 		var got model

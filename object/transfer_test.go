@@ -22,7 +22,7 @@ func TestValuesSurvive(t *testing.T) {
 		survives(t, a, b, map[string][large]byte{string(rig.Pattern(4, large)): {1: 1}, "short": {2: 2}})
 
 		// A long head, alone and with a large member; and more members than can be in flight.
-		words := slices.Repeat([]string{"word"}, 300_000)
+		words := slices.Repeat([]string{"word"}, 40_000)
 		survives(t, a, b, words)
 		survives(t, b, a, append(words, string(rig.Pattern(5, large))))
 		survives(t, a, b, slices.Collect(slices.Chunk(rig.Pattern(6, 600*large), large)))

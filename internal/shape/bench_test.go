@@ -42,7 +42,7 @@ func TestSmallValuesAllocateOnlyThemselves(t *testing.T) {
 		rig.Check(t, err)
 		m.Release()
 		rig.Check(t, typ.Decode(t.Context(), p, len(p.head), reflect.ValueOf(got), roomy))
-	}); n > 4 {
+	}); n > 3 {
 		t.Errorf("a struct, its string and its slice take %v allocations", n)
 	}
 }

@@ -4,7 +4,7 @@ import "bytes"
 
 // expect reads the start of a head, and checks that it describes t.
 func (d *decoder) expect(t *Type) *fault {
-	if bytes.HasPrefix(d.rest, t.prefix) {
+	if bytes.HasPrefix(d.data, t.prefix) {
 		d.take(len(t.prefix))
 		return nil
 	}

@@ -16,25 +16,34 @@ type reference struct {
 type visit struct {
 	reference
 	depth int
+	start int // the head's length before it
 }
 
 // enter compares a reference with one of those that are open: the last whose number is a power of
 // two. That is Brent's method, and notices a cycle within three times the way to its end.
 func (m *Message) enter(r reference, depth int) *fault {
 	n := uint(len(m.open))
-	m.open = append(m.open, visit{r, depth})
+	m.open = append(m.open, visit{r, depth, m.length()})
 	if n > 0 && m.open[1<<(bits.Len(n)-1)-1].reference == r {
 		return &fault{kind: ErrUnsendable, what: errCycle}
+	}
+	if m.sharing.measuring {
+		return m.skip(r)
 	}
 	return nil
 }
 
-// leave ends a visit and returns f. After a fault, all stay open for explain.
+// leave ends a visit, given its outcome. After a fault, all stay open for explain.
 func (m *Message) leave(f *fault) *fault {
-	if f == nil {
-		m.open = m.open[:len(m.open)-1]
+	if f != nil && f != skipped {
+		return f
 	}
-	return f
+	last := len(m.open) - 1
+	if size := m.length() - m.open[last].start; size >= heavy {
+		m.sharing.note(m.open[last].reference, size)
+	}
+	m.open = m.open[:last]
+	return nil
 }
 
 var errCycle = errors.New("the value is cyclic")

@@ -1,7 +1,6 @@
 package shape
 
 import (
-	"bytes"
 	"context"
 	"reflect"
 	"sync"
@@ -35,6 +34,7 @@ type decoder struct {
 	// loose are the outer ends of the paths to members, as far as they are known yet.
 	loose   []**step
 	waiting []entry
+	crumbs  crumbs
 
 	buf []byte
 }
@@ -55,8 +55,8 @@ func (t *Type) Decode(ctx context.Context, from Source, length int, value reflec
 	case length > cap(d.buf):
 		d.buf = make([]byte, length)
 	}
-	d.rest = d.buf[:length]
-	if err := from.Head(ctx, d.rest); err != nil {
+	d.data = d.buf[:length]
+	if err := from.Head(ctx, d.data); err != nil {
 		return err
 	}
 	if f := d.begin(t); f != nil {
@@ -95,12 +95,12 @@ func (d *decoder) begin(t *Type) *fault {
 	if lent > loan.MaxParts {
 		return malformed("lends too many members")
 	}
-	d.spare = len(d.rest)
-	end := len(d.rest) - int(lent)*placeSize
-	if d.failed || end < 0 || !d.claim(1, t.root.least) {
+	d.spare = d.unread()
+	end := len(d.data) - int(lent)*placeSize
+	if d.failed || end < d.at || !d.claim(1, t.root.least) {
 		return truncated()
 	}
-	d.rest, d.places = d.rest[:end], d.rest[end:]
+	d.data, d.places = d.data[:end], d.data[end:]
 	return nil
 }
 
@@ -108,7 +108,7 @@ func (d *decoder) whole(p *plan, at addr) *fault {
 	if f := d.value(p, at, 0); f != nil {
 		return f
 	}
-	if len(d.rest) > 0 || len(d.places) > 0 {
+	if d.unread() > 0 || len(d.places) > 0 {
 		return malformed("goes on after its value")
 	}
 	return nil
@@ -129,14 +129,15 @@ func (d *decoder) value(p *plan, at addr, depth int) *fault {
 		}
 		return d.small(p, at.bytes(p.size))
 	}
+	if p.kind == kindString {
+		return d.string(at)
+	}
 	if depth++; depth > d.deepest {
 		if f := d.descend(); f != nil {
 			return f
 		}
 	}
 	switch p.kind {
-	case kindString:
-		return d.string(at)
 	case kindStruct:
 		return d.fields(p, at, depth)
 	case kindArray:
@@ -165,22 +166,45 @@ func (d *decoder) small(elem *plan, to []byte) *fault {
 	return nil
 }
 
-var bytePlan = &plan{typ: reflect.TypeFor[byte](), kind: kindUint8, size: 1, raw: true}
+var bytePlan = &plan{typ: reflect.TypeFor[byte](), kind: kindUint8, size: 1, align: 1, raw: true}
 
 func (d *decoder) string(at addr) *fault {
 	n := d.count()
-	if n >= Threshold {
-		return d.expectMember(kindString, at, bytePlan, n)
-	}
-	b := d.take(n)
 	switch {
-	case d.failed:
+	case n >= Threshold:
+		return d.expectMember(kindString, at, bytePlan, n)
+	case d.failed || n > d.unread():
 		return truncated()
-	case !d.spend(n, 1):
+	case n == 0:
+		return nil
+	}
+	to := d.allocateSmall(n, 1)
+	if to == nil {
 		return d.exceeded()
 	}
-	*at.asString() = string(b)
+	copy(to, d.take(n))
+	*at.asString() = stringOf(to)
 	return nil
+}
+
+// shortStrings decodes as many as have a count of one byte and fit one block, by copying them
+// together with their counts. It leaves all faults to the string after those.
+func (d *decoder) shortStrings(all []string) (done int) {
+	from, end := d.data[d.at:][:min(d.unread(), crumbBlock)], 0
+	for ; done < len(all) && end < len(from) && from[end] < 0x80 && end+int(from[end]) < len(from); done++ {
+		end += 1 + int(from[end])
+	}
+	to := d.allocateSmall(end, 1)
+	if to == nil {
+		return 0
+	}
+	copy(to, d.take(end))
+	block := stringOf(to)
+	for i := range all[:done] {
+		n := 1 + int(block[0])
+		all[i], block = block[1:n], block[n:]
+	}
+	return done
 }
 
 func (d *decoder) fields(p *plan, at addr, depth int) *fault {
@@ -227,7 +251,12 @@ func (d *decoder) run(r *run, at addr) *fault {
 }
 
 func (d *decoder) elements(elem *plan, at addr, n, depth int) *fault {
-	for i := range n {
+	for i := 0; i < n; i++ {
+		if elem.kind == kindString {
+			if i += d.shortStrings(at.strings(n)[i:]); i == n {
+				break
+			}
+		}
 		mark := len(d.loose)
 		if f := d.value(elem, at.add(i*elem.size), depth); f != nil || len(d.loose) > mark {
 			if f = d.stepOut(f, mark, step{index: i}); f != nil {
@@ -267,18 +296,24 @@ func (d *decoder) slice(p *plan, at addr, depth int) *fault {
 		return d.expectMember(kindSlice, at, elem, n)
 	case !d.claim(n, elem.least):
 		return truncated()
-	case !d.spend(n, max(elem.size, 1)): // a loop over elements of no size takes time, too
+	case elem.raw || n == 0:
+		return d.smallSlice(elem, at, n)
+	case !d.spend(n, elem.size):
 		return d.exceeded()
 	}
 	s := at.asSlice()
-	if elem.raw || n == 0 {
-		to := allocate(n * elem.size)
-		*s = sliceHeader{start(to), n, n}
-		return d.small(elem, to)
-	}
 	at.typed(p.typ).Elem().Grow(n)
 	s.len, s.cap = n, n
 	return d.elements(elem, s.data, n, depth)
+}
+
+func (d *decoder) smallSlice(elem *plan, at addr, n int) *fault {
+	to := d.allocateSmall(n*elem.size, elem.align)
+	if to == nil || elem.size == 0 && !d.spend(n, 1) { // a loop over elements of no size takes time
+		return d.exceeded()
+	}
+	*at.asSlice() = sliceHeader{start(to), n, n}
+	return d.small(elem, to)
 }
 
 func (d *decoder) marshaled(p *plan, at addr) *fault {
@@ -288,8 +323,6 @@ func (d *decoder) marshaled(p *plan, at addr) *fault {
 		return truncated()
 	case p.kind == kindText && len(form) > MaxText:
 		return textTooLong(p, len(form))
-	case !d.spend(len(form), 1):
-		return d.exceeded()
 	}
 	// Only text takes a time that is out of proportion to its length.
 	if p.kind == kindText {
@@ -298,7 +331,12 @@ func (d *decoder) marshaled(p *plan, at addr) *fault {
 		}
 	}
 	// A method that wrongly keeps its argument would otherwise see it turn into the next head.
-	if err := p.unmarshal(at, bytes.Clone(form)); err != nil {
+	own := d.allocateSmall(len(form), 1)
+	if own == nil {
+		return d.exceeded()
+	}
+	copy(own, form)
+	if err := p.unmarshal(at, own); err != nil {
 		return faultf(ErrType, "%s rejects what the sender marshaled: %w", nameOf(p.typ), quotedError{err})
 	}
 	return nil

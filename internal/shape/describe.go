@@ -106,7 +106,7 @@ type describedField struct {
 }
 
 func (d description) node(at int) (n node, ok bool) {
-	r := reader{rest: d}
+	r := reader{data: d}
 	r.take(at)
 	switch n.kind = kind(r.byte()); n.kind {
 	case kindString, kindBinary, kindText:

@@ -51,7 +51,7 @@ const (
 	Threshold = 32 << 10
 	// MaxHead is the length of the longest head.
 	MaxHead = 256 << 20
-	// MaxDepth is how deep a value can be nested, counting each level that isn't raw.
+	// MaxDepth is how deep a value can be nested, counting each level that is neither raw nor a string.
 	MaxDepth = 100_000
 	// MaxDescription is the length of the longest description.
 	MaxDescription = 1<<16 - 1

@@ -3,6 +3,7 @@ package shape
 import (
 	"encoding/binary"
 	"reflect"
+	"slices"
 	"sync"
 
 	"github.com/darter-rdma/darter/internal/msg/loan"
@@ -17,6 +18,7 @@ type Message struct {
 
 	maxHead, maxParts int
 	open              []visit
+	sharing           sharing
 	scratch           [128]byte
 }
 
@@ -30,7 +32,13 @@ func (t *Type) Encode(value reflect.Value) (*Message, error) {
 func (t *Type) encode(value reflect.Value, maxHead, maxParts int) (*Message, error) {
 	m := messages.Get().(*Message)
 	m.maxHead, m.maxParts = maxHead, maxParts
-	if f := m.whole(t, target(value)); f != nil {
+	f := m.whole(t, target(value))
+	if f == nil && m.sharing.skipped > 0 {
+		m.reset()
+		m.sharing.measured = true
+		f = m.whole(t, target(value))
+	}
+	if f != nil {
 		err := m.explain(f)
 		m.Release()
 		return nil, err
@@ -70,10 +78,14 @@ func (m *Message) Head(places []verbs.Remote) []byte {
 func (m *Message) Release() {
 	const maxRecords = maxPooled / 32
 	if cap(m.head) <= maxPooled && cap(m.parts)+cap(m.open) <= maxRecords {
-		clear(m.parts)
-		m.head, m.parts, m.open = m.head[:0], m.parts[:0], m.open[:0]
+		m.reset()
 		messages.Put(m)
 	}
+}
+
+func (m *Message) reset() {
+	clear(m.parts)
+	m.head, m.parts, m.open, m.sharing = m.head[:0], m.parts[:0], m.open[:0], sharing{}
 }
 
 // room makes the head's capacity enough for n more bytes, unless that is too long.
@@ -94,6 +106,10 @@ func (m *Message) tooLong() *fault {
 }
 
 func (m *Message) count(n uint64) *fault {
+	if n < 0x80 && len(m.head) < cap(m.head) {
+		m.head = append(m.head, byte(n))
+		return nil
+	}
 	if !m.room(binary.MaxVarintLen64) {
 		return m.tooLong()
 	}
@@ -114,6 +130,9 @@ func (m *Message) member(b []byte) *fault {
 	if len(b) < Threshold || len(m.parts) == m.maxParts {
 		return m.copy(b)
 	}
+	if len(m.parts) == cap(m.parts) {
+		m.parts = slices.Grow(m.parts, len(m.parts)) // append's smaller steps would leave more garbage
+	}
 	m.parts = append(m.parts, b)
 	return nil
 }
@@ -123,12 +142,13 @@ func (m *Message) value(p *plan, at addr, depth int) *fault {
 	if p.raw {
 		return m.member(at.bytes(p.size))
 	}
+	if p.kind == kindString {
+		return m.string(*at.asString())
+	}
 	if depth++; depth > MaxDepth {
 		return tooDeep()
 	}
 	switch p.kind {
-	case kindString:
-		return m.string(*at.asString())
 	case kindStruct:
 		return m.fields(p, at, depth)
 	case kindArray:
@@ -151,6 +171,21 @@ func (m *Message) string(s string) *fault {
 	return m.member(bytesOf(s))
 }
 
+// shortStrings encodes as many as have a count of one byte and need no more room.
+func (m *Message) shortStrings(all []string) (done int) {
+	free := m.head[len(m.head):cap(m.head)]
+	for _, s := range all {
+		if len(s) >= 0x80 || len(s) >= len(free) {
+			break
+		}
+		free[0] = byte(len(s))
+		free = free[1+copy(free[1:], s):]
+		done++
+	}
+	m.head = m.head[:cap(m.head)-len(free)]
+	return done
+}
+
 func (m *Message) fields(p *plan, at addr, depth int) *fault {
 	if len(p.runs) == 0 {
 		return m.count(0)
@@ -168,7 +203,12 @@ func (m *Message) fields(p *plan, at addr, depth int) *fault {
 }
 
 func (m *Message) elements(elem *plan, at addr, n, depth int) *fault {
-	for i := range n {
+	for i := 0; i < n; i++ {
+		if elem.kind == kindString {
+			if i += m.shortStrings(at.strings(n)[i:]); i == n {
+				break
+			}
+		}
 		if f := m.value(elem, at.add(i*elem.size), depth); f != nil {
 			return f.within(step{index: i, depth: depth})
 		}
@@ -224,7 +264,7 @@ func (m *Message) entries(p *plan, at addr, depth int) *fault {
 		return f
 	}
 	if f := m.enter(reference{at.asPointer().number(), p, -1}, depth); f != nil {
-		return f
+		return m.leave(f)
 	}
 	entry := cursor{plan: p}
 	for entry.iter.Reset(table); entry.next(); {

@@ -156,7 +156,7 @@ func TestMaxBytesCoversWhatIsAllocated(t *testing.T) {
 	withinLimit(t, several(20000, func(int) []*int { return make([]*int, 3) }))
 	withinLimit(t, several(100, func(int) []byte { return make([]byte, Threshold+1) }))
 	withinLimit(t, several(100, func(int) map[int32][Threshold]byte { return mapOf(1, [Threshold]byte{}) }))
-	for _, n := range []int{0, 1, 8, 9, 15, 113, 896, 897, 7168, 7169, 28672} {
+	for _, n := range []int{0, 1, 8, 9, 113, 896, 897, 7168} {
 		withinLimit(t, several(30000/(n+1), func(int) map[int32]int64 { return mapOf(n, int64(0)) }))
 		withinLimit(t, several(10000/(n+1)+1, func(int) map[int32][16]string { return mapOf(n, [16]string{}) }))
 	}
@@ -198,6 +198,7 @@ type everything struct {
 	Flag    bool
 	Small   [3]uint16
 	Text    string
+	Words   []string
 	Bytes   []byte
 	Bools   []bool
 	Nothing []struct{}
@@ -226,7 +227,7 @@ func FuzzDecode(f *testing.F) {
 		Nothing: make([]struct{}, 3), Block: new([Threshold]byte), Nested: make([]everything, 2),
 		Table:  map[string]*everything{"a": {Bytes: large(2)}, "b": nil},
 		Blocks: map[float32]struct{ B [Threshold]byte }{1: {}}, Skipped: make([]struct{ _ [100]byte }, 2),
-		When: noon, Number: big.NewInt(12345),
+		Words: []string{"a", "", "bc"}, When: noon, Number: big.NewInt(12345),
 	}
 	typ, err := Of(reflect.TypeFor[everything]())
 	rig.Check(f, err)

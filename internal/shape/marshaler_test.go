@@ -39,7 +39,7 @@ func TestStandardTypesMarshalThemselves(t *testing.T) {
 // A note keeps the slice that it is given, though it mustn't.
 type note struct{ text []byte }
 
-var errNote = errors.New("bad note\n")
+var errNote = errors.New("bad\nnote")
 
 func (n *note) MarshalBinary() ([]byte, error) {
 	if n.text == nil {
@@ -143,7 +143,7 @@ func TestMarshalingErrorsAreWrapped(t *testing.T) {
 	rig.Is(t, err, errNote)
 
 	err = rejection[[]note](pack(t, []note{{[]byte{}}}))
-	fails(t, err, ErrType, "at [0]:", `"bad note\n"`)
+	fails(t, err, ErrType, "at [0]:", `"bad\nnote"`)
 	rig.Is(t, err, errNote)
 }
 

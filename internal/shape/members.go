@@ -113,7 +113,7 @@ func (d *decoder) placeMembers(place func(Member) ([]byte, error)) (err error) {
 		if m.holder != kindSlice && m.holder != kindPointer {
 			continue
 		}
-		wish := Member{m.size(), m.elem.typ.Align(), m.path}
+		wish := Member{m.size(), m.elem.align, m.path}
 		switch m.to, err = place(wish); {
 		case err != nil:
 			return fmt.Errorf("Options.Place, for %s: %w", m.path.place(), err)
@@ -133,41 +133,6 @@ func (d *decoder) placeMembers(place func(Member) ([]byte, error)) (err error) {
 		}
 	}
 	return nil
-}
-
-// shareBelow is the size below which members share allocations. The heap rounds each up to 8 KiB,
-// which would add a quarter to the smallest.
-const shareBelow = 512 << 10
-
-// allocateMembers gives the heap's memory to those that have none.
-func (d *decoder) allocateMembers() {
-	var sharing []*member
-	total := 0
-	for _, m := range d.members {
-		switch {
-		case m.holder == kindArray || m.to != nil:
-		case m.size() >= shareBelow:
-			m.to = allocateLarge(m.size())
-		default:
-			sharing = append(sharing, m)
-			if total += wholeLines(m.size()); total >= shareBelow {
-				share(sharing, total)
-				sharing, total = sharing[:0], 0
-			}
-		}
-	}
-	if total > 0 {
-		share(sharing, total)
-	}
-}
-
-func wholeLines(size int) int { return (size + 63) &^ 63 }
-
-func share(members []*member, total int) {
-	block := allocateLarge(total)
-	for _, m := range members {
-		m.to, block = block[:m.size()], block[wholeLines(m.size()):]
-	}
 }
 
 // attach makes the member's memory part of the value.

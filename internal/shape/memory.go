@@ -36,6 +36,8 @@ func (a addr) asSlice() *sliceHeader { return (*sliceHeader)(a.p) }
 
 func (a addr) asString() *string { return (*string)(a.p) }
 
+func (a addr) strings(n int) []string { return unsafe.Slice((*string)(a.p), n) }
+
 // typed returns a as a pointer to a t.
 func (a addr) typed(t reflect.Type) reflect.Value { return reflect.NewAt(t, a.p) }
 

@@ -25,7 +25,7 @@ const (
 	unknownKey = "[?]"
 
 	// Of a longer path, only the ends are shown.
-	maxStepsShown = 64
+	maxStepsShown = 32
 	// A longer key, name or message is cut short.
 	maxTextShown = 256
 )
@@ -56,7 +56,7 @@ func (s *step) path() string {
 		steps = append(steps, s)
 	}
 	if n := len(steps); n > maxStepsShown {
-		const end = maxStepsShown / 8
+		const end = maxStepsShown / 4
 		steps = slices.Replace(steps, end, n-end, &step{text: fmt.Sprintf("(%d more)", n-2*end)})
 	}
 	var path strings.Builder

@@ -51,6 +51,7 @@ type plan struct {
 	typ       reflect.Type
 	kind      kind
 	size      int
+	align     int
 	key, elem *plan
 	fields    []field // without the skipped ones
 	skips     bool    // a skipped field holds data
@@ -84,7 +85,7 @@ func (all plans) of(t reflect.Type) (p *plan, f *fault) {
 	if p = all[t]; p != nil {
 		return p, nil
 	}
-	p = &plan{typ: t, size: int(t.Size())}
+	p = &plan{typ: t, size: int(t.Size()), align: t.Align()}
 	all[t] = p
 	if p.kind, p.appends = marshaling(t); p.kind != 0 {
 		return p, nil

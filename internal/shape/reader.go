@@ -7,20 +7,22 @@ import (
 
 // A reader takes a head apart. Past its end it gives zeros, and notes the failure.
 type reader struct {
-	rest   []byte
+	data   []byte
+	at     int // an index, since storing a pointer may cost a write barrier
 	failed bool
 }
 
-func (r *reader) fail() { r.rest, r.failed = nil, true }
+func (r *reader) unread() int { return len(r.data) - r.at }
+
+func (r *reader) fail() { r.at, r.failed = len(r.data), true }
 
 func (r *reader) take(n int) []byte {
-	if n > len(r.rest) {
+	if n > r.unread() {
 		r.fail()
 		return nil
 	}
-	b := r.rest[:n]
-	r.rest = r.rest[n:]
-	return b
+	r.at += n
+	return r.data[r.at-n : r.at]
 }
 
 func (r *reader) byte() byte {
@@ -46,11 +48,11 @@ func (r *reader) uint32() uint32 {
 
 // count is never negative.
 func (r *reader) count() int {
-	n, length := binary.Uvarint(r.rest)
+	n, length := binary.Uvarint(r.data[r.at:])
 	if length <= 0 || n > math.MaxInt {
 		r.fail()
 		return 0
 	}
-	r.rest = r.rest[length:]
+	r.at += length
 	return int(n)
 }

@@ -75,14 +75,35 @@ func TestCycles(t *testing.T) {
 	}
 }
 
-func TestSharingThatExplodesMeetsTheLimit(t *testing.T) {
-	type pair struct{ Left, Right *pair }
-	top := &pair{}
-	for range 60 {
-		top = &pair{top, top}
+func TestSharingThatExplodesIsRefusedEarly(t *testing.T) {
+	type pair struct {
+		Left  *pair
+		Right []map[bool]*pair
+		Data  []byte
 	}
-	_, err := packValue(reflect.ValueOf(top), 2*maxPooled, 0)
-	fails(t, err, errLimit, "2097152 bytes", "shares")
+	doubling := func(levels int) *pair {
+		top := &pair{Data: make([]byte, 500)}
+		for i := range levels {
+			if top = (&pair{Left: top, Right: []map[bool]*pair{{true: top}}}); i == 8 {
+				top.Data = large(1)
+			}
+		}
+		return top
+	}
+	var err error
+	if n := allocated(func() { err = refusal(doubling(60)) }); n > 1<<20 {
+		t.Errorf("finding out takes %d bytes", n)
+	}
+	fails(t, err, errLimit, "268435456 bytes", "shares")
+	survives(t, doubling(11))
+}
+
+func TestHeadsAreBounded(t *testing.T) {
+	const limit = 2 * maxPooled
+	for _, value := range []any{new(make([]string, limit)), new(make([]byte, limit)), new(make([]*int, limit))} {
+		_, err := packValue(reflect.ValueOf(value), limit, 0)
+		fails(t, err, errLimit, "2097152 bytes")
+	}
 }
 
 func TestMismatchesNameTheField(t *testing.T) {

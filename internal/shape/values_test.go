@@ -61,6 +61,23 @@ func TestNilAndEmptyStayDistinct(t *testing.T) {
 	survives(t, all{[]int{}, []string{}, map[int]int{}, &struct{}{}, make([]struct{}, 1000)})
 }
 
+func TestStringsOfEveryLength(t *testing.T) {
+	survives(t, several(3000, func(i int) string { return string(rig.Pattern(uint64(i), i%131)) }))
+}
+
+func TestShortSlicesAreAlignedAndApart(t *testing.T) {
+	type short struct {
+		Bytes  []byte
+		String string
+		Words  []uint64
+	}
+	got := roundTrip(t, short{[]byte{1}, "ab", []uint64{2}})
+	_ = append(got.Bytes, 'x')
+	if got.String != "ab" || target(reflect.ValueOf(got.Words)).number()%uint64(reflect.TypeFor[uint64]().Align()) != 0 {
+		t.Errorf("got %+v, with words at %p", got, got.Words)
+	}
+}
+
 func TestLargeMembersAreLentInPlace(t *testing.T) {
 	type block = [Threshold]byte
 	type mixed struct {
