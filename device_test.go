@@ -6,6 +6,7 @@ import (
 
 	"github.com/darter-rdma/darter"
 	"github.com/darter-rdma/darter/internal/driver"
+	"github.com/darter-rdma/darter/internal/driver/drivertest"
 	"github.com/darter-rdma/darter/internal/rig"
 	"github.com/darter-rdma/darter/internal/sys"
 	"github.com/darter-rdma/darter/provider/iwarp"
@@ -81,6 +82,12 @@ func onAdapters(t *testing.T, test func(*testing.T, darter.Options)) {
 	} {
 		t.Run(adapter.name, func(t *testing.T) { test(t, insistOn(disguised(t, "adapter", adapter.provider, adapter.change))) })
 	}
+	t.Run("shm-without-patterns", func(t *testing.T) {
+		device, err := drivertest.Disguise{Name: "adapter", Adapter: true}.Open(openSHM)
+		rig.Check(t, err)
+		rig.CloseAtEnd(t, device)
+		test(t, insistOn(device))
+	})
 }
 
 // onOwnIWARP runs a test on iWARP devices with settings that a node doesn't choose on loopback.

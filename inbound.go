@@ -38,6 +38,7 @@ type arrival struct {
 	offered  bool
 	serial   uint64
 	readable bool // at remote
+	lent     bool
 	remote   verbs.Remote
 	claimed  bool // by a probe
 	recalled bool // by its sender, when it had just been taken
@@ -279,7 +280,7 @@ func (p *Peer) handle(c *message.Control) {
 		p.takeCredit(c)
 	case message.Offer:
 		p.takeOffer(c)
-	case message.Accept, message.Taken, message.Declined, message.Dropped:
+	case message.Accept, message.Taken, message.Borrowed, message.Dropped:
 		p.takeAnswer(c)
 	case message.Recall:
 		p.takeRecall(c.Word)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/darter-rdma/darter/internal/layout"
 	"github.com/darter-rdma/darter/internal/msg/loan"
 	"github.com/darter-rdma/darter/internal/sys"
 	"github.com/darter-rdma/darter/internal/wire/message"
@@ -73,6 +74,14 @@ func (p *Peer) lend(ctx context.Context, tag uint64, head []byte, at verbs.Remot
 	return err
 }
 
+// verdictOn returns the outcome of a send whose offer has had that kind of answer.
+func (p *Peer) verdictOn(o *op, answer message.Kind) error {
+	if o.lends && answer != message.Borrowed {
+		return p.errorf(ErrDeclined, "it refused the value, gave up reading it, or took it with an ordinary receive")
+	}
+	return nil
+}
+
 type borrower struct {
 	claim *Claim
 	// While open, the offer awaits its answer, and its sender can't recall it.
@@ -82,8 +91,10 @@ type borrower struct {
 }
 
 func (b *borrower) Head(ctx context.Context, buf []byte) error {
-	if a := b.claim.arrival; a == nil || !a.readable {
-		_, err := b.claim.Recv(ctx, buf)
+	if a := b.claim.arrival; a == nil {
+		return errClaimSpent
+	} else if !a.lent { // it is taken even if ctx has just ended, since its sender may count on that
+		_, err := b.claim.receive(ctx, layout.Area{Bytes: buf})
 		return err
 	}
 	from, err := b.take()
@@ -144,7 +155,7 @@ func (p *Peer) issueBorrow(o *op) verdict {
 
 func (b *borrower) Return(satisfied bool) {
 	// Neither error matters to a caller that has no use for the message.
-	if a := b.claim.arrival; a != nil && a.readable {
+	if a := b.claim.arrival; a != nil && a.lent {
 		_, _ = b.take()
 	} else if a != nil {
 		_, _ = b.claim.Recv(context.Background(), nil)
@@ -152,9 +163,9 @@ func (b *borrower) Return(satisfied bool) {
 	if !b.open {
 		return
 	}
-	answer := message.Control{Kind: message.Declined, Word: b.serial}
+	answer := message.Control{Kind: message.Taken, Word: b.serial}
 	if b.open = false; satisfied {
-		answer.Kind = message.Taken
+		answer.Kind = message.Borrowed
 	}
 	p := b.claim.Peer
 	p.link.Lock()

@@ -92,10 +92,14 @@ func (c *Claim) RecvPattern(ctx context.Context, buf []byte, into *pattern.Patte
 	if err := ctx.Err(); err != nil {
 		return Message{}, err
 	}
-	p := a.peer
+	return c.receive(ctx, area)
+}
+
+func (c *Claim) receive(ctx context.Context, area layout.Area) (Message, error) {
+	a, p := c.arrival, c.arrival.peer
 	c.arrival = nil
 	p.link.Lock()
-	o := p.newOp(actRecv, buf)
+	o := p.newOp(actRecv, area.Bytes)
 	o.spread(area, nil)
 	p.receive(o, a)
 	p.settle()

@@ -33,6 +33,9 @@ func (p *Peer) offer(o *op) verdict {
 	if exposes || o.lends {
 		c.Addr, c.DeviceKey = o.remote.Addr, message.Readable|uint64(o.remote.Key)
 	}
+	if o.lends {
+		c.DeviceKey |= message.Lent
+	}
 	if !p.sendControl(&c) {
 		o.conceal() // the next attempt may need no offer
 		return full
@@ -64,7 +67,7 @@ func (p *Peer) takeOffer(c *message.Control) {
 		return
 	}
 	a.offered, a.length, a.serial, a.remote = true, int(c.Length), c.Serial, verbs.Remote{Addr: c.Addr, Key: uint32(c.DeviceKey)}
-	a.readable = c.DeviceKey&message.Readable != 0
+	a.readable, a.lent = c.DeviceKey&message.Readable != 0, c.DeviceKey&message.Lent != 0
 	if r := p.inlet.Match(c.Word); r != nil {
 		p.receive(r.Waiter.(*op), a)
 		return
@@ -110,14 +113,12 @@ func (p *Peer) takeAnswer(c *message.Control) {
 	switch {
 	case c.Kind == message.Dropped:
 		p.abort(o, o.err)
-	case c.Kind == message.Declined && o.lends:
-		p.abort(o, p.errorf(ErrDeclined, "its own error says why"))
 	case c.Kind != message.Accept:
-		p.abort(o, nil)
+		p.abort(o, p.verdictOn(o, c.Kind))
 	case p.err != nil:
 		p.abort(o, p.err)
 	default: // if it was recalled, that came too late
-		o.action, o.Len, o.err = actPush, int(c.Length), nil
+		o.action, o.Len, o.err = actPush, int(c.Length), p.verdictOn(o, c.Kind)
 		p.enqueue(o, &p.bulk)
 	}
 }

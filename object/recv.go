@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"reflect"
-	"time"
 
 	"github.com/darter-rdma/darter"
 	"github.com/darter-rdma/darter/internal/msg/loan"
@@ -62,7 +61,7 @@ func prepare(value reflect.Value, options Options) (r receive, err error) {
 }
 
 func (r *receive) take(ctx context.Context, claim *darter.Claim) error {
-	from := &source{claim: claim, borrower: borrowerOf(claim)}
+	from := &source{borrower: borrowerOf(claim)}
 	satisfied := false
 	defer func() { from.borrower.Return(satisfied) }() // also if Place or a type's method panics
 	err := r.typ.Decode(ctx, from, claim.Len, r.value, r.options)
@@ -74,25 +73,12 @@ func (r *receive) take(ctx context.Context, claim *darter.Claim) error {
 
 // A source is a claimed message as the codec reads it.
 type source struct {
-	claim    *darter.Claim
 	borrower loan.Borrower
 	err      error // of package darter, which has named the peer
 }
 
-// grace is the time that package darter gives a transfer whose context has ended.
-const grace = 2 * time.Second
-
 func (s *source) Head(ctx context.Context, buf []byte) error {
-	if s.err = s.borrower.Head(ctx, buf); s.err == nil || ctx.Err() == nil {
-		return s.err
-	}
-	// If ctx ended just after the probe, the message is still claimed. Its sender may have been
-	// told of success already, so it mustn't be dropped.
-	late, cancel := context.WithTimeout(context.WithoutCancel(ctx), grace)
-	defer cancel()
-	if _, err := s.claim.Recv(late, buf); err == nil {
-		s.err = nil
-	}
+	s.err = s.borrower.Head(ctx, buf)
 	return s.err
 }
 

@@ -14,8 +14,8 @@ import (
 //
 // Without a large member, it is as [darter.Peer.Send], and doesn't learn what the receiver makes of
 // the value. With one, it waits until the receiver has the value, or else has given it up: the
-// error is then [darter.ErrDeclined]. An ordinary receive that matches gets the message without the
-// large members, and Send then succeeds.
+// error is then [darter.ErrDeclined]. So it is if an ordinary receive matches, which gets the message
+// without the large members.
 func Send[T any](ctx context.Context, peer *darter.Peer, tag uint64, value *T) error {
 	return send(ctx, peer, tag, reflect.ValueOf(value))
 }

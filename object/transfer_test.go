@@ -146,7 +146,8 @@ func TestAPlainReceiveEndsTheSend(t *testing.T) {
 	onEveryPath(t, func(t *testing.T, a, b end) {
 		sent := sending(t, a, newModel(1, large))
 		_, err := b.Recv(rig.Context(t), tag, make([]byte, 1024))
-		rig.Check(t, err, <-sent)
+		rig.Check(t, err)
+		rig.Is(t, <-sent, darter.ErrDeclined)
 		survives(t, a, b, newModel(2, large))
 	})
 }

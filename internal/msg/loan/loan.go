@@ -2,7 +2,7 @@
 // that lets its receiver read more of the sender's memory, until the receiver says that it is done.
 //
 // The message, its head, is matched like any other. An ordinary receive takes only that, and so
-// ends the loan.
+// declines the loan.
 package loan
 
 import (

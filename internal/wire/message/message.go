@@ -41,8 +41,8 @@ const (
 	Accept
 	// Taken says that the offer Word has been read.
 	Taken
-	// Declined is Taken from a receiver that had no use for it.
-	Declined
+	// Borrowed is Taken from a receiver that has had all that it needs of a loan.
+	Borrowed
 	// Recall asks for the offer Word to be dropped, unless a receive has it.
 	Recall
 	// Dropped says that the offer Word has been dropped.
@@ -71,8 +71,13 @@ const (
 // DeviceAtomics is added to the rights in Found if the device's own atomics may be used.
 const DeviceAtomics = 1 << 8
 
-// Readable is added to the DeviceKey of an Offer that has one.
-const Readable = 1 << 32
+// The bits that are added to the DeviceKey of an Offer.
+const (
+	// Readable means that it has one.
+	Readable = 1 << (32 + iota)
+	// Lent means that the message is a loan, and names more that can be read until it is answered.
+	Lent
+)
 
 // A Key names a grant: the node's incarnation above the grant's number, and the secret.
 type Key struct{ ID, High, Low uint64 }

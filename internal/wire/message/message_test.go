@@ -20,7 +20,7 @@ func words(low ...byte) (b []byte) {
 func TestBytesOfEveryControl(t *testing.T) {
 	const high = 0xf0 << 56
 	full := Control{Word: 9, Key: Key{high | 1, high | 2, high | 3}, Serial: high | 4, Length: high | 5, Addr: high | 6, DeviceKey: high | 7, Compare: high | 8}
-	if Tagged != 0 || Data != 1 || Stream != 2 || DeviceAtomics != 0x100 || Readable != 1<<32 {
+	if Tagged != 0 || Data != 1 || Stream != 2 || DeviceAtomics != 0x100 || Readable != 1<<32 || Lent != 1<<33 {
 		t.Error("a constant of the wire has changed")
 	}
 	for i, c := range []struct {
@@ -28,7 +28,7 @@ func TestBytesOfEveryControl(t *testing.T) {
 		payload []byte
 	}{
 		{Ready, nil}, {Ping, nil}, {Pong, nil}, {Credit, words(5)},
-		{Offer, words(4, 5, 6, 7)}, {Accept, words(5)}, {Taken, nil}, {Declined, nil}, {Recall, nil}, {Dropped, nil},
+		{Offer, words(4, 5, 6, 7)}, {Accept, words(5)}, {Taken, nil}, {Borrowed, nil}, {Recall, nil}, {Dropped, nil},
 		{Lookup, words(1, 2, 3)}, {Found, words(1, 2, 3, 5, 6, 7)}, {Revoke, words(1, 2, 3)}, {Revoked, words(1, 2, 3)},
 		{FetchAdd, words(1, 2, 3, 6)}, {CompareSwap, words(1, 2, 3, 6, 8)}, {Fetched, nil}, {Refused, nil}, {Finish, nil},
 	} {
