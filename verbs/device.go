@@ -41,7 +41,9 @@ type Capabilities struct {
 	TagOffload bool `json:"tag_offload"`
 	// Patterns means that the device itself applies the patterns of a request, and sends
 	// a peer that can do likewise their description. Without it they still work, by
-	// scatter-gather lists and packing.
+	// scatter-gather lists and packing. A write or read then takes a request of the device's
+	// for each remote run, so a write can be refused in part, and [OpRecvWrite] has the length
+	// of the last. A receive's bytes may land as late as when its completion is polled.
 	Patterns bool `json:"patterns"`
 }
 

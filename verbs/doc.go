@@ -33,7 +33,8 @@
 // # Concurrency
 //
 // All handles are safe for concurrent use. Posting and polling allocate nothing, once
-// a connection has met a region. The slices passed to them escape, so reuse those.
+// a connection has met a region, except for patterns on a device without
+// [Capabilities.Patterns]. The slices passed to them escape, so reuse those.
 //
 // # Debugging
 //

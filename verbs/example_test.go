@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/darter-rdma/darter/pattern"
 	"github.com/darter-rdma/darter/provider/iwarp"
 	"github.com/darter-rdma/darter/verbs"
 )
@@ -127,6 +128,35 @@ func ExampleQP_PostSend() {
 	// request 0 drew 0
 	// request 1 drew 10
 	// request 2 drew 20
+}
+
+// One request writes the diagonal of a matrix into a column of the peer's.
+func ExampleSendRequest_patterns() {
+	client, server := connectedEnds()
+	defer client.close()
+	defer server.close()
+
+	ours := must(client.pd.Register([]byte("abc"+"def"+"ghi"), verbs.MROptions{}))
+	theirs := must(server.pd.Register([]byte("...\n...\n...\n"), verbs.MROptions{Access: verbs.LocalWrite | verbs.RemoteWrite}))
+	must(server.qp.PostRecv(make([]verbs.RecvRequest, 1))) // for the news that the bytes are there
+
+	diagonal := pattern.MustCompile(pattern.Strided{Count: 3, Block: 1, Stride: 4})
+	upwards := pattern.MustCompile(pattern.Strided{Count: 3, Block: 1, Stride: -4})
+	must(client.qp.PostSend([]verbs.SendRequest{{
+		Op:    verbs.OpWriteImmediate,
+		Local: []verbs.Piece{ours.Slice(0, 9)}, LocalPattern: diagonal,
+		Remote: theirs.Remote(1), RemotePattern: upwards,
+	}}))
+	fmt.Println(client.next().Len, "bytes written")
+	server.next()
+	fmt.Print(string(theirs.Bytes()))
+
+	check(errors.Join(ours.Close(), theirs.Close()))
+	// Output:
+	// 3 bytes written
+	// .i.
+	// .e.
+	// .a.
 }
 
 // A window lends part of a region, and takes it back.

@@ -1,6 +1,7 @@
 package verbstest
 
 import (
+	"context"
 	"errors"
 	"sync/atomic"
 	"time"
@@ -18,6 +19,7 @@ func patternOrderCases() []testCase {
 		twoSided("pattern/post/batch-larger-than-the-queue", patternedLongBatch, passive),
 		twoSided("pattern/post/many-goroutines", patternedConcurrently, passive),
 		symmetric("pattern/cq/nobody-polls", patternedUnattended),
+		symmetric("pattern/cq/behind-a-held-message", patternedBehindHeldMessage, receiverNotReady),
 		twoSided("pattern/cq/arm", armForPatterned, passive),
 		twoSided("pattern/cq/several-waiters", waitForPatternedInCrowd, passive),
 	}
@@ -261,6 +263,49 @@ func patternedUnattended(s *side) {
 	}
 	c.completed(requests...)
 	drained(c.sendCQ)
+}
+
+// patternedBehindHeldMessage uses the completion queue, after pauses, while a request can't move.
+func patternedBehindHeldMessage(s *side) {
+	st := s.newStage(heap, combExtent)
+	local, theirs := combs()
+	m := trial{op: verbs.OpWrite, local: local, remote: theirs}
+	for _, closes := range []bool{false, true} {
+		s.stepf("closing: %t", closes)
+		c := s.newConn(tight).establish()
+		if !s.initiates {
+			if s.meet(); !closes {
+				c.offer(0, nil)
+				s.meet()
+				st.arrived(m)
+			}
+			continue
+		}
+		neighbour := s.newConn(verbs.QPOptions{RecvCQ: c.sendCQ})
+		neighbour.enter(verbs.StateError)
+		requests := []verbs.SendRequest{send(0, nil), st.request(1, m), st.request(2, m)}
+		c.post(requests...)
+		quiet(c.sendCQ)
+		time.Sleep(aWhile)
+		neighbour.offer(7, nil)
+		equal("the neighbour's completion", ready(c.sendCQ).ID, 7)
+		time.Sleep(aWhile)
+		wantError(errorOf(c.sendCQ.Wait(s.briefly(), make([]verbs.Completion, 1))), context.DeadlineExceeded)
+		if closes {
+			must(c.sendCQ.Arm(verbs.ArmSolicited))
+			time.Sleep(aWhile)
+			c.hangUp()
+			s.notified(c.sendCQ)
+			c.accountFor(c.sendCQ, len(requests))
+			s.meet()
+			continue
+		}
+		s.meet()
+		c.completed(requests...)
+		c.settle()
+		s.meet()
+	}
+	wantNoise("the target of flushed writes", st.sink.Bytes(), sinkNoise)
 }
 
 // armForPatterned allows signals that announce nothing, but misses none.
