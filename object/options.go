@@ -8,6 +8,9 @@ import (
 	"github.com/darter-rdma/darter/internal/shape"
 )
 
+// LargeMember is the size in bytes from which a member is read by RDMA, and can be placed.
+const LargeMember = shape.Threshold
+
 // Options configures one receive. The zero value works.
 type Options struct {
 	// MaxBytes bounds the memory that an object may ask for; by default 256 MiB. It counts the

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"unsafe"
 
 	"github.com/darter-rdma/darter"
 	"github.com/darter-rdma/darter/pattern"
@@ -107,7 +106,7 @@ func (r *rank) compute(ctx context.Context, steps int) ([]float64, error) {
 // exchange sends each edge into the neighbour's halo. The program packs nothing, and
 // needs no barrier: a message that comes a step early waits for its receive.
 func (r *rank) exchange(ctx context.Context, queue *darter.Queue, field []float64) error {
-	memory := unsafe.Slice((*byte)(unsafe.Pointer(&field[0])), 8*len(field))
+	memory := pattern.Bytes(field)
 	for _, f := range r.faces {
 		if err := queue.RecvPattern(0, darter.Match{Peer: f.neighbour, Tag: haloTag}, memory, f.halo); err != nil {
 			return err

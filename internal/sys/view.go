@@ -23,3 +23,16 @@ func View[T any](b []byte) *T {
 
 // WordBytes returns the memory of a word.
 func WordBytes(word *uint64) []byte { return (*[8]byte)(unsafe.Pointer(word))[:] }
+
+// BytesOf returns the memory of values, which must hold no pointers.
+func BytesOf[T any](values []T) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(values))), len(values)*SizeOf[T]())
+}
+
+// ValuesIn returns as many values as fit in b, which must be aligned for them. They must hold no pointers.
+func ValuesIn[T any](b []byte) []T {
+	if len(b) < SizeOf[T]() {
+		return nil
+	}
+	return unsafe.Slice(View[T](b), len(b)/SizeOf[T]())
+}
