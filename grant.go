@@ -39,6 +39,7 @@ type Grant struct {
 	rights  Rights
 	mrs     []*verbs.MR        // as in Region
 	holders map[*Peer]struct{} // that have looked the key up; guarded by the table
+	revoked bool               // mrs gains no more; guarded by the region
 
 	recall  sync.Once
 	answers []<-chan struct{} // of the holders, once they have been told
@@ -54,27 +55,35 @@ func (r *Region) Grant(offset, n int, rights Rights) (*Grant, error) {
 	case rights == 0 || rights > allRights:
 		return nil, fmt.Errorf("grant: %w: the rights must be some of Read, Write and Atomic", ErrInvalid)
 	}
+	r.node.waking.RLock()
+	defer r.node.waking.RUnlock()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.closing {
 		return nil, fmt.Errorf("grant: %w: the region", ErrClosed)
 	}
 	g := &Grant{region: r, bytes: r.bytes[offset:][:n], rights: rights}
-	// With the memory's own addresses, a peer can tell when two grants overlap.
-	options := verbs.MROptions{Access: rights.remote(), Addr: sys.Address(g.bytes)}
 	if rights != Read {
 		if r.writable = r.writable || !sys.ReadOnly(r.bytes); !r.writable && sys.ReadOnly(g.bytes) {
 			return nil, fmt.Errorf("grant: %w: the memory is mapped read-only, so only Read can be granted", ErrInvalid)
 		}
-		options.Access |= verbs.LocalWrite
 	}
 	var err error
-	if g.mrs, err = r.node.registerEverywhere(func(pd *verbs.PD) (*verbs.MR, error) { return pd.Register(g.bytes, options) }); err != nil {
+	if g.mrs, err = r.node.registerEverywhere(g.register); err != nil {
 		return nil, fmt.Errorf("grant: %w", err)
 	}
 	r.grants[g] = struct{}{}
 	r.node.grants.add(g, r.node.incarnation)
 	return g, nil
+}
+
+func (g *Grant) register(pd *verbs.PD) (*verbs.MR, error) {
+	// With the memory's own addresses, a peer can tell when two grants overlap.
+	options := verbs.MROptions{Access: g.rights.remote(), Addr: sys.Address(g.bytes)}
+	if g.rights != Read {
+		options.Access |= verbs.LocalWrite
+	}
+	return pd.Register(g.bytes, options)
 }
 
 // Key returns the grant's key.
@@ -102,6 +111,9 @@ func (n *Node) revoke(ctx context.Context, grants ...*Grant) (err error) {
 			for p := range n.grants.remove(g) {
 				g.answers = append(g.answers, p.askToGiveUp(g.key))
 			}
+			g.region.mu.Lock()
+			defer g.region.mu.Unlock()
+			g.revoked = true
 		})
 		answers = append(answers, g.answers...)
 	}

@@ -27,6 +27,7 @@ type Node struct {
 	transports   []*handshake.Transport // best first
 	confidential bool                   // the port has TLS, and so no transport may do with less
 	opened       []*verbs.Device        // by the node itself
+	waking       sync.RWMutex           // held to open the reserve, and shared to register memory
 
 	master *match.Master
 	// The domains of the blocking calls that don't go through a peer. Probes have no head,
@@ -92,10 +93,16 @@ func (n *Node) openTransports() error {
 			t = &handshake.Transport{Name: device.Name()}
 			n.transports = slices.Insert(n.transports, len(n.transports)-1, t)
 		}
-		if t.Device != nil || len(n.transports) > maxTransports {
-			return fmt.Errorf("%w: a node has at most %d devices, all with different names", ErrInvalid, maxTransports)
+		if t.Device != nil {
+			return fmt.Errorf("%w: two devices are called %q, but each needs a name of its own", ErrInvalid, t.Name)
 		}
 		t.Device = device
+	}
+	if reserve := n.newReserve(); n.transport(reserve.Name) == nil {
+		n.transports = slices.Insert(n.transports, len(n.transports)-1, reserve)
+	}
+	if len(n.transports) > maxTransports {
+		return fmt.Errorf("%w: a node has at most %d devices, with shm, iwarp and roce", ErrInvalid, maxTransports)
 	}
 	if o.TLS != nil && last.Device != nil {
 		return fmt.Errorf("%w: TLS can't apply to the iwarp in Devices; set it in that device's options only", ErrInvalid)
@@ -145,6 +152,10 @@ func (n *Node) checkTransport(name string) error {
 		return fmt.Errorf("%w: this node has no transport %q, only %q; check the address and DARTER_TRANSPORT", ErrTransport, name, names)
 	case t.Err != nil:
 		return fmt.Errorf("%w: %w", ErrTransport, t.Err)
+	case t.Wake != nil:
+		if err := t.Wake(); err != nil {
+			return fmt.Errorf("%w: %w", ErrTransport, err)
+		}
 	}
 	return nil
 }

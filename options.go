@@ -26,11 +26,13 @@ type Options struct {
 	// ClientAuth or a Secret. An iwarp in Devices has the same effect by its own TLS option,
 	// and this one must then be nil.
 	TLS *tls.Config
-	// Transport insists on one transport, such as "shm" or "iwarp". By default it is
-	// DARTER_TRANSPORT. A scheme in an address overrides it.
+	// Transport insists on one transport, such as "shm", "iwarp" or "roce". By default
+	// it is DARTER_TRANSPORT. A scheme in an address overrides it. Software RoCE is taken only
+	// if either end insists on it, or has it in Devices.
 	Transport string
 	// Devices are further transports, which rank below shm and above iwarp, in this order.
-	// One with the name of either takes its place. The caller closes them, after the node.
+	// One with the name of either takes its place, and a roce ranks like any other. The caller
+	// closes them, after the node.
 	Devices []*verbs.Device
 
 	// Timeout is the time within which a peer that has fallen silent is given up, from

@@ -40,7 +40,7 @@ func secretFile(t *testing.T, content string) string {
 
 func TestInvalidOptions(t *testing.T) {
 	var devices []*verbs.Device
-	for i := range 7 {
+	for i := range 6 {
 		devices = append(devices, disguised(t, fmt.Sprint("adapter", i), openIWARP, nil))
 	}
 	for word, all := range map[string][]darter.Options{
@@ -58,7 +58,7 @@ func TestInvalidOptions(t *testing.T) {
 	}
 	failsWith(t, openError(darter.Options{Transport: "pigeon"}), darter.ErrTransport, "pigeon")
 
-	rig.Check(t, openError(darter.Options{Timeout: 10 * time.Millisecond, Secret: make([]byte, 4096), Devices: devices[:6]}))
+	rig.Check(t, openError(darter.Options{Timeout: 10 * time.Millisecond, Secret: make([]byte, 4096), Devices: devices[:5]}))
 	for _, options := range []darter.Options{
 		{UnexpectedMessages: 1, UnexpectedBytes: 1, Secret: make([]byte, 16)}, {UnexpectedMessages: 1 << 20, UnexpectedBytes: 1 << 30},
 	} {

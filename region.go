@@ -19,11 +19,9 @@ type Region struct {
 	node   *Node
 	bytes  []byte
 	start  uint64
-	serial uint64 // in the order of making
-	// mrs has a region for each of the node's transports, or nil. If the memory is
-	// allocated, the first owns it.
-	mrs       []*verbs.MR
-	allocated bool
+	serial uint64      // in the order of making
+	mrs    []*verbs.MR // a region for each of the node's transports, or nil
+	owner  *verbs.MR   // the one of them that has allocated the memory, if any
 
 	closers  sync.Mutex
 	mu       sync.Mutex
@@ -39,28 +37,29 @@ const maxRegions = 1 << 16
 // fastest kind: a peer on the same host reaches it with plain loads and stores. The region
 // owns the memory, and one descriptor, until the caller closes it.
 func (n *Node) Alloc(size int) (*Region, error) {
-	return n.newRegion(&Region{allocated: true, writable: true}, func(r *Region, pd *verbs.PD) (*verbs.MR, error) {
-		options := verbs.MROptions{Access: verbs.LocalWrite}
-		if r.bytes != nil {
-			return pd.Register(r.bytes, options)
+	return n.newRegion(&Region{writable: true}, func(r *Region, pd *verbs.PD) (_ *verbs.MR, err error) {
+		if r.owner != nil {
+			return r.register(pd)
 		}
-		mr, err := pd.Alloc(size, options)
-		if err == nil {
-			r.bytes = mr.Bytes()
+		if r.owner, err = pd.Alloc(size, verbs.MROptions{Access: verbs.LocalWrite}); err == nil {
+			r.bytes = r.owner.Bytes()
 		}
-		return mr, err
+		return r.owner, err
 	})
 }
 
 // Register returns a region over buf, which must stay mapped until the caller closes it. Any
 // slice will do, also one of a read-only mapping.
 func (n *Node) Register(buf []byte) (*Region, error) {
-	return n.newRegion(&Region{bytes: slices.Clip(buf)}, func(_ *Region, pd *verbs.PD) (*verbs.MR, error) {
-		if mr, err := pd.Register(buf, verbs.MROptions{Access: verbs.LocalWrite}); err == nil {
-			return mr, nil
-		}
-		return pd.Register(buf, verbs.MROptions{}) // an adapter can pin read-only pages only so
-	})
+	return n.newRegion(&Region{bytes: slices.Clip(buf)}, (*Region).register)
+}
+
+func (r *Region) register(pd *verbs.PD) (*verbs.MR, error) {
+	mr, err := pd.Register(r.bytes, verbs.MROptions{Access: verbs.LocalWrite})
+	if err == nil || r.owner != nil {
+		return mr, err
+	}
+	return pd.Register(r.bytes, verbs.MROptions{}) // an adapter can pin read-only pages only so
 }
 
 func (n *Node) newRegion(r *Region, register func(*Region, *verbs.PD) (*verbs.MR, error)) (_ *Region, err error) {
@@ -68,6 +67,8 @@ func (n *Node) newRegion(r *Region, register func(*Region, *verbs.PD) (*verbs.MR
 		return nil, err
 	}
 	defer n.makers.Done()
+	n.waking.RLock()
+	defer n.waking.RUnlock()
 	if r.mrs, err = n.registerEverywhere(func(pd *verbs.PD) (*verbs.MR, error) { return register(r, pd) }); err != nil {
 		return nil, err
 	}
@@ -78,7 +79,7 @@ func (n *Node) newRegion(r *Region, register func(*Region, *verbs.PD) (*verbs.MR
 	return r, nil
 }
 
-// registerEverywhere returns a region on each usable transport, or none.
+// registerEverywhere returns a region on each open transport, or none. The caller shares n.waking.
 func (n *Node) registerEverywhere(register func(*verbs.PD) (*verbs.MR, error)) (mrs []*verbs.MR, err error) {
 	mrs = make([]*verbs.MR, len(n.transports))
 	for i, t := range n.transports {
@@ -122,7 +123,7 @@ func (r *Region) Close() error {
 	switch {
 	case r.node.uses(r):
 		user = "an operation; wait for that, or cancel it"
-	case r.allocated && index.hasWithin(r):
+	case r.owner != nil && index.hasWithin(r):
 		user = "another region that lies in it; close that first"
 	default:
 		return r.release()
@@ -145,7 +146,9 @@ func (r *Region) release() (err error) {
 	if err := r.node.revoke(context.Background(), grants...); err != nil {
 		return fmt.Errorf("close a region: %w", err)
 	}
-	if err := closeAll(r.mrs); err != nil {
+	// The reserve may have joined ahead of the owner, which must be closed last.
+	others := slices.DeleteFunc(slices.Clone(r.mrs), func(mr *verbs.MR) bool { return mr == r.owner })
+	if err := closeAll(slices.Insert(others, 0, r.owner)); err != nil {
 		return fmt.Errorf("close a region: %w", err)
 	}
 	r.node.regions.remove(r)

@@ -30,6 +30,9 @@ func (d *dialing) choose(ctx context.Context) (chosen *link, choice hello.Choice
 		choice.Skipped = append(choice.Skipped, hello.Skip{Transport: name, Reason: hello.Printable(reason, hello.MaxReason)})
 	}
 	for _, t := range d.config.Transports {
+		if d.config.inReserve(t) && d.routeOf(t) < 0 {
+			continue
+		}
 		var reason string
 		if chosen, reason = d.try(ctx, t); chosen != nil {
 			choice.Route, choice.TagOffload = uint8(d.routeOf(t)), t.Device.Capabilities().TagOffload

@@ -33,6 +33,10 @@ type Transport struct {
 	Device *verbs.Device
 	PD     *verbs.PD
 	Err    error
+	// Wake, if set, keeps the transport in reserve: it is taken only if this end insists on
+	// it, or the peer asks for it. Wake sets Device and PD, which are read only after it has
+	// succeeded. It is called before each use, from any goroutine.
+	Wake func() error
 }
 
 // A Service is what a connection is for. Both ends must want the same.
@@ -115,6 +119,9 @@ func (c *Config) check(self role) error {
 func (c *Config) checkUsable(obstacle func(index int) string) error {
 	var skipped []hello.Skip
 	for i, t := range c.Transports {
+		if c.inReserve(t) {
+			continue
+		}
 		reason := obstacle(i)
 		if reason == "" {
 			return nil
@@ -124,13 +131,32 @@ func (c *Config) checkUsable(obstacle func(index int) string) error {
 	return noTransport(skipped)
 }
 
-// obstacle says why this end won't use a transport with any peer, or is empty.
+// inReserve reports whether a transport is only for a peer that asks for it.
+func (c *Config) inReserve(t *Transport) bool { return t.Wake != nil && c.Insist != t.Name }
+
+// wanted names the transports that a dialer asks for.
+func (c *Config) wanted() (names []string) {
+	for _, t := range c.Transports {
+		if !c.inReserve(t) && c.obstacle(t, dialer) == "" {
+			names = append(names, t.Name)
+		}
+	}
+	return names
+}
+
+// obstacle says why this end won't use a transport with any peer, or is empty. It wakes one
+// that is in reserve.
 func (c *Config) obstacle(t *Transport, self role) string {
-	switch {
-	case c.Insist != "" && c.Insist != t.Name:
+	if c.Insist != "" && c.Insist != t.Name {
 		return fmt.Sprintf("the %s insists on %s", self, c.Insist)
-	case t.Device == nil:
-		return fmt.Sprintf("the %s can't use it: %v", self, t.Err)
+	}
+	err := t.Err
+	if t.Wake != nil {
+		err = t.Wake()
+	}
+	switch {
+	case err != nil || t.Device == nil:
+		return fmt.Sprintf("the %s can't use it: %v", self, err)
 	case c.Confidential && !t.Device.Capabilities().Confidential:
 		return inClear(self)
 	}

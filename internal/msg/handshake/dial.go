@@ -128,7 +128,7 @@ func explainConnect(ctx context.Context, err error) error {
 
 // prove authenticates both ends, and gets the offer.
 func (d *dialing) prove(ctx context.Context) error {
-	answer, err := d.first.ask(ctx, d.transcript.sign(dialer, hello.KindProof.Append(nil)))
+	answer, err := d.first.ask(ctx, d.transcript.sign(dialer, hello.Proof{Wanted: d.config.wanted()}.Append(nil)))
 	if errors.Is(err, verbs.ErrDisconnected) {
 		return errDropped
 	}

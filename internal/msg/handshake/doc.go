@@ -23,6 +23,9 @@
 //	choice      --------------->              a send on the first connection
 //	            <---------------  confirmation  a send on the chosen connection
 //
+// A transport in reserve is offered only if the listener insists on it or the proof wants it,
+// and tried only if it is offered. So only a client that has proved itself can wake one.
+//
 // # Wire format
 //
 // This is version 1. A message is "DRTR", a byte for its kind, and these fields, whose
@@ -31,7 +34,7 @@
 //	1 hello         lowest version 1, highest version 1, service 1, flags 1 (has a secret), nonce 32
 //	2 refusal       lowest version 1, highest version 1, cause 1, service 1
 //	3 challenge     version 1, nonce 32
-//	4 proof         MAC
+//	4 proof         count 1, up to 8 names of the transports that the dialer wants, MAC
 //	5 offer         terms, flags 1 (wants confidentiality), the dialer's and the listener's
 //	                address as the listener sees them, count 1, 1 to 8 routes, MAC
 //	6 choice        terms, index of a route or 255 for none 1, flags 1 (tag offload),

@@ -16,8 +16,9 @@ import (
 type door struct {
 	config    *Config
 	transport *Transport
-	listener  *verbs.Listener
-	obstacle  string // why there is no listener
+
+	opening  sync.Mutex
+	listener *verbs.Listener // nil until it is open, and then unchanged
 
 	mu      sync.Mutex
 	invited map[hello.Ticket]*invitation // those not yet used
@@ -33,20 +34,40 @@ type invitation struct {
 	link       *link // set before answered is closed, if the dialer got through
 }
 
-func openDoor(config *Config, t *Transport, host netip.Addr, options verbs.ListenOptions) *door {
-	d := &door{config: config, transport: t, obstacle: config.obstacle(t, listener), invited: make(map[hello.Ticket]*invitation)}
-	if d.obstacle == "" {
-		var err error
-		if d.listener, err = t.Device.Listen(netip.AddrPortFrom(host, 0).String(), options); err != nil {
-			d.obstacle = fmt.Sprintf("the listener can't listen on it: %v", err)
-		}
+// open opens a door unless it is open, and returns why it stays shut, or is empty.
+func (d *door) open(ln *Listener) (obstacle string) {
+	d.opening.Lock()
+	defer d.opening.Unlock()
+	if d.listener != nil {
+		return ""
 	}
-	return d
+	if obstacle = d.config.obstacle(d.transport, listener); obstacle != "" {
+		return obstacle
+	}
+	err := context.Cause(ln.ctx) // or close might miss the listener
+	if err == nil {
+		address := netip.AddrPortFrom(ln.Addr().Addr(), 0).String()
+		d.listener, err = d.transport.Device.Listen(address, verbs.ListenOptions{HandshakeTimeout: ln.limits.patience})
+	}
+	if err != nil {
+		return fmt.Sprintf("the listener can't listen on it: %v", err)
+	}
+	ln.tasks.Go(func() { ln.accept(d.listener, func(r *verbs.ConnRequest) { d.answer(r, &ln.tasks, ln.log) }) })
+	return ""
+}
+
+func (d *door) close() error {
+	d.opening.Lock()
+	defer d.opening.Unlock()
+	if d.listener == nil {
+		return nil
+	}
+	return d.listener.Close()
 }
 
 // route returns what to offer a dialer at peer.
-func (d *door) route(peer netip.Addr) hello.Route {
-	route := newRoute(d.transport, d.obstacle)
+func (d *door) route(ln *Listener, peer netip.Addr) hello.Route {
+	route := newRoute(d.transport, d.open(ln))
 	if route.Obstacle != "" {
 		return route
 	}
@@ -63,7 +84,7 @@ func (d *door) route(peer netip.Addr) hello.Route {
 
 func newRoute(t *Transport, obstacle string) hello.Route {
 	route := hello.Route{Transport: t.Name, Obstacle: obstacle}
-	if t.Device != nil {
+	if obstacle == "" {
 		capabilities := t.Device.Capabilities()
 		route.TagOffload, route.Confidential = capabilities.TagOffload, capabilities.Confidential
 	}

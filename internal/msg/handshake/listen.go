@@ -43,7 +43,8 @@ type Listener struct {
 }
 
 // Listen listens at address, a "host:port", and on a free port of the same host for each
-// better transport. The caller must close the listener.
+// better transport; for one in reserve, only once a client wants it. The caller must close
+// the listener.
 //
 // It calls serve for each client that is through, in that client's own goroutine. Serve
 // owns the connection, and its context ends when the listener is closed. At most 512
@@ -57,8 +58,7 @@ func listen(config *Config, address string, serve func(context.Context, *Conn), 
 	if err := config.check(listener); err != nil {
 		return nil, fmt.Errorf("listen on %q: %w", address, err)
 	}
-	options := verbs.ListenOptions{HandshakeTimeout: limits.patience}
-	port, err := config.first().Device.Listen(address, options)
+	port, err := config.first().Device.Listen(address, verbs.ListenOptions{HandshakeTimeout: limits.patience})
 	if err != nil {
 		return nil, err
 	}
@@ -68,9 +68,9 @@ func listen(config *Config, address string, serve func(context.Context, *Conn), 
 	}
 	ln.ctx, ln.cancel = context.WithCancelCause(context.Background())
 	for _, t := range config.Transports[:len(config.Transports)-1] {
-		d := openDoor(config, t, port.Addr().Addr(), options)
-		if ln.doors = append(ln.doors, d); d.listener != nil {
-			ln.tasks.Go(func() { ln.accept(d.listener, func(r *verbs.ConnRequest) { d.answer(r, &ln.tasks, ln.log) }) })
+		d := &door{config: config, transport: t, invited: make(map[hello.Ticket]*invitation)}
+		if ln.doors = append(ln.doors, d); !config.inReserve(t) {
+			d.open(ln) // one that stays shut is tried again for each client
 		}
 	}
 	if err := config.checkUsable(ln.obstacle); err != nil {
@@ -83,7 +83,7 @@ func listen(config *Config, address string, serve func(context.Context, *Conn), 
 // obstacle says why no client can have a transport, or is empty.
 func (ln *Listener) obstacle(index int) string {
 	if index < len(ln.doors) {
-		return ln.doors[index].obstacle
+		return ln.doors[index].open(ln)
 	}
 	return ln.config.obstacle(ln.config.first(), listener)
 }
@@ -137,9 +137,7 @@ func (ln *Listener) Close() error {
 	ln.cancel(verbs.ErrClosed)
 	err := ln.port.Close()
 	for _, d := range ln.doors {
-		if d.listener != nil {
-			err = errors.Join(err, d.listener.Close())
-		}
+		err = errors.Join(err, d.close())
 	}
 	ln.tasks.Wait()
 	return err

@@ -216,12 +216,14 @@ func TestPeerOutOfReach(t *testing.T) {
 		t.Errorf("the dialer's reason is %q", reason)
 	}
 
-	wide := openDoor(client, client.Transports[0], netip.IPv6Unspecified(), verbs.ListenOptions{})
-	defer func() { rig.Check(t, wide.listener.Close()) }()
-	if route := wide.route(far.Addr()); route.Obstacle != "it doesn't reach from the listener to 203.0.113.7" {
+	listener, err := client.Transports[0].Device.Listen(":0", verbs.ListenOptions{})
+	rig.Check(t, err)
+	wide := &door{config: client, transport: client.Transports[0], listener: listener}
+	defer func() { rig.Check(t, wide.close()) }()
+	if route := wide.route(s.Listener, far.Addr()); route.Obstacle != "it doesn't reach from the listener to 203.0.113.7" {
 		t.Errorf("a far dialer is offered %+v", route)
 	}
-	if route := wide.route(s.Addr().Addr()); route.Obstacle != "" || !route.Address.Addr().IsLoopback() {
+	if route := wide.route(s.Listener, s.Addr().Addr()); route.Obstacle != "" || !route.Address.Addr().IsLoopback() {
 		t.Errorf("a near dialer is offered %+v", route)
 	}
 }

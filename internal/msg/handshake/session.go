@@ -3,6 +3,7 @@ package handshake
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/darter-rdma/darter/internal/wire/hello"
@@ -16,7 +17,9 @@ type session struct {
 	first      *link
 	info       verbs.ConnInfo // of first
 	transcript transcript
+	proof      hello.Proof
 	offer      hello.Offer
+	doors      []*door // of the offer's routes
 }
 
 func (s *session) run(request *verbs.ConnRequest) (*Conn, error) {
@@ -82,10 +85,14 @@ func (s *session) authenticate(request *verbs.ConnRequest) error {
 	if err := hello.KindProof.Check(proof); err != nil {
 		return broken(err)
 	}
-	if _, ok := s.transcript.verify(dialer, proof); !ok {
+	message, ok := s.transcript.verify(dialer, proof)
+	if !ok {
 		refusal := config.refusal(hello.WrongSecret)
 		_ = s.first.send(ctx, refusal.Append(nil)) // a courtesy
 		return explainOn(s.info, refusal, asked)
+	}
+	if s.proof, err = hello.ParseProof(message); err != nil {
+		return broken(err)
 	}
 	return nil
 }
@@ -106,13 +113,13 @@ func (s *session) challenge(request *verbs.ConnRequest, version uint8) (err erro
 
 // negotiate makes the offer, and returns the link that the dialer chooses.
 func (s *session) negotiate() (*link, hello.Choice, error) {
-	tries := time.Duration(len(s.ln.doors)) * joinTimeout
+	s.compose()
+	tries := time.Duration(len(s.doors)) * joinTimeout
 	ctx, cancel := context.WithTimeoutCause(s.ln.ctx, s.ln.limits.patience+tries, verbs.ErrTimeout)
 	defer cancel()
-	s.compose()
 	signed := s.transcript.sign(listener, s.offer.Append(nil))
 	invitations := make(map[int]*invitation)
-	for i, d := range s.ln.doors {
+	for i, d := range s.doors {
 		if route := &s.offer.Routes[i]; route.Obstacle == "" {
 			invitations[i] = d.invite(ctx, route.Ticket, s.transcript)
 		}
@@ -120,7 +127,7 @@ func (s *session) negotiate() (*link, hello.Choice, error) {
 	choice, err := s.ask(ctx, signed)
 
 	var chosen *link
-	if err == nil && int(choice.Route) == len(s.ln.doors) && s.offer.Routes[choice.Route].Obstacle == "" {
+	if err == nil && int(choice.Route) == len(s.doors) && s.offer.Routes[choice.Route].Obstacle == "" {
 		chosen = s.first
 	}
 	for i, inv := range invitations {
@@ -143,7 +150,9 @@ func (s *session) compose() {
 		Dialer: s.info.RemoteAddr, Listener: s.info.LocalAddr,
 	}
 	for _, d := range s.ln.doors {
-		s.offer.Routes = append(s.offer.Routes, d.route(s.info.RemoteAddr.Addr()))
+		if !config.inReserve(d.transport) || slices.Contains(s.proof.Wanted, d.transport.Name) {
+			s.doors, s.offer.Routes = append(s.doors, d), append(s.offer.Routes, d.route(s.ln, s.info.RemoteAddr.Addr()))
+		}
 	}
 	s.offer.Routes = append(s.offer.Routes, newRoute(config.first(), config.obstacle(config.first(), listener)))
 }

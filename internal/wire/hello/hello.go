@@ -21,7 +21,7 @@ var ErrForeign = errors.New("not a message of Darter's handshake")
 // A Kind says what a message is.
 type Kind uint8
 
-// The kinds. Proof, welcome and confirmation have no fields.
+// The kinds. Welcome and confirmation have no fields.
 const (
 	KindHello Kind = iota + 1
 	KindRefusal

@@ -48,7 +48,7 @@ var pinned = []struct {
 	{Hello{Versions{1, 3}, 2, true, nonce}, parserOf(ParseHello), "44525452 01 01 03 02 01" + nonceHex},
 	{Refusal{Versions{2, 3}, WrongSecret, 1}, parserOf(ParseRefusal), "44525452 02 02 03 06 01"},
 	{Challenge{1, nonce}, parserOf(ParseChallenge), "44525452 03 01" + nonceHex},
-	{KindProof, bare(KindProof), "44525452 04"},
+	{Proof{[]string{"shm", "iw"}}, parserOf(ParseProof), "44525452 04 02 03 73686d 02 6977"},
 	{
 		Offer{terms, true, v6, v4, []Route{{"shm", "", false, true, v4, ticket}, {"iw", "no", true, false, v6, ticket}}},
 		parserOf(ParseOffer),
@@ -98,6 +98,7 @@ func TestMalformed(t *testing.T) {
 		"no routes":       {parserOf(ParseOffer), Offer{}.Append(nil)},
 		"too many routes": {parserOf(ParseOffer), Offer{Routes: make([]Route, MaxRoutes+1)}.Append(nil)},
 		"too many skips":  {parserOf(ParseChoice), Choice{Skipped: make([]Skip, MaxSkips+1)}.Append(nil)},
+		"too many wishes": {parserOf(ParseProof), Proof{make([]string, MaxRoutes+1)}.Append(nil)},
 		"a long name":     {parserOf(ParseChoice), longName},
 	} {
 		if _, err := c.parse(c.wire); err == nil {

@@ -31,6 +31,30 @@ func (r *reader) terms() Terms {
 	return t
 }
 
+// A Proof is the dialer's answer to a challenge. Its MAC is what proves.
+type Proof struct {
+	// Wanted names up to MaxRoutes transports that the dialer asks for.
+	Wanted []string
+}
+
+// Append appends the message to b.
+func (p Proof) Append(b []byte) []byte {
+	b = append(KindProof.Append(b), byte(len(p.Wanted)))
+	for _, name := range p.Wanted {
+		b = appendText(b, name, MaxName)
+	}
+	return b
+}
+
+// ParseProof decodes a proof.
+func ParseProof(b []byte) (p Proof, _ error) {
+	r := open(b, KindProof)
+	for range r.count(0, MaxRoutes) {
+		p.Wanted = append(p.Wanted, r.text(MaxName))
+	}
+	return p, r.err
+}
+
 // A Ticket admits one connection on a better transport.
 type Ticket [16]byte
 
