@@ -119,7 +119,7 @@ func TestUsageErrors(t *testing.T) {
 		"info now":                                    "takes no arguments",
 		"bench --fast":                                "unknown flag",
 		"bench --\x1b[2J":                             `\x1b[2J`,
-		"bench --transport roce":                      "not in this build",
+		"bench --transport ibverbs":                   "not in this build",
 		"bench --transport shm,pigeon":                `"pigeon" is not one of`,
 		"bench --op alltoall":                         "not in this build",
 		"bench --op sned":                             "send, write, read, atomic",
@@ -162,7 +162,7 @@ func TestUsageErrors(t *testing.T) {
 }
 
 func TestBadEnvironment(t *testing.T) {
-	for _, name := range []string{"DARTER_IWARP_CRC", "DARTER_LOG", "DARTER_DEBUG"} {
+	for _, name := range []string{"DARTER_IWARP_CRC", "DARTER_ROCE_MTU", "DARTER_LOG", "DARTER_DEBUG"} {
 		for _, args := range []string{"info", "bench", "bench --listen 127.0.0.1:0"} {
 			p := command(t, strings.Fields(args)...)
 			p.Env = append(p.Env, name+"=bogus")
@@ -198,7 +198,7 @@ func TestHelpVersionAndCompletion(t *testing.T) {
 }
 
 func TestInfo(t *testing.T) {
-	wantContains(t, output(t, "info"), "iwarp: usable", "receiver_not_ready", "patterns", "message_size=", "roce: unusable: not in this build")
+	wantContains(t, output(t, "info"), "iwarp: usable", "receiver_not_ready", "patterns", "message_size=", "roce: usable", "ibverbs: unusable: not in this build")
 
 	var report struct {
 		Version int `json:"schema_version"`

@@ -52,7 +52,7 @@ func (s Selection) Plan() (Plan, error) {
 	}
 	var unsuited error
 	plan := Plan{duration: s.Duration, insist: len(s.Transports) > 0}
-	for _, name := range distinctOr(s.Transports, transport.Built()) {
+	for _, name := range distinctOr(s.Transports, transport.Usual()) {
 		for _, opName := range distinctOr(s.Ops, Operations()) {
 			op, err := findOperation(opName)
 			if err != nil {
@@ -125,7 +125,7 @@ func distinctOr[T comparable](chosen, usual []T) []T {
 
 func checkTransport(name string) error {
 	if err := transport.Check(name); err != nil {
-		return fmt.Errorf("transport %q is %w; use %s", name, err, strings.Join(transport.Built(), " or "))
+		return fmt.Errorf("transport %q is %w; use one of %s", name, err, strings.Join(transport.Built(), ", "))
 	}
 	return nil
 }

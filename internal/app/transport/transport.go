@@ -8,20 +8,22 @@ import (
 	"strings"
 
 	"github.com/darter-rdma/darter/provider/iwarp"
+	"github.com/darter-rdma/darter/provider/roce"
 	"github.com/darter-rdma/darter/provider/shm"
 	"github.com/darter-rdma/darter/verbs"
 )
 
 type provider struct {
-	name string
-	open func() (*verbs.Device, error) // nil if this build lacks it
+	name    string
+	reserve bool                          // it is used only when it is named
+	open    func() (*verbs.Device, error) // nil if this build lacks it
 }
 
 var providers = []provider{
-	{"shm", func() (*verbs.Device, error) { return shm.Open(shm.Options{}) }},
-	{"iwarp", func() (*verbs.Device, error) { return iwarp.Open(iwarp.Options{}) }},
-	{"roce", nil},
-	{"ibverbs", nil},
+	{"shm", false, func() (*verbs.Device, error) { return shm.Open(shm.Options{}) }},
+	{"iwarp", false, func() (*verbs.Device, error) { return iwarp.Open(iwarp.Options{}) }},
+	{"roce", true, func() (*verbs.Device, error) { return roce.Open(roce.Options{}) }},
+	{"ibverbs", false, nil},
 }
 
 // ErrNotBuilt means that this build has no provider for a transport.
@@ -39,6 +41,17 @@ func Names() []string {
 // Built returns the names of the transports in this build, in a new slice.
 func Built() []string {
 	return slices.DeleteFunc(Names(), func(name string) bool { return Check(name) != nil })
+}
+
+// Usual returns those of them that a node takes unasked, in a new slice.
+func Usual() []string {
+	var names []string
+	for _, p := range providers {
+		if p.open != nil && !p.reserve {
+			names = append(names, p.name)
+		}
+	}
+	return names
 }
 
 // Check returns an error unless this build has the named transport.
