@@ -62,10 +62,13 @@ const (
 	met         outcome = "met"
 	withinNoise outcome = "within noise"
 	short       outcome = "short"
+	noGoal      outcome = "no goal"
 )
 
 func outcomeOf(ratio, goal float64) outcome {
 	switch {
+	case goal == 0:
+		return noGoal
 	case ratio >= goal:
 		return met
 	case ratio >= noise*goal:

@@ -128,3 +128,20 @@ func TestTinyPutsOnSharedMemoryAreNotAWin(t *testing.T) {
 		}
 	}
 }
+
+func TestStockBufferHasNoGoal(t *testing.T) {
+	goals, err := filter{group: "roce", op: "put"}.choose()
+	var text strings.Builder
+	board := scoreboard{out: &text}
+	for _, g := range goals {
+		err = errors.Join(err, board.add(judge(g, []pair{{1, 2, 70}}, nil)))
+	}
+	if err := errors.Join(err, board.end()); err != nil {
+		t.Fatal(err)
+	}
+	for _, want := range []string{"70 ns  met\n", "no goal, with a socket buffer of 208 KiB", "1 of 1 goals met"} {
+		if !strings.Contains(text.String(), want) {
+			t.Errorf("no %q in:\n%s", want, &text)
+		}
+	}
+}

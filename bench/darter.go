@@ -53,7 +53,11 @@ func (d darter) contiguous(ctx context.Context, g goal) (float64, error) {
 func measure(ctx context.Context, g goal, program string, args ...string) (float64, error) {
 	ctx, cancel := context.WithTimeout(ctx, sampleLimit)
 	defer cancel()
-	line, err := output(exec.CommandContext(ctx, program, args...))
+	cmd := exec.CommandContext(ctx, program, args...)
+	if g.SocketBuffer != 0 {
+		cmd.Env = append(os.Environ(), "DARTER_ROCE_BUFFER="+strconv.Itoa(g.SocketBuffer))
+	}
+	line, err := output(cmd)
 	if err != nil {
 		return 0, err
 	}

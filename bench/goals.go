@@ -88,27 +88,43 @@ var patternTable = []struct {
 	{"object", 64 << 20, 64, 0, heap, againstGob, "", 8, 3},
 }
 
+// roceTable is set against UCX's TCP. Each row is also measured with stockBuffer, for no goal.
+var roceTable = []struct {
+	op, mode     string
+	size, window int
+	ucxTest      string
+	goal         float64
+}{
+	{"tag", latency, 8, 1, "tag_lat", 1.0},
+	{"tag", rate, 8, 32, "tag_bw", 5},
+	{"put", rate, 1 << 20, 32, "ucp_put_bw", 0.5},
+}
+
+// stockBuffer is Linux's usual net.core.rmem_max.
+const stockBuffer = 212992
+
 // A goal is one row of a table on one transport.
 type goal struct {
-	Group     string  `json:"group"`
-	Transport string  `json:"transport"`
-	Op        string  `json:"op"`
-	Mode      string  `json:"mode"`
-	Size      int     `json:"size"`
-	Blocks    int     `json:"blocks"`
-	Window    int     `json:"window,omitzero"`
-	Memory    string  `json:"memory"`
-	Against   string  `json:"against"`
-	UCXTest   string  `json:"ucx_test,omitzero"`
-	Goal      float64 `json:"goal"`
+	Group        string  `json:"group"`
+	Transport    string  `json:"transport"`
+	Op           string  `json:"op"`
+	Mode         string  `json:"mode"`
+	Size         int     `json:"size"`
+	Blocks       int     `json:"blocks"`
+	Window       int     `json:"window,omitzero"`
+	Memory       string  `json:"memory"`
+	Against      string  `json:"against"`
+	UCXTest      string  `json:"ucx_test,omitzero"`
+	Goal         float64 `json:"goal,omitzero"`          // none if the row is only for information
+	SocketBuffer int     `json:"socket_buffer,omitzero"` // RoCE's, unless it is the default
 }
 
 func allGoals() []goal {
 	var goals []goal
 	for _, row := range ucxTable {
 		goals = append(goals,
-			goal{row.group, "shm", row.op, row.mode, row.size, 1, row.window, row.memory, againstUCX, row.ucxTest, row.shm},
-			goal{row.group, "iwarp", row.op, row.mode, row.size, 1, row.window, row.memory, againstUCX, row.ucxTest, row.iwarp})
+			goal{row.group, "shm", row.op, row.mode, row.size, 1, row.window, row.memory, againstUCX, row.ucxTest, row.shm, 0},
+			goal{row.group, "iwarp", row.op, row.mode, row.size, 1, row.window, row.memory, againstUCX, row.ucxTest, row.iwarp, 0})
 	}
 	for _, row := range goTable {
 		goals = append(goals, goal{
@@ -118,10 +134,17 @@ func allGoals() []goal {
 	}
 	for _, row := range patternTable {
 		goals = append(goals,
-			goal{"patterns", "shm", row.op, rate, row.size, row.blocks, row.window, row.memory, row.against, row.ucxTest, row.shm},
-			goal{"patterns", "iwarp", row.op, rate, row.size, row.blocks, row.window, row.memory, row.against, row.ucxTest, row.iwarp})
+			goal{"patterns", "shm", row.op, rate, row.size, row.blocks, row.window, row.memory, row.against, row.ucxTest, row.shm, 0},
+			goal{"patterns", "iwarp", row.op, rate, row.size, row.blocks, row.window, row.memory, row.against, row.ucxTest, row.iwarp, 0})
 	}
-	return goals
+	var stock []goal
+	for _, row := range roceTable {
+		g := goal{"roce", "roce", row.op, row.mode, row.size, 1, row.window, alloc, againstUCX, row.ucxTest, row.goal, 0}
+		goals = append(goals, g)
+		g.Goal, g.SocketBuffer = 0, stockBuffer
+		stock = append(stock, g)
+	}
+	return append(goals, stock...)
 }
 
 // inTrial reports whether both contenders are in ./trial. Otherwise Darter's is darter bench.

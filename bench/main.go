@@ -34,7 +34,8 @@ against what a Go programmer would use instead:
 The distance between two cores can change within seconds on a shared machine, so a
 pair of samples counts only if it held still. The ratio is the median of the pairs'.
 A goal is met at 100% or more, within noise from 90%, and short below that. The exit
-status is 1 if a goal is short, or couldn't be measured.
+status is 1 if a goal is short, or couldn't be measured. The rows of roce come again
+with Linux's stock socket buffer, and then have no goal.
 
 ucx_perftest comes from $UCX_PREFIX/bin, PATH or ~/.cache/darter/ucx-1.22/bin. Its
 data goes over loopback, but its set-up port briefly listens on all addresses.
@@ -71,7 +72,7 @@ func run(args []string, stdout, stderr io.Writer) int {
 func parseArgs(args []string, help io.Writer) (options, []goal, error) {
 	var o options
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
-	flags.StringVar(&o.filter.group, "group", "", "only this `group` of goals: verbs, messaging or patterns")
+	flags.StringVar(&o.filter.group, "group", "", "only this `group` of goals: verbs, messaging, patterns or roce")
 	flags.StringVar(&o.filter.against, "against", "", "only this `baseline`: ucx, unix, tcp, grpc, copy, puts, contiguous or gob")
 	flags.StringVar(&o.filter.transport, "transport", "", "only this `transport`, such as shm")
 	flags.StringVar(&o.filter.op, "op", "", "only this `operation`, such as send")

@@ -8,7 +8,7 @@ import (
 
 func TestFilters(t *testing.T) {
 	_, goals, err := parseArgs(strings.Fields("--group verbs --transport iwarp --op read"), io.Discard)
-	if want := (goal{"verbs", "iwarp", "read", rate, 1 << 20, 1, 1, alloc, againstUCX, "ucp_get", 1.3}); err != nil || len(goals) != 1 || goals[0] != want {
+	if want := (goal{"verbs", "iwarp", "read", rate, 1 << 20, 1, 1, alloc, againstUCX, "ucp_get", 1.3, 0}); err != nil || len(goals) != 1 || goals[0] != want {
 		t.Errorf("got %v, %v; want %v", goals, err, want)
 	}
 }

@@ -46,12 +46,18 @@ func (s *scoreboard) add(v verdict) error {
 		_, err := fmt.Fprintf(s.out, "not measured: %s\n", v.Error)
 		return err
 	}
-	remark := string(v.Outcome)
+	remark, target := string(v.Outcome), fmt.Sprint(v.Goal)
+	if v.Outcome == noGoal {
+		target = "-"
+	}
+	if v.SocketBuffer != 0 {
+		remark += fmt.Sprintf(", with a socket buffer of %d KiB", v.SocketBuffer>>10)
+	}
 	if v.NotAWin != "" {
 		remark += ", but not a win *"
 		s.footnotes = append(s.footnotes, v.NotAWin)
 	}
-	_, err := fmt.Fprintf(s.out, verdictColumns, fmt.Sprintf("%.2f", v.Ratio), v.Goal,
+	_, err := fmt.Fprintf(s.out, verdictColumns, fmt.Sprintf("%.2f", v.Ratio), target,
 		fmt.Sprintf("%.2f to %.2f, n=%d", v.Lowest, v.Highest, v.Pairs),
 		v.withUnit(v.Darter), v.withUnit(v.Baseline), fmt.Sprintf("%.0f ns", v.Distance), remark)
 	return err
@@ -66,7 +72,7 @@ func (s *scoreboard) end() error {
 	for _, o := range s.outcomes {
 		count[o]++
 	}
-	summary := fmt.Sprintf("%d of %d goals met, %d within noise, %d short", count[met], len(s.outcomes), count[withinNoise], count[short])
+	summary := fmt.Sprintf("%d of %d goals met, %d within noise, %d short", count[met], len(s.outcomes)-count[noGoal], count[withinNoise], count[short])
 	switch unmeasured := count[""]; {
 	case unmeasured > 0:
 		return fmt.Errorf("%s, %d not measured", summary, unmeasured)
