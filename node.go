@@ -42,13 +42,14 @@ type Node struct {
 	lifetime context.Context
 	end      context.CancelCauseFunc
 	makers   sync.WaitGroup // calls that are making something for Close to close
-	lenders  sync.WaitGroup // calls that have registered memory for a peer, until that ends
+	holders  sync.WaitGroup // of holds
 	closing  sync.Mutex
 
 	mu        sync.Mutex
 	peers     map[*Peer]struct{}
 	listeners map[*Listener]struct{}
 	queues    map[*Queue]struct{}
+	holds     map[*hold]struct{}
 	spare     []*Queue          // for blocking calls
 	monitor   *progress.Monitor // of plain channels, once there is one
 }
@@ -65,6 +66,7 @@ func Open(options Options) (*Node, error) {
 	n := &Node{
 		options: options, incarnation: rand.Uint32(), master: match.NewMaster(),
 		peers: make(map[*Peer]struct{}), listeners: make(map[*Listener]struct{}), queues: make(map[*Queue]struct{}),
+		holds: make(map[*hold]struct{}),
 	}
 	n.lifetime, n.end = context.WithCancelCause(context.Background())
 	n.receives.Init(n.master, match.HeadSize)
@@ -233,7 +235,7 @@ func (n *Node) Close() error {
 		errs = append(errs, ln.Close())
 	}
 	errs = append(errs, closeAtOnce(members(n, n.peers)))
-	n.lenders.Wait()
+	n.holders.Wait()
 	var held error
 	for _, r := range n.regions.all() {
 		held = errors.Join(held, r.release())

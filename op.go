@@ -5,7 +5,6 @@ import (
 
 	"github.com/darter-rdma/darter/internal/layout"
 	"github.com/darter-rdma/darter/internal/match"
-	"github.com/darter-rdma/darter/internal/msg/loan"
 	"github.com/darter-rdma/darter/internal/sys"
 	"github.com/darter-rdma/darter/verbs"
 )
@@ -70,12 +69,12 @@ type op struct {
 	operand, compare uint64
 	old              uint64 // what an atomic has found
 
-	serial  uint64       // of an offer
-	remote  verbs.Remote // where that is pulled from
-	exposed *verbs.MR    // and what the sender has registered for it
-	claimed *arrival     // what a probe has taken
-	parts   []loan.Part  // what is still to be borrowed
-	wake    chan struct{}
+	serial   uint64       // of an offer
+	remote   verbs.Remote // where that is pulled from
+	exposed  *verbs.MR    // and what the sender has registered for it
+	claimed  *arrival     // what a probe has taken
+	borrower *borrower
+	wake     chan struct{}
 }
 
 const noAddress = 1

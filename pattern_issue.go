@@ -50,10 +50,14 @@ func putOf(to Location, remote *pattern.Pattern, src []byte, local *pattern.Patt
 	if a.local, err = source(src, local); err != nil || remote == nil {
 		return a, err
 	}
+	// Sizes come first, so that the cost of looking for an overlap is bounded by the caller's own data.
+	if err := layout.Match(a.far.Size(), a.local.Size()); err != nil {
+		return a, err
+	}
 	if err := a.far.CheckSink(math.MaxInt); err != nil {
 		return a, fmt.Errorf("the remote pattern: %w", err)
 	}
-	return a, layout.Match(a.far.Size(), a.local.Size())
+	return a, nil
 }
 
 func getOf(dst []byte, local *pattern.Pattern, from Location, remote *pattern.Pattern) (a patternedAccess, err error) {

@@ -121,7 +121,7 @@ func (r *Region) Close() error {
 	}
 	var user string
 	switch {
-	case r.node.uses(r):
+	case r.node.uses(r) || r.node.held(r):
 		user = "an operation; wait for that, or cancel it"
 	case r.owner != nil && index.hasWithin(r):
 		user = "another region that lies in it; close that first"

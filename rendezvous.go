@@ -14,10 +14,11 @@ import (
 // buffer.
 
 type rendezvous struct {
-	serial   uint64
-	offers   map[uint64]*op      // this end's, until they are answered
-	offered  map[uint64]*arrival // the peer's, until a receive has them
-	accepted opList              // receives, in the order in which their bytes will come
+	serial    uint64
+	offers    map[uint64]*op       // this end's, until they are answered
+	offered   map[uint64]*arrival  // the peer's, until a receive has them
+	borrowers map[uint64]*borrower // of those that are loans, until they are answered
+	accepted  opList               // receives, in the order in which their bytes will come
 }
 
 func (p *Peer) offer(o *op) verdict {
@@ -178,6 +179,8 @@ func (p *Peer) recall(o *op, why error) {
 
 func (p *Peer) takeRecall(serial uint64) {
 	switch a := p.offered[serial]; {
+	case p.borrowers[serial] != nil:
+		p.recallLoan(p.borrowers[serial])
 	case a == nil: // a receive has it, and the answer is on its way
 	case a.claimed:
 		p.drop(a)

@@ -131,17 +131,7 @@ func TestCancellingASend(t *testing.T) {
 		cancel()
 		rig.Is(t, <-sent, context.Canceled)
 		fails(t, object.Take(rig.Context(t), claim, &got, defaults), darter.ErrWithdrawn, "peer "+b.String())
-
-		// Once its head has been read, it is too late.
-		sent, cancel = start()
-		rig.Check(t, object.Recv(rig.Context(t), b.Peer, tag, &got, placing(func() error {
-			cancel()
-			time.Sleep(10 * time.Millisecond)
-			return nil
-		})), <-sent)
-		if !reflect.DeepEqual(got, want) {
-			t.Error("the value has changed")
-		}
+		survives(t, a, b, want)
 	})
 }
 

@@ -39,8 +39,8 @@ func TestAReceiverReachesOnlyTheMember(t *testing.T) {
 					t.Fatal("the member isn't at its place")
 				}
 				got, err = read(t, borrower, place.At(offset), large)
-				if rig.Is(t, err, darter.ErrDisconnected); !rig.HoldsOnly(got, 0) {
-					t.Error("bytes have arrived")
+				if rig.Is(t, err, darter.ErrDisconnected); got[max(offset, 0)*(large-1)] != 0 {
+					t.Error("the member's neighbour has arrived")
 				}
 				borrower.Return(true)
 				rig.Is(t, <-sent, darter.ErrDisconnected)

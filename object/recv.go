@@ -62,6 +62,9 @@ func prepare(value reflect.Value, options Options) (r receive, err error) {
 
 func (r *receive) take(ctx context.Context, claim *darter.Claim) error {
 	from := &source{borrower: borrowerOf(claim)}
+	if r.options.Place != nil {
+		r.options.Hold = from.borrower.Hold
+	}
 	satisfied := false
 	defer func() { from.borrower.Return(satisfied) }() // also if Place or a type's method panics
 	err := r.typ.Decode(ctx, from, claim.Len, r.value, r.options)

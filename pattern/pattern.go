@@ -3,7 +3,8 @@ package pattern
 import "github.com/darter-rdma/darter/internal/layout"
 
 // A Pattern is a compiled [Description]. It never changes, and is safe for concurrent use. Its zero
-// value selects nothing.
+// value selects nothing. Where a call takes nil for all of a slice, only that slice has a size, so of a nil
+// pattern's own methods only String may be called.
 type Pattern layout.Layout
 
 // Compile checks a description, and returns its simplest form: it drops what is empty, merges runs

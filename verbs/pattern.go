@@ -33,10 +33,14 @@ func (qp *QP) checkPatterns(r *SendRequest) (err error) {
 	if r.Op == OpRead {
 		return layout.Match(size, remote.Size())
 	}
+	// Sizes come first, so that the cost of looking for an overlap is bounded by the caller's own data.
+	if err := layout.Match(remote.Size(), size); err != nil {
+		return err
+	}
 	if err := remote.CheckSink(math.MaxInt); err != nil { // only the peer knows its bounds
 		return fmt.Errorf("RemotePattern: %w", err)
 	}
-	return layout.Match(remote.Size(), size)
+	return nil
 }
 
 func checkLocalPattern(p *pattern.Pattern, local []Piece, sink bool) (err error) {

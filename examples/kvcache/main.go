@@ -1,7 +1,7 @@
 // Kvcache moves a sequence's attention cache from the worker that has computed it to the
 // one that goes on with it. Each has a pool of its own size, in which the sequence's
 // blocks are scattered. One call moves them for all layers, and tells the receiver.
-// Both nodes are in this process, and meet on loopback.
+// The workers are two processes, which meet on loopback.
 package main
 
 import (
@@ -13,6 +13,7 @@ import (
 	"log"
 	"math/rand/v2"
 	"os"
+	"os/exec"
 	"slices"
 
 	"github.com/darter-rdma/darter"
@@ -31,11 +32,18 @@ type request struct {
 }
 
 func main() {
-	if err := run(context.Background(), os.Stdout); err != nil {
+	var err error
+	if len(os.Args) == 2 {
+		err = decode(context.Background(), os.Stdout, os.Args[1])
+	} else {
+		err = run(context.Background(), os.Stdout)
+	}
+	if err != nil {
 		log.Fatal(err)
 	}
 }
 
+// run is the first worker, and starts this program again as the second.
 func run(ctx context.Context, out io.Writer) (err error) {
 	node, err := darter.Open(darter.Options{})
 	if err != nil {
@@ -48,8 +56,10 @@ func run(ctx context.Context, out io.Writer) (err error) {
 	}
 
 	both, ctx := errgroup.WithContext(ctx)
+	second := exec.CommandContext(ctx, os.Args[0], listener.Addr().String())
+	second.Stdout, second.Stderr = out, os.Stderr
+	both.Go(second.Run)
 	both.Go(func() error { return prefill(ctx, node, listener) })
-	both.Go(func() error { return decode(ctx, out, listener.Addr().String()) })
 	return both.Wait()
 }
 

@@ -1,11 +1,21 @@
 package main
 
 import (
+	"os"
 	"strings"
 	"testing"
 
 	"github.com/darter-rdma/darter/examples/internal/exampletest"
 )
+
+// TestMain lets the test program stand in for the second worker.
+func TestMain(m *testing.M) {
+	if len(os.Args) == 2 && !strings.HasPrefix(os.Args[1], "-") {
+		main()
+		return
+	}
+	m.Run()
+}
 
 func TestRun(t *testing.T) {
 	exampletest.EachTransport(t, func(t *testing.T, transport string) {

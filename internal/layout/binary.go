@@ -26,7 +26,7 @@ func (l *Layout) AppendBinary(b []byte) []byte {
 func Parse(b []byte) (*Layout, error) {
 	r := reader{b: b}
 	if v := r.byte(); v != version && r.err == nil {
-		return nil, fmt.Errorf("%w: it is %d, and this program reads only %d", ErrVersion, v, version)
+		return nil, fmt.Errorf("%w: a pattern's binary form has %d, and this program reads only %d", ErrVersion, v, version)
 	}
 	var raw Layout
 	r.leaf(&raw, new(leaf))

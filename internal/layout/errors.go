@@ -12,7 +12,7 @@ var (
 	ErrSize    error = &invalidError{"the sizes differ"}
 	ErrBounds  error = &invalidError{"the pattern leaves its memory"}
 	ErrOverlap error = &invalidError{"the destination overlaps itself"}
-	ErrVersion       = errors.New("unknown version of a pattern's binary form")
+	ErrVersion       = errors.New("unknown version")
 )
 
 // An invalidError is a narrower kind of ErrInvalid.

@@ -18,6 +18,8 @@ type Source interface {
 type Options struct {
 	MaxBytes int
 	Place    func(Member) ([]byte, error)
+	// Hold, if set, is given all that Place has supplied, before any of it is touched.
+	Hold func([][]byte) error
 }
 
 // A decoder builds a value in one pass over the head. What involves large members is only noted,
@@ -67,7 +69,7 @@ func (t *Type) Decode(ctx context.Context, from Source, length int, value reflec
 		return f.err()
 	}
 	if len(d.members) > 0 {
-		if err := d.fetch(from, options.Place); err != nil {
+		if err := d.fetch(from, options); err != nil {
 			return err
 		}
 	}

@@ -55,8 +55,7 @@ const (
 	MaxDepth = 100_000
 	// MaxDescription is the length of the longest description.
 	MaxDescription = 1<<16 - 1
-	// MaxText is the length of the longest text form. Parsing one may take quadratic time,
-	// as it does for a big.Int.
+	// MaxText is the length of the longest text form. Parsing one may take quadratic time.
 	MaxText = 1 << 20
 )
 

@@ -21,6 +21,10 @@ var (
 		func(t reflect.Type) (reflect.Method, bool) { return t.MethodByName("MarshalBinary") }}
 	unmarshalBinary = method{reflect.TypeFor[encoding.BinaryUnmarshaler](),
 		func(t reflect.Type) (reflect.Method, bool) { return t.MethodByName("UnmarshalBinary") }}
+	encodeGob = method{reflect.TypeFor[gobEncoder](),
+		func(t reflect.Type) (reflect.Method, bool) { return t.MethodByName("GobEncode") }}
+	decodeGob = method{reflect.TypeFor[gobDecoder](),
+		func(t reflect.Type) (reflect.Method, bool) { return t.MethodByName("GobDecode") }}
 	appendText = method{reflect.TypeFor[encoding.TextAppender](),
 		func(t reflect.Type) (reflect.Method, bool) { return t.MethodByName("AppendText") }}
 	marshalText = method{reflect.TypeFor[encoding.TextMarshaler](),
@@ -29,15 +33,43 @@ var (
 		func(t reflect.Type) (reflect.Method, bool) { return t.MethodByName("UnmarshalText") }}
 )
 
+// These are package gob's, which needn't be linked for them.
+type (
+	gobEncoder interface{ GobEncode() ([]byte, error) }
+	gobDecoder interface{ GobDecode([]byte) error }
+)
+
+// A way is the method by which a type marshals itself.
+type way uint8
+
+const (
+	byAppendBinary way = iota
+	byMarshalBinary
+	byGob
+	byAppendText
+	byMarshalText
+)
+
+// ways is in the order of preference. Text comes last since it may lose something, as a big.Float's does.
+var ways = [...]struct {
+	kind    kind
+	to, fro method
+}{
+	byAppendBinary:  {kindBinary, appendBinary, unmarshalBinary},
+	byMarshalBinary: {kindBinary, marshalBinary, unmarshalBinary},
+	byGob:           {kindBinary, encodeGob, decodeGob},
+	byAppendText:    {kindText, appendText, unmarshalText},
+	byMarshalText:   {kindText, marshalText, unmarshalText},
+}
+
 // marshaling returns the form that t marshals itself to, or 0.
-func marshaling(t reflect.Type) (k kind, appends bool) {
-	if appends = appendBinary.ownedBy(t); (appends || marshalBinary.ownedBy(t)) && unmarshalBinary.ownedBy(t) {
-		return kindBinary, appends
+func marshaling(t reflect.Type) (kind, way) {
+	for i, w := range ways {
+		if w.to.ownedBy(t) && w.fro.ownedBy(t) {
+			return w.kind, way(i)
+		}
 	}
-	if appends = appendText.ownedBy(t); (appends || marshalText.ownedBy(t)) && unmarshalText.ownedBy(t) {
-		return kindText, appends
-	}
-	return 0, false
+	return 0, 0
 }
 
 func (m method) heldBy(t reflect.Type) bool {
@@ -82,12 +114,14 @@ func (m method) declaredBy(t reflect.Type) bool {
 
 // marshal returns the form of a value that marshals itself, perhaps in scratch.
 func (p *plan) marshal(at addr, scratch []byte) ([]byte, error) {
-	switch v := at.typed(p.typ).Interface(); {
-	case p.kind == kindBinary && p.appends:
+	switch v := at.typed(p.typ).Interface(); p.way {
+	case byAppendBinary:
 		return v.(encoding.BinaryAppender).AppendBinary(scratch)
-	case p.kind == kindBinary:
+	case byMarshalBinary:
 		return v.(encoding.BinaryMarshaler).MarshalBinary()
-	case p.appends:
+	case byGob:
+		return v.(gobEncoder).GobEncode()
+	case byAppendText:
 		return v.(encoding.TextAppender).AppendText(scratch)
 	default:
 		return v.(encoding.TextMarshaler).MarshalText()
@@ -95,9 +129,12 @@ func (p *plan) marshal(at addr, scratch []byte) ([]byte, error) {
 }
 
 func (p *plan) unmarshal(at addr, form []byte) error {
-	v := at.typed(p.typ).Interface()
-	if p.kind == kindBinary {
+	switch v := at.typed(p.typ).Interface(); {
+	case p.way == byGob:
+		return v.(gobDecoder).GobDecode(form)
+	case p.kind == kindBinary:
 		return v.(encoding.BinaryUnmarshaler).UnmarshalBinary(form)
+	default:
+		return v.(encoding.TextUnmarshaler).UnmarshalText(form)
 	}
-	return v.(encoding.TextUnmarshaler).UnmarshalText(form)
 }

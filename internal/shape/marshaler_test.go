@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"log/slog"
 	"math/big"
 	"net/netip"
 	"net/url"
@@ -160,7 +161,7 @@ func TestTextIsBounded(t *testing.T) {
 	longest := prose(strings.Repeat("7", MaxText))
 	survives(t, longest)
 	fails(t, refusal(new(longest+"7")), errLimit, "text form", "use a binary form")
-	fails(t, rejection[big.Int](forge[big.Int](t, 0, count(MaxText+1), bytes.Repeat([]byte("7"), MaxText+1))), errLimit, "text form")
+	fails(t, rejection[slog.Level](forge[slog.Level](t, 0, count(MaxText+1), bytes.Repeat([]byte("7"), MaxText+1))), errLimit, "text form")
 
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
@@ -168,4 +169,11 @@ func TestTextIsBounded(t *testing.T) {
 	rig.Check(t, err)
 	p := pack(t, []prose{longest, longest})
 	fails(t, typ.Decode(ctx, p, len(p.head), reflect.ValueOf(new([]prose)), roomy), context.Canceled, "at [1]:")
+}
+
+func TestABigFloatKeepsItsPrecision(t *testing.T) {
+	tenth := big.NewFloat(0.1)
+	if got := roundTrip(t, tenth); got.Cmp(tenth) != 0 || got.Prec() != tenth.Prec() {
+		t.Errorf("got %v with a precision of %d", got, got.Prec())
+	}
 }

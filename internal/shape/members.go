@@ -74,9 +74,9 @@ func join(ends []**step, s *step) {
 }
 
 // fetch finds memory for the members, fills it, and completes the maps that waited for that.
-func (d *decoder) fetch(from Source, place func(Member) ([]byte, error)) error {
-	if place != nil {
-		if err := d.placeMembers(place); err != nil {
+func (d *decoder) fetch(from Source, options Options) error {
+	if options.Place != nil {
+		if err := d.placeMembers(options); err != nil {
 			return err
 		}
 	}
@@ -107,14 +107,14 @@ func (d *decoder) fetch(from Source, place func(Member) ([]byte, error)) error {
 	return nil
 }
 
-func (d *decoder) placeMembers(place func(Member) ([]byte, error)) (err error) {
+func (d *decoder) placeMembers(options Options) (err error) {
 	placed := make([]*member, 0, len(d.members))
 	for _, m := range d.members {
 		if m.holder != kindSlice && m.holder != kindPointer {
 			continue
 		}
 		wish := Member{m.size(), m.elem.align, m.path}
-		switch m.to, err = place(wish); {
+		switch m.to, err = options.Place(wish); {
 		case err != nil:
 			return fmt.Errorf("Options.Place, for %s: %w", m.path.place(), err)
 		case m.to == nil:
@@ -132,7 +132,14 @@ func (d *decoder) placeMembers(place func(Member) ([]byte, error)) (err error) {
 			return faultf(errInvalid, "Options.Place gave memory that overlaps that of %s", a.path.place()).at(b.path).err()
 		}
 	}
-	return nil
+	if options.Hold == nil || len(placed) == 0 {
+		return nil
+	}
+	memory := make([][]byte, len(placed))
+	for i, m := range placed {
+		memory[i] = m.to
+	}
+	return options.Hold(memory)
 }
 
 // attach makes the member's memory part of the value.

@@ -11,7 +11,9 @@ import (
 	"github.com/darter-rdma/darter/internal/rig"
 )
 
-func placing(place func(Member) ([]byte, error)) Options { return Options{roomy.MaxBytes, place} }
+func placing(place func(Member) ([]byte, error)) Options {
+	return Options{MaxBytes: roomy.MaxBytes, Place: place}
+}
 
 func TestPlace(t *testing.T) {
 	type tensor struct{ Data []float32 }
@@ -91,7 +93,7 @@ func TestBadPlaces(t *testing.T) {
 	})), errInvalid, "at .B:", "overlaps that of .A")
 
 	never := placing(func(Member) ([]byte, error) { panic("Place was called") })
-	fails(t, try(Options{8 * Threshold, never.Place}), errLimit, "at .B:", "Options.MaxBytes")
+	fails(t, try(Options{MaxBytes: 8 * Threshold, Place: never.Place}), errLimit, "at .B:", "Options.MaxBytes")
 	p.head = append(p.head, 0)
 	fails(t, try(never), errProtocol)
 	if p.reads > 0 {

@@ -55,7 +55,7 @@ type plan struct {
 	key, elem *plan
 	fields    []field // without the skipped ones
 	skips     bool    // a skipped field holds data
-	appends   bool    // it marshals itself by appending
+	way       way     // in which it marshals itself
 
 	// The rest is set by settle.
 	settled bool
@@ -87,7 +87,7 @@ func (all plans) of(t reflect.Type) (p *plan, f *fault) {
 	}
 	p = &plan{typ: t, size: int(t.Size()), align: t.Align()}
 	all[t] = p
-	if p.kind, p.appends = marshaling(t); p.kind != 0 {
+	if p.kind, p.way = marshaling(t); p.kind != 0 {
 		return p, nil
 	}
 	k := slices.Index(reflected[:], t.Kind())

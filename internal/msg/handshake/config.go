@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/darter-rdma/darter/internal/layout"
 	"github.com/darter-rdma/darter/internal/wire/hello"
 	"github.com/darter-rdma/darter/verbs"
 )
@@ -17,7 +18,7 @@ var (
 	// ErrAuth means that a secret is wrong or missing, or that TLS failed.
 	ErrAuth = verbs.ErrAuth
 	// ErrVersion means that the ends have no version of the protocol in common.
-	ErrVersion = errors.New("unknown protocol version")
+	ErrVersion = layout.ErrVersion
 	// ErrTransport means that no transport is usable, or not the one insisted on.
 	ErrTransport = errors.New("no usable transport")
 	// ErrProtocol means that the peer isn't a Darter node, or broke the protocol.

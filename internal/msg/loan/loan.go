@@ -31,7 +31,11 @@ type Part struct {
 type Borrower interface {
 	// Head reads the message into buf, which has its length. It is called at most once.
 	Head(ctx context.Context, buf []byte) error
-	// Read fills the parts. It fails with darter.ErrProtocol if the message is no loan. A place that
+	// Hold keeps the regions that memory lies in from being closed, and the node's Close from freeing
+	// them, until Return. It is called at most once, and the caller mustn't block from then on but in Read.
+	Hold(memory [][]byte) error
+	// Read fills the parts, once. It fails with darter.ErrWithdrawn if the sender has given up, and
+	// it fails with darter.ErrProtocol if the message is no loan. A place that
 	// wasn't lent costs the connection.
 	Read(ctx context.Context, parts []Part) error
 	// Return is the last call, whatever the outcome of the others, and drops a message that wasn't
