@@ -74,6 +74,7 @@ func (m *Manager[O]) onDREQ(a *arrival) {
 		m.tell(c, c.last)
 		m.end(c, Ending{Cause: Closed, Parting: c.partingIn(a)})
 	case ended:
+		c.askedAt = m.now
 		m.tell(c, c.last)
 	}
 }
@@ -155,7 +156,12 @@ func (m *Manager[O]) end(c *Conn[O], ending Ending) {
 func (m *Manager[O]) setTime(now time.Duration) {
 	m.now = now
 	for len(m.lingering) > 0 && m.lingering[0].until <= now {
-		m.forgetOldest()
+		if c := m.lingering[0]; c.askedAt+timeWait > now { // the peer has yet to get its answer
+			c.until, m.lingering[0] = now+timeWait, nil
+			m.lingering = append(m.lingering[1:], c)
+		} else {
+			m.forgetOldest()
+		}
 	}
 }
 

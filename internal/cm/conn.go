@@ -64,6 +64,7 @@ type Conn[O any] struct {
 	listener *Listener[O]  // nil on the end that dialled
 	place    *list.Element // in its backlog, until Next
 	until    time.Duration // when time-wait ends
+	askedAt  time.Duration // when the peer last repeated itself
 }
 
 // Endpoint returns the address and UDP port that the peer's packets go to.

@@ -152,7 +152,8 @@ func (m *Manager[O]) admit(a *arrival, peer device, header *wire.IPHeader) (*Lis
 
 // onDuplicate answers a request again.
 func (m *Manager[O]) onDuplicate(c *Conn[O], a *arrival) {
-	switch c.transaction = a.Transaction; { // it names the door
+	c.askedAt, c.transaction = m.now, a.Transaction // which names the door
+	switch {
 	case c.state == requested && (c.Darter() || !c.datagram):
 		m.tell(c, &wire.Message{Kind: wire.MRA, Delay: thinking})
 	case c.state == ended && (c.last == nil || c.last.Kind == wire.DREP):
