@@ -134,11 +134,11 @@ const (
 	endless    = 7 // RNR retries
 	ackRetries = 7
 	cmRetries  = 15
+	hopLimit   = 64
 	// ackDelay is about 134 ms, so that an adapter's eight tries outlast a process that waits for a core.
 	ackDelay wire.Timeout = 15
 	// cmDelay is about 1 s: how soon the peer repeats a REP or a DREQ.
-	cmDelay  wire.Timeout = 18
-	hopLimit              = 64
+	cmDelay wire.Timeout = 18
 )
 
 // message returns a REQ or a REP with the terms, but for the private data itself.

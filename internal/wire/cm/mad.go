@@ -14,8 +14,10 @@ import (
 const (
 	// Size is that of a management datagram, which holds one message.
 	Size = 256
-	// QP and QKey are the queue pair and the key of management datagrams, at both ends.
-	QP, QKey = 1, 0x80010000
+	// QP is the queue pair of management datagrams, at both ends.
+	QP = 1
+	// QKey is its key.
+	QKey = 0x80010000
 
 	headerSize = 24
 	// preamble is base version 1, management class 7, class version 2, and the method Send.

@@ -90,7 +90,7 @@ func TestCheckRefuses(t *testing.T) {
 			}
 			packet[bit/8] ^= 1 << (bit % 8)
 		}
-		for n := range len(packet) {
+		for n := range packet {
 			if r.Check(packet[:n], 0) {
 				t.Errorf("%v: the first %d bytes pass", e, n)
 			}

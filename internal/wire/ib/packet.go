@@ -16,8 +16,10 @@ const (
 	BaseSize = 12
 	// MaxHeaders is the most that the headers of a packet with a payload take.
 	MaxHeaders = BaseSize + remoteSize + 4
-	// MinMTU and MaxMTU bound the payload of a full packet, which is a power of two.
-	MinMTU, MaxMTU = 256, 4096
+	// MinMTU is the least payload of a full packet, which is a power of two.
+	MinMTU = 256
+	// MaxMTU is the most.
+	MaxMTU = 4096
 	// NumberMask covers the 24 bits of a sequence number, or of a queue pair's.
 	NumberMask = 1<<24 - 1
 	// DefaultPKey is the key of a full member of the default partition.
