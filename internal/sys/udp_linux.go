@@ -23,7 +23,7 @@ type Datagram struct {
 }
 
 const (
-	// DefaultClass is ECT(0), which lets a congested switch mark a packet instead of dropping it.
+	// DefaultClass declares ECN, which lets a congested switch mark a packet instead of dropping it.
 	DefaultClass = 0x02
 	// MaxTrain is the most bytes in a Datagram that is to be sent.
 	MaxTrain = 1<<16 - 1 - 40 - 8

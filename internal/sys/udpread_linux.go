@@ -55,9 +55,8 @@ func NewUDPReader(s *UDPSocket) *UDPReader {
 
 // open resets the lengths, which the kernel overwrites.
 func (r *UDPReader) open(i int) {
-	m, e := &r.messages[i], &r.envelopes[i]
-	m.Namelen = uint32(len(e.name))
-	m.SetControllen(len(e.control))
+	r.messages[i].Namelen = uint32(len(r.envelopes[i].name))
+	r.messages[i].SetControllen(len(r.envelopes[i].control))
 }
 
 // Read returns what has arrived, perhaps nothing, which is valid until the next Read. If there may
