@@ -37,19 +37,20 @@ func (c *Conn[R]) takeResponse(now time.Duration, p *ib.Packet) {
 		c.missResponse(now, before, at)
 	case p.Opcode != ib.Acknowledge:
 		c.takeAnswer(p)
-		c.advanced(now, before, false)
+		c.advanced(now, before)
 	case kind == ib.ACK:
-		c.advanced(now, before, true)
+		c.advanced(now, before)
 	case kind == ib.NotReady:
-		c.advanced(now, before, false)
+		c.advanced(now, before)
 		c.takeNotReady(now, p.Syndrome)
 	case kind == ib.NAK:
-		c.advanced(now, before, false)
-		c.heard(now)
-		c.resume = 0
+		c.advanced(now, before)
+		if c.resume != 0 {
+			c.endWait(now)
+		}
 		c.goBack()
 	default:
-		c.advanced(now, before, false)
+		c.advanced(now, before)
 		c.Counters.Stale++
 	}
 }
@@ -57,7 +58,10 @@ func (c *Conn[R]) takeResponse(now time.Duration, p *ib.Packet) {
 // Acknowledge takes the peer's word, by some other way, that it has everything before a PSN.
 func (c *Conn[R]) Acknowledge(psn uint32) {
 	if at := c.acked.near(psn); !c.stopped && at > c.acked && at <= c.sent {
+		before := c.acked
 		c.acknowledge(at)
+		c.timed = 0
+		c.advanced(c.silentSince, before)
 	}
 }
 
@@ -81,41 +85,29 @@ func (c *Conn[R]) advance(m *Message[R], to sequence) {
 	}
 }
 
-func (c *Conn[R]) heard(now time.Duration) { c.timer.progress, c.retries, c.silentSince = true, 0, now }
-
 // advanced accounts for what has been done since acked was at before.
-func (c *Conn[R]) advanced(now time.Duration, before sequence, byAck bool) {
+func (c *Conn[R]) advanced(now time.Duration, before sequence) {
 	if c.acked == before || c.stopped {
 		return
 	}
 	c.heard(now)
 	c.progress += uint64(c.acked - before)
-	c.starved, c.resume, c.stray, c.probe = 0, 0, 0, false
-	if c.window.grow(int(c.acked - before)); c.acked == c.sent {
+	c.starved, c.resume, c.stray, c.probe = 0, 0, 0, noProbe
+	if c.window.grow(before, c.acked); c.acked == c.sent {
 		c.window.limited = false
 	}
 	if c.timed != 0 && c.acked >= c.timed {
-		c.timer.measure(now - c.timedAt)
+		c.timer.measure(now, now-c.timedAt)
 		c.timed = 0
-	}
-	if c.probed == 0 || c.acked < c.probed {
-		return
-	}
-	// An acknowledgement names the last packet that the peer has. A response doesn't, and
-	// a gap behind it shows by itself, or at the next expiry.
-	lost := byAck && c.acked == c.probed && c.acked < c.beforeProbe
-	if c.probed = 0; lost {
-		c.goBack()
 	}
 }
 
 // missResponse handles a packet that shows that a response before it was lost. The rest of that
 // round will show the same, so only one that starts a new round counts.
 func (c *Conn[R]) missResponse(now time.Duration, before, at sequence) {
-	c.advanced(now, before, false)
+	c.advanced(now, before)
 	c.Counters.Stale++
 	if c.stray == 0 || at < c.stray {
-		c.heard(now)
 		c.goBack()
 	}
 	c.stray = at

@@ -7,6 +7,7 @@
 package rc
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/darter-rdma/darter/internal/wire/ib"
@@ -17,7 +18,7 @@ import (
 type Config struct {
 	// MTU is the payload of a full packet.
 	MTU int
-	// SendPSN and ReceivePSN number this end's first request, and the peer's.
+	// SendPSN and ReceivePSN number this end's first request, and the peer's. They are best random.
 	SendPSN, ReceivePSN uint32
 	// PeerReads is how many of the peer's reads and atomics may be outstanding.
 	PeerReads int
@@ -26,9 +27,10 @@ type Config struct {
 	// becomes ready says so, and the patterned opcodes are known.
 	Extended bool
 
-	// Timeout is the first value of the retransmission timer, and with Fixed the only one.
-	Timeout time.Duration
-	Fixed   bool
+	// Timeout is the value of the retransmission timer if that is Fixed; zero is 67 ms. Otherwise the
+	// timer adapts, from FirstPeriod, or if that is zero from Timeout or 2 ms, whichever is less.
+	Timeout, FirstPeriod time.Duration
+	Fixed                bool
 	// Retries is how often the timer may expire in vain in a row; zero is for ever. However short the
 	// timer has become, the peer gets Retries+1 times Timeout.
 	Retries int
@@ -126,7 +128,7 @@ type Counters struct {
 	Retransmitted, Timeouts uint64
 	// Duplicates and OutOfSequence count the peer's requests that came again, or too early.
 	Duplicates, OutOfSequence uint64
-	// Stale counts responses that were of no use.
+	// Stale counts responses that were of no use, and packets of another service.
 	Stale uint64
 	// NotReady counts the times that the peer had no receive, and Congested its notifications.
 	NotReady, Congested uint64
@@ -160,10 +162,16 @@ type Conn[R any] struct {
 
 // Init prepares a connection.
 func (c *Conn[R]) Init(config Config, host Host[R]) {
+	config.Timeout = cmp.Or(config.Timeout, customaryTimeout)
+	period := config.Timeout
+	if !config.Fixed {
+		period = cmp.Or(config.FirstPeriod, min(period, firstPeriod))
+	}
 	*c = Conn[R]{Share: maxWindow, config: config, host: host}
 	start := firstSequence(config.SendPSN)
 	c.acked, c.next, c.sent, c.tail, c.expected = start, start, start, start, firstSequence(config.ReceivePSN)
-	c.timer.init(config.Timeout, config.Fixed)
+	c.timer.init(period, config.Fixed)
+	c.timer.chance = config.SendPSN
 	c.window.init(config.Extended)
 }
 
@@ -185,8 +193,10 @@ func (c *Conn[R]) Receive(now time.Duration, p *ib.Packet, marked bool) bool {
 	case p.Opcode == ib.Congestion:
 		c.Counters.Congested++
 		c.window.ease(c.acked, c.sent)
+	case !p.Opcode.Reliable() && p.Opcode != ib.PatternWrite && p.Opcode != ib.PatternRead:
+		c.Counters.Stale++
 	case p.Opcode.Responds():
-		if c.takeResponse(now, p); marked { // it is this end that asks for those
+		if c.takeResponse(now, p); marked && p.Opcode != ib.Acknowledge { // it is this end that asks for those
 			c.window.ease(c.acked, c.sent)
 		}
 	default:
@@ -215,7 +225,8 @@ func (c *Conn[R]) Transmit(now time.Duration, lull bool) {
 
 // Pending reports whether Transmit would send something in a lull, before the Deadline.
 func (c *Conn[R]) Pending() bool {
-	return !c.stopped && (c.probe || c.mayRequest() || c.answers.len() > 0 || c.owed != owesNothing || c.nak != 0 || c.refusal != nil)
+	return !c.stopped && (c.probe != noProbe || c.mayRequest() || c.answers.len() > 0 ||
+		c.owed != owesNothing || c.nak != 0 || c.refusal != nil || c.marked)
 }
 
 // Deadline returns when Transmit is to be called even if nothing else happens, or zero.

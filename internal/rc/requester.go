@@ -1,11 +1,9 @@
 package rc
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/darter-rdma/darter/internal/wire/ib"
-	"github.com/darter-rdma/darter/verbs"
 )
 
 // MaxMessages is how many can be outstanding.
@@ -26,11 +24,7 @@ type requester[R any] struct {
 	timed   sequence // follows the packet whose round trip is being measured, or is zero
 	timedAt time.Duration
 
-	// A peer that is only slow mustn't cost a whole window. So the timer has just the oldest packet sent
-	// again, and the answer shows whether those behind it were lost.
-	probe       bool
-	probed      sequence // follows that packet until then, and is otherwise zero
-	beforeProbe sequence // sent at that time
+	probe       probe
 	retries     int
 	silentSince time.Duration
 
@@ -102,10 +96,8 @@ func (c *Conn[R]) mayRequest() bool {
 }
 
 func (c *Conn[R]) sendRequests(now time.Duration) (sent bool) {
-	if c.probe && c.host.Room() {
-		m := c.messages.at(0)
-		c.probe, c.probed, c.beforeProbe, sent = false, m.follows(c.acked), c.sent, true
-		c.sendRequest(now, m, c.acked, true)
+	for ; !c.stopped && c.probe != noProbe && c.host.Room(); sent = true {
+		c.sendProbe(now)
 	}
 	if c.config.Extended && c.acked == c.sent {
 		c.window.wake(now)
@@ -143,14 +135,13 @@ func (c *Conn[R]) sendRequest(now time.Duration, m *Message[R], at sequence, wan
 	}
 
 	if wantsAck {
-		c.asked = follows
+		c.asked = max(c.asked, follows)
 	}
-	switch {
-	case at < c.sent:
-		if c.Counters.Retransmitted++; at < c.timed && c.timed <= follows {
-			c.timed = 0
-		}
-	case c.timed == 0 && (wantsAck || follows == m.end):
+	if at < c.sent {
+		c.Counters.Retransmitted++
+	}
+	// After going back a packet can be timed again, since the peer has dropped the first copy.
+	if c.timed == 0 && (wantsAck || follows == m.end) {
 		c.timed, c.timedAt = at+1, now
 	}
 	if c.acked == c.sent {
@@ -159,34 +150,4 @@ func (c *Conn[R]) sendRequest(now time.Duration, m *Message[R], at sequence, wan
 	c.sent = max(c.sent, follows)
 	c.timer.start(now)
 	c.host.SendRequest(p, m, offset, n)
-}
-
-func (c *Conn[R]) tick(now time.Duration) {
-	if c.resume != 0 && now >= c.resume {
-		c.resume = 0
-	}
-	if c.timer.deadline == 0 || now < c.timer.deadline {
-		return
-	}
-	vain := !c.timer.progress
-	if c.timer.expire(); c.acked == c.sent {
-		return
-	}
-	if c.timer.start(now); !vain {
-		return
-	}
-	c.Counters.Timeouts++
-	c.retries++
-	limit := c.config.Retries
-	if silent := now - c.silentSince; limit > 0 && c.retries > limit && silent >= time.Duration(limit+1)*c.config.Timeout {
-		c.fail(c.messages.at(0), verbs.StatusRetryExceeded, fmt.Sprintf("the peer answered none of %d retries in %v", c.retries-1, silent))
-		return
-	}
-	c.probe = c.next > c.acked
-}
-
-// goBack has everything sent again that isn't done.
-func (c *Conn[R]) goBack() {
-	c.window.halve(c.acked, c.sent)
-	c.next, c.cursor, c.asked, c.timed, c.probe, c.probed = c.acked, 0, c.acked, 0, false, 0
 }

@@ -107,6 +107,11 @@ func (c *Conn[R]) notReady() ib.Syndrome {
 	return ib.NotReady + 12 // 0.64 ms
 }
 
+// maxLength is the specification's limit on a message, which keeps it within half of the PSNs.
+const maxLength = 1 << 31
+
+func length(p *ib.Packet) int { return int(min(uint64(p.Length), math.MaxInt)) }
+
 func invalid(format string, args ...any) *Refusal {
 	return &Refusal{ib.InvalidRequest, verbs.StatusBadResponse, "the peer sent " + fmt.Sprintf(format, args...)}
 }
@@ -114,7 +119,7 @@ func invalid(format string, args ...any) *Refusal {
 func (c *Conn[R]) execute(p *ib.Packet) *Refusal {
 	o, mtu := p.Opcode, c.config.MTU
 	switch {
-	case !o.Known() || !o.Reliable() && !(c.config.Extended && (o == ib.PatternWrite || o == ib.PatternRead)):
+	case !o.Known() || !o.Reliable() && !c.config.Extended:
 		return invalid("a packet with %v", o)
 	case o.First() == c.midway || c.midway && o.Sends() != c.underWay.Sends():
 		return invalid("a %v out of place", o)
@@ -137,7 +142,7 @@ func (c *Conn[R]) execute(p *ib.Packet) *Refusal {
 func (c *Conn[R]) deliver(p *ib.Packet) *Refusal {
 	o, in := p.Opcode, &c.incoming
 	if o.First() {
-		in.Offset, in.Addr, in.Key, in.Length, c.underWay = 0, p.Addr, p.Key, int(min(uint64(p.Length), math.MaxInt)), o
+		in.Offset, in.Addr, in.Key, in.Length, c.underWay = 0, p.Addr, p.Key, length(p), o
 	}
 	end := in.Offset + len(p.Payload)
 	if o.Writes() && (end > in.Length || o.Last() != (end == in.Length)) {
@@ -159,7 +164,10 @@ func (c *Conn[R]) deliver(p *ib.Packet) *Refusal {
 
 // admit queues the answer to a read, unless it is refused.
 func (c *Conn[R]) admit(at sequence, p *ib.Packet) (*answer, *Refusal) {
-	a := c.queueAnswer(at, int(min(uint64(p.Length), math.MaxInt)))
+	if p.Length > maxLength {
+		return nil, invalid("a read of %d bytes", p.Length)
+	}
+	a := c.queueAnswer(at, length(p))
 	a.Addr, a.Key, a.Description = p.Addr, p.Key, append(a.Description, p.Payload...)
 	refusal := c.host.Admit(&a.Read)
 	if refusal == nil && p.Opcode == ib.PatternRead && len(p.Payload) == 0 {
@@ -205,6 +213,7 @@ func (c *Conn[R]) takeDuplicate(at sequence, p *ib.Packet) {
 	switch o := p.Opcode; {
 	case o.Sends() || o.Writes():
 		c.owed = owesAtOnce
+	case c.answering(at):
 	case o == ib.FetchAdd || o == ib.CompareSwap:
 		for i := range c.originals.len() {
 			if known := c.originals.at(i); known.at == at && c.rewind(at) {
@@ -212,12 +221,22 @@ func (c *Conn[R]) takeDuplicate(at sequence, p *ib.Packet) {
 				a.atomic, a.old = true, known.old
 			}
 		}
-	case o != ib.ReadRequest && !(o == ib.PatternRead && c.config.Extended):
-	case at+c.packets(int(min(uint64(p.Length), math.MaxInt))) <= c.expected && c.rewind(at):
-		if _, refusal := c.admit(at, p); refusal != nil && c.host.Room() {
+	case o != ib.ReadRequest && (o != ib.PatternRead || !c.config.Extended):
+	case at+c.packets(length(p)) <= c.expected && c.rewind(at):
+		if _, refusal := c.admit(at, p); refusal != nil && refusal != Later && c.host.Room() {
 			c.refuseRepeated(at, refusal)
 		}
 	}
+}
+
+// answering reports whether a response has yet to be sent. Then a duplicate shows impatience, not loss.
+func (c *Conn[R]) answering(at sequence) bool {
+	for i := range c.answers.len() {
+		if a := c.answers.at(i); at < a.end {
+			return at >= a.next
+		}
+	}
+	return false
 }
 
 // refuseRepeated leaves it to the peer to end the connection. The duplicate may be of a read that it has

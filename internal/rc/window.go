@@ -13,15 +13,16 @@ type window struct {
 	size, threshold int
 	gain            int      // packets acknowledged towards the next step
 	limited         bool     // the size has held something back
-	calm            sequence // until this is acknowledged, signs of congestion are of the last one
+	calm            sequence // until this packet is acknowledged, signs of congestion are of the last one
 
 	granted   int
 	grantedAt time.Duration
 }
 
 const (
-	// minWindow leaves packets behind a lost one, so that it is reported before the timer expires.
-	minWindow   = 4
+	// minWindow leaves a packet behind a lost one, so that it is reported before the timer expires.
+	// Only warnings take the window lower, as they must when there are many senders.
+	minWindow   = 2
 	firstWindow = 16
 	maxWindow   = 256
 	// firstGrant is what a peer allows a sender that it doesn't reckon with.
@@ -36,9 +37,9 @@ func (w *window) init(grants bool) {
 	}
 }
 
-func (w *window) grow(acked int) {
-	switch {
-	case !w.limited:
+func (w *window) grow(before, to sequence) {
+	switch acked := int(to - before); {
+	case !w.limited || to <= w.calm:
 		return
 	case w.size < w.threshold:
 		w.size = min(w.size+acked, w.threshold)
@@ -50,14 +51,15 @@ func (w *window) grow(acked int) {
 }
 
 // halve answers a loss, and ease a warning.
-func (w *window) halve(acked, sent sequence) { w.shrink(w.size/2, acked, sent) }
+func (w *window) halve(acked, sent sequence) {
+	w.shrink(max(w.size/2, min(w.size, minWindow)), acked, sent)
+}
 
-func (w *window) ease(acked, sent sequence) { w.shrink(w.size*3/4, acked, sent) }
+func (w *window) ease(acked, sent sequence) { w.shrink(max(w.size*3/4, 1), acked, sent) }
 
 func (w *window) shrink(size int, acked, sent sequence) {
-	if acked >= w.calm {
-		w.size = max(size, minWindow)
-		w.threshold, w.gain, w.calm = w.size, 0, sent
+	if acked > w.calm {
+		w.size, w.threshold, w.gain, w.calm = size, size, 0, sent
 	}
 }
 
