@@ -97,6 +97,14 @@ const farAddress = "10.1.0.2"
 // twoHosts returns the ends of a virtual cable.
 func twoHosts(t *testing.T) (near, far host) {
 	t.Helper()
+	return cabledHosts(t, func(hosts [2]host) {
+		hosts[0].ip(fmt.Sprintf("link add eth0 type veth peer name eth0 netns %d\n", hosts[1].pid))
+	})
+}
+
+// cabledHosts returns two hosts, once lay has given each an eth0.
+func cabledHosts(t *testing.T, lay func([2]host)) (near, far host) {
+	t.Helper()
 	if lack != nil {
 		lacking := t.Skipf
 		if os.Getenv("CI") == "true" {
@@ -107,7 +115,8 @@ func twoHosts(t *testing.T) (near, far host) {
 	rig.Check(t, watchSources())
 	near, far = newHost(t), newHost(t)
 	const configure = "address add %s/24 dev eth0\nlink set eth0 up\nlink set lo up\n"
-	near.ip(fmt.Sprintf("link add eth0 type veth peer name eth0 netns %d\n"+configure, far.pid, "10.1.0.1"))
+	lay([2]host{near, far})
+	near.ip(fmt.Sprintf(configure, "10.1.0.1"))
 	far.ip(fmt.Sprintf(configure, farAddress))
 	for _, h := range []host{near, far} {
 		rig.Eventually(t, "the cable carries", func() bool { return strings.Contains(h.ip("link show eth0\n"), "state UP") })
