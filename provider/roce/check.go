@@ -27,7 +27,7 @@ func (c *checker) open(counters *counters, port uint16, from *origin, b []byte) 
 		return nil
 	}
 	p := &c.packet
-	if err := p.Parse(b[:len(b)-ib.CRCSize]); err != nil && !(errors.Is(err, ib.ErrOpcode) && p.Opcode.Reliable()) {
+	if err := p.Parse(b[:len(b)-ib.CRCSize]); err != nil && (!errors.Is(err, ib.ErrOpcode) || !p.Opcode.Reliable()) {
 		counters.malformed.Add(1)
 		return nil
 	}

@@ -73,7 +73,7 @@ func (q *qp) newConn(t terms) *conn {
 	c.out.aim(t.local, t.peer)
 	c.machine.Init(rc.Config{
 		MTU: t.mtu, SendPSN: t.sendPSN, ReceivePSN: t.receivePSN, PeerReads: t.peerReads, Extended: t.extended,
-		Timeout: o.AckTimeout, Fixed: o.FixedTimeout, Retries: o.Retries, ReceiverRetries: o.ReceiverRetries,
+		Timeout: o.AckTimeout, FirstPeriod: o.AckTimeout, Fixed: o.FixedTimeout, Retries: o.Retries, ReceiverRetries: o.ReceiverRetries,
 	}, c)
 	c.alarm = time.AfterFunc(math.MaxInt64, func() {
 		c.alarmAt.Store(0)

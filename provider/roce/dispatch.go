@@ -149,7 +149,7 @@ type shares struct {
 	each             atomic.Int64 // in bytes, as the kernel counts them; anyone may read it
 }
 
-func (s *shares) init(buffer int) {
+func (s *shares) divide(buffer int) {
 	s.buffer = buffer * 3 / 4 // the kernel gives up to a quarter back late
 	s.each.Store(int64(s.buffer))
 }

@@ -31,8 +31,9 @@ type Options struct {
 	// By default it is DARTER_ROCE_BUFFER, or else 4 MiB. The peers' windows are shares of it.
 	SocketBuffer int
 
-	// AckTimeout is the value that a queue pair's retransmission timer starts from, by default 4 ms,
-	// and at most a minute. It then adapts to the round trip.
+	// AckTimeout is the value that a queue pair's retransmission timer starts from, and is at most a
+	// minute. The timer then adapts to the round trip. By default it starts from 2 ms, and the next two
+	// options take the customary 67 ms.
 	AckTimeout time.Duration
 	// FixedTimeout keeps the timer at AckTimeout.
 	FixedTimeout bool
@@ -69,7 +70,7 @@ func (o *Options) settle() (err error) {
 	if o.Addr = o.Addr.Unmap(); o.Addr.IsUnspecified() {
 		o.Addr = netip.Addr{}
 	}
-	o.MTU, o.SocketBuffer, o.AckTimeout = cmp.Or(o.MTU, ib.MaxMTU), cmp.Or(o.SocketBuffer, 4<<20), cmp.Or(o.AckTimeout, 4*time.Millisecond)
+	o.MTU, o.SocketBuffer = cmp.Or(o.MTU, ib.MaxMTU), cmp.Or(o.SocketBuffer, 4<<20)
 	return o.check()
 }
 

@@ -48,7 +48,7 @@ func openPort(d *device) (*port, error) {
 		return nil, err
 	}
 	p := &port{device: d, socket: socket, number: socket.Addr().Port(), reader: sys.NewUDPReader(socket), boxes: make(map[uint32]*mailbox)}
-	p.shares.init(socket.ReceiveBuffer())
+	p.divide(socket.ReceiveBuffer())
 	p.link.InitAlone(d.Monitor())
 	p.link.Lock()
 	defer p.link.Release()

@@ -55,12 +55,13 @@ func (c *conn) issue() (moved bool) {
 		if c.unfinished = steps == rc.MaxMessages; c.unfinished {
 			break
 		}
-		if r.Op >= verbs.OpBind {
+		switch {
+		case r.Op >= verbs.OpBind:
 			c.qp.RunLocal(r)
-		} else if !r.Fetches() {
+		case !r.Fetches():
 			c.pushPayload(r)
-		} else if !c.pushFetch(r) {
-			break
+		case !c.pushFetch(r):
+			return moved
 		}
 	}
 	return moved

@@ -30,12 +30,8 @@ type outbox struct {
 	next   int  // the size of the packet that is open
 }
 
-const (
-	// maxTrain is what fits one datagram of IPv4.
-	maxTrain = 65507
-	// maxPacket is the largest that is sent.
-	maxPacket = ib.MaxHeaders + ib.MaxMTU + ib.CRCSize
-)
+// maxPacket is the largest that is sent.
+const maxPacket = ib.MaxHeaders + ib.MaxMTU + ib.CRCSize
 
 func (o *outbox) init(p *port) { o.port, o.maxSegments = p, p.socket.MaxSegments() }
 
@@ -51,8 +47,8 @@ func (o *outbox) empty() bool { return o.count == 0 }
 
 // room reports whether another packet fits. A full train goes at once, so that the peer can start on it.
 func (o *outbox) room() bool {
-	return o.count == 0 || o.count < len(o.trains) && o.sent == 0 && len(o.bytes)-o.starts[o.count-1]+maxPacket <= maxTrain &&
-		len(o.bytes) < 2*maxTrain
+	return o.count == 0 || o.count < len(o.trains) && o.sent == 0 && len(o.bytes)-o.starts[o.count-1]+maxPacket <= sys.MaxTrain &&
+		len(o.bytes) < 2*sys.MaxTrain
 }
 
 // open starts a packet, and returns its n bytes of payload. It counts only once it is sealed.
