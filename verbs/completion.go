@@ -5,7 +5,8 @@ package verbs
 type Completion struct {
 	// ID is the request's ID.
 	ID uint64
-	// Len is the number of bytes sent, received, written or read.
+	// Len is the number of bytes sent, received, written or read. That of a received
+	// datagram includes its header, of [GRHSize].
 	Len int
 	// QP is the [QP.Number] of the queue pair that carried the request.
 	QP uint32
@@ -13,6 +14,10 @@ type Completion struct {
 	Immediate uint32
 	// Invalidated is the revoked key, for OpRecvInvalidate.
 	Invalidated uint32
+	// SourceQP is the number of the queue pair that sent a received datagram.
+	SourceQP uint32
+	// SourceLID and SourceUDPPort are what [ReturnPath] needs beside its header.
+	SourceLID, SourceUDPPort uint16
 	// Op says what completed.
 	Op Op
 	// Status says how.

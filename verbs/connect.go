@@ -48,18 +48,11 @@ const (
 // gives up with [ErrTimeout] after 30 s. After a failure it can be called again.
 func (qp *QP) Connect(ctx context.Context, address string, options ConnOptions) (ConnInfo, error) {
 	var info ConnInfo
-	err := qp.establish(ctx, options, func(ctx context.Context) (err error) {
-		for delay := firstRetry; ; delay *= 2 {
+	err := qp.establish(ctx, options, func(ctx context.Context) error {
+		return whileRefused(ctx, func() (err error) {
 			info, err = qp.driver.Connect(ctx, address, options)
-			if !errors.Is(err, ErrRefused) || delay > lastRetry {
-				return err
-			}
-			select {
-			case <-time.After(delay/2 + rand.N(delay)):
-			case <-ctx.Done():
-				return err
-			}
-		}
+			return err
+		})
 	})
 	if err != nil {
 		return ConnInfo{}, fmt.Errorf("connect to %q on %s: %w", address, qp.device.name, err)
@@ -68,17 +61,51 @@ func (qp *QP) Connect(ctx context.Context, address string, options ConnOptions) 
 	return info, nil
 }
 
+func whileRefused(ctx context.Context, attempt func() error) error {
+	for delay := firstRetry; ; delay *= 2 {
+		err := attempt()
+		if !errors.Is(err, ErrRefused) || delay > lastRetry {
+			return err
+		}
+		select {
+		case <-time.After(delay/2 + rand.N(delay)):
+		case <-ctx.Done():
+			return err
+		}
+	}
+}
+
+func boundConnect(ctx context.Context) (context.Context, context.CancelFunc) {
+	if _, bounded := ctx.Deadline(); bounded {
+		return ctx, func() {}
+	}
+	return context.WithTimeoutCause(ctx, connectTimeout, ErrTimeout)
+}
+
+// withCause adds to the error of a handshake why its bounded context has ended, if it has.
+func withCause(ctx context.Context, err error) error {
+	if deadline, _ := ctx.Deadline(); err != nil && !time.Now().Before(deadline) {
+		<-ctx.Done() // a socket can notice the deadline first
+	}
+	if cause := context.Cause(ctx); err != nil && cause != nil && !errors.Is(err, cause) {
+		return fmt.Errorf("%w (%w)", cause, err)
+	}
+	return err
+}
+
+var errNoPeer = fmt.Errorf("%w: a datagram queue pair has no peer; give each request a Destination, which Device.Resolve can find", ErrInvalid)
+
 // establish runs a handshake, during which the state can't be modified and
 // Close cancels the context.
 func (qp *QP) establish(ctx context.Context, options ConnOptions, handshake func(context.Context) error) error {
+	if qp.options.Type == Datagram {
+		return errNoPeer
+	}
 	if err := qp.device.checkPrivateData(options.PrivateData); err != nil {
 		return err
 	}
-	if _, bounded := ctx.Deadline(); !bounded {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, connectTimeout, ErrTimeout)
-		defer cancel()
-	}
+	ctx, stop := boundConnect(ctx)
+	defer stop()
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 
@@ -97,17 +124,11 @@ func (qp *QP) establish(ctx context.Context, options ConnOptions, handshake func
 	if err = ctx.Err(); err == nil {
 		err = handshake(ctx)
 	}
-	if deadline, _ := ctx.Deadline(); err != nil && !time.Now().Before(deadline) {
-		<-ctx.Done() // a socket can notice the deadline first
-	}
 
 	qp.control.Lock()
 	defer qp.control.Unlock()
 	qp.cancelConnect = nil
-	if cause := context.Cause(ctx); err != nil && cause != nil && !errors.Is(err, cause) {
-		return fmt.Errorf("%w (%w)", cause, err)
-	}
-	return err
+	return withCause(ctx, err)
 }
 
 func (d *Device) checkPrivateData(data []byte) error {
@@ -126,7 +147,7 @@ func (qp *QP) Disconnect(ctx context.Context) error {
 	qp.control.Lock()
 	state, err := qp.settledState()
 	qp.control.Unlock()
-	if err == nil && state < StateReadyToReceive {
+	if err == nil && (state < StateReadyToReceive || qp.options.Type == Datagram) {
 		err = fmt.Errorf("%w: the queue pair isn't connected", ErrState)
 	}
 	if err == nil {

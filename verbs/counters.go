@@ -6,7 +6,7 @@ func (d *Device) Counters() (map[string]uint64, error) {
 	if err := d.checkOpen(); err != nil {
 		return nil, err
 	}
-	if counting, ok := d.driver.(interface{ Counters() map[string]uint64 }); ok {
+	if counting, ok := bareDevice(d.driver).(interface{ Counters() map[string]uint64 }); ok {
 		return counting.Counters(), nil
 	}
 	return map[string]uint64{}, nil

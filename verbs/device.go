@@ -20,7 +20,7 @@ type Capabilities struct {
 	Windows bool `json:"windows"`
 	// SharedReceive covers [SRQ].
 	SharedReceive bool `json:"shared_receive"`
-	// Datagrams covers queue pairs of type [Datagram].
+	// Datagrams covers queue pairs of type [Datagram], [AH], multicast and [Device.Resolve].
 	Datagrams bool `json:"datagrams"`
 	// OutOfBand covers connecting by [QP.Address] and [QP.Modify].
 	OutOfBand bool `json:"out_of_band"`
@@ -52,6 +52,8 @@ type Capabilities struct {
 type Limits struct {
 	// MessageSize is the bytes in one request.
 	MessageSize int `json:"message_size"`
+	// DatagramSize is the bytes in one datagram. A path may take less: see [AH.MTU].
+	DatagramSize int `json:"datagram_size"`
 	// Pieces is the length of a scatter-gather list.
 	Pieces int `json:"pieces"`
 	// Inline is the bytes of inline data in one request.
@@ -79,6 +81,10 @@ type Limits struct {
 	QueuePairs int `json:"queue_pairs"`
 	// SharedReceiveQueues is the number of shared receive queues.
 	SharedReceiveQueues int `json:"shared_receive_queues"`
+	// AddressHandles is the number of address handles.
+	AddressHandles int `json:"address_handles"`
+	// Groups is the multicast groups that one queue pair is attached to.
+	Groups int `json:"groups"`
 }
 
 // A Device is an open transport, and the root of all other objects. A provider's

@@ -5,8 +5,9 @@
 // # Objects
 //
 // A [PD] groups the memory ([MR], [MW]) and the queue pairs that may use it. A
-// [QP] is one end of a reliable connection. Requests posted to it finish with a
-// [Completion] on a [CQ]. Queue pairs can draw their receives from one [SRQ].
+// [QP] is one end of a reliable connection, or else sends a [Datagram] to wherever an
+// [AH] leads. Requests posted to it finish with a [Completion] on a [CQ].
+// Queue pairs can draw their receives from one [SRQ].
 // Every object must be closed, and closing one that another still uses fails
 // with [ErrInUse]. Closing twice is harmless.
 //

@@ -12,6 +12,7 @@ import (
 func init() {
 	hook.NewDevice = newDevice
 	hook.QPDriver = func(qp *QP) driverQP { return bareQP(qp.driver) }
+	hook.AHDriver = func(ah *AH) driverAH { return ah.driver }
 	hook.DeviceDriver = func(d *Device) driverDevice { return bareDevice(d.driver) }
 }
 
@@ -25,6 +26,8 @@ type (
 		Describe() (name string, _ Capabilities, _ Limits)
 		Logger() *slog.Logger
 		Addresses(peer netip.Addr) ([]netip.Addr, error)
+		GIDs() ([]GID, error)
+		Resolve(_ context.Context, address string, _ ConnOptions) (Service, error)
 		NewPD() (driverPD, error)
 		NewCQ(depth int, notified chan<- struct{}, _ notifier) (driverCQ, error)
 		Listen(address string, _ ListenOptions) (driverListener, error)
@@ -33,6 +36,7 @@ type (
 	driverPD = interface {
 		Register(buf []byte, backing *sys.SharedMemory, _ MROptions) (driverMR, error)
 		NewMW(MWOptions) (driverMW, error)
+		NewAH(Path) (driverAH, error)
 		NewSRQ(SRQOptions, notifier) (driverSRQ, error)
 		NewQP(_ QPOptions, send, recv driverCQ, _ driverSRQ, _ notifier) (driverQP, error)
 		Close() error
@@ -44,6 +48,10 @@ type (
 	driverMW = interface {
 		Key() uint32
 		BoundTo() (localKey uint32)
+		Close() error
+	}
+	driverAH = interface {
+		MTU() int
 		Close() error
 	}
 	driverCQ = interface {
@@ -69,6 +77,8 @@ type (
 		Err() error
 		Connect(_ context.Context, address string, _ ConnOptions) (ConnInfo, error)
 		Disconnect(context.Context) error
+		JoinGroup(GID) error
+		LeaveGroup(GID) error
 		Close() error
 	}
 	driverPatterned = interface {

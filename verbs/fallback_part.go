@@ -136,7 +136,7 @@ func appendRuns(pieces, local []Piece, l *layout.Layout, offset, end, limit int)
 // shows that the reads before it have landed.
 func (s *splitQueue) planPacked(r *splitRequest) {
 	switch {
-	case r.Flags&Fence != 0 && r.parts == 0:
+	case r.Flags&Fence != 0 && r.parts == 0 && s.qp.options.Type == Reliable:
 		s.addPart(SendRequest{ID: r.id | interim, Op: OpWrite}, 0)
 	case r.known < r.parts, r.buffer.region == nil && s.packed >= maxPacked:
 	default:

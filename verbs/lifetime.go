@@ -21,17 +21,19 @@ const (
 	kindPD
 	kindMR
 	kindMW
+	kindAH
 	kindCQ
 	kindSRQ
 	kindQP
 	kindListener
 	kindConnRequest
+	kindResolution
 	kinds
 )
 
 var kindNames = [kinds]string{
-	"device", "protection domain", "memory region", "memory window", "completion queue",
-	"shared receive queue", "queue pair", "listener", "connection request",
+	"device", "protection domain", "memory region", "memory window", "address handle", "completion queue",
+	"shared receive queue", "queue pair", "listener", "connection request", "call of Resolve",
 }
 
 const (

@@ -10,6 +10,10 @@ import (
 
 // ListenOptions configures a listener.
 type ListenOptions struct {
+	// Type is that of the queue pairs that requests are accepted with; by default
+	// [Reliable]. With [Datagram] they come from [Device.Resolve], and the ports are
+	// rdma_cm's for UDP instead of those for TCP.
+	Type QPType
 	// Backlog is how many requests can wait for [Listener.Next]; by default
 	// 1024. Further clients are held back, not lost.
 	Backlog int
@@ -22,6 +26,7 @@ type ListenOptions struct {
 type Listener struct {
 	object
 	driver driverListener
+	serves QPType
 }
 
 // Listen starts listening at address, a "host:port". An empty host means every
@@ -30,8 +35,11 @@ type Listener struct {
 // Anyone who can reach the address can ask to connect: this package neither
 // authenticates nor encrypts.
 func (d *Device) Listen(address string, options ListenOptions) (*Listener, error) {
-	ln := new(Listener)
+	ln := &Listener{serves: options.Type}
 	err := d.create(&ln.object, kindListener, unlimited, func() (err error) {
+		if err := d.checkType(options.Type); err != nil {
+			return err
+		}
 		if err := settle(setting{"Backlog", &options.Backlog, 1024, d.limits.Backlog}); err != nil {
 			return err
 		}
@@ -61,7 +69,7 @@ func (ln *Listener) Next(ctx context.Context) (*ConnRequest, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &ConnRequest{driver: driver}
+	r := &ConnRequest{driver: driver, wants: ln.serves}
 	if err := ln.device.create(&r.object, kindConnRequest, unlimited, func() error { return nil }); err != nil {
 		return nil, errors.Join(err, driver.Reject(nil))
 	}
@@ -77,6 +85,7 @@ func (ln *Listener) Close() error { return ln.close(ln.driver.Close) }
 type ConnRequest struct {
 	object
 	driver driverConnRequest
+	wants  QPType
 }
 
 // Info returns what the peer said.
@@ -85,11 +94,18 @@ func (r *ConnRequest) Info() ConnInfo { return r.driver.Info() }
 // Accept connects qp, which must be in [StateInit], to the peer, and leaves it in
 // [StateReadyToSend]. Post receives beforehand. If the arguments or qp's state
 // are wrong, or ctx has already ended, the request remains to be answered.
+//
+// A datagram queue pair must be ready to receive, and stays as it is: the peer only
+// learns its number and key. So one can answer any number of requests.
 func (r *ConnRequest) Accept(ctx context.Context, qp *QP, options ConnOptions) error {
-	if qp == nil || qp.device != r.device {
-		return fmt.Errorf("accept: %w: it takes a queue pair of the listener's device", ErrInvalid)
+	if qp == nil || qp.device != r.device || qp.options.Type != r.wants {
+		return fmt.Errorf("accept: %w: it takes a queue pair of the listener's device and type", ErrInvalid)
 	}
-	err := qp.establish(ctx, options, func(ctx context.Context) error {
+	accept := qp.establish
+	if r.wants == Datagram {
+		accept = qp.announce
+	}
+	err := accept(ctx, options, func(ctx context.Context) error {
 		return r.answer(func() error { return r.driver.Accept(ctx, bareQP(qp.driver), options) })
 	})
 	if err != nil {

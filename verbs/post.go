@@ -26,7 +26,10 @@ func (qp *QP) postChecked(requests []SendRequest, from int) (posted int, err err
 	var invalid error
 	var patterned bool
 	for i := from; i < len(requests); i++ {
-		if invalid = qp.checkSend(&requests[i]); invalid != nil {
+		if invalid = qp.checkSend(&requests[i]); invalid == nil && qp.options.Type == Datagram {
+			invalid = qp.checkDatagram(&requests[i])
+		}
+		if invalid != nil {
 			requests = requests[:i]
 		} else if requests[i].patterned() {
 			patterned = true

@@ -13,7 +13,10 @@ type QPType uint8
 const (
 	// Reliable delivers every message once and in order, to one peer.
 	Reliable QPType = iota
-	// Datagram needs [Capabilities.Datagrams].
+	// Datagram sends single packets to any [Destination], and receives from anybody. They may
+	// be lost or reordered, and a send's completion says only that it has left. One that finds
+	// no receive, or too short a one, or has the wrong key, is dropped and counted in
+	// [Device.Counters]. It needs [Capabilities.Datagrams].
 	Datagram
 )
 
@@ -53,18 +56,19 @@ type QPOptions struct {
 
 // A QP is a queue pair: one end of a connection. It starts in [StateInit], where
 // receives can be posted, and is connected by [QP.Connect], [ConnRequest.Accept]
-// or [QP.Modify]. It is safe for concurrent use; requests take the order in
-// which their posts happen.
+// or [QP.Modify]. One of type [Datagram] has no peer, and only Modify makes it ready.
+// It is safe for concurrent use; requests take the order in which their posts happen.
 type QP struct {
 	object
 	driver   driverQP
 	pd       *PD
 	options  QPOptions
 	ops      opSet // what the device can do
-	plainOps opSet // the sends and writes among them
+	plainOps opSet // the sends and writes among them, unless they need a destination
 
 	control       sync.Mutex         // serialises changes of state
 	cancelConnect context.CancelFunc // set while connecting
+	groups        []GID
 }
 
 // NewQP creates a queue pair, which the caller must close.
@@ -74,7 +78,9 @@ func (pd *PD) NewQP(options QPOptions) (*QP, error) {
 		return nil, fmt.Errorf("new queue pair: %w", err)
 	}
 	qp := &QP{pd: pd, options: options, ops: supportedOps(d.caps)}
-	qp.plainOps = qp.ops & payloadOps
+	if options.Type == Reliable {
+		qp.plainOps = qp.ops & payloadOps
+	}
 	holds := []*object{&pd.object, &options.SendCQ.object, &options.RecvCQ.object}
 	var srq driverSRQ
 	if options.SRQ != nil {
@@ -95,13 +101,21 @@ func (pd *PD) NewQP(options QPOptions) (*QP, error) {
 	return qp, nil
 }
 
+func (d *Device) checkType(t QPType) error {
+	switch {
+	case t > Datagram:
+		return fmt.Errorf("%w: unknown QPType %d", ErrInvalid, t)
+	case t == Datagram && !d.caps.Datagrams:
+		return d.lacks(datagrams)
+	}
+	return nil
+}
+
 func (o *QPOptions) settle(pd *PD) error {
 	d := pd.device
-	switch {
-	case o.Type > Datagram:
-		return fmt.Errorf("%w: unknown QPType %d", ErrInvalid, o.Type)
-	case o.Type == Datagram && !d.caps.Datagrams:
-		return d.lacks("datagrams")
+	switch err := d.checkType(o.Type); {
+	case err != nil:
+		return err
 	case o.SendCQ == nil:
 		return fmt.Errorf("%w: SendCQ must be set", ErrInvalid)
 	case o.SRQ != nil && o.SRQ.pd != pd:
@@ -150,7 +164,7 @@ func (qp *QP) Close() error {
 		if qp.cancelConnect != nil {
 			qp.cancelConnect()
 		}
-		undelivered = qp.driver.Close()
+		undelivered = errors.Join(qp.leaveGroups(), qp.driver.Close())
 		return nil
 	})
 	if undelivered != nil {

@@ -132,13 +132,16 @@ type SendRequest struct {
 	// Key is the window's new key for OpBind, from [MW.NextKey], or the key to
 	// revoke for OpInvalidate and OpSendInvalidate.
 	Key uint32
+	// To is where a datagram goes.
+	To Destination
 }
 
 // A RecvRequest offers memory for one incoming message. Posting copies it.
 type RecvRequest struct {
 	// ID comes back in the completion.
 	ID uint64
-	// Local is filled in order, and needs [LocalWrite].
+	// Local is filled in order, and needs [LocalWrite]. A datagram takes [GRHSize]
+	// bytes more than were sent.
 	Local []Piece
 	// Pattern, if set, selects the bytes to fill from the one piece in Local. A
 	// shorter message fills the first of them.

@@ -75,6 +75,9 @@ type QPAttrs struct {
 	// receive before it fails with [StatusReceiverNotReady]. The default, zero,
 	// is for ever.
 	ReceiverTimeout time.Duration
+	// QKey is the key that a datagram must carry to be received; by default 0x01234567, as
+	// with rdma_cm. It and State are all that a datagram queue pair heeds.
+	QKey uint32
 }
 
 // An AttrMask selects fields of [QPAttrs].
@@ -89,14 +92,15 @@ const (
 	AttrMaxPeerReads
 	AttrTimeout
 	AttrReceiverTimeout
+	AttrQKey
 
-	allAttrs = AttrReceiverTimeout<<1 - 1
+	allAttrs = AttrQKey<<1 - 1
 )
 
 // Address returns what a peer passes to [QP.Modify] to connect to this queue
-// pair. It needs [Capabilities.OutOfBand].
+// pair, which needs [Capabilities.OutOfBand], or what it sends datagrams to.
 func (qp *QP) Address() (QPAddress, error) {
-	if !qp.device.caps.OutOfBand {
+	if !qp.device.caps.OutOfBand && qp.options.Type == Reliable {
 		return QPAddress{}, qp.device.lacks(outOfBand)
 	}
 	if err := qp.checkOpen(); err != nil {
@@ -115,7 +119,8 @@ func (qp *QP) Query() QPAttrs { return qp.driver.Query() }
 // Any state leads to [StateReset] and [StateError], both of which end the
 // connection. The others are entered in order. To connect out of band, each end
 // enters [StateReadyToReceive] with the other's [QP.Address] as its Peer, and
-// then [StateReadyToSend]. Modify doesn't wait for the other end to do so.
+// then [StateReadyToSend]. Modify doesn't wait for the other end to do so. A datagram
+// queue pair takes the same steps, without a Peer.
 //
 // When it takes rights away or ends the connection, no write of the peer's lands
 // after it has returned nil. If the peer is frozen in the middle of one, the change is
@@ -152,6 +157,10 @@ func (qp *QP) checkAttrs(attrs QPAttrs, mask AttrMask) error {
 	switch {
 	case mask&^allAttrs != 0:
 		return fmt.Errorf("%w: unknown bits %#x in the mask", ErrInvalid, mask&^allAttrs)
+	case mask&AttrQKey != 0 && qp.options.Type != Datagram:
+		return fmt.Errorf("%w: only a queue pair of type Datagram has a QKey", ErrInvalid)
+	case mask&AttrPeer != 0 && qp.options.Type == Datagram:
+		return errNoPeer
 	case mask&AttrAccess != 0 && attrs.Access&^remoteAccess != 0:
 		return fmt.Errorf("%w: a queue pair has only remote rights", ErrInvalid)
 	case mask&AttrTimeout != 0 && attrs.Timeout < 0, mask&AttrReceiverTimeout != 0 && attrs.ReceiverTimeout < 0:
@@ -172,7 +181,7 @@ func (qp *QP) checkTransition(from, to State, mask AttrMask) error {
 	if mask&AttrState == 0 {
 		to = from
 	}
-	connects := from == StateInit && to == StateReadyToReceive
+	connects := from == StateInit && to == StateReadyToReceive && qp.options.Type == Reliable
 	switch {
 	case to > StateError:
 		return fmt.Errorf("%w: unknown state %d", ErrInvalid, to)

@@ -30,6 +30,9 @@ var Unwrap = hook.DeviceDriver.(func(*verbs.Device) Device)
 // Behind returns the driver of a queue pair, which may have optional interfaces.
 var Behind = hook.QPDriver.(func(*verbs.QP) QP)
 
+// BehindAH returns the driver of an address handle.
+var BehindAH = hook.AHDriver.(func(*verbs.AH) AH)
+
 // A Notifier queues an asynchronous event about the object that it was made
 // for. It never blocks and never calls the driver.
 type Notifier = func(verbs.EventKind, error)
@@ -39,6 +42,9 @@ type Device = interface {
 	Describe() (name string, _ verbs.Capabilities, _ verbs.Limits)
 	Logger() *slog.Logger
 	Addresses(peer netip.Addr) ([]netip.Addr, error)
+	GIDs() ([]verbs.GID, error)
+	// Resolve makes one attempt, as QP.Connect does.
+	Resolve(_ context.Context, address string, _ verbs.ConnOptions) (verbs.Service, error)
 	NewPD() (PD, error)
 	// NewCQ takes the channel to signal, without blocking, when an armed queue fires.
 	NewCQ(depth int, notified chan<- struct{}, _ Notifier) (CQ, error)
@@ -55,6 +61,7 @@ type PD = interface {
 	// stays open for longer than the region.
 	Register(buf []byte, backing *sys.SharedMemory, _ verbs.MROptions) (MR, error)
 	NewMW(verbs.MWOptions) (MW, error)
+	NewAH(verbs.Path) (AH, error)
 	NewSRQ(verbs.SRQOptions, Notifier) (SRQ, error)
 	// NewQP takes queues of the same device; the SRQ may be nil.
 	NewQP(_ verbs.QPOptions, send, recv CQ, _ SRQ, _ Notifier) (QP, error)
@@ -75,6 +82,12 @@ type MW = interface {
 	Key() uint32
 	// BoundTo identifies the region that the window holds, or is zero.
 	BoundTo() (localKey uint32)
+	Close() error
+}
+
+// An AH is an address handle.
+type AH = interface {
+	MTU() int
 	Close() error
 }
 
@@ -108,6 +121,11 @@ type QP = interface {
 	// Connect makes one attempt. It wraps verbs.ErrRefused if another may work.
 	Connect(_ context.Context, address string, _ verbs.ConnOptions) (verbs.ConnInfo, error)
 	Disconnect(context.Context) error
+	// JoinGroup and LeaveGroup are for datagrams, which get no Connect or Disconnect. They
+	// alternate for each group, overlap neither each other nor Modify, and the last before
+	// Close is LeaveGroup.
+	JoinGroup(verbs.GID) error
+	LeaveGroup(verbs.GID) error
 	// Close releases the queue pair even if it returns an error.
 	Close() error
 }
@@ -132,6 +150,7 @@ type Listener = interface {
 // A ConnRequest is answered once, which frees it whatever the outcome.
 type ConnRequest = interface {
 	Info() verbs.ConnInfo
+	// Accept gets a queue pair of the listener's type.
 	Accept(context.Context, QP, verbs.ConnOptions) error
 	Reject(privateData []byte) error
 }

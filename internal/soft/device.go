@@ -32,6 +32,9 @@ const (
 	MaxPrivateData = 508
 )
 
+// The limits of a provider with datagrams.
+const maxAddressHandles, maxGroups = 1 << 20, 256
+
 var limits = verbs.Limits{
 	MessageSize:         MaxMessage,
 	Pieces:              32,
@@ -55,6 +58,9 @@ type Config struct {
 	Capabilities verbs.Capabilities
 	// PrivateData, if set, is a lower limit than MaxPrivateData.
 	PrivateData int
+	// DatagramSize and NewAH are set by a provider with datagrams.
+	DatagramSize int
+	NewAH        func(verbs.Path) (driver.AH, error)
 	// Logger may be nil, for the one that the environment asks for.
 	Logger *slog.Logger
 	Tuning progress.Tuning
@@ -78,6 +84,7 @@ type Device struct {
 	tasks    sync.WaitGroup
 
 	pendingLogs atomic.Int32
+	drops       drops
 
 	mu         sync.RWMutex
 	qps        map[uint32]*QP
@@ -113,6 +120,9 @@ func NewDevice(config Config) (*Device, error) {
 func (d *Device) Describe() (string, verbs.Capabilities, verbs.Limits) {
 	own := limits
 	own.PrivateData = cmp.Or(d.config.PrivateData, own.PrivateData)
+	if own.DatagramSize = d.config.DatagramSize; own.DatagramSize > 0 {
+		own.AddressHandles, own.Groups = maxAddressHandles, maxGroups
+	}
 	return d.config.Name, d.config.Capabilities, own
 }
 
@@ -173,12 +183,12 @@ func (d *Device) QP(number uint32) *QP {
 	return d.qps[number]
 }
 
-// addQP numbers a queue pair as InfiniBand does: in 24 bits, with 0 and 1 reserved.
+// addQP numbers a queue pair as InfiniBand does: in 24 bits, with 0, 1 and the last reserved.
 func (d *Device) addQP(qp *QP) uint32 {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for {
-		d.lastQP = (d.lastQP + 1) % (1 << 24)
+		d.lastQP = (d.lastQP + 1) % verbs.MulticastQPN
 		if d.lastQP > 1 && d.qps[d.lastQP] == nil {
 			d.qps[d.lastQP] = qp
 			return d.lastQP

@@ -67,6 +67,10 @@ type QP struct {
 	// session lasts from the start of a connection made out of band to its end.
 	session    context.Context
 	endSession context.CancelFunc
+
+	// Type doesn't change, and anybody may read it.
+	Type   verbs.QPType
+	header [verbs.GRHSize]byte // of a datagram that is scattered
 }
 
 var defaultAttrs = verbs.QPAttrs{
@@ -76,9 +80,16 @@ var defaultAttrs = verbs.QPAttrs{
 	Timeout:      30 * time.Second,
 }
 
+func (qp *QP) resetAttrs() {
+	if qp.Attrs = defaultAttrs; qp.Type == verbs.Datagram {
+		qp.Attrs = verbs.QPAttrs{QKey: defaultQKey}
+	}
+}
+
 func (p *pd) NewQP(options verbs.QPOptions, send, recv driver.CQ, shared driver.SRQ, notify driver.Notifier) (driver.QP, error) {
 	d := p.device
-	qp := &QP{device: d, notify: notify, Attrs: defaultAttrs, Send: workq.NewSend(options, MaxReads)}
+	qp := &QP{device: d, notify: notify, Type: options.Type, Send: workq.NewSend(options, MaxReads)}
+	qp.resetAttrs()
 	qp.Attrs.State = verbs.StateInit
 	if shared == nil {
 		qp.recv = workq.NewRecv(options.RecvDepth, options.RecvPieces)

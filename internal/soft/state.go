@@ -47,7 +47,8 @@ func (qp *QP) modify(attrs verbs.QPAttrs, mask verbs.AttrMask) error {
 			qp.hangUp(nil)
 			qp.Send.Clear()
 			qp.recv.Clear()
-			qp.Attrs, qp.err = defaultAttrs, nil
+			qp.resetAttrs()
+			qp.err = nil
 		case verbs.StateError:
 			qp.stop(nil)
 		default:
@@ -66,6 +67,7 @@ func (qp *QP) modify(attrs verbs.QPAttrs, mask verbs.AttrMask) error {
 	set(mask&verbs.AttrMaxPeerReads, &qp.Attrs.MaxPeerReads, attrs.MaxPeerReads)
 	set(mask&verbs.AttrTimeout, &qp.Attrs.Timeout, attrs.Timeout)
 	set(mask&verbs.AttrReceiverTimeout, &qp.Attrs.ReceiverTimeout, attrs.ReceiverTimeout)
+	set(mask&verbs.AttrQKey, &qp.Attrs.QKey, attrs.QKey)
 	qp.Memory.Rights = qp.Attrs.Access
 	if qp.conn != nil {
 		qp.conn.Reconfigure()

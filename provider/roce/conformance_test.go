@@ -13,7 +13,7 @@ import (
 var loopback = netip.MustParseAddr("127.0.0.1")
 
 var configs = []verbstest.Config{
-	{Name: "default", Open: opener(roce.Options{Addr: loopback}), Huge: true},
+	{Name: "default", Open: opener(roce.Options{Addr: loopback}), Huge: true, Multicast: true},
 	{Name: "ipv6", Open: opener(roce.Options{Addr: netip.IPv6Loopback(), MTU: 1024, FixedTimeout: true}), Host: "::1"},
 	{Name: "small", Open: opener(roce.Options{Addr: loopback, MTU: 256, SocketBuffer: 64 << 10})},
 }

@@ -66,11 +66,17 @@ func (d *device) canonical(addr netip.Addr) netip.Addr {
 	return addr.WithZone(zone)
 }
 
-// Connect tries the host's addresses in turn, each with a share of the time, and reports on the first.
 func (q *qp) Connect(ctx context.Context, address string, options verbs.ConnOptions) (verbs.ConnInfo, error) {
-	hosts, port, err := q.device.resolve(ctx, address)
+	return tryHosts(ctx, q.device, address, func(remote netip.AddrPort, share time.Duration) (verbs.ConnInfo, bool, error) {
+		return q.dial(ctx, remote, share, options)
+	})
+}
+
+// tryHosts dials the host's addresses in turn, each with a share of the time, and reports on the first.
+func tryHosts[T any](ctx context.Context, d *device, address string, dial func(netip.AddrPort, time.Duration) (T, bool, error)) (none T, _ error) {
+	hosts, port, err := d.resolve(ctx, address)
 	if err != nil {
-		return verbs.ConnInfo{}, err
+		return none, err
 	}
 	var first error
 	for i, host := range hosts {
@@ -81,7 +87,7 @@ func (q *qp) Connect(ctx context.Context, address string, options verbs.ConnOpti
 		if deadline, ok := ctx.Deadline(); ok && i < len(hosts)-1 {
 			share = time.Until(deadline) / time.Duration(len(hosts)-i)
 		}
-		info, found, err := q.dial(ctx, netip.AddrPortFrom(host, port), share, options)
+		info, found, err := dial(netip.AddrPortFrom(host, port), share)
 		if found {
 			return info, err
 		}
@@ -92,7 +98,7 @@ func (q *qp) Connect(ctx context.Context, address string, options verbs.ConnOpti
 			break
 		}
 	}
-	return verbs.ConnInfo{}, first
+	return none, first
 }
 
 // dial asks at one address, and reports whether it found a listener. If share is set, it bears silence no longer.
@@ -135,7 +141,7 @@ func (s *session) awaitAcceptance(ctx context.Context, share time.Duration) (fou
 		pending, ending, ended := s.managed.Pending(), s.ending, s.ended()
 		s.manager.unlock()
 		switch {
-		case cause == nil && !ended:
+		case cause == nil && (!ended || ending.Cause == cm.Resolved):
 			return true, nil
 		case cause == nil:
 			return ending.Cause == cm.Rejected, s.dialError(ending, pending)

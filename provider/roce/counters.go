@@ -27,13 +27,13 @@ func (c *counters) add(now, before *rc.Counters) {
 // Counters implements driver.Counting.
 func (d *device) Counters() map[string]uint64 {
 	c := &d.counters
-	overflow := c.overflow.Load()
+	overflow := c.overflow.Load() + d.groups.drops()
 	d.mu.Lock()
 	if d.port != nil {
 		overflow += uint64(d.port.socket.Drops())
 	}
 	d.mu.Unlock()
-	return map[string]uint64{
+	return d.WithDatagramDrops(map[string]uint64{
 		"dropped_malformed":        c.malformed.Load(),
 		"dropped_bad_crc":          c.badCRC.Load(),
 		"dropped_misaddressed":     c.misaddressed.Load(),
@@ -46,5 +46,5 @@ func (d *device) Counters() map[string]uint64 {
 		"stale_responses":          c.stale.Load(),
 		"receiver_not_ready":       c.notReady.Load(),
 		"congestion_notifications": c.congested.Load(),
-	}
+	})
 }

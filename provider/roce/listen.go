@@ -12,7 +12,6 @@ import (
 	"github.com/darter-rdma/darter/internal/cm"
 	"github.com/darter-rdma/darter/internal/driver"
 	"github.com/darter-rdma/darter/internal/soft"
-	wire "github.com/darter-rdma/darter/internal/wire/cm"
 	"github.com/darter-rdma/darter/internal/wire/ib"
 	"github.com/darter-rdma/darter/verbs"
 )
@@ -56,7 +55,7 @@ func (d *device) listen(address string, options verbs.ListenOptions) (*listener,
 		return nil, err
 	}
 	ln.managed = cm.Listener[*session]{
-		Addr: host, Service: wire.ConnectedPorts.At(ln.addr.Port()),
+		Addr: host, Service: portsFor(options.Type).At(ln.addr.Port()),
 		Backlog: options.Backlog, Patience: options.HandshakeTimeout, Notify: ln.notify,
 	}
 	m.lock(ln.port)
@@ -156,6 +155,9 @@ const confirmWait = 4 * time.Millisecond
 func (r connRequest) Accept(_ context.Context, with driver.QP, options verbs.ConnOptions) error {
 	if r.ended() {
 		return fmt.Errorf("%w: the client gave up before it was answered", verbs.ErrDisconnected)
+	}
+	if q, ok := with.(*datagramQP); ok {
+		return r.name(q, options.PrivateData)
 	}
 	q := with.(*qp)
 	own := termsOf(q, options)

@@ -34,12 +34,14 @@ func Open(options Options) (*verbs.Device, error) {
 			Name: "roce",
 			Capabilities: verbs.Capabilities{
 				Atomics: true, WriteImmediate: true, SendImmediate: true, Windows: true, SharedReceive: true, OutOfBand: true,
-				ReceiverNotReady: true, Acknowledged: true, HostAtomics: true, TagOffload: true, Patterns: true,
+				ReceiverNotReady: true, Acknowledged: true, HostAtomics: true, TagOffload: true, Patterns: true, Datagrams: true,
 			},
-			PrivateData: maxPrivateData,
-			Logger:      options.Logger,
-			Tuning:      progress.Tuning{HotLinks: 8, PollsPerLinger: 1, PollsPerClock: 24, PollsPerDispatch: 128},
-			WrapQP:      func(base *soft.QP) driver.QP { return &qp{QP: base, device: d, firstPSN: randomPSN()} },
+			PrivateData:  maxPrivateData,
+			Logger:       options.Logger,
+			Tuning:       progress.Tuning{HotLinks: 8, PollsPerLinger: 1, PollsPerClock: 24, PollsPerDispatch: 128},
+			WrapQP:       d.wrapQP,
+			DatagramSize: options.MTU,
+			NewAH:        d.newAH,
 		})
 	}
 	if err != nil {
@@ -54,6 +56,7 @@ type device struct {
 	options  Options
 	manager  *manager
 	counters counters
+	groups   groups
 
 	mu   sync.Mutex
 	port *port // nil until it is needed

@@ -19,6 +19,7 @@ type outbox struct {
 	local       netip.Addr
 	remote      netip.AddrPort
 	route       ib.Route
+	class, hops uint8 // of all that it holds; zero for the defaults
 
 	bytes  []byte
 	trains [sys.UDPBatch]sys.Datagram
@@ -61,7 +62,7 @@ func (o *outbox) open(p *ib.Packet, n int) (payload []byte) {
 func (o *outbox) seal() {
 	start := len(o.bytes)
 	if o.count == 0 || o.whole || o.next > o.trains[o.count-1].Segment {
-		o.trains[o.count] = sys.Datagram{Local: o.local, Remote: o.remote, Segment: o.next}
+		o.trains[o.count] = sys.Datagram{Local: o.local, Remote: o.remote, Segment: o.next, Class: o.class}
 		o.count, o.cars = o.count+1, 0
 	}
 	o.bytes = o.bytes[:start+o.next]
@@ -77,7 +78,7 @@ func (o *outbox) flush() (failure error) {
 		o.trains[i].Bytes = o.bytes[o.starts[i]:o.starts[i+1]]
 	}
 	for o.sent < o.count {
-		n, err := o.writer.Write(o.port.socket, o.trains[o.sent:o.count])
+		n, err := o.writer.WriteHops(o.port.socket, o.trains[o.sent:o.count], o.hops)
 		if o.sent += n; err == nil {
 			break
 		}

@@ -20,21 +20,26 @@ func allocationCases() []testCase {
 	return cases
 }
 
-// countAllocations posts and polls every operation in both directions. One that
-// allocates does so in every round. The runtime's own allocations, for a thread or
-// a sleeper's timer, depend on the machine's load, so the best round counts.
+// countAllocations posts and polls every operation in both directions.
 func countAllocations(t *treadmill) {
+	fewest := fewestAllocations(t.round)
+	require(fewest == 0, "every round of %d requests made at least %d allocations", len(t.batch)+len(t.finale), fewest)
+}
+
+// An operation that allocates does so in every round. The runtime's own allocations, for a
+// thread or a sleeper's timer, depend on the machine's load, so the best round counts.
+func fewestAllocations(round func()) uint64 {
 	const rounds = 60
 	var stats runtime.MemStats
 	fewest := uint64(math.MaxUint64)
 	for range rounds {
 		runtime.ReadMemStats(&stats)
 		before := stats.Mallocs
-		t.round()
+		round()
 		runtime.ReadMemStats(&stats)
 		fewest = min(fewest, stats.Mallocs-before)
 	}
-	require(fewest == 0, "every round of %d requests made at least %d allocations", len(t.batch)+len(t.finale), fewest)
+	return fewest
 }
 
 // A treadmill repeats one round of requests without allocating anything itself.

@@ -34,7 +34,7 @@ func allCases() []testCase {
 		connectCases(), outOfBandCases(), stateCases(), transferCases(), postCases(),
 		orderCases(), atomicCases(), windowCases(), cqCases(), srqCases(), flowCases(),
 		teardownCases(), refusalCases(), revokeCases(), stressCases(), allocationCases(),
-		patternCases(), patternOrderCases(), patternFaultCases(),
+		patternCases(), patternOrderCases(), patternFaultCases(), datagramCases(),
 	)
 }
 
@@ -49,6 +49,8 @@ const (
 	sharedReceive    need = "Capabilities.SharedReceive"
 	outOfBand        need = "Capabilities.OutOfBand"
 	receiverNotReady need = "Capabilities.ReceiverNotReady"
+	datagrams        need = "Capabilities.Datagrams"
+	groups           need = "Config.Multicast"
 	nativePatterns   need = "Capabilities.Patterns"
 	hugeMessages     need = "Config.Huge"
 	readLimits       need = "a handshake that carries the limits on reads"
@@ -64,6 +66,8 @@ func (c testCase) lacks(caps verbs.Capabilities, config Config) string {
 		sharedReceive:    caps.SharedReceive,
 		outOfBand:        caps.OutOfBand,
 		receiverNotReady: caps.ReceiverNotReady,
+		datagrams:        caps.Datagrams,
+		groups:           config.Multicast,
 		nativePatterns:   caps.Patterns,
 		hugeMessages:     config.Huge,
 		readLimits:       !config.SilentReadLimits,

@@ -37,6 +37,9 @@ type Config struct {
 	Host string
 	// Huge adds a message of more than 2 GiB, which takes seconds.
 	Huge bool
+	// Multicast adds datagrams to IPv4 groups in 239.0.0.0/8, which reach whatever link the
+	// device is on.
+	Multicast bool
 	// SilentReadLimits says that the handshake has no room for the limits on
 	// reads, as in revision 1 of MPA. Their exchange is then not tested.
 	SilentReadLimits bool

@@ -60,6 +60,13 @@ func (d *device) Close() error {
 	return d.Device.Close()
 }
 
+func (d *device) Counters() map[string]uint64 {
+	if counting, ok := d.Device.(driver.Counting); ok {
+		return counting.Counters()
+	}
+	return map[string]uint64{}
+}
+
 func (d *device) NewPD() (driver.PD, error) {
 	inner, err := d.Device.NewPD()
 	return pd{inner, d}, err

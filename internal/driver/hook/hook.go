@@ -9,5 +9,8 @@ var NewDevice any
 // QPDriver is a func(*verbs.QP) driver.QP, set likewise.
 var QPDriver any
 
+// AHDriver is a func(*verbs.AH) driver.AH, set likewise.
+var AHDriver any
+
 // DeviceDriver is a func(*verbs.Device) driver.Device, set likewise.
 var DeviceDriver any

@@ -32,6 +32,8 @@ type Request struct {
 	Inline []byte
 	// RemotePattern is nil if the request is empty, as is the List's.
 	RemotePattern *layout.Layout
+	// To is set only for a datagram.
+	To verbs.Destination
 }
 
 // A Fetch is a read or an atomic whose response is awaited. A read with a remote pattern
@@ -116,6 +118,9 @@ func (q *Send) Post(from *verbs.SendRequest) bool {
 	r.Operand, r.Compare = from.Add, from.Compare
 	if r.Op == verbs.OpCompareSwap {
 		r.Operand = from.Swap
+	}
+	if from.To.AH != nil {
+		r.To = from.To
 	}
 	r.Inline = append(r.Inline[:0], from.Inline...)
 	r.Pieces = append(r.Pieces[:0], from.Local...)

@@ -1,0 +1,130 @@
+package roce
+
+import (
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+
+	"github.com/darter-rdma/darter/internal/driver"
+	"github.com/darter-rdma/darter/internal/wire/ib"
+	"github.com/darter-rdma/darter/verbs"
+)
+
+// An ah implements driver.AH. It doesn't change.
+type ah struct {
+	local       netip.Addr
+	remote      netip.AddrPort
+	mtu         int
+	class, hops uint8
+}
+
+func (a *ah) MTU() int { return a.mtu }
+
+func (*ah) Close() error { return nil }
+
+func (d *device) newAH(path verbs.Path) (_ driver.AH, err error) {
+	a := &ah{remote: d.peerOf(path.GID, path.UDPPort), class: path.TrafficClass, hops: path.HopLimit}
+	to, own := a.remote.Addr(), d.options.Addr
+	if path.Source != (verbs.GID{}) {
+		a.local = netip.AddrFrom16(path.Source).Unmap()
+	}
+	switch {
+	case to.IsUnspecified():
+		return nil, fmt.Errorf("%w: the GID must be an IP address", verbs.ErrInvalid)
+	case a.local.IsMulticast() || a.local.IsUnspecified() || a.local.IsValid() && own.IsValid() && a.local != own.WithZone(""):
+		return nil, fmt.Errorf("%w: the Source, %v, isn't one of the device's GIDs", verbs.ErrInvalid, a.local)
+	case own.IsValid():
+		a.local = own
+	}
+	if to.IsMulticast() {
+		return a, d.aimAtGroup(a)
+	}
+	if to.Is6() && to.IsLinkLocalUnicast() && to.Zone() == "" || a.local.Is6() && a.local.IsLinkLocalUnicast() && a.local.Zone() == "" {
+		var link *net.Interface
+		if a.local, link, err = d.linkFor(a.local, to); err != nil {
+			return nil, err
+		}
+		a.local, a.remote = d.canonical(a.local.WithZone(link.Name)), netip.AddrPortFrom(d.canonical(to.WithZone(link.Name)), a.remote.Port())
+	}
+	a.local, a.mtu, err = d.routeTo(a.local, a.remote)
+	return a, err
+}
+
+func (d *device) aimAtGroup(a *ah) error {
+	group := a.remote.Addr()
+	local, link, err := d.linkFor(a.local, group)
+	if err != nil {
+		return err
+	}
+	p, err := d.needPort()
+	if err == nil && group.Is6() && d.options.Addr.IsValid() {
+		err = p.socket.SetGroupLink(link.Index)
+	}
+	a.local, a.remote, a.mtu = local.WithZone(link.Name), netip.AddrPortFrom(group, ib.Port), max(d.fitMTU(link.MTU, group), ib.MinMTU)
+	return err
+}
+
+// linkFor returns the source and the interface for a destination that has no route of its own. Unless local
+// is valid, they are those of the device's first GID in that family.
+func (d *device) linkFor(local, to netip.Addr) (netip.Addr, *net.Interface, error) {
+	addresses, err := d.ownAddresses()
+	if err != nil {
+		return local, nil, err
+	}
+	for _, own := range addresses {
+		if own.addr.Is4() == to.Is4() && (!local.IsValid() || own.addr == local.WithZone("")) {
+			return own.addr, own.link, nil
+		}
+	}
+	if local.IsValid() {
+		return local, nil, fmt.Errorf("%w: %v can't be reached from %v; that must be a GID of the device, and of the same family", verbs.ErrInvalid, to, local)
+	}
+	return local, nil, fmt.Errorf("%w: the device has no GID in the family of %v", verbs.ErrInvalid, to)
+}
+
+type ownAddress struct {
+	addr netip.Addr // without a zone
+	link *net.Interface
+}
+
+// ownAddresses lists those that the device can use: its home, then by how far they reach.
+func (d *device) ownAddresses() (addresses []ownAddress, _ error) {
+	home, _, err := d.home()
+	if err != nil {
+		return nil, err
+	}
+	links, err := net.Interfaces()
+	zone, home := d.canonical(home).Zone(), home.WithZone("")
+	for i, link := range links {
+		prefixes, _ := link.Addrs() // an interface that has just vanished has none
+		for _, prefix := range prefixes {
+			network, ok := prefix.(*net.IPNet)
+			if !ok || link.Flags&net.FlagUp == 0 || zone != "" && zone != link.Name {
+				continue
+			}
+			addr, _ := netip.AddrFromSlice(network.IP)
+			if addr = addr.Unmap(); home.IsLoopback() && network.Contains(home.AsSlice()) {
+				addr = home // all of that network is this host
+			}
+			if addr == home || !d.options.Addr.IsValid() {
+				addresses = append(addresses, ownAddress{addr, &links[i]})
+			}
+		}
+	}
+	rank := func(a ownAddress) int {
+		return slices.Index([]bool{a.addr == home, a.addr.IsGlobalUnicast(), !a.addr.IsLoopback(), true}, true)
+	}
+	slices.SortStableFunc(addresses, func(a, b ownAddress) int { return rank(a) - rank(b) })
+	return addresses, err
+}
+
+func (d *device) GIDs() (gids []verbs.GID, _ error) {
+	addresses, err := d.ownAddresses()
+	for _, own := range addresses {
+		if gid := verbs.GID(own.addr.As16()); !slices.Contains(gids, gid) {
+			gids = append(gids, gid)
+		}
+	}
+	return gids, err
+}
