@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"net/netip"
 	"reflect"
 	"strings"
 
@@ -16,12 +17,16 @@ import (
 
 func newInfoCommand() *cobra.Command {
 	var asJSON bool
+	var peerText string
 	cmd := &cobra.Command{
 		Use:   "info",
 		Short: "List the transports, and what each can do here",
 		Long: `List each transport's capabilities, limits and the addresses worth advertising
-to a peer on another host, or the reason why it is unusable here. Nothing is sent.`,
+to a peer on another host, or the reason why it is unusable here. With --peer, the
+addresses are for that host, and it says which one a connection takes, and why. On
+RoCE, that is the GID. Nothing is sent.`,
 		Example: `  darter info
+  darter info --peer 10.1.0.2
   darter info --json`,
 		Args:              noArguments,
 		ValidArgsFunction: cobra.NoFileCompletions,
@@ -29,23 +34,29 @@ to a peer on another host, or the reason why it is unusable here. Nothing is sen
 			if err := transport.CheckEnvironment(); err != nil {
 				return err
 			}
-			report, err := info.Gather()
+			peer, err := netip.ParseAddr(peerText)
+			if cmd.Flags().Changed("peer") && (err != nil || peer.IsUnspecified() || peer.IsMulticast()) {
+				return fmt.Errorf("--peer takes a host's IP address, without a port, not %q", peerText)
+			}
+			report, err := info.Gather(peer.Unmap())
 			if err != nil {
 				return failed(err)
 			}
 			if !asJSON {
-				return failed(printInfo(cmd.OutOrStdout(), report))
+				return failed(printInfo(cmd.OutOrStdout(), report, cmp.Or(peerText, "a peer on another host")))
 			}
 			encoder := json.NewEncoder(cmd.OutOrStdout())
 			encoder.SetIndent("", "  ")
 			return failed(encoder.Encode(report))
 		},
 	}
+	cmd.Flags().StringVar(&peerText, "peer", "", "choose the addresses for the host at `IP`")
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("peer", cobra.NoFileCompletions))
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print one JSON object")
 	return cmd
 }
 
-func printInfo(w io.Writer, report info.Report) error {
+func printInfo(w io.Writer, report info.Report, peer string) error {
 	var text strings.Builder
 	for _, d := range report.Devices {
 		if !d.Usable {
@@ -57,7 +68,7 @@ func printInfo(w io.Writer, report info.Report) error {
 			addresses = append(addresses, address.String())
 		}
 		if len(addresses) == 0 {
-			addresses = []string{cmp.Or(oneLine(d.AddressError), "none for a peer on another host")}
+			addresses = []string{cmp.Or(oneLine(d.AddressError), "none for "+peer)}
 		}
 		// By reflection, so that the text has the same names as the JSON.
 		for field, value := range reflect.ValueOf(*d.Capabilities).Fields() {
@@ -72,6 +83,9 @@ func printInfo(w io.Writer, report info.Report) error {
 		}
 		fmt.Fprintf(&text, "%s: usable\n", d.Name)
 		printList(&text, "addresses", addresses)
+		if d.Source != nil {
+			printList(&text, "source", []string{fmt.Sprintf("%v, since %s", d.Source.Address, d.Source.Reason)})
+		}
 		printList(&text, "has", has)
 		printList(&text, "lacks", lacks)
 		printList(&text, "limits", limits)

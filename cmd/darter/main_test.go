@@ -119,6 +119,7 @@ func TestUsageErrors(t *testing.T) {
 		"info now":                                    "takes no arguments",
 		"bench --fast":                                "unknown flag",
 		"bench --\x1b[2J":                             `\x1b[2J`,
+		"info --peer 127.0.0.1:7471":                  "without a port",
 		"bench --transport ibverbs":                   "not in this build",
 		"bench --transport shm,pigeon":                `"pigeon" is not one of`,
 		"bench --op alltoall":                         "not in this build",
@@ -221,11 +222,20 @@ func TestInfo(t *testing.T) {
 	}
 }
 
+func TestInfoOnAPeer(t *testing.T) {
+	t.Setenv("DARTER_ROCE_ADDR", "127.0.0.9")
+	wantContains(t, output(t, "info --peer 127.0.0.1"),
+		"127.0.0.1, since the route to 127.0.0.1 leaves from it", "127.0.0.9, since the device is confined to it")
+}
+
 func TestBenchTable(t *testing.T) {
 	table := output(t, "bench --duration 2ms --size 8,1MiB")
 	wantContains(t, table, "median µs", "GB/s", "1 MiB", "verified")
-	if rows := strings.Count(table, "\niwarp "); rows != 38 {
+	if rows := strings.Count(table, "\niwarp "); rows != 38 || strings.Contains(table, "roce") {
 		t.Errorf("%d rows for iwarp in:\n%s", rows, table)
+	}
+	if table = output(t, "bench --transport roce --duration 2ms --size 8,1MiB"); strings.Count(table, "\nroce ") != 38 {
+		t.Errorf("rows for roce are missing in:\n%s", table)
 	}
 }
 

@@ -3,9 +3,11 @@ package info
 
 import (
 	"errors"
+	"fmt"
 	"net/netip"
 
 	"github.com/darter-rdma/darter/internal/app/transport"
+	"github.com/darter-rdma/darter/internal/hostaddr"
 	"github.com/darter-rdma/darter/verbs"
 )
 
@@ -32,14 +34,24 @@ type Device struct {
 	Capabilities *verbs.Capabilities `json:"capabilities,omitzero"`
 	// Limits is the largest values that it accepts.
 	Limits *verbs.Limits `json:"limits,omitzero"`
-	// Addresses is worth advertising to a peer that could be anywhere, best first.
+	// Addresses is worth advertising to the peer, best first.
 	Addresses []netip.Addr `json:"addresses,omitzero"`
+	// Source is the one that a connection to the peer takes, if there is a peer and it is in reach.
+	Source *Source `json:"source,omitzero"`
 	// AddressError says why the addresses couldn't be listed.
 	AddressError string `json:"address_error,omitzero"`
 }
 
-// Gather opens each transport in turn. It sends nothing.
-func Gather() (Report, error) {
+// A Source is this end's address for one peer. On RoCE, it is the GID.
+type Source struct {
+	// Address is an address of this host.
+	Address netip.Addr `json:"address"`
+	// Reason says why it is this one.
+	Reason string `json:"reason"`
+}
+
+// Gather opens each transport in turn. It sends nothing. The zero peer could be anywhere.
+func Gather(peer netip.Addr) (Report, error) {
 	report := Report{SchemaVersion: schemaVersion}
 	var failures error
 	for _, name := range transport.Names() {
@@ -48,23 +60,29 @@ func Gather() (Report, error) {
 			report.Devices = append(report.Devices, Device{Name: name, Reason: err.Error()})
 			continue
 		}
-		report.Devices = append(report.Devices, describe(device))
+		report.Devices = append(report.Devices, describe(device, peer))
 		failures = errors.Join(failures, device.Close())
 	}
 	return report, failures
 }
 
-func describe(device *verbs.Device) Device {
+func describe(device *verbs.Device, peer netip.Addr) Device {
 	d := Device{
 		Name:         device.Name(),
 		Usable:       true,
 		Capabilities: new(device.Capabilities()),
 		Limits:       new(device.Limits()),
 	}
-	addresses, err := device.Addresses(netip.Addr{})
+	addresses, err := device.Addresses(peer)
 	if err != nil {
 		d.AddressError = err.Error()
 	}
 	d.Addresses = append([]netip.Addr{}, addresses...) // none is [], not absent
+	if peer.IsValid() && len(addresses) > 0 {
+		d.Source = &Source{addresses[0], "the device is confined to it"}
+		if routed, _ := hostaddr.Advertisable(peer); len(routed) > 0 && routed[0] == addresses[0] { // the device has met any error
+			d.Source.Reason = fmt.Sprintf("the route to %v leaves from it", peer)
+		}
+	}
 	return d
 }
