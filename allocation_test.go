@@ -105,10 +105,10 @@ type meter struct {
 	steps    int
 }
 
-// withOffload runs a test on both transports. Their budget is small, so that credit goes back
+// withOffload runs a test on each transport. Their budget is small, so that credit goes back
 // within a window.
 func withOffload(t *testing.T, test func(*testing.T, darter.Options)) {
-	for _, transport := range []string{"shm", "iwarp"} {
+	for _, transport := range []string{"shm", "iwarp", "roce"} {
 		t.Run(transport, func(t *testing.T) { test(t, darter.Options{Transport: transport, UnexpectedMessages: 256}) })
 	}
 }

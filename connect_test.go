@@ -27,6 +27,7 @@ func dialError(t *testing.T, options darter.Options, address string) error {
 func TestChoiceOfTransport(t *testing.T) {
 	type options = darter.Options
 	adapter := []*verbs.Device{disguised(t, "adapter", openIWARP, nil)}
+	ownRoCE := []*verbs.Device{disguised(t, "roce", openRoCE, nil)}
 	// This shm has no network in its way, but doesn't say so.
 	inClear := []*verbs.Device{disguised(t, "shm", openSHM, func(c *verbs.Capabilities) { c.Confidential = false }), adapter[0]}
 	for _, c := range []struct {
@@ -44,6 +45,11 @@ func TestChoiceOfTransport(t *testing.T) {
 		{name: "scheme over option", dialer: options{Transport: "iwarp"}, dialScheme: "shm://", want: "shm"},
 		{name: "shm over adapter", dialer: options{Devices: adapter}, listener: options{Devices: adapter}, want: "shm"},
 		{name: "adapter", dialer: options{Devices: adapter}, listener: options{Devices: adapter}, dialScheme: "adapter://", want: "shm adapter"},
+		{name: "dialer wants roce", dialScheme: "roce://", want: "shm roce", reason: "dialer insists"},
+		{name: "listener wants roce", listenScheme: "roce://", want: "shm roce", reason: "listener insists"},
+		{name: "environment wants roce", environment: "roce", want: "shm roce", reason: "insists"},
+		{name: "shm over own roce", dialer: options{Devices: ownRoCE}, want: "shm"},
+		{name: "own roce passed over", listener: options{Devices: ownRoCE}, dialScheme: "iwarp://", want: "shm roce iwarp", reason: "dialer insists"},
 		{name: "shm despite TLS", dialer: options{TLS: rig.TLSConfig(t)}, listener: options{TLS: rig.TLSConfig(t)}, want: "shm"},
 		{
 			name: "nothing in clear", dialer: options{TLS: rig.TLSConfig(t), Devices: inClear}, listener: options{TLS: rig.TLSConfig(t), Devices: inClear},

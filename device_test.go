@@ -10,6 +10,7 @@ import (
 	"github.com/darter-rdma/darter/internal/rig"
 	"github.com/darter-rdma/darter/internal/sys"
 	"github.com/darter-rdma/darter/provider/iwarp"
+	"github.com/darter-rdma/darter/provider/roce"
 	"github.com/darter-rdma/darter/provider/shm"
 	"github.com/darter-rdma/darter/verbs"
 )
@@ -45,6 +46,7 @@ func (pd atomicsRefused) Register(buf []byte, backing *sys.SharedMemory, options
 
 func openSHM() (*verbs.Device, error)   { return shm.Open(shm.Options{}) }
 func openIWARP() (*verbs.Device, error) { return iwarp.Open(iwarp.Options{}) }
+func openRoCE() (*verbs.Device, error)  { return roce.Open(roce.Options{}) }
 
 // disguised returns a device that is closed when the test ends. The change may be nil.
 func disguised(t testing.TB, name string, provider func() (*verbs.Device, error), change func(*verbs.Capabilities)) *verbs.Device {
@@ -90,23 +92,24 @@ func onAdapters(t *testing.T, test func(*testing.T, darter.Options)) {
 	})
 }
 
-// onOwnIWARP runs a test on iWARP devices with settings that a node doesn't choose on loopback.
-func onOwnIWARP(t *testing.T, test func(*testing.T, darter.Options)) {
-	for _, own := range []struct {
-		name     string
-		settings iwarp.Options
-	}{
-		{"crc", iwarp.Options{CRC: iwarp.CRCAlways}},
-		{"small-frames", iwarp.Options{FrameSize: 1001}},
-		{"least-frames-crc", iwarp.Options{FrameSize: 128, CRC: iwarp.CRCAlways}},
-	} {
-		t.Run(own.name, func(t *testing.T) {
-			device, err := iwarp.Open(own.settings)
+// onOwnDevices runs a test on devices with settings that a node doesn't choose on loopback.
+func onOwnDevices(t *testing.T, test func(*testing.T, darter.Options)) {
+	run := func(name string, open func() (*verbs.Device, error)) {
+		t.Run(name, func(t *testing.T) {
+			device, err := open()
 			rig.Check(t, err)
 			rig.CloseAtEnd(t, device)
 			test(t, insistOn(device))
 		})
 	}
+	for name, settings := range map[string]iwarp.Options{
+		"crc":              {CRC: iwarp.CRCAlways},
+		"small-frames":     {FrameSize: 1001},
+		"least-frames-crc": {FrameSize: 128, CRC: iwarp.CRCAlways},
+	} {
+		run(name, func() (*verbs.Device, error) { return iwarp.Open(settings) })
+	}
+	run("least-mtu", func() (*verbs.Device, error) { return roce.Open(roce.Options{MTU: 256}) })
 }
 
 // insideTLS runs a test on encrypted iWARP, with offload and without.
@@ -120,7 +123,7 @@ func insideTLS(t *testing.T, test func(*testing.T, darter.Options)) {
 func onEveryDevice(t *testing.T, test func(*testing.T, darter.Options)) {
 	onEveryPath(t, test)
 	insideTLS(t, test)
-	onOwnIWARP(t, test)
+	onOwnDevices(t, test)
 	onAdapters(t, test)
 }
 

@@ -10,7 +10,7 @@ import (
 
 // onEveryPath runs a test on each transport, with offload and without.
 func onEveryPath(t *testing.T, test func(*testing.T, darter.Options)) {
-	for _, transport := range []string{"shm", "iwarp"} {
+	for _, transport := range []string{"shm", "iwarp", "roce"} {
 		t.Run(transport, func(t *testing.T) { test(t, darter.Options{Transport: transport}) })
 		t.Run(transport+"-plain", func(t *testing.T) { test(t, darter.Options{Transport: transport, DisableOffload: true}) })
 	}

@@ -223,7 +223,7 @@ func parseScript(script []byte, keys [2]message.Key) (utterances []utterance) {
 
 func FuzzRoguePeer(f *testing.F) {
 	step := func(kind message.Kind, word, x, y byte) []byte { return []byte{byte(kind), word, x, y} }
-	for path := range uint8(4) {
+	for path := range uint8(6) {
 		f.Add(path, slices.Concat(step(message.Tagged, 1, 0, 10), step(message.Tagged, 5, 0, 8), step(message.Tagged, 4, 0, 1), step(message.Credit, 2, 0, 0)))
 		f.Add(path, slices.Concat(step(message.Offer, 2, 1, 11), step(message.Data, 1, 0, 8), step(message.Offer, 4, 2, 3), step(message.Recall, 2, 0, 0)))
 		f.Add(path, slices.Concat(step(message.Dropped, 2, 0, 0), step(message.Accept, 1, 0, 12), step(message.Found, 1, 0, 11), step(message.Revoke, 0, 0, 0)))
@@ -234,12 +234,12 @@ func FuzzRoguePeer(f *testing.F) {
 		theirs, ours      darter.Key
 	}
 	var stages []stage
-	for path := range 4 {
-		a, b := pair(f, victimOptions(darter.Options{Transport: []string{"shm", "iwarp"}[path/2], DisableOffload: path%2 == 1}))
+	for path := range 6 {
+		a, b := pair(f, victimOptions(darter.Options{Transport: []string{"shm", "iwarp", "roce"}[path/2], DisableOffload: path%2 == 1}))
 		stages = append(stages, stage{a, b, a.grant(f, make([]byte, 8), darter.Read).Key(), b.grant(f, make([]byte, 64), darter.Atomic).Key()})
 	}
 	f.Fuzz(func(t *testing.T, path uint8, script []byte) {
-		s, ctx := stages[path%4], rig.Context(t)
+		s, ctx := stages[path%6], rig.Context(t)
 		v := newVictim(t, s.bystander.node, s.honest.node, s.theirs)
 		keys := [2]message.Key{v.key}
 		b, err := s.ours.MarshalBinary()

@@ -77,7 +77,7 @@ func TestAtomicsOfAllPeersAndTheTargetInterlock(t *testing.T) {
 	adapter := insistOn(disguised(t, "adapter", openIWARP, withoutHostAtomics))
 	ctx, target := rig.Context(t), end{node: open(t, darter.Options{Devices: adapter.Devices})}
 	var peers []end
-	for _, options := range []darter.Options{{Transport: "shm"}, {Transport: "shm", DisableOffload: true}, {Transport: "iwarp"}, adapter} {
+	for _, options := range []darter.Options{{Transport: "shm"}, {Transport: "shm", DisableOffload: true}, {Transport: "iwarp"}, {Transport: "roce"}, adapter} {
 		p, _ := connect(t, open(t, options), target.node)
 		peers = append(peers, p)
 	}

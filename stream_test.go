@@ -80,7 +80,7 @@ func TestStreamIsANetConn(t *testing.T) {
 	}
 	onEveryPath(t, test)
 	insideTLS(t, test)
-	onOwnIWARP(t, test)
+	onOwnDevices(t, test)
 }
 
 func TestStreamHalfClose(t *testing.T) {
@@ -144,7 +144,7 @@ func TestStreamDeadlinesLoseAndRepeatNothing(t *testing.T) {
 	}
 	onEveryPath(t, test)
 	insideTLS(t, test)
-	onOwnIWARP(t, test)
+	onOwnDevices(t, test)
 }
 
 func TestStreamBackPressure(t *testing.T) {
@@ -212,7 +212,9 @@ func TestStreamCloseDeliversToAPeerThatKeepsWriting(t *testing.T) {
 func TestStreamOfAKilledPeerHasNoEOF(t *testing.T) {
 	want := rig.Pattern(7, 50<<10)
 	test := func(t *testing.T, options darter.Options) {
+		options.Timeout = 4 * time.Second // on RoCE it takes a ping to find out, after a quarter of this
 		writer := rig.Declare(t, "writer", func(parent *rig.Pipe) {
+			rig.UseSparePort(t)
 			conn, err := open(t, options).DialStream(rig.Context(t), rig.Hear[string](parent))
 			rig.Check(t, err)
 			_, err = conn.Write(want)

@@ -27,7 +27,7 @@ type end struct {
 
 // onEveryPath runs a test between two new nodes on each transport, with offload and without.
 func onEveryPath(t *testing.T, test func(t *testing.T, a, b end)) {
-	for _, transport := range []string{"shm", "iwarp"} {
+	for _, transport := range []string{"shm", "iwarp", "roce"} {
 		for suffix, plain := range map[string]bool{"": false, "-plain": true} {
 			t.Run(transport+suffix, func(t *testing.T) {
 				a, b := pair(t, darter.Options{Transport: transport, DisableOffload: plain})

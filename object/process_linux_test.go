@@ -15,13 +15,14 @@ import (
 
 // onEachTransport runs a test that starts processes.
 func onEachTransport(t *testing.T, test func(*testing.T, darter.Options)) {
-	for _, transport := range []string{"shm", "iwarp"} {
+	for _, transport := range []string{"shm", "iwarp", "roce"} {
 		t.Run(transport, func(t *testing.T) { test(t, darter.Options{Transport: transport}) })
 	}
 }
 
 // accept listens, tells the other process where, and waits for it to dial.
 func accept(t *testing.T, options darter.Options, other *rig.Pipe) end {
+	rig.UseSparePort(t)
 	node := open(t, options)
 	ln, err := node.Listen("127.0.0.1:0")
 	rig.Check(t, err)

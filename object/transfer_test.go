@@ -158,7 +158,7 @@ func BenchmarkTransfer(b *testing.B) {
 		name        string
 		count, size int
 	}{{"1x64B", 1, 64}, {"1x32KiB", 1, large}, {"64x1MiB", 64, 1 << 20}}
-	for _, transport := range []string{"shm", "iwarp"} {
+	for _, transport := range []string{"shm", "iwarp", "roce"} {
 		for _, v := range values {
 			b.Run(transport+"/"+v.name, func(b *testing.B) {
 				from, to := pair(b, darter.Options{Transport: transport})

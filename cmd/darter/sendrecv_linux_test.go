@@ -130,7 +130,7 @@ func TestCuresAreTheCommands(t *testing.T) {
 }
 
 func TestSendAndRecvSummaries(t *testing.T) {
-	for _, transport := range []string{"shm", "iwarp"} {
+	for _, transport := range []string{"shm", "iwarp", "roce"} {
 		inFolderWith(t, "a=one", "b="+strings.Repeat("two", 1000))
 		recv := startReceiver(t)
 		send := start(t, "send --transport "+transport+" a b "+recv.address)

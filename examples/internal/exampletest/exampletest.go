@@ -9,7 +9,7 @@ import (
 // EachTransport runs test once for each transport, with DARTER_TRANSPORT naming it.
 // That changes the environment, so t must not be parallel.
 func EachTransport(t *testing.T, test func(t *testing.T, transport string)) {
-	for _, transport := range []string{"shm", "iwarp"} {
+	for _, transport := range []string{"shm", "iwarp", "roce"} {
 		t.Run(transport, func(t *testing.T) {
 			if transport == "shm" && runtime.GOOS != "linux" {
 				t.Skip("shm needs Linux")

@@ -14,7 +14,7 @@ import (
 )
 
 func eachTransport(t *testing.T, test func(*testing.T, *station)) {
-	for _, transport := range []string{"shm", "iwarp"} {
+	for _, transport := range []string{"shm", "iwarp", "roce"} {
 		t.Run(transport, func(t *testing.T) { test(t, newStation(t, transport)) })
 	}
 }
@@ -260,7 +260,7 @@ func TestFullDisk(t *testing.T) {
 		rig.Check(t, syscall.Mount("small", to, "tmpfs", 0, "size=1m"))
 		defer func() { rig.Check(t, syscall.Unmount(to, syscall.MNT_DETACH)) }()
 		source := scanAll(t, plant(t, "d/a=1", "d/b="+string(make([]byte, 2*chunks*chunkSize))))
-		for _, transport := range []string{"shm", "iwarp"} {
+		for _, transport := range []string{"shm", "iwarp", "roce"} {
 			s := newStation(t, transport)
 			s.wantFailure(source, to, ErrDiskFull, "bytes are needed")
 			wantItems(t, to)

@@ -226,6 +226,18 @@ func TestChoice(t *testing.T) {
 	withAdapter := func(t *testing.T, c *Config) {
 		c.Transports = []*Transport{c.Transports[0], newTransport(t, "adapter", openIWARP), c.Transports[1]}
 	}
+	inReserve := func(t *testing.T, c *Config) {
+		reserve := &Transport{Name: "adapter"}
+		awake := newTransport(t, "adapter", openIWARP)
+		reserve.Wake = sync.OnceValue(func() error { reserve.Device, reserve.PD = awake.Device, awake.PD; return nil })
+		c.Transports = []*Transport{reserve, c.Transports[1]}
+	}
+	sound := func(t *testing.T, c *Config) {
+		c.Transports[0] = &Transport{Name: "adapter", Wake: func() error { t.Error("it was woken"); return nil }}
+	}
+	unwaking := func(_ *testing.T, c *Config) {
+		c.Transports[0] = &Transport{Name: "adapter", Wake: func() error { return errors.New("no descriptor") }}
+	}
 	both := func(a, b func(*testing.T, *Config)) func(*testing.T, *Config) {
 		return func(t *testing.T, c *Config) { a(t, c); b(t, c) }
 	}
@@ -248,6 +260,14 @@ func TestChoice(t *testing.T) {
 		{"dialer can't look", deaf, usual, "iwarp", []string{"shm: the dialer can't list its addresses"}},
 		{"best of three", withAdapter, withAdapter, "shm", nil},
 		{"second of three", both(withAdapter, faulty), withAdapter, "adapter", []string{"shm: the dialer can't use it"}},
+		{"nobody wants the reserve", sound, sound, "iwarp", nil},
+		{"dialer insists on the reserve", both(inReserve, insist("adapter")), inReserve, "adapter", nil},
+		{"listener insists on the reserve", inReserve, both(inReserve, insist("adapter")), "adapter", nil},
+		{"dialer ranks the reserve", both(withAdapter, lacking), inReserve, "adapter", nil},
+		{"listener ranks the reserve", inReserve, both(withAdapter, lacking), "adapter", nil},
+		{"listener won't wake", both(withAdapter, lacking), both(sound, insist("iwarp")), "iwarp", []string{"adapter: the listener insists"}},
+		{"listener can't wake", both(withAdapter, lacking), unwaking, "iwarp", []string{"adapter: the listener can't use it: no descriptor"}},
+		{"dialer can't wake", unwaking, both(withAdapter, lacking), "iwarp", []string{"adapter: the dialer can't use it: no descriptor"}},
 		{"both insist", insist("shm"), insist("iwarp"), "", []string{"shm: the listener insists", "iwarp: the dialer insists"}},
 		{"insists on the faulty", insist("shm"), faulty, "", []string{"shm: the listener can't use it: no memfd"}},
 		{"insists on the lacking", lacking, insist("shm"), "", []string{"shm: the dialer doesn't have it"}},

@@ -1,0 +1,26 @@
+package rig
+
+import (
+	"math/rand/v2"
+	"net"
+	"strconv"
+	"testing"
+)
+
+// SparePort returns a free UDP port that no device takes unasked, or zero if it finds none.
+//
+// It is for a RoCE device whose process is to die. Packets for that must bounce, and at the
+// standard port they don't, once a device of any other test has taken it over.
+func SparePort() int {
+	const first, count, tries = 10_000, 20_000, 16
+	for range tries {
+		port := first + rand.IntN(count)
+		if socket, err := net.ListenUDP("udp", &net.UDPAddr{Port: port}); err == nil && socket.Close() == nil {
+			return port
+		}
+	}
+	return 0
+}
+
+// UseSparePort gives a SparePort to the one node of this process.
+func UseSparePort(t *testing.T) { t.Setenv("DARTER_ROCE_PORT", strconv.Itoa(SparePort())) }
