@@ -102,18 +102,18 @@ func TestAdvertisedAddresses(t *testing.T) {
 type path struct{ near, hop, far int }
 
 // acrossPath runs test with a client whose server is at the far end of a path.
-func acrossPath(t *testing.T, mtu path, test func(client)) {
+func acrossPath(t *testing.T, tr transport, mtu path, test func(client)) {
 	// Without segmentation offload, every packet meets the MTU as on a wire.
 	const configure = "address add %v/24 dev eth0\nlink set eth0 mtu %d gso_max_segs 1 up\n"
 	far := rig.Declare(t, "far", func(parent *rig.Pipe) {
 		parent.Await()
 		rig.IP(t, fmt.Sprintf(configure, farAddr, mtu.far))
 		rig.AwaitCarrier(t, "eth0")
-		serve(overIWARP.host(t), parent, netip.AddrPortFrom(farAddr, 0).String(), offerSize)
+		serve(tr.host(t), parent, netip.AddrPortFrom(farAddr, 0).String(), offerSize)
 		parent.Linger()
 	})
 	rig.InOwnNetwork(t, func() {
-		h := overIWARP.host(t)
+		h := tr.host(t)
 		peer := far.Start(rig.OwnNetwork)
 		rig.IP(t, fmt.Sprintf(`
 link add switch type bridge
@@ -129,22 +129,74 @@ link set switch up
 }
 
 func TestDifferentMTUs(t *testing.T) {
-	rig.Each(t, []path{{9000, 9000, 1280}, {1280, 9000, 9000}}, func(t *testing.T, mtu path) {
-		acrossPath(t, mtu, client.exercise)
+	rig.Each(t, networks, func(t *testing.T, tr transport) {
+		rig.Each(t, []path{{9000, 9000, 1280}, {1280, 9000, 9000}}, func(t *testing.T, mtu path) {
+			acrossPath(t, tr, mtu, client.exercise)
+		})
 	})
 }
 
 func TestPathDropsLargePackets(t *testing.T) {
-	t.Parallel()
-	acrossPath(t, path{9000, 1500, 9000}, func(c client) {
-		local := c.host.Heap(offerSize)
-		c.roundTrip(verbs.OpWrite, local, c.Heap, rig.Pattern(1, 1000))
+	rig.Each(t, networks, func(t *testing.T, tr transport) {
+		acrossPath(t, tr, path{9000, 1500, 9000}, func(c client) {
+			local := c.host.Heap(offerSize)
+			c.roundTrip(verbs.OpWrite, local, c.Heap, rig.Pattern(1, 1000))
 
-		c.SetTimeout(1500 * time.Millisecond) // time for TCP to repeat itself
-		c.Post(rig.Request(verbs.OpWrite, local, offerSize, c.Heap), rig.Probe)
-		err := c.Failure()
-		if failedWith(t, err, verbs.StatusRetryExceeded); !strings.Contains(err.Error(), "MTU") {
-			t.Errorf("the error doesn't point at the MTU: %v", err)
-		}
+			c.SetTimeout(1500 * time.Millisecond) // time for TCP to repeat itself
+			c.Post(rig.Request(verbs.OpWrite, local, offerSize, c.Heap), rig.Probe)
+			err := c.Failure()
+			if failedWith(t, err, verbs.StatusRetryExceeded); !strings.Contains(err.Error(), "MTU") {
+				t.Errorf("the error doesn't point at the MTU: %v", err)
+			}
+		})
+	})
+}
+
+// The hosts share two networks, and each interface has a link-local address too. No address is
+// right for every peer, and the listener isn't told one.
+func TestSourceFollowsTheRoute(t *testing.T) {
+	const configure = `
+address add 10.1.0.%[1]d/24 dev eth0
+address add 10.2.0.%[1]d/24 dev eth1
+address add fe80::%[1]d/64 dev eth1 nodad
+address add fd02::%[1]d/64 dev eth1 nodad
+link set eth0 up
+link set eth1 up`
+	networksOfBoth := []string{"10.2.0.", "10.1.0.", "fd02::"}
+	rig.Each(t, networks, func(t *testing.T, tr transport) {
+		far := rig.Declare(t, "far", func(parent *rig.Pipe) {
+			parent.Await()
+			rig.IP(t, distractions+strings.TrimSpace(fmt.Sprintf(configure, 2)))
+			rig.AwaitCarrier(t, "eth0", "eth1")
+			h := tr.host(t)
+			ln := h.Listen(":0", verbs.ListenOptions{})
+			rig.Tell(parent, ln.Addr().Port())
+			for range networksOfBoth {
+				request, err := ln.Next(rig.Context(t))
+				rig.Check(t, err)
+				rig.Check(t, request.Accept(rig.Context(t), h.NewEnd().QP, verbs.ConnOptions{}))
+				rig.Tell(parent, request.Info().RemoteAddr.Addr())
+			}
+			parent.Linger()
+		})
+		rig.InOwnNetwork(t, func() {
+			h, peer := tr.host(t), far.Start(rig.OwnNetwork)
+			const cable = "link add eth%[1]d type veth peer name eth%[1]d netns %[2]d\n"
+			rig.IP(t, distractions+fmt.Sprintf(cable, 0, peer.PID())+fmt.Sprintf(cable, 1, peer.PID())+strings.TrimSpace(fmt.Sprintf(configure, 1)))
+			peer.Signal()
+			rig.AwaitCarrier(t, "eth0", "eth1")
+			port := rig.Hear[uint16](peer.Pipe)
+			for _, network := range networksOfBoth {
+				own, theirs, end := netip.MustParseAddr(network+"1"), netip.MustParseAddr(network+"2"), h.NewEnd()
+				info, err := end.QP.Connect(rig.Context(t), netip.AddrPortFrom(theirs, port).String(), verbs.ConnOptions{})
+				rig.Check(t, err)
+				listed, err := h.Device.Addresses(theirs)
+				rig.Check(t, err)
+				if seen := rig.Hear[netip.Addr](peer.Pipe); info.LocalAddr.Addr() != own || seen != own || listed[0] != own {
+					t.Errorf("for %v, this end lists %v and takes %v, and the peer sees %v", theirs, listed, info.LocalAddr, seen)
+				}
+				end.Do(rig.Probe)
+			}
+		})
 	})
 }

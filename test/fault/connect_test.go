@@ -208,13 +208,18 @@ func wantNoRequest(t *testing.T, ln *verbs.Listener) {
 
 func TestStrangersAreDropped(t *testing.T) {
 	rig.Each(t, providers, func(t *testing.T, tr transport) {
-		ln := tr.host(t).Listen(loopback, verbs.ListenOptions{HandshakeTimeout: 100 * time.Millisecond})
+		h := tr.host(t)
+		ln := h.Listen(loopback, verbs.ListenOptions{HandshakeTimeout: 100 * time.Millisecond})
 		var strangers []net.Conn
 		for _, words := range [][]byte{
 			nil, {0}, []byte("GET / HTTP/1.1\r\nHost: localhost\r\n\r\n"), rig.Pattern(1, 4096),
 			[]byte("MPA ID Req Frame"), []byte("MPA ID Req Frame\x00\x02\xff\xff"), []byte("darter-shm"),
 		} {
 			strangers = append(strangers, stranger(t, tr, ln, words))
+		}
+		if tr.unconnected { // there is nothing to hang up, and the silent one has left no trace
+			rig.Eventually(t, "their packets are counted", func() bool { return counters(t, h)["dropped_malformed"] == uint64(len(strangers)-1) })
+			strangers = nil
 		}
 		for _, conn := range strangers {
 			awaitDrop(t, conn)

@@ -13,7 +13,8 @@
 //
 //   - Loopback is advertised; every host has the same bridge address; an interface
 //     is down: TestAdvertisedAddresses.
-//   - A port has several GIDs: this belongs to the RoCE and adapter providers.
+//   - A port has several GIDs: TestSourceFollowsTheRoute.
+//   - Several processes on a host want RoCE's port: TestProcessesShareAHost.
 //   - The MTUs differ: TestDifferentMTUs, TestPathDropsLargePackets.
 //   - The limits on reads differ: connect/unequal-read-limits.
 //   - Hundreds of clients connect at once, or a refusal is momentary:
@@ -51,6 +52,7 @@
 //
 //   - No receive is posted yet: flow/no-receive-posted, flow/receiver-timeout.
 //   - A sender floods a receiver that isn't matching: TestFlood in test/fault/node.
+//   - Many senders share a receiver's socket: TestManySendersSpareTheSocket.
 //   - Lengths of zero, one and past 2 GiB: the transfer/ cases. Indexes that wrap:
 //     TestCountersWrap in provider/shm, and TestRing in internal/soft/workq.
 //   - Locked memory or /dev/shm is scarce: TestLittleLockedMemory, TestTinyDevShm.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/darter-rdma/darter/internal/rig"
 	"github.com/darter-rdma/darter/provider/iwarp"
+	"github.com/darter-rdma/darter/provider/roce"
 	"github.com/darter-rdma/darter/provider/shm"
 	"github.com/darter-rdma/darter/verbs"
 )
@@ -22,6 +23,8 @@ type transport struct {
 	open func() (*verbs.Device, error)
 	// dial reaches a listener's socket without speaking its protocol.
 	dial func(address string) (net.Conn, error)
+	// unconnected means that the kernel knows of no connection, so a death shows only when a packet bounces.
+	unconnected bool
 }
 
 func sharedMemory(name string, options shm.Options) transport {
@@ -41,8 +44,16 @@ var (
 		dial: func(address string) (net.Conn, error) { return net.Dial("tcp", address) },
 	}
 
-	providers = []transport{overShm, overIWARP}
-	dataPaths = []transport{overShm, overRings, overIWARP}
+	overRoCE = transport{
+		name:        "roce",
+		open:        func() (*verbs.Device, error) { return roce.Open(roce.Options{Port: rig.SparePort()}) },
+		dial:        func(address string) (net.Conn, error) { return net.Dial("udp", address) },
+		unconnected: true,
+	}
+
+	providers = []transport{overShm, overIWARP, overRoCE}
+	networks  = []transport{overIWARP, overRoCE}
+	dataPaths = []transport{overShm, overRings, overIWARP, overRoCE}
 )
 
 func (tr transport) String() string { return tr.name }
@@ -50,6 +61,13 @@ func (tr transport) String() string { return tr.name }
 func (tr transport) host(t *testing.T) *rig.Host {
 	t.Helper()
 	return rig.NewHost(t, tr.open)
+}
+
+// prod has an end send something to a peer that was killed while idle, if only that can show it.
+func (tr transport) prod(e *rig.End) {
+	if tr.unconnected {
+		_, _ = e.QP.PostSend([]verbs.SendRequest{rig.Probe}) // it may know already
+	}
 }
 
 // A memoryKind is a way to come by a region.

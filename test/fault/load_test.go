@@ -43,6 +43,7 @@ func TestIdleConnectionsUseNoCPU(t *testing.T) {
 			}()
 			rig.WantIdle(t, "inside Wait")
 			peer.Kill()
+			tr.prod(c.End)
 			rig.Check(t, <-waited)
 		})
 	})

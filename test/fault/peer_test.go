@@ -118,6 +118,9 @@ func TestInitiatorLostMidMessage(t *testing.T) {
 		if tr.name == overShm.name && f == frozen {
 			ops = []verbs.Op{verbs.OpRead} // the others are lent whole, and need their sender no more
 		}
+		if tr.unconnected && f == frozen {
+			ops = ops[:3] // nothing acknowledges the answer to a read, so its target waits for nothing
+		}
 		rig.Each(t, ops, func(t *testing.T, op verbs.Op) {
 			bystanderRole := declareServer(t, tr, "bystander", offerSize)
 			survivorRole := rig.Declare(t, "survivor", func(parent *rig.Pipe) {
@@ -219,6 +222,7 @@ func TestKilledPeerLeavesNothing(t *testing.T) {
 			}
 
 			peer.Kill()
+			tr.prod(c.End)
 			event, err := h.Device.NextEvent(rig.Context(t))
 			if rig.Check(t, err); event.Kind != verbs.EventDisconnected || event.QP != c.QP {
 				t.Errorf("the event is %+v", event)
@@ -226,9 +230,13 @@ func TestKilledPeerLeavesNothing(t *testing.T) {
 			if slices.ContainsFunc(names, listed) {
 				t.Error("a socket of the peer's is left")
 			}
-			rig.Eventually(t, "only this end's own allocation is mapped, and no socket is open", func() bool {
+			own := 0
+			if tr.unconnected {
+				own = 1 // the device's port
+			}
+			rig.Eventually(t, "only this end's own allocation is mapped, and the connection has no socket", func() bool {
 				return strings.Count(rig.ProcFile(t, os.Getpid(), "maps"), "memfd:darter") == 1 &&
-					!strings.Contains(strings.Join(rig.Descriptors(t, os.Getpid()), " "), "socket:")
+					strings.Count(strings.Join(rig.Descriptors(t, os.Getpid()), " "), "socket:") == own
 			})
 		})
 	})
@@ -251,7 +259,11 @@ func TestRestartedPeerRefusesOldKeys(t *testing.T) {
 			stale.Add = 1
 			c.Do(stale, stale, rig.Probe)
 			peer.Kill()
-			rig.Is(t, c.Failure(), verbs.ErrDisconnected)
+			tr.prod(c.End)
+			if rig.Is(t, c.Failure(), verbs.ErrDisconnected); tr.unconnected {
+				_, err := c.CQ.Poll(make([]verbs.Completion, 1))
+				rig.Check(t, err)
+			}
 
 			peer = role.Start()
 			rig.Tell(peer.Pipe, c.Address)

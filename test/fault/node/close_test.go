@@ -198,8 +198,11 @@ func (w lastWords) outlive(t *testing.T, p path, m manner) {
 	rig.Tell(receiver.Pipe, said)
 }
 
+// Where nothing delivers for a process that has ended, Close has to fail instead.
 func TestSenderExitsBeforeFrozenReceiver(t *testing.T) {
-	eachManner(t, lastWords{lengths: []int{short, 1000, 0}, count: 12, patience: rig.Patience, sure: true}.outlive)
+	eachManner(t, func(t *testing.T, p path, m manner) {
+		lastWords{lengths: []int{short, 1000, 0}, count: 12, patience: rig.Patience, sure: !p.unconnected()}.outlive(t, p, m)
+	})
 }
 
 // Here the sender fills every buffer on the way, so Close may fail. If it doesn't, all arrives.

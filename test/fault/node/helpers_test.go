@@ -14,6 +14,7 @@ import (
 
 	"github.com/darter-rdma/darter"
 	"github.com/darter-rdma/darter/internal/rig"
+	"github.com/darter-rdma/darter/provider/roce"
 )
 
 func TestMain(m *testing.M) {
@@ -33,9 +34,10 @@ type path struct {
 var (
 	overShm    = path{transport: "shm"}
 	overIWARP  = path{transport: "iwarp"}
-	transports = []path{overShm, overIWARP}
+	overRoCE   = path{transport: "roce"}
+	transports = []path{overShm, overIWARP, overRoCE}
 	shmPaths   = []path{overShm, {"shm", true}}
-	paths      = []path{overShm, {"shm", true}, overIWARP, {"iwarp", true}}
+	paths      = []path{overShm, {"shm", true}, overIWARP, {"iwarp", true}, overRoCE, {"roce", true}}
 )
 
 func (p path) String() string {
@@ -44,6 +46,10 @@ func (p path) String() string {
 	}
 	return p.transport
 }
+
+// unconnected reports whether the kernel knows of no connection. It then neither reports a
+// process's death, nor delivers what that had left to send.
+func (p path) unconnected() bool { return p.transport == "roce" }
 
 func (p path) options() darter.Options {
 	return darter.Options{Transport: p.transport, DisableOffload: p.plain}
@@ -64,6 +70,12 @@ func (p path) openWatchful(t *testing.T) *darter.Node {
 
 func open(t *testing.T, options darter.Options) *darter.Node {
 	t.Helper()
+	if options.Transport == overRoCE.transport {
+		device, err := roce.Open(roce.Options{Port: rig.SparePort()})
+		rig.Check(t, err)
+		rig.CloseAtEnd(t, device)
+		options.Devices = append(options.Devices, device)
+	}
 	node, err := darter.Open(options)
 	rig.Check(t, err)
 	rig.CloseAtEnd(t, node)

@@ -85,10 +85,10 @@ func TestFailingHalfWayLeaksNothing(t *testing.T) {
 
 // The node stays open while its peers come and go.
 func TestKilledPeersLeaveNothing(t *testing.T) {
-	rig.Each(t, paths, func(t *testing.T, p path) {
+	together(t, paths, func(t *testing.T, p path) {
 		role := declareServer(t, p)
 		rig.Alone(t, func() {
-			node := p.open(t)
+			node := killed.survivor(t, p)
 			lose := func() {
 				ctx, server := rig.Context(t), role.Start()
 				c := visit(t, node, server)

@@ -33,10 +33,14 @@ func eachFate(t *testing.T, test func(*testing.T, path, fate)) {
 // survivor returns a node that finds out about the fate within Patience, and only in the way
 // that belongs to it.
 func (f fate) survivor(t *testing.T, p path) *darter.Node {
-	if f == killed {
-		return p.open(t)
+	options := p.options()
+	switch {
+	case f == frozen:
+		options.Timeout = silence
+	case p.unconnected(): // a ping bounces, after a quarter of this
+		options.Timeout = 2 * silence
 	}
-	return p.openWatchful(t)
+	return open(t, options)
 }
 
 // check fails the test unless err is what a client of the victim should be told.
@@ -155,7 +159,7 @@ func TestRestartedPeerRefusesOldKeys(t *testing.T) {
 			serve(t, p.open(t), parent, rig.Hear[string](parent))
 			parent.Linger()
 		})
-		ctx, node, peer := rig.Context(t), p.open(t), role.Start()
+		ctx, node, peer := rig.Context(t), killed.survivor(t, p), role.Start()
 		rig.Tell(peer.Pipe, loopback)
 		old := visit(t, node, peer)
 		old.exercise()
