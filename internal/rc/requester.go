@@ -44,8 +44,11 @@ func (c *Conn[R]) Outstanding() int { return c.messages.len() }
 // Progress returns a number that rises whenever a packet is acknowledged or answered.
 func (c *Conn[R]) Progress() uint64 { return c.progress }
 
-// Starved reports whether the peer has no receive for the oldest message.
-func (c *Conn[R]) Starved() bool { return c.starved > 0 }
+// Starved reports whether the peer has no receive for the oldest message. A peer may say so of a
+// message that needs none, as Linux does when it can't send the answer to a read. That doesn't count.
+func (c *Conn[R]) Starved() bool {
+	return c.starved > 0 && c.messages.len() > 0 && (c.messages.at(0).Opcode.Sends() || c.messages.at(0).Opcode.HasImmediate())
+}
 
 // Period returns the present value of the timer.
 func (c *Conn[R]) Period() time.Duration { return c.timer.period }

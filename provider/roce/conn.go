@@ -262,7 +262,7 @@ func (c *conn) Probe() soft.Health {
 		Waiting: m.Outstanding() > 0 || c.qp.Send.InFlight() > 0 || m.Midway() && !m.Unready(),
 		Moved:   now.progress != c.probed.progress,
 		// The peer's own requests don't excuse it from answering this end's.
-		Heard:   now.notReady != c.probed.notReady || m.Outstanding() == 0 && now.expected != c.probed.expected,
+		Heard:   m.Starved() && now.notReady != c.probed.notReady || m.Outstanding() == 0 && now.expected != c.probed.expected,
 		Starved: m.Starved(),
 		Hint: fmt.Sprintf("its process may be stopped, its host down, or the path may drop large packets "+
 			"(payloads have up to %d bytes; check the MTU of every hop)", c.mtu),

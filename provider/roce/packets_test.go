@@ -205,6 +205,21 @@ func TestReceiverRetriesRunOut(t *testing.T) {
 	s.completion(verbs.StatusReceiverNotReady)
 }
 
+// Linux answers so when the response is too large for its link.
+func TestReadThatIsAlwaysPutOffTimesOut(t *testing.T) {
+	s := newScripted(t, roce.Options{})
+	rig.Check(t, s.qp.Modify(verbs.QPAttrs{Timeout: 200 * time.Millisecond}, verbs.AttrTimeout))
+	s.post(verbs.SendRequest{Op: verbs.OpRead, Local: []verbs.Piece{s.mr.Slice(0, 8)}})
+	for s.qp.Err() == nil && s.ctx.Err() == nil {
+		if p, err := s.next(10 * time.Millisecond); err == nil {
+			s.write(s.encode(ib.Packet{Opcode: ib.Acknowledge, PSN: p.PSN, Syndrome: ib.NotReady + 12}))
+		}
+	}
+	if s.completion(verbs.StatusRetryExceeded); !strings.Contains(s.qp.Err().Error(), "MTU") {
+		t.Errorf("the error doesn't name the MTU: %v", s.qp.Err())
+	}
+}
+
 func TestClosedPortEndsTheConnection(t *testing.T) {
 	s := newScripted(t, roce.Options{})
 	rig.Check(t, s.socket.Close())
