@@ -75,7 +75,7 @@ func newConn(qp *soft.QP, socket *sys.Socket, agreed terms, frameSize int) *conn
 	case !agreed.initiator:
 		c.rtr = agreed.rtr & mpa.RTRSend // the others are served like any request
 	case agreed.rtr == mpa.RTRWrite:
-		c.greet()
+		c.out.add(&greetingHeader, nil)
 	case agreed.rtr == mpa.RTRRead:
 		c.readNothing()
 	}

@@ -2,12 +2,13 @@ package iwarp
 
 import (
 	"github.com/darter-rdma/darter/internal/wire/ddp"
+	"github.com/darter-rdma/darter/internal/wire/mpa"
 	"github.com/darter-rdma/darter/internal/wire/rdmap"
 )
 
 // This file finds out whether the peer is Darter, with nothing but standard frames. The initiator's
-// ready-to-receive Write is a greeting, and a responder that knows it sends one back. So each
-// end's first frame decides.
+// ready-to-receive Write is a greeting, and a responder that knows it starts its own first message
+// with one. So each end's first frame decides.
 
 type dialect uint8
 
@@ -17,10 +18,8 @@ const (
 	undecided
 )
 
-func (c *conn) greet() {
-	c.out.add(&ddp.Header{
-		Tagged: true, Last: true, Control: rdmap.Write.Control(), STag: sinkSTag, Offset: rdmap.Greeting + rdmap.ExtensionVersion,
-	}, nil)
+var greetingHeader = ddp.Header{
+	Tagged: true, Last: true, Control: rdmap.Write.Control(), STag: sinkSTag, Offset: rdmap.Greeting + rdmap.ExtensionVersion,
 }
 
 // learnDialect looks at the peer's first frame.
@@ -28,7 +27,10 @@ func (c *conn) learnDialect(f *frame) {
 	h := &f.header
 	if c.dialect = standard; h.Tagged && h.Control == rdmap.Write.Control() && f.length == 0 && rdmap.Greets(h.Offset) {
 		if c.dialect = extended; c.out.queued == 0 {
-			c.greet()
+			// Sent unasked, it could meet a peer that has said everything and left, whose TCP would
+			// then drop what it has yet to deliver.
+			c.out.preface = make([]byte, mpa.FrameSize(greetingHeader.Size()))
+			encodeFrame(c.out.preface, &greetingHeader, nil, c.out.crc)
 		}
 	}
 }

@@ -28,6 +28,8 @@ type outbox struct {
 	spans  workq.Ring[span]
 	// queued and written are positions in the stream.
 	queued, written uint64
+	// preface is a frame that goes ahead of the next, if there ever is one.
+	preface []byte
 }
 
 // A span is a stretch of the stream: in the staging buffer, or in a region.
@@ -62,6 +64,10 @@ func (o *outbox) spareSpans() int { return sys.VectorSize - o.spans.Len() - 2 }
 
 // stage appends n bytes to the stream, for the caller to fill.
 func (o *outbox) stage(n int) []byte {
+	if preface := o.preface; preface != nil {
+		o.preface = nil
+		copy(o.stage(len(preface)), preface)
+	}
 	start := len(o.staged)
 	o.staged = o.staged[:start+n]
 	o.queued += uint64(n)

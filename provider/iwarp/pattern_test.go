@@ -45,9 +45,12 @@ func TestOnlyAGreetingIsAnswered(t *testing.T) {
 	for offset, answered := range map[uint64]bool{0: false, rdmap.Greeting: false, rdmap.Greeting + 1: true, rdmap.Greeting + 9: true} {
 		e := newEnd(t, Options{})
 		p, _, _ := e.accept((&mpa.Startup{Revision: 2, Enhanced: true, IRD: 2, ORD: 2, PeerToPeer: true, RTR: mpa.RTRWrite}).Append(nil))
-		if p.send(taggedSegment(rdmap.Write, verbs.Remote{Addr: offset}, nil)); answered {
+		p.send(taggedSegment(rdmap.Write, verbs.Remote{Addr: offset}, nil))
+		p.expectSilence()
+		if p.send(p.read(verbs.Remote{}, 0)); answered {
 			p.expectBytes(p.encode(greeting))
 		}
+		p.expectTagged(rdmap.ReadResponse, elsewhere, nil)
 		e.converse(p)
 	}
 }
