@@ -115,10 +115,19 @@ func (qp *QP) Adopt(conn Conn, socket *sys.Socket, maxReads int) error {
 
 // Attach gives the queue pair its connection and socket, and leaves its state be.
 func (qp *QP) Attach(conn Conn, socket *sys.Socket) error {
+	err := qp.AttachKeeping(conn, socket)
+	if err == nil {
+		qp.socket = socket
+	}
+	return err
+}
+
+// AttachKeeping is Attach for a Conn that keeps its socket, and closes that in End.
+func (qp *QP) AttachKeeping(conn Conn, socket *sys.Socket) error {
 	if err := qp.Link.Attach(conn, socket); err != nil {
 		return err
 	}
-	qp.conn, qp.socket, qp.parting = conn, socket, nil
+	qp.conn, qp.parting = conn, nil
 	return nil
 }
 

@@ -26,6 +26,8 @@ const (
 // away requests for other addresses.
 func portName(port uint16) string { return fmt.Sprintf("port/%d", port) }
 
+func servicePortName(port uint16) string { return fmt.Sprintf("service/%d", port) }
+
 // resolve returns those of an address's hosts that are this one, IPv4 first.
 func resolve(ctx context.Context, address string) ([]netip.Addr, uint16, error) {
 	host, service, err := net.SplitHostPort(address)
@@ -64,7 +66,11 @@ func (d *device) Listen(address string, options verbs.ListenOptions) (driver.Lis
 	if err != nil {
 		return nil, err
 	}
-	inner, local, err := listen(hosts[0], port)
+	name := portName
+	if options.Type == verbs.Datagram {
+		name = servicePortName
+	}
+	inner, local, err := listen(hosts[0], port, name)
 	if err != nil {
 		return nil, fmt.Errorf("listen on %q: %w", address, soft.Classify(err))
 	}
@@ -82,13 +88,13 @@ func (d *device) Listen(address string, options verbs.ListenOptions) (driver.Lis
 	}), nil
 }
 
-func listen(host netip.Addr, port uint16) (inner net.Listener, local netip.AddrPort, err error) {
+func listen(host netip.Addr, port uint16, name func(uint16) string) (inner net.Listener, local netip.AddrPort, err error) {
 	for range portAttempts {
 		local = netip.AddrPortFrom(host, port)
 		if port == 0 {
 			local = netip.AddrPortFrom(host, firstFreePort+rand.N[uint16](1<<16-firstFreePort))
 		}
-		inner, err = net.Listen(network, namePrefix+portName(local.Port()))
+		inner, err = net.Listen(network, namePrefix+name(local.Port()))
 		if port != 0 || !errors.Is(err, syscall.EADDRINUSE) {
 			break
 		}
@@ -106,6 +112,9 @@ func (h *hello) info(local, remote netip.AddrPort) verbs.ConnInfo {
 func (r *request) Info() verbs.ConnInfo { return r.info }
 
 func (r *request) Accept(ctx context.Context, with driver.QP, options verbs.ConnOptions) error {
+	if q, ok := with.(*datagramQP); ok {
+		return r.name(ctx, q, options.PrivateData)
+	}
 	return r.accept(ctx, with.(*qp), options.PrivateData, establish)
 }
 
@@ -113,26 +122,34 @@ func establish(c *conn, peer *hello) error {
 	return c.qp.Establish(c, c.socket, int(peer.MaxPeerReads))
 }
 
-func (q *qp) Connect(ctx context.Context, address string, options verbs.ConnOptions) (verbs.ConnInfo, error) {
+func (q *qp) Connect(ctx context.Context, address string, options verbs.ConnOptions) (info verbs.ConnInfo, _ error) {
+	err := tryHosts(ctx, address, func(at netip.AddrPort) error {
+		conn, err := dial(ctx, portName(at.Port()))
+		if err != nil {
+			return err
+		}
+		reply, err := q.ask(ctx, conn, options.PrivateData, func(h *hello) { h.Host = at.Addr().As16() }, establish)
+		if err == nil {
+			info = reply.info(netip.AddrPortFrom(at.Addr(), 0), at)
+		}
+		return err
+	})
+	return info, err
+}
+
+// tryHosts asks at each of an address's hosts, for as long as they refuse.
+func tryHosts(ctx context.Context, address string, ask func(netip.AddrPort) error) error {
 	hosts, port, err := resolve(ctx, address)
 	if err != nil {
-		return verbs.ConnInfo{}, err
+		return err
 	}
 	if hosts[0].IsUnspecified() {
 		hosts = []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()}
 	}
 	for _, host := range hosts {
-		var conn *net.UnixConn
-		var reply *hello
-		if conn, err = dial(ctx, portName(port)); err != nil {
-			break
-		}
-		if reply, err = q.ask(ctx, conn, options.PrivateData, func(h *hello) { h.Host = host.As16() }, establish); err == nil {
-			return reply.info(netip.AddrPortFrom(host, 0), netip.AddrPortFrom(host, port)), nil
-		}
-		if !errors.Is(err, verbs.ErrRefused) {
+		if err = ask(netip.AddrPortFrom(host, port)); !errors.Is(err, verbs.ErrRefused) {
 			break
 		}
 	}
-	return verbs.ConnInfo{}, err
+	return err
 }

@@ -12,7 +12,7 @@ import (
 )
 
 var configs = []verbstest.Config{
-	{Name: "default", Open: opener(shm.Options{}), Huge: true},
+	{Name: "default", Open: opener(shm.Options{}), Huge: true, Multicast: true},
 	{Name: "no-mapping", Open: opener(shm.Options{DisableMapping: true})},
 	{Name: "no-process-reads", Open: opener(shm.Options{DisableProcessReads: true})},
 	{Name: "rings-only", Open: opener(shm.Options{DisableMapping: true, DisableProcessReads: true})},

@@ -44,32 +44,44 @@ func (q *qp) ask(ctx context.Context, conn *net.UnixConn, privateData []byte, ad
 		}
 		request := q.device.introduce(helloRequest, peer, q.Query(), privateData)
 		address(request)
-		if err = sys.WriteMessage(conn, request.encode(), -1); err == nil {
-			reply, fd, err = readHello(conn)
-		}
-		switch {
-		case err != nil:
-			return soft.Classify(err)
-		case reply.Kind == helloReject:
-			return &verbs.RejectError{PrivateData: reply.privateData}
-		case fd < 0:
-			return errors.New("the listener's shared memory didn't arrive; this process may be out of descriptors (ulimit -n)")
-		}
-		return nil
+		reply, fd, err = exchangeHellos(conn, request)
+		return err
 	})
 	if err != nil {
 		sys.CloseFD(fd)
 		return nil, err
 	}
-	size := sys.SizeOf[shared]()
-	memory, err := sys.MapSharedMemory(fd, size)
-	if err == nil && len(memory.Bytes()) != size {
-		err = errors.Join(fmt.Errorf("the listener's shared memory has %d bytes, not %d", len(memory.Bytes()), size), memory.Close())
-	}
+	memory, err := mapExactly(fd, sys.SizeOf[shared]())
 	if err != nil {
 		return nil, errors.Join(err, conn.Close())
 	}
 	return reply, q.join(conn, memory, connectingEnd, peer, reply, install)
+}
+
+// exchangeHellos returns the answer to a request, unless that is a rejection, and a descriptor as readHello does.
+func exchangeHellos(conn *net.UnixConn, request *hello) (reply *hello, fd int, err error) {
+	if err = sys.WriteMessage(conn, request.encode(), -1); err == nil {
+		reply, fd, err = readHello(conn)
+	}
+	switch {
+	case err != nil:
+		return nil, -1, soft.Classify(err)
+	case reply.Kind == helloReject:
+		return nil, -1, &verbs.RejectError{PrivateData: reply.privateData}
+	}
+	return reply, fd, nil
+}
+
+// mapExactly maps the memory that came with an acceptance, and closes fd.
+func mapExactly(fd, size int) (*sys.SharedMemory, error) {
+	if fd < 0 {
+		return nil, errors.New("the listener's shared memory didn't arrive; this process may be out of descriptors (ulimit -n)")
+	}
+	memory, err := sys.MapSharedMemory(fd, size)
+	if err == nil && len(memory.Bytes()) != size {
+		return nil, errors.Join(fmt.Errorf("the listener's shared memory has %d bytes, not %d", len(memory.Bytes()), size), memory.Close())
+	}
+	return memory, err
 }
 
 // A request is a client whose hello has been read.

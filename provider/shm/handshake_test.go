@@ -56,7 +56,7 @@ func FuzzHello(f *testing.F) {
 // connectToImpostor returns the result of connecting to a listener that gives a
 // fixed answer, with a descriptor unless fd is negative.
 func connectToImpostor(t *testing.T, answer []byte, fd int) error {
-	ln, address, err := listen(netip.MustParseAddr("127.0.0.1"), 0)
+	ln, address, err := listen(netip.MustParseAddr("127.0.0.1"), 0, portName)
 	rig.Check(t, err)
 	answered := make(chan error, 1)
 	go func() {

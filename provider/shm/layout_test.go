@@ -23,6 +23,10 @@ lane 1065088: taken@0+4 slots@128+16384 arena@16512+1048576
 slot 64: lap@0+4 ack@4+4 envelope@8+24 body@32+32
 envelope 24: op@0+1 flags@1+1 carrier@2+1 small@3+1 total@4+4 key@8+4 imm@12+4 addr@16+8
 reference 24: at@0+8 length@8+8 segment@16+8
+ring 4329472: tail@0+8 head@128+8 nap@256+8 cells@4096+131072 arena@135168+4194304
+cell 128: stamp@0+8 label@8+48 body@56+72
+label 48: from@0+16 to@16+16 sourceQP@32+4 qkey@36+4 immediate@40+4 length@44+2 marks@46+1 class@47+1
+marks [1 2 4], retired 0x8000000000000000, awake 0xa3a4e0da27e25ec7
 ops [0 1 2 3 4 5 6 7]
 flags [4 1]
 carriers [0 1 2 3 4 5]
@@ -38,6 +42,7 @@ func describeFormat() string {
 	for _, t := range []reflect.Type{
 		reflect.TypeFor[shared](), reflect.TypeFor[side](), reflect.TypeFor[grant](), reflect.TypeFor[lane](),
 		reflect.TypeFor[slot](), reflect.TypeFor[envelope](), reflect.TypeFor[reference](),
+		reflect.TypeFor[ring](), reflect.TypeFor[cell](), reflect.TypeFor[label](),
 	} {
 		fmt.Fprintf(&b, "\n%s %d:", t.Name(), t.Size())
 		for field := range t.Fields() {
@@ -46,6 +51,7 @@ func describeFormat() string {
 			}
 		}
 	}
+	fmt.Fprintf(&b, "\nmarks %d, retired %#x, awake %#x", []int{int(markImmediate), int(markSolicited), int(markVoid)}, uint64(retired), uint64(awake))
 	fmt.Fprintf(&b, "\nops %d", []verbs.Op{
 		verbs.OpSend, verbs.OpSendImmediate, verbs.OpSendInvalidate, verbs.OpWrite, verbs.OpWriteImmediate,
 		verbs.OpRead, verbs.OpFetchAdd, verbs.OpCompareSwap,

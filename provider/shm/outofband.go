@@ -127,23 +127,28 @@ func (d *device) listenOutOfBand() error {
 	if err != nil {
 		return fmt.Errorf("listen for connections out of band: %w", err)
 	}
+	d.outOfBand = d.serveRequests(inner, d.answer)
+	return nil
+}
+
+// serveRequests takes over inner, and has the device itself answer there until the result is closed.
+func (d *device) serveRequests(inner net.Listener, answer func(*request) error) *soft.Listener {
 	options := verbs.ListenOptions{Backlog: outOfBandBacklog, HandshakeTimeout: outOfBandTimeout}
 	ln := d.NewListener(inner, netip.AddrPort{}, options, func(conn net.Conn) (driver.ConnRequest, error) {
 		return d.readRequest(conn.(*net.UnixConn))
 	})
-	d.outOfBand = ln
 	d.Go(func(ctx context.Context) {
 		for {
 			r, err := ln.Next(ctx)
 			if err != nil {
 				return
 			}
-			if err := d.answer(r.(*request)); err != nil {
-				d.Logger().Info("a connection out of band failed", "error", err)
+			if err := answer(r.(*request)); err != nil {
+				d.Logger().Info("a request out of band failed", "error", err)
 			}
 		}
 	})
-	return nil
+	return ln
 }
 
 func (d *device) answer(r *request) error {

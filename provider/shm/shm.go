@@ -10,6 +10,9 @@
 // other memory take one copy if the kernel lets the peer read this process.
 // Everything else is copied through the rings, and checked by its owner.
 //
+// Datagrams go through a ring that each receiving queue pair has for each user that sends
+// to it. A device has one GID, which is random, and multicast reaches this host only.
+//
 // Addresses are a local IP address and a port, in a port space of their own, where a
 // port has one listener.
 package shm
@@ -64,12 +67,14 @@ func Open(options Options) (*verbs.Device, error) {
 			Capabilities: verbs.Capabilities{
 				Atomics: true, WriteImmediate: true, SendImmediate: true, Windows: true,
 				SharedReceive: true, OutOfBand: true, ReceiverNotReady: true, Acknowledged: true,
-				HostAtomics: true, Confidential: true, TagOffload: true, Patterns: true,
+				HostAtomics: true, Confidential: true, TagOffload: true, Patterns: true, Datagrams: true,
 			},
-			Logger: options.Logger,
-			Tuning: progress.Tuning{HotLinks: 64, PollsPerLinger: lingerPauses, PollsPerClock: 128, PollsPerDispatch: 8192},
-			WrapQP: func(base *soft.QP) driver.QP { return &qp{base, d} },
-			Recall: d.recall,
+			Logger:       options.Logger,
+			Tuning:       progress.Tuning{HotLinks: 64, PollsPerLinger: lingerPauses, PollsPerClock: 128, PollsPerDispatch: 8192},
+			WrapQP:       d.wrapQP,
+			DatagramSize: datagramSize,
+			NewAH:        d.newAH,
+			Recall:       d.recall,
 		})
 	}
 	if err != nil {
@@ -84,11 +89,13 @@ type device struct {
 	gid     verbs.GID
 	nonce   [8]byte // what a peer reads to prove that it has the right process
 
-	imports atomic.Int32
+	imports, mappedRings atomic.Int32
+	counters             counters
 
 	mu        sync.Mutex
 	conns     map[*conn]struct{} // from their start until their memory is unmapped
 	outOfBand *soft.Listener     // started at first need
+	rings     *soft.Listener     // likewise
 	knocks    map[*soft.QP]chan struct{}
 }
 
@@ -108,8 +115,10 @@ func (d *device) Addresses(peer netip.Addr) ([]netip.Addr, error) {
 
 func (d *device) Close() error {
 	var err error
-	if d.outOfBand != nil {
-		err = d.outOfBand.Close()
+	for _, ln := range []*soft.Listener{d.outOfBand, d.rings} {
+		if ln != nil {
+			err = errors.Join(err, ln.Close())
+		}
 	}
 	return errors.Join(err, d.Device.Close())
 }

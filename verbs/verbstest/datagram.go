@@ -1,6 +1,7 @@
 package verbstest
 
 import (
+	"context"
 	"errors"
 	"math/rand/v2"
 	"net/netip"
@@ -293,10 +294,13 @@ func resolveService(s *side) {
 		t.do(datagram(3, 30, verbs.Destination{AH: keep(s, get(s.pd.NewAH(service.Path))), QPN: service.QPN, QKey: service.QKey}))
 	}
 	tell(s, t.qp.Number())
-	wantError(errorOf(s.newConn(verbs.QPOptions{}).qp.Connect(s.ctx, address, verbs.ConnOptions{})), verbs.ErrRefused)
+	unanswered := func(err error) { // a refusal takes half a second of retries
+		require(errors.Is(err, verbs.ErrRefused) || errors.Is(err, context.DeadlineExceeded), "got the error %v, want a refusal", err)
+	}
+	unanswered(errorOf(s.newConn(verbs.QPOptions{}).qp.Connect(s.briefly(), address, verbs.ConnOptions{})))
 	s.meet()
 	s.meet()
-	wantError(errorOf(s.device.Resolve(s.ctx, address, verbs.ConnOptions{})), verbs.ErrRefused)
+	unanswered(errorOf(s.device.Resolve(s.briefly(), address, verbs.ConnOptions{})))
 }
 
 func offerService(s *side) {
@@ -317,6 +321,7 @@ func offerService(s *side) {
 	t.arrived(0, 3, 30, client)
 	t.arrived(1, 3, 30, client)
 	s.meet()
+	wantError(errorOf(listener.Next(s.briefly())), context.DeadlineExceeded) // connections have ports of their own
 	must(listener.Close())
 	s.meet()
 }

@@ -1,0 +1,53 @@
+package shm
+
+import (
+	"context"
+	"net/netip"
+
+	"github.com/darter-rdma/darter/internal/soft"
+	"github.com/darter-rdma/darter/internal/sys"
+	"github.com/darter-rdma/darter/verbs"
+)
+
+// This file resolves the address of a datagram service. The acceptance has the queue pair in FromGID and
+// From, and its key in To.
+
+func (*device) Resolve(ctx context.Context, address string, options verbs.ConnOptions) (service verbs.Service, _ error) {
+	err := tryHosts(ctx, address, func(at netip.AddrPort) error {
+		request := &hello{helloFields{Kind: helloRequest, Host: at.Addr().As16()}, options.PrivateData}
+		reply, fd, err := inquire(ctx, servicePortName(at.Port()), request)
+		if sys.CloseFD(fd); err == nil {
+			service = verbs.Service{Path: verbs.Path{GID: reply.FromGID}, QPN: reply.From, QKey: reply.To, PrivateData: reply.privateData}
+		}
+		return err
+	})
+	return service, err
+}
+
+// inquire sends a request that leaves no connection, and returns the acceptance. The caller owns the
+// descriptor, unless it is -1.
+func inquire(ctx context.Context, name string, request *hello) (reply *hello, fd int, _ error) {
+	conn, err := dial(ctx, name)
+	if err != nil {
+		return nil, -1, err
+	}
+	fd = -1
+	if err = soft.Exchange(ctx, conn, func() (err error) {
+		reply, fd, err = exchangeHellos(conn, request)
+		return err
+	}); err != nil {
+		sys.CloseFD(fd)
+		return nil, -1, err
+	}
+	_ = conn.Close() // it has no data to lose
+	return reply, fd, nil
+}
+
+// name is Accept for a service.
+func (r *request) name(ctx context.Context, q *datagramQP, privateData []byte) error {
+	reply := hello{helloFields{Kind: helloAccept, FromGID: q.device.gid, From: q.Number(), To: q.Query().QKey}, privateData}
+	if err := soft.Exchange(ctx, r.conn, func() error { return sys.WriteMessage(r.conn, reply.encode(), -1) }); err != nil {
+		return soft.ClassifyAccept(err)
+	}
+	return r.conn.Close()
+}
