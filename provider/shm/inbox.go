@@ -87,6 +87,8 @@ func (in *inbox) close() {
 
 func (in *inbox) ready() bool { return in.stamped(in.taken) || in.retired }
 
+func (in *inbox) spent() bool { return in.retired && in.taken == in.end }
+
 func (s *station) Advance() bool {
 	if s.passes++; s.passes%passesPerInspection == 0 {
 		s.inspect()
@@ -97,7 +99,7 @@ func (s *station) Advance() bool {
 		}
 		switch s.drain(in); {
 		case s.ended:
-		case in.retired && in.taken == in.end:
+		case in.spent():
 			in.close()
 			s.inboxes = slices.Delete(s.inboxes, i, i+1)
 		case !in.retired: // it goes last, so that users take turns
@@ -111,7 +113,7 @@ func (s *station) Advance() bool {
 
 // drain takes a pass's datagrams from a ring. The station may end meanwhile.
 func (s *station) drain(in *inbox) {
-	for i := 0; i < cellsPerPass && !(in.retired && in.taken == in.end); i++ {
+	for i := 0; i < cellsPerPass && !in.spent(); i++ {
 		if stamped := in.stamped(in.taken); stamped && !s.take(in, i > 0) || !stamped && !in.retired {
 			break
 		}

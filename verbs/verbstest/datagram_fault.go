@@ -26,6 +26,7 @@ func datagramDrops(s *side) {
 	s.awaitCount("dropped_misaddressed", 1)
 
 	wantZeros("the receive", t.place(0))
+	s.touchConnections()
 	from.do(datagram(6, 8, to))
 	t.arrived(0, 6, 8, from.qp.Number())
 	s.noEvent()
