@@ -54,12 +54,15 @@ type QPAddress struct {
 type QPAttrs struct {
 	// State is the current state, or the one to enter.
 	State State
-	// Peer is the other end of a connection made out of band. It is set on
-	// entering StateReadyToReceive, and only then.
-	Peer QPAddress
 	// Access is the remote rights that the peer may use through this queue pair,
 	// where a key grants them too; by default all three.
 	Access Access
+	// Peer is the other end of a connection made out of band. It is set on
+	// entering StateReadyToReceive, and only then.
+	Peer QPAddress
+	// QKey is the key that a datagram must carry to be received; by default 0x01234567, as
+	// with rdma_cm. It and State are all that a datagram queue pair heeds.
+	QKey uint32
 	// MaxReads is how many reads and atomics this end has outstanding; by default
 	// 32. More wait their turn. It is fixed once the queue pair is ready to send,
 	// and connecting by address lowers it to the peer's MaxPeerReads.
@@ -75,9 +78,6 @@ type QPAttrs struct {
 	// receive before it fails with [StatusReceiverNotReady]. The default, zero,
 	// is for ever.
 	ReceiverTimeout time.Duration
-	// QKey is the key that a datagram must carry to be received; by default 0x01234567, as
-	// with rdma_cm. It and State are all that a datagram queue pair heeds.
-	QKey uint32
 }
 
 // An AttrMask selects fields of [QPAttrs].
