@@ -5,6 +5,7 @@ package interop
 import (
 	"bytes"
 	"encoding/xml"
+	"fmt"
 	"maps"
 	"os"
 	"os/exec"
@@ -40,28 +41,36 @@ func (n *node) walk(visit func(*node)) {
 	}
 }
 
-// A dissection is tshark's reading of one MPA frame, by field name without "iwarp_".
+// A dissection is tshark's reading of one frame or packet, by field name without the protocol's prefix.
 type dissection map[string]*node
 
-// dissect has tshark read a connection, and returns the frames in both directions,
-// in order. It fails the test if tshark finds fault with any.
-func dissect(t *testing.T, conn *capture.Conn) (frames []dissection) {
+// runTshark returns tshark's reading of a capture. It is told to leave out some protocols, which
+// would guess at the payloads.
+func runTshark(t *testing.T, pcap []byte, without ...string) (root node) {
 	t.Helper()
-	pcap, err := conn.Pcap()
-	rig.Check(t, err)
 	path := filepath.Join(t.TempDir(), "darter.pcap")
 	rig.Check(t, os.WriteFile(path, pcap, 0o600))
-	// The protocols above RDMAP would guess at the payloads.
-	tshark := exec.CommandContext(t.Context(), "tshark", "-n", "-r", path, "-T", "pdml",
-		"--disable-protocol", "rpcordma", "--disable-protocol", "smb_direct")
+	tshark := exec.CommandContext(t.Context(), "tshark", "-n", "-r", path, "-T", "pdml")
+	for _, protocol := range without {
+		tshark.Args = append(tshark.Args, "--disable-protocol", protocol)
+	}
 	var stderr bytes.Buffer
 	tshark.Stderr = &stderr
 	output, err := tshark.Output()
 	if err != nil {
 		t.Fatalf("tshark: %v\n%s", err, &stderr)
 	}
-	var root node
 	rig.Check(t, xml.Unmarshal(output, &root))
+	return root
+}
+
+// dissect has tshark read a connection, and returns the MPA frames in both directions,
+// in order. It fails the test if tshark finds fault with any.
+func dissect(t *testing.T, conn *capture.Conn) (frames []dissection) {
+	t.Helper()
+	pcap, err := conn.Pcap()
+	rig.Check(t, err)
+	root := runTshark(t, pcap, "rpcordma", "smb_direct")
 	root.walk(func(n *node) {
 		if n.Name == "iwarp_mpa" {
 			frames = append(frames, dissection{})
@@ -89,6 +98,8 @@ func (f fields) and(more fields) fields {
 
 func number[N int | uint32 | uint64](n N) string { return strconv.FormatUint(uint64(n), 10) }
 
+func octets(b []byte) string { return strings.ReplaceAll(fmt.Sprintf("% x", b), " ", ":") }
+
 func (n *node) shows(want string) bool {
 	if _, err := strconv.ParseUint(want, 10, 64); err != nil {
 		return n.Show == want || strings.Contains(n.Label, want)
@@ -96,6 +107,17 @@ func (n *node) shows(want string) bool {
 	// Flags are digits up to tshark 4.0, and words after it.
 	got, err := strconv.ParseUint(strings.NewReplacer("True", "1", "False", "0").Replace(n.Show), 0, 64)
 	return err == nil && number(got) == want
+}
+
+func (d dissection) differences(want fields) (all []string) {
+	for name, value := range want {
+		if field := d[name]; field == nil {
+			all = append(all, "no "+name)
+		} else if !field.shows(value) {
+			all = append(all, fmt.Sprintf("%s is %q (%q), want %q", name, field.Show, field.Label, value))
+		}
+	}
+	return all
 }
 
 // expectFrames checks that tshark finds these frames and no others, and as many as
@@ -108,12 +130,8 @@ func expectFrames(t *testing.T, conn *capture.Conn, want []fields) {
 		t.Errorf("tshark finds %d frames and the codec %d, want %d", len(got), counted, len(want))
 	}
 	for i := range min(len(got), len(want)) {
-		for name, value := range want[i] {
-			if field := got[i][name]; field == nil {
-				t.Errorf("frame %d lacks %s", i, name)
-			} else if !field.shows(value) {
-				t.Errorf("frame %d: %s is %q (%q), want %q", i, name, field.Show, field.Label, value)
-			}
+		for _, difference := range got[i].differences(want[i]) {
+			t.Errorf("frame %d: %s", i, difference)
 		}
 	}
 }

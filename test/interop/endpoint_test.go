@@ -4,12 +4,18 @@ package interop
 
 import (
 	"context"
+	"log/slog"
+	"net/netip"
 	"os"
+	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/darter-rdma/darter/internal/rig"
+	"github.com/darter-rdma/darter/internal/wire/ib"
 	"github.com/darter-rdma/darter/provider/iwarp"
+	"github.com/darter-rdma/darter/provider/roce"
 	"github.com/darter-rdma/darter/verbs"
 )
 
@@ -27,7 +33,7 @@ func lacks(t *testing.T, what string) {
 	t.Skipf("this host lacks %s", what)
 }
 
-// An endpoint is a device with one queue pair, which lasts as long as its test.
+// An endpoint is a queue pair and its device. It lasts as long as its test.
 type endpoint struct {
 	t              *testing.T
 	ctx            context.Context
@@ -39,13 +45,28 @@ type endpoint struct {
 
 func newEndpoint(t *testing.T, options iwarp.Options) *endpoint {
 	t.Helper()
+	device, err := iwarp.Open(options)
+	rig.Check(t, err)
+	rig.CloseAtEnd(t, device)
+	return endpointOn(t, device, verbs.Reliable)
+}
+
+// newRoCE returns an endpoint with the standard port of an address.
+func newRoCE(t *testing.T, address string, service verbs.QPType, options roce.Options) *endpoint {
+	t.Helper()
+	options.Addr, options.Port = netip.MustParseAddr(address), ib.Port
+	device, err := roce.Open(options)
+	rig.Check(t, err)
+	rig.CloseAtEnd(t, device)
+	return endpointOn(t, device, service)
+}
+
+func endpointOn(t *testing.T, device *verbs.Device, service verbs.QPType) *endpoint {
+	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	t.Cleanup(cancel)
-	e := &endpoint{t: t, ctx: ctx}
+	e := &endpoint{t: t, ctx: ctx, device: device}
 	var err error
-	e.device, err = iwarp.Open(options)
-	rig.Check(t, err)
-	rig.CloseAtEnd(t, e.device)
 	e.pd, err = e.device.NewPD()
 	rig.Check(t, err)
 	rig.CloseAtEnd(t, e.pd)
@@ -54,9 +75,12 @@ func newEndpoint(t *testing.T, options iwarp.Options) *endpoint {
 		rig.Check(t, err)
 		rig.CloseAtEnd(t, *cq)
 	}
-	e.qp, err = e.pd.NewQP(verbs.QPOptions{SendCQ: e.sends, RecvCQ: e.arrived})
+	e.qp, err = e.pd.NewQP(verbs.QPOptions{Type: service, SendCQ: e.sends, RecvCQ: e.arrived})
 	rig.Check(t, err)
-	rig.CloseAtEnd(t, e.qp)
+	if rig.CloseAtEnd(t, e.qp); service == verbs.Datagram {
+		rig.Check(t, e.qp.Modify(verbs.QPAttrs{State: verbs.StateReadyToReceive}, verbs.AttrState))
+		rig.Check(t, e.qp.Modify(verbs.QPAttrs{State: verbs.StateReadyToSend}, verbs.AttrState))
+	}
 	return e
 }
 
@@ -72,10 +96,52 @@ func whole(mr *verbs.MR) []verbs.Piece { return []verbs.Piece{mr.Slice(0, len(mr
 
 func (e *endpoint) listen(address string) *verbs.Listener {
 	e.t.Helper()
-	listener, err := e.device.Listen(address, verbs.ListenOptions{HandshakeTimeout: patience})
+	listener, err := e.device.Listen(address, verbs.ListenOptions{Type: e.qp.Options().Type, HandshakeTimeout: patience})
 	rig.Check(e.t, err)
 	rig.CloseAtEnd(e.t, listener)
 	return listener
+}
+
+func (e *endpoint) connect(address string) {
+	e.t.Helper()
+	_, err := e.qp.Connect(e.ctx, address, verbs.ConnOptions{})
+	rig.Check(e.t, err)
+}
+
+func (e *endpoint) request(listener *verbs.Listener) *verbs.ConnRequest {
+	e.t.Helper()
+	request, err := listener.Next(e.ctx)
+	rig.Check(e.t, err)
+	return request
+}
+
+func (e *endpoint) accept(listener *verbs.Listener) {
+	e.t.Helper()
+	rig.Check(e.t, e.request(listener).Accept(e.ctx, e.qp, verbs.ConnOptions{}))
+}
+
+// join connects out of band.
+func (e *endpoint) join(peer verbs.QPAddress) {
+	e.t.Helper()
+	rig.Check(e.t, e.qp.Modify(verbs.QPAttrs{State: verbs.StateReadyToReceive, Peer: peer}, verbs.AttrState|verbs.AttrPeer))
+	rig.Check(e.t, e.qp.Modify(verbs.QPAttrs{State: verbs.StateReadyToSend}, verbs.AttrState))
+}
+
+func (e *endpoint) counter(name string) uint64 {
+	e.t.Helper()
+	counters, err := e.device.Counters()
+	rig.Check(e.t, err)
+	count, ok := counters[name]
+	if !ok {
+		e.t.Fatalf("the device doesn't count %s", name)
+	}
+	return count
+}
+
+func (e *endpoint) post(requests ...verbs.SendRequest) {
+	e.t.Helper()
+	_, err := e.qp.PostSend(requests)
+	rig.Check(e.t, err)
 }
 
 func (e *endpoint) postRecv(into []verbs.Piece) {
@@ -87,16 +153,22 @@ func (e *endpoint) postRecv(into []verbs.Piece) {
 // try posts a request and returns its completion.
 func (e *endpoint) try(request verbs.SendRequest) verbs.Completion {
 	e.t.Helper()
-	_, err := e.qp.PostSend([]verbs.SendRequest{request})
-	rig.Check(e.t, err)
+	e.post(request)
 	return e.next(e.sends)
 }
 
 // do posts a request that must succeed.
 func (e *endpoint) do(request verbs.SendRequest) {
 	e.t.Helper()
-	if c := e.try(request); c.Status != verbs.StatusSuccess {
-		e.t.Fatalf("%v: %v (%v)", request.Op, c.Status, e.qp.Err())
+	e.post(request)
+	e.succeed()
+}
+
+// succeed waits for a request that must succeed.
+func (e *endpoint) succeed() {
+	e.t.Helper()
+	if c := e.next(e.sends); c.Status != verbs.StatusSuccess {
+		e.t.Fatalf("%v: %v (%v)", c.Op, c.Status, e.qp.Err())
 	}
 }
 
@@ -124,4 +196,29 @@ func (e *endpoint) ending() error {
 	_, err := e.device.NextEvent(e.ctx)
 	rig.Check(e.t, err)
 	return e.qp.Err()
+}
+
+// A debugLog collects a device's messages.
+type debugLog struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (l *debugLog) Write(b []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.Write(b)
+}
+
+func (l *debugLog) logger() *slog.Logger {
+	return slog.New(slog.NewTextHandler(l, &slog.HandlerOptions{Level: slog.LevelDebug}))
+}
+
+func (l *debugLog) expect(t *testing.T, want string) {
+	t.Helper()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !strings.Contains(l.text.String(), want) {
+		t.Errorf("the log lacks %q:\n%s", want, &l.text)
+	}
 }

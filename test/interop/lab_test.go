@@ -5,11 +5,13 @@ package interop
 import (
 	"bytes"
 	"context"
+	"flag"
 	"fmt"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"strconv"
 	"strings"
@@ -27,7 +29,7 @@ const (
 	// bridgeMAC is the address that the script gives to the lab's bridge.
 	bridgeMAC = "02:00:00:00:00:01"
 	// labLifetime stops a guest whose test was killed.
-	labLifetime = 10 * time.Minute
+	labLifetime = 15 * time.Minute
 )
 
 // A family is the addresses of the two ends in the lab.
@@ -38,15 +40,10 @@ var (
 	ipv6 = family{"ipv6", "2001:db8::1", "2001:db8::2"}
 )
 
-// inLab boots a guest with the given driver, and runs body in a second copy of this
-// program, inside the lab's network namespace. t must be a top-level test.
-func inLab(t *testing.T, driver string, body func()) {
-	if os.Getenv(insideLab) != "" {
-		// Outside the lab, its addresses may be someone else's.
-		if bridge, err := net.InterfaceByName("br0"); err != nil || bridge.HardwareAddr.String() != bridgeMAC {
-			t.Fatalf("%s is set, but this isn't the lab's network", insideLab)
-		}
-		body()
+// bootLab boots a guest with the given driver, for the rest of the test. It does nothing in
+// the copy of this program that inLab starts.
+func bootLab(t *testing.T, driver string) {
+	if inside() {
 		return
 	}
 	if runtime.GOOS != "linux" || runtime.GOARCH != "amd64" {
@@ -62,15 +59,56 @@ func inLab(t *testing.T, driver string, body func()) {
 	if output, err := unshare.CombinedOutput(); err != nil {
 		lacks(t, "the right to make a network namespace: "+string(output))
 	}
-	t.Setenv("RDMA_GUEST_LAB", t.TempDir())
+	dir, err := os.MkdirTemp("", "darter-lab") // another user can't enter t.TempDir's parent
+	rig.Check(t, err)
+	t.Cleanup(func() { rig.Check(t, os.RemoveAll(dir)) })
+	t.Setenv("RDMA_GUEST_LAB", dir)
 	t.Setenv("RDMA_GUEST_LIFETIME", strconv.Itoa(int(labLifetime.Seconds())))
 	t.Cleanup(func() { lab(t, "down") })
 	lab(t, "up", driver)
+}
 
+func inside() bool { return os.Getenv(insideLab) != "" }
+
+// inLab runs body in a second copy of this program, inside the lab's network namespace and
+// without privilege.
+func inLab(t *testing.T, body func()) {
+	if inside() {
+		// Outside the lab, its addresses may be someone else's.
+		if bridge, err := net.InterfaceByName("br0"); err != nil || bridge.HardwareAddr.String() != bridgeMAC {
+			t.Fatalf("%s is set, but this isn't the lab's network", insideLab)
+		}
+		expectNoPrivilege(t)
+		body()
+		return
+	}
 	self, err := os.Executable()
 	rig.Check(t, err)
-	t.Log(lab(t, "host", "env", insideLab+"=1", self, "-test.v", "-test.run=^"+t.Name()+"$", "-test.timeout="+labLifetime.String()))
+	levels := strings.Split(t.Name(), "/")
+	for i, name := range levels {
+		levels[i] = "^" + regexp.QuoteMeta(name) + "$"
+	}
+	if asked := strings.Split(flag.Lookup("test.run").Value.String(), "/"); len(asked) > len(levels) {
+		levels = append(levels, asked[len(levels):]...)
+	}
+	t.Setenv(insideLab, "1")
+	output := lab(t, "user", self, "-test.v", "-test.run="+strings.Join(levels, "/"), "-test.timeout="+labLifetime.String())
+	if t.Log(output); !strings.Contains(output, "--- PASS: "+t.Name()+" ") {
+		t.Error("the test didn't run inside the lab")
+	}
 }
+
+func expectNoPrivilege(t *testing.T) {
+	status := rig.ProcFile(t, os.Getpid(), "status")
+	for _, line := range []string{`Uid:(\s+[1-9]\d*){4}`, `Gid:(\s+[1-9]\d*){4}`, `CapPrm:\s+0+`, `CapEff:\s+0+`} {
+		if !regexp.MustCompile("(?m)^" + line + "$").MatchString(status) {
+			t.Fatalf("this process is privileged; its status lacks %s:\n%s", line, status)
+		}
+	}
+}
+
+// shared returns the path of a file that both the host and the guest can write.
+func shared(name string) string { return filepath.Join(os.Getenv("RDMA_GUEST_LAB"), "share", name) }
 
 // lab runs one of the script's commands, which must succeed.
 func lab(t *testing.T, args ...string) string {
@@ -85,6 +123,13 @@ func lab(t *testing.T, args ...string) string {
 // startInGuest starts a program that can't outlive patience. wait returns how it ended.
 func startInGuest(t *testing.T, args ...string) (wait func() error) {
 	t.Helper()
+	wait, _ = watchInGuest(t, args...)
+	return wait
+}
+
+// watchInGuest is startInGuest, and also returns what the program prints, to be read after wait.
+func watchInGuest(t *testing.T, args ...string) (wait func() error, _ fmt.Stringer) {
+	t.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), 2*patience)
 	cmd := exec.CommandContext(ctx, labScript, append([]string{"exec", "timeout", strconv.Itoa(int(patience.Seconds()))}, args...)...)
 	var output bytes.Buffer
@@ -97,7 +142,7 @@ func startInGuest(t *testing.T, args ...string) (wait func() error) {
 			t.Logf("%s: %v\n%s", strings.Join(args, " "), err, &output)
 		}
 	})
-	return wait
+	return wait, &output
 }
 
 // announceListener runs a server, and creates a file once that listens and sleeps,
@@ -117,7 +162,7 @@ done
 // that sleeps with its port open is past it.
 func serveInGuest(t *testing.T, port int, args ...string) (wait func() error) {
 	t.Helper()
-	announcement := filepath.Join(os.Getenv("RDMA_GUEST_LAB"), "share", fmt.Sprint("listening-", port))
+	announcement := shared(fmt.Sprint("listening-", port))
 	wait = startInGuest(t, append([]string{"bash", "-c", announceListener, "bash", announcement, fmt.Sprintf("%04X", port)}, args...)...)
 	for deadline := time.Now().Add(patience); os.Remove(announcement) != nil; time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {

@@ -7,6 +7,8 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math/rand/v2"
+	"net"
+	"strings"
 	"time"
 
 	"github.com/darter-rdma/darter/internal/rig"
@@ -21,16 +23,18 @@ const (
 	// advertSize is the size of every send: an address, a key and a length.
 	advertSize  = 16
 	maxPingSize = 64<<10 - 1
+	pings       = 5
 )
 
 type rping struct {
 	*endpoint
-	inbox *verbs.MR
+	inbox  *verbs.MR
+	nudges bool
 }
 
 // newRping prepares an endpoint that isn't connected yet.
 func newRping(e *endpoint) *rping {
-	r := &rping{e, e.region(advertSize)}
+	r := &rping{endpoint: e, inbox: e.region(advertSize)}
 	r.postRecv(whole(r.inbox))
 	return r
 }
@@ -76,17 +80,17 @@ func (r *rping) nudge() {
 	}
 }
 
-func (r *rping) connect(address string) {
-	r.t.Helper()
-	_, err := r.qp.Connect(r.ctx, address, verbs.ConnOptions{})
-	rig.Check(r.t, err)
+// admitClient starts rping's client in the guest, and accepts it.
+func (r *rping) admitClient(family family, size int) (wait func() error) {
+	listener := r.listen(net.JoinHostPort(family.host, "0"))
+	wait = startInGuest(r.t, rpingCommand("-c", family.host, int(listener.Addr().Port()), size)...)
+	r.t.Cleanup(func() { _ = r.qp.Close() }) // so that a failed test doesn't leave rping waiting
+	r.accept(listener)
+	return wait
 }
 
-func (r *rping) accept(listener *verbs.Listener) {
-	r.t.Helper()
-	request, err := listener.Next(r.ctx)
-	rig.Check(r.t, err)
-	rig.Check(r.t, request.Accept(r.ctx, r.qp, verbs.ConnOptions{}))
+func rpingCommand(role, address string, port, size int) []string {
+	return strings.Fields(fmt.Sprintf("rping %s -V -a %s -p %d -S %d -C %d", role, address, port, size, pings))
 }
 
 // ping is the client's part.
@@ -101,7 +105,7 @@ func (r *rping) ping(count, size int) {
 		}
 		sink.Bytes()[size-1] = 0xFF
 		r.advertise(source)
-		if i == 0 {
+		if i == 0 && r.nudges {
 			r.nudge()
 		}
 		r.await()

@@ -6,11 +6,9 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net"
 	"strconv"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/darter-rdma/darter/internal/rig"
@@ -20,8 +18,6 @@ import (
 	"github.com/darter-rdma/darter/provider/iwarp"
 	"github.com/darter-rdma/darter/verbs"
 )
-
-const pings = 5
 
 // pingSizes fit one frame, a few of siw's, and more than one of Darter's.
 var pingSizes = []int{61, 4001, maxPingSize}
@@ -36,7 +32,8 @@ func (m siwMode) apply(t *testing.T) {
 }
 
 func TestSiw(t *testing.T) {
-	inLab(t, "siw", func() {
+	bootLab(t, "siw")
+	inLab(t, func() {
 		port := 7174
 		for _, mode := range []siwMode{{false, false}, {true, false}, {false, true}, {true, true}} {
 			mode.apply(t)
@@ -65,6 +62,7 @@ func pingSiw(t *testing.T, mode siwMode, family family, port, size int) {
 	}
 	r := newRping(newEndpoint(t, options))
 	r.connect(net.JoinHostPort(family.guest, strconv.Itoa(port)))
+	r.nudges = true
 	r.ping(pings, size)
 	rig.Check(t, r.qp.Disconnect(r.ctx))
 	rig.Check(t, wait())
@@ -86,19 +84,6 @@ func serveSiw(t *testing.T, mode siwMode, family family, size int) {
 		rtr = mpa.RTRWrite
 	}
 	log.expectTerms(t, mode.crc, rtr)
-}
-
-// admitClient starts rping's client in the guest, and accepts it.
-func (r *rping) admitClient(family family, size int) (wait func() error) {
-	listener := r.listen(net.JoinHostPort(family.host, "0"))
-	wait = startInGuest(r.t, rpingCommand("-c", family.host, int(listener.Addr().Port()), size)...)
-	r.t.Cleanup(func() { _ = r.qp.Close() }) // so that a failed test doesn't leave rping waiting
-	r.accept(listener)
-	return wait
-}
-
-func rpingCommand(role, address string, port, size int) []string {
-	return strings.Fields(fmt.Sprintf("rping %s -V -a %s -p %d -S %d -C %d", role, address, port, size, pings))
 }
 
 // usePatterns has siw, which knows nothing of them, carry out patterned accesses. rping's
@@ -163,28 +148,8 @@ func (f refusal) run(t *testing.T) {
 	}
 }
 
-// A debugLog collects a device's messages.
-type debugLog struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (l *debugLog) Write(b []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(b)
-}
-
-func (l *debugLog) logger() *slog.Logger {
-	return slog.New(slog.NewTextHandler(l, &slog.HandlerOptions{Level: slog.LevelDebug}))
-}
-
 // expectTerms checks that the connection was of the kind that the test set out to make.
 func (l *debugLog) expectTerms(t *testing.T, crc bool, rtr mpa.RTR) {
 	t.Helper()
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if want := fmt.Sprintf("crc=%t rtr=%v ", crc, rtr); !strings.Contains(l.text.String(), want) {
-		t.Errorf("the log lacks %q:\n%s", want, &l.text)
-	}
+	l.expect(t, fmt.Sprintf("crc=%t rtr=%v ", crc, rtr))
 }

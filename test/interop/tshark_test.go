@@ -5,7 +5,6 @@ package interop
 import (
 	"errors"
 	"fmt"
-	"strings"
 	"testing"
 
 	"github.com/darter-rdma/darter/internal/rig"
@@ -68,7 +67,7 @@ func startup(kind string, revision int, enhanced, privateData string) fields {
 	return fields{
 		"mpa." + kind: "", "mpa.rev": number(revision), "mpa.marker_flag": "0", "mpa.rej_flag": "0",
 		"mpa.pdlength":    number(len(privateData)),
-		"mpa.privatedata": strings.ReplaceAll(fmt.Sprintf("% x", privateData), " ", ":"),
+		"mpa.privatedata": octets([]byte(privateData)),
 	}
 }
 

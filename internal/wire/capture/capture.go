@@ -1,7 +1,7 @@
 // Package capture converts between TCP conversations and classic pcap files, so
 // that tests can read what another stack sent and show tshark what Darter sends.
 //
-// It also reads UDP datagrams.
+// It also writes any frames, and reads UDP datagrams.
 //
 // It handles Ethernet, without VLAN tags or IP fragments: IPv4, and for UDP also IPv6.
 package capture

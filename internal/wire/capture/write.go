@@ -62,10 +62,18 @@ type endpoint struct {
 }
 
 func encodeFile(segments []segment) []byte {
+	frames := make([][]byte, len(segments))
+	for i, s := range segments {
+		frames[i] = s.packet()
+	}
+	return File(frames)
+}
+
+// File returns a pcap file with these Ethernet frames, one each microsecond.
+func File(frames [][]byte) []byte {
 	const version = 2 | 4<<16 // 2.4, as two little-endian halves
 	file := appendWords(nil, magicMicroseconds, version, 0, 0, snapLength, linkEthernet)
-	for i, s := range segments {
-		packet := s.packet()
+	for i, packet := range frames {
 		size := uint32(len(packet))
 		file = appendWords(file, uint32(i/1e6), uint32(i%1e6), size, size)
 		file = append(file, packet...)
