@@ -151,7 +151,8 @@ func (c *Conn[R]) takeRefusal(at sequence, s ib.Syndrome) {
 	status, reason := verbs.StatusBadResponse, "the peer sent a NAK with "+s.String()
 	switch s {
 	case ib.InvalidRequest:
-		status, reason = verbs.StatusRemoteInvalidRequest, "the peer found a request invalid: it may be longer than its receive, misaligned, or of another MTU"
+		status, reason = verbs.StatusRemoteInvalidRequest, "the peer found a request invalid: it may be longer than its receive, misaligned, of another MTU, "+
+			"or MaxReads may exceed what the peer serves"
 	case ib.AccessError:
 		status, reason = verbs.StatusRemoteAccess, "the peer refused the key, the range or the right of an access"
 	case ib.OperationError:

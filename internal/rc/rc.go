@@ -192,7 +192,9 @@ func (c *Conn[R]) Receive(now time.Duration, p *ib.Packet, marked bool) bool {
 	case c.stopped:
 	case p.Opcode == ib.Congestion:
 		c.Counters.Congested++
-		c.window.ease(c.acked, c.sent)
+		if c.window.ease(c.acked, c.sent); !c.config.Extended {
+			c.pace.slow(now)
+		}
 	case !p.Opcode.Reliable() && p.Opcode != ib.PatternWrite && p.Opcode != ib.PatternRead:
 		c.Counters.Stale++
 	case p.Opcode.Responds():
@@ -201,7 +203,7 @@ func (c *Conn[R]) Receive(now time.Duration, p *ib.Packet, marked bool) bool {
 		}
 	default:
 		c.marked = c.marked || marked
-		return c.takeRequest(p)
+		return c.takeRequest(now, p)
 	}
 	return true
 }
@@ -216,28 +218,34 @@ func (c *Conn[R]) Transmit(now time.Duration, lull bool) {
 	// Requests and responses take turns at going first, or a long run of either would starve the other.
 	var sent bool
 	if c.answersFirst = !c.answersFirst; c.answersFirst {
-		sent = c.sendResponses()
+		sent = c.sendResponses(now)
 	}
 	sent = c.sendRequests(now) || sent
-	sent = c.sendResponses() || sent
+	sent = c.sendResponses(now) || sent
 	c.sendNotices(now, lull || sent)
 }
 
 // Pending reports whether Transmit would send something in a lull, before the Deadline.
 func (c *Conn[R]) Pending() bool {
-	return !c.stopped && (c.probe != noProbe || c.mayRequest() || c.answers.len() > 0 ||
-		c.owed != owesNothing || c.nak != 0 || c.refusal != nil || c.marked)
+	return !c.stopped && (c.probe != noProbe || c.mayRequest() || c.marked ||
+		!c.paced() && (c.answers.len() > 0 || c.owed != owesNothing || c.nak != 0 || c.refusal != nil))
 }
 
 // Deadline returns when Transmit is to be called even if nothing else happens, or zero.
-func (c *Conn[R]) Deadline() time.Duration {
+func (c *Conn[R]) Deadline() (deadline time.Duration) {
 	switch {
 	case c.stopped:
 		return 0
 	case c.resume != 0:
-		return c.resume
+		deadline = c.resume
 	case c.acked < c.sent:
-		return c.timer.deadline
+		deadline = c.timer.deadline
 	}
-	return 0
+	if c.paced() && (deadline == 0 || c.pace.next < deadline) {
+		return c.pace.next
+	}
+	return deadline
 }
+
+// paced reports whether responses, and all that follows them, wait for their time.
+func (c *Conn[R]) paced() bool { return c.pace.waiting && c.answers.len() > 0 }

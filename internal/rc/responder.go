@@ -21,6 +21,7 @@ type responder struct {
 	answers      queue[answer]
 	fresh        int // of those that aren't for duplicates
 	answersFirst bool
+	pace         pace
 	originals    queue[original] // of the latest atomics
 
 	owed    debt
@@ -59,6 +60,14 @@ type original struct {
 // Expected returns the PSN of the peer's next request.
 func (c *Conn[R]) Expected() uint32 { return c.expected.psn() }
 
+// Refused returns the NAK with which this end has ended the connection, or zero, and its PSN.
+func (c *Conn[R]) Refused() (_ ib.Syndrome, psn uint32) {
+	if c.refusal == nil {
+		return 0, 0
+	}
+	return c.refusal.Syndrome, c.refused.psn()
+}
+
 // Midway reports whether a send or write of the peer's has come only in part.
 func (c *Conn[R]) Midway() bool { return c.midway }
 
@@ -73,11 +82,11 @@ func (c *Conn[R]) Ready() {
 	c.unready = false
 }
 
-func (c *Conn[R]) takeRequest(p *ib.Packet) bool {
+func (c *Conn[R]) takeRequest(now time.Duration, p *ib.Packet) bool {
 	switch at := c.expected.near(p.PSN); {
 	case c.refusal != nil:
 	case at < c.expected:
-		c.takeDuplicate(at, p)
+		c.takeDuplicate(now, at, p)
 	case at > c.expected:
 		// The specification has one NAK for a gap. A PSN that goes back shows that the peer has acted
 		// on it, and that the packet was lost again.
@@ -208,7 +217,7 @@ func (c *Conn[R]) apply(p *ib.Packet) *Refusal {
 }
 
 // takeDuplicate answers a request again without carrying it out again, but for a read.
-func (c *Conn[R]) takeDuplicate(at sequence, p *ib.Packet) {
+func (c *Conn[R]) takeDuplicate(now time.Duration, at sequence, p *ib.Packet) {
 	c.Counters.Duplicates++
 	switch o := p.Opcode; {
 	case o.Sends() || o.Writes():
@@ -223,6 +232,9 @@ func (c *Conn[R]) takeDuplicate(at sequence, p *ib.Packet) {
 		}
 	case o != ib.ReadRequest && (o != ib.PatternRead || !c.config.Extended):
 	case at+c.packets(length(p)) <= c.expected && c.rewind(at):
+		if !c.config.Extended {
+			c.pace.slow(now)
+		}
 		if _, refusal := c.admit(at, p); refusal != nil && refusal != Later && c.host.Room() {
 			c.refuseRepeated(at, refusal)
 		}
@@ -259,8 +271,8 @@ func (c *Conn[R]) forget(a *answer) {
 	}
 }
 
-func (c *Conn[R]) sendResponses() (sent bool) {
-	for p := &c.packet; c.answers.len() > 0 && !c.stopped && c.host.Room(); sent = true {
+func (c *Conn[R]) sendResponses(now time.Duration) (sent bool) {
+	for p := &c.packet; c.answers.len() > 0 && !c.stopped && c.host.Room() && c.mayAnswer(now); sent = true {
 		a := c.answers.at(0)
 		p.PSN, p.AckRequest, p.Solicited, p.Syndrome, p.MSN = a.next.psn(), false, false, c.credits(), a.msn
 		if a.atomic {
@@ -278,6 +290,15 @@ func (c *Conn[R]) sendResponses() (sent bool) {
 		}
 	}
 	return sent
+}
+
+// mayAnswer leaves a reader be that keeps within a window, since that answers congestion itself.
+func (c *Conn[R]) mayAnswer(now time.Duration) bool {
+	if c.pace.gap == 0 || c.answers.at(c.answers.len()-1).end-c.answers.at(0).next <= maxWindow {
+		c.pace.waiting = false
+		return true
+	}
+	return c.pace.take(now)
 }
 
 func (c *Conn[R]) sendAnswer(a *answer) *Refusal {

@@ -47,9 +47,32 @@ type UDPSocket struct {
 
 // OpenUDP binds a socket, which the caller must close. An invalid Addr stands for every address of
 // both families. Each way it has buffer bytes, or as many as the system allows. The error wraps
-// EADDRINUSE if any other socket has the port, but later ones with SO_REUSEADDR may share it, as
-// those of multicast groups must.
+// EADDRINUSE if any other socket has the port, and no later one can take it.
 func OpenUDP(addr netip.AddrPort, buffer int) (*UDPSocket, error) {
+	return openUDPBeside(nil, addr, buffer)
+}
+
+// Succeed returns another socket with the same address, which the caller must close. Linux gives all that
+// arrives, faults too, to the one that was bound last. So s is left to send, with a buffer of its own.
+func (s *UDPSocket) Succeed(buffer int) (*UDPSocket, error) { return openUDPBeside(s, s.addr, buffer) }
+
+// sharing lets a bind share the ports of some sockets. For as long as that is allowed, any user's socket
+// could take their packets.
+func sharing(sockets []*UDPSocket, bind func() error) error {
+	allow := func(value int) (err error) {
+		for _, s := range sockets {
+			err = errors.Join(err, callError("setsockopt", unix.SetsockoptInt(s.socket.fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, value)))
+		}
+		return err
+	}
+	err := allow(1)
+	if err == nil {
+		err = bind()
+	}
+	return errors.Join(err, allow(0))
+}
+
+func openUDPBeside(other *UDPSocket, addr netip.AddrPort, buffer int) (*UDPSocket, error) {
 	ip, both := addr.Addr().Unmap(), !addr.Addr().IsValid()
 	if both {
 		ip = netip.IPv6Unspecified()
@@ -63,8 +86,11 @@ func OpenUDP(addr netip.AddrPort, buffer int) (*UDPSocket, error) {
 		return nil, err
 	}
 	s := &UDPSocket{socket: Socket{fd: fd}, bound: !ip.IsUnspecified(), segments: 1}
-	if err = s.configure(both || ip.Is4(), ip.Is6(), buffer); err == nil {
-		err = s.bind(netip.AddrPortFrom(ip, addr.Port()))
+	bind := func() error { return s.bind(netip.AddrPortFrom(ip, addr.Port())) }
+	if err = s.configure(both || ip.Is4(), ip.Is6(), buffer); err == nil && other == nil {
+		err = bind()
+	} else if err == nil {
+		err = sharing([]*UDPSocket{other, s}, bind)
 	}
 	if err != nil {
 		s.Close()
@@ -132,10 +158,8 @@ func (s *UDPSocket) bind(addr netip.AddrPort) (err error) {
 	if err := attach(unix.SYS_BIND, fd, addr); err != nil {
 		return callError("bind", err)
 	}
-	if s.addr, err = socketName(fd); err != nil {
-		return err
-	}
-	return callError("setsockopt", unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1))
+	s.addr, err = socketName(fd)
+	return err
 }
 
 // Socket returns the socket for a Poller, and for nothing else.
@@ -152,6 +176,12 @@ func (s *UDPSocket) MaxSegments() int { return s.segments }
 func (s *UDPSocket) ReceiveBuffer() int {
 	n, _ := unix.GetsockoptInt(s.socket.fd, unix.SOL_SOCKET, unix.SO_RCVBUF) // every socket has one
 	return n
+}
+
+// HalfEmpty reports whether what waits to be sent takes less than half of the room for that.
+func (s *UDPSocket) HalfEmpty() bool {
+	room, _ := unix.GetsockoptInt(s.socket.fd, unix.SOL_SOCKET, unix.SO_SNDBUF) // every socket has one
+	return 2*s.socket.Unacknowledged() < room
 }
 
 // Drops returns how often the kernel has dropped a Datagram that was meant for the socket, as it

@@ -162,7 +162,12 @@ func TestUDPAllocatesNothing(t *testing.T) {
 }
 
 func TestUDPBindIsExclusive(t *testing.T) {
-	s := openUDP(t, netip.Addr{}, 0)
+	first := openUDP(t, netip.Addr{}, 0)
+	s, err := first.Succeed(0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer s.Close()
 	for _, ip := range []netip.Addr{{}, loopback4} {
 		if _, err := OpenUDP(netip.AddrPortFrom(ip, s.Addr().Port()), 0); !errors.Is(err, syscall.EADDRINUSE) {
 			t.Errorf("binding %v again: %v", ip, err)
@@ -173,9 +178,22 @@ func TestUDPBindIsExclusive(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer CloseFD(fd)
-	group := netip.AddrPortFrom(netip.MustParseAddr("239.1.2.3"), s.Addr().Port())
-	if err := errors.Join(unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1), attach(unix.SYS_BIND, fd, group)); err != nil {
-		t.Errorf("sharing the port with a group: %v", err)
+	own := netip.AddrPortFrom(loopback4, s.Addr().Port())
+	group, err := OpenGroup(netip.AddrPortFrom(netip.MustParseAddr("239.1.2.3"), own.Port()), 1, 0, first, s) // on loopback
+	if err != nil {
+		t.Fatalf("sharing the port with a group: %v", err)
+	}
+	defer group.Close()
+	if err := errors.Join(unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1), attach(unix.SYS_BIND, fd, own)); !errors.Is(err, syscall.EADDRINUSE) {
+		t.Errorf("a stranger's bind with SO_REUSEADDR: %v", err)
+	}
+	writeAll(t, new(UDPWriter), first, Datagram{Remote: own, Bytes: []byte{1}})
+	for r, deadline := NewUDPReader(s), time.Now().Add(10*time.Second); ; {
+		if got, _ := r.Read(); len(got) > 0 {
+			break
+		} else if time.Now().After(deadline) {
+			t.Fatal("the successor gets nothing")
+		}
 	}
 	if _, err := OpenUDP(netip.MustParseAddrPort("[fe80::1%nowhere]:0"), 0); err == nil {
 		t.Error("bound to an interface that doesn't exist")

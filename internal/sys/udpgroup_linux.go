@@ -3,14 +3,16 @@ package sys
 import (
 	"encoding/binary"
 	"net/netip"
+	"slices"
 	"strconv"
 
 	"golang.org/x/sys/unix"
 )
 
 // OpenGroup returns a socket that receives what is sent to a multicast group on the interface with
-// that index. The caller must close it. Any number of them can share the group and its port.
-func OpenGroup(group netip.AddrPort, link, buffer int) (*UDPSocket, error) {
+// that index. The caller must close it. Any number of them can share the group and its port. A socket
+// that has the port on every address stands in the way, unless it is one of own.
+func OpenGroup(group netip.AddrPort, link, buffer int, own ...*UDPSocket) (*UDPSocket, error) {
 	ip := group.Addr().Unmap()
 	fd, err := udpSocket(ip)
 	if err != nil {
@@ -21,7 +23,8 @@ func OpenGroup(group netip.AddrPort, link, buffer int) (*UDPSocket, error) {
 		err = callError("setsockopt", unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1))
 	}
 	if err == nil {
-		err = s.bind(netip.AddrPortFrom(ip.WithZone(strconv.Itoa(link)), group.Port()))
+		own = slices.DeleteFunc(slices.Clone(own), func(o *UDPSocket) bool { return o.bound || o.addr.Port() != group.Port() })
+		err = sharing(own, func() error { return s.bind(netip.AddrPortFrom(ip.WithZone(strconv.Itoa(link)), group.Port())) })
 	}
 	if err == nil {
 		err = callError("join the group", joinGroup(fd, ip, link))

@@ -1,6 +1,7 @@
 package roce
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -59,7 +60,7 @@ func (d *device) aimAtGroup(a *ah) error {
 	}
 	p, err := d.needPort()
 	if err == nil && group.Is6() && d.options.Addr.IsValid() {
-		err = p.socket.SetGroupLink(link.Index)
+		err = errors.Join(p.socket.SetGroupLink(link.Index), p.spare.SetGroupLink(link.Index))
 	}
 	a.local, a.remote, a.mtu = local.WithZone(link.Name), netip.AddrPortFrom(group, ib.Port), max(d.fitMTU(link.MTU, group), ib.MinMTU)
 	return err

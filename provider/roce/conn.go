@@ -5,15 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"math"
 	"net/netip"
-	"sync/atomic"
 	"syscall"
 	"time"
 
 	"github.com/darter-rdma/darter/internal/rc"
 	"github.com/darter-rdma/darter/internal/soft"
 	"github.com/darter-rdma/darter/internal/sys"
+	wire "github.com/darter-rdma/darter/internal/wire/cm"
+	"github.com/darter-rdma/darter/internal/wire/ib"
 	"github.com/darter-rdma/darter/verbs"
 )
 
@@ -35,9 +35,9 @@ type terms struct {
 type record interface {
 	// heard reports the peer's first packet.
 	heard()
-	// leave reports that the connection has ended at this end, with the PSN that it expected next. It
+	// leave reports that the connection has ended at this end, and what to tell the peer. It
 	// returns what waits until the peer has confirmed that, or nil if there is nothing to wait for.
-	leave(expected uint32) func(context.Context) error
+	leave(wire.Parting) func(context.Context) error
 }
 
 // A conn implements soft.Conn, and is the host of its state machine. All of it belongs to the owner of
@@ -52,6 +52,7 @@ type conn struct {
 	box      mailbox
 	checker  checker
 	received uint64
+	heardAt  time.Duration
 	out      outbox
 	obstacle error // why the last train that failed couldn't be sent
 
@@ -59,8 +60,7 @@ type conn struct {
 	patterns *patterns // nil until one is needed
 	channel  *offload  // likewise
 
-	alarm    *time.Timer
-	alarmAt  atomic.Int64 // zero unless it is set; the timer clears it
+	alarm    alarm
 	reported rc.Counters
 	probed   probe
 }
@@ -75,10 +75,9 @@ func (q *qp) newConn(t terms) *conn {
 		MTU: t.mtu, SendPSN: t.sendPSN, ReceivePSN: t.receivePSN, PeerReads: t.peerReads, Extended: t.extended,
 		Timeout: o.AckTimeout, FirstPeriod: o.AckTimeout, Fixed: o.FixedTimeout, Retries: o.Retries, ReceiverRetries: o.ReceiverRetries,
 	}, c)
-	c.alarm = time.AfterFunc(math.MaxInt64, func() {
-		c.alarmAt.Store(0)
-		q.Link.Signal()
-	})
+	if c.alarm.init(&q.Link); t.record != nil {
+		c.heardAt = clock()
+	}
 	return c
 }
 
@@ -102,13 +101,15 @@ func (q *qp) establish(t terms, reads int) (*conn, error) {
 	return c, nil
 }
 
-// hangUp ends the connection at the peer's wish, behind the packets that came before. If the peer has said
-// which PSN it expected, that is an acknowledgement. It takes the link itself.
-func (c *conn) hangUp(how string, expected uint32, said bool) {
+// hangUp ends the connection at the peer's wish, behind the packets that came before. A parting stands in for
+// its last ACK or NAK, which may have been lost. It takes the link itself.
+func (c *conn) hangUp(how string, parting wire.Parting) {
 	c.qp.Link.Lock()
 	defer c.qp.Link.Release()
-	if c.takeLast(); said {
-		c.machine.Acknowledge(expected)
+	if c.takeLast(); parting.Refusal > ib.SequenceError {
+		c.machine.Receive(c.now, &ib.Packet{Opcode: ib.Acknowledge, PSN: parting.Expected, Syndrome: parting.Refusal}, false)
+	} else if parting.Known {
+		c.machine.Acknowledge(parting.Expected)
 	}
 	if !c.ended {
 		c.qp.PeerLeft(how)
@@ -140,8 +141,10 @@ func (c *conn) take(from *origin, b []byte) bool {
 	case c.received == 0 && c.record != nil:
 		c.record.heard()
 	}
-	c.received++
-	return c.machine.Receive(c.now, p, from.marked())
+	c.received, c.heardAt = c.received+1, c.now
+	taken := c.machine.Receive(c.now, p, from.marked())
+	p.Payload = nil // or it would keep the mailbox's buffer
+	return taken
 }
 
 func (c *conn) Advance() bool {
@@ -196,7 +199,11 @@ func (c *conn) transmit(lull bool) (moved bool) {
 	return moved
 }
 
+// trustFor is how long a peer that has been heard counts as reachable.
+const trustFor = time.Second
+
 func (c *conn) flush() {
+	c.out.trusted = c.heardAt != 0 && c.now-c.heardAt < trustFor
 	if err := c.out.flush(); err != nil {
 		if c.obstacle = err; errors.Is(err, syscall.EMSGSIZE) {
 			c.box.fault.Store(&sys.UDPFault{Err: syscall.EMSGSIZE})
@@ -219,13 +226,9 @@ func (c *conn) Linger() bool { return c.Advance() }
 
 func (c *conn) Rouse() { c.port.rouse(&c.box) }
 
-// Rest sets the alarm, which pollers don't need: they look at the clock.
 func (c *conn) Rest() (sys.Interest, bool) {
-	if deadline, set := c.machine.Deadline(), time.Duration(c.alarmAt.Load()); deadline != 0 && (set == 0 || deadline < set) {
-		c.alarmAt.Store(int64(deadline))
-		c.alarm.Reset(deadline - clock())
-	}
-	return 0, c.port.rest(&c.box) && !c.machine.Pending() && c.out.empty() && !c.unfinished
+	c.alarm.set(c.machine.Deadline())
+	return 0, settle(&c.box, &c.out, &c.alarm, c.heardAt, c.machine.Pending() || c.unfinished)
 }
 
 func (*conn) Signalled() sys.Interest { return 0 }
@@ -235,7 +238,7 @@ func (*conn) Reconfigure() {}
 // End sends what is in the outbox, as that may hold the last acknowledgement or a NAK.
 func (c *conn) End(error) (farewell soft.Farewell) {
 	c.ended = true
-	c.alarm.Stop()
+	c.alarm.timer.Stop()
 	if _ = c.out.flush(); !c.out.room() { // nothing can be done about an error, or a full socket
 		c.out.discard()
 	}
@@ -244,7 +247,11 @@ func (c *conn) End(error) (farewell soft.Farewell) {
 	c.port.leave(&c.box)
 	c.port.device.counters.add(&c.machine.Counters, &c.reported)
 	if c.reported = c.machine.Counters; c.record != nil {
-		farewell.Await = c.record.leave(c.machine.Expected())
+		parting := wire.Parting{Known: true}
+		if parting.Refusal, parting.Expected = c.machine.Refused(); parting.Refusal == 0 {
+			parting.Expected = c.machine.Expected()
+		}
+		farewell.Await = c.record.leave(parting)
 	}
 	return farewell
 }
@@ -270,9 +277,12 @@ func (c *conn) Probe() soft.Health {
 	if c.probed = now; health.Moved {
 		c.obstacle = nil
 	}
-	if c.obstacle != nil {
+	switch {
+	case !c.out.empty():
+		health.Hint = "the socket has no room to send; packets for hosts that are down may be filling it"
+	case c.obstacle != nil:
 		health.Hint = "packets couldn't be sent: " + c.obstacle.Error()
-	} else if c.received == 0 {
+	case c.received == 0:
 		health.Hint = fmt.Sprintf("nothing ever came from it; check that it is connected, and that UDP passes between %v and port %d", c.peer, c.port.number)
 	}
 	return health

@@ -2,6 +2,7 @@ package roce
 
 import (
 	"sync/atomic"
+	"time"
 
 	"github.com/darter-rdma/darter/internal/driver"
 	"github.com/darter-rdma/darter/internal/soft"
@@ -34,6 +35,7 @@ func (q *datagramQP) Modify(attrs verbs.QPAttrs, mask verbs.AttrMask) error {
 		s := &station{qp: q, port: p, psn: q.firstPSN}
 		s.box.link, s.box.tenant, s.box.number = &q.Link, s, q.Number()
 		s.out.init(p)
+		s.alarm.init(&q.Link)
 		p.enter(&s.box)
 		q.box.Store(&s.box)
 		return q.Attach(s, nil)
@@ -55,6 +57,9 @@ type station struct {
 	out    outbox
 	packet ib.Packet
 	psn    uint32
+
+	alarm    alarm
+	activeAt time.Duration
 }
 
 func (s *station) take(from *origin, b []byte) bool {
@@ -79,19 +84,26 @@ func (s *station) take(from *origin, b []byte) bool {
 		d.SourceUDPPort = ib.Port
 	}
 	taken := s.qp.Deliver(d, s.busy)
-	s.busy = true
+	s.busy, d.Payload, p.Payload = true, nil, nil // or those would keep the mailbox's buffer
 	return taken
 }
 
 func (s *station) Advance() bool {
 	s.busy = false
-	moved := s.port.poll(&s.box, clock())
-	return s.ended || s.transmit() || moved
+	now := clock()
+	moved := s.port.poll(&s.box, now)
+	if moved = s.ended || s.transmit() || moved; moved {
+		s.activeAt = now
+	}
+	return moved
 }
 
 func (s *station) Post(requests []verbs.SendRequest) int { return s.qp.PostQueued(requests) }
 
-func (s *station) Start() { s.transmit() }
+func (s *station) Start() {
+	s.activeAt = clock()
+	s.transmit()
+}
 
 // transmit sends what it can, and reports whether that was anything. A request is complete once it is in
 // the outbox.
@@ -149,7 +161,7 @@ func (s *station) Linger() bool { return s.Advance() }
 func (s *station) Rouse() { s.port.rouse(&s.box) }
 
 func (s *station) Rest() (sys.Interest, bool) {
-	return 0, s.port.rest(&s.box) && s.out.empty() && s.qp.Send.Len() == 0
+	return 0, settle(&s.box, &s.out, &s.alarm, s.activeAt, s.qp.Send.Len() > 0)
 }
 
 func (*station) Signalled() sys.Interest { return 0 }
@@ -160,6 +172,7 @@ func (*station) Probe() soft.Health { return soft.Health{} }
 
 func (s *station) End(error) soft.Farewell {
 	s.ended = true
+	s.alarm.timer.Stop()
 	_ = s.out.flush() // as in transmit
 	s.qp.box.Store(nil)
 	s.port.leave(&s.box)

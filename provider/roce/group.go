@@ -53,15 +53,17 @@ func (q *datagramQP) JoinGroup(gid verbs.GID) (err error) {
 
 func (d *device) openGroup(addr netip.Addr) (*group, error) {
 	_, link, err := d.linkFor(netip.Addr{}, addr)
-	if err == nil {
-		_, err = d.needPort() // which would find the standard one taken by the group
-	}
 	if err != nil {
 		return nil, err
 	}
-	socket, err := sys.OpenGroup(netip.AddrPortFrom(addr, ib.Port), link.Index, d.options.SocketBuffer)
+	p, err := d.needPort() // which would find the standard one taken by the group
+	if err != nil {
+		return nil, err
+	}
+	socket, err := sys.OpenGroup(netip.AddrPortFrom(addr, ib.Port), link.Index, d.options.SocketBuffer, p.socket, p.spare)
 	if errors.Is(err, syscall.EADDRINUSE) {
-		return nil, fmt.Errorf("UDP port %d is %w by a socket that doesn't share it, such as that of the kernel's own RoCE", ib.Port, verbs.ErrInUse)
+		return nil, fmt.Errorf("UDP port %d is %w on every address by another device or the kernel's own RoCE; "+
+			"give each device on this host an Options.Addr", ib.Port, verbs.ErrInUse)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("on %s: %w", link.Name, err)

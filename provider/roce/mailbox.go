@@ -49,6 +49,7 @@ type mailbox struct {
 	// These belong to the owner of the tenant's link.
 	opened bundle
 	cursor int // in its letters
+	peak   int // the room of the larger bundle
 	closed bool
 
 	// These belong to the owner of the port's.
@@ -90,11 +91,21 @@ func (m *mailbox) post(from *origin, packet []byte) bool {
 // empty reports whether every packet has been taken.
 func (m *mailbox) empty() bool { return m.cursor == len(m.opened.letters) && !m.waiting.Load() }
 
+// trim gives up the buffers, as far as they are empty.
+func (m *mailbox) trim() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.empty() {
+		m.opened, m.posted, m.cursor, m.peak = bundle{}, bundle{}, 0, 0
+	}
+}
+
 // drain offers the packets to the tenant, and reports whether it took any.
 func (m *mailbox) drain() (moved bool) {
 	if moved = m.offer(); m.cursor == len(m.opened.letters) && m.waiting.Load() {
 		m.mu.Lock()
 		m.opened, m.posted, m.cursor = m.posted, bundle{m.opened.letters[:0], m.opened.bytes[:0]}, 0
+		m.peak = max(m.peak, cap(m.opened.bytes))
 		m.waiting.Store(false)
 		m.mu.Unlock()
 		moved = m.offer() || moved

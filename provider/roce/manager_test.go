@@ -273,6 +273,19 @@ func TestDisconnectStandsInForTheLastACK(t *testing.T) {
 	}
 }
 
+func TestDisconnectStandsInForTheLastNAK(t *testing.T) {
+	c := newCaller(t, 0)
+	c.write(c.server, c.seal(c.server, wire.Message{Kind: wire.RTU}, wire.QKey))
+	write := verbs.SendRequest{Op: verbs.OpWrite, Inline: []byte("last")}
+	_, err := c.qp.PostSend([]verbs.SendRequest{write, write})
+	rig.Check(t, err)
+	c.hear(0)
+	parting := wire.Parting{Expected: (callerPSN + 1) & ib.NumberMask, Known: true, Refusal: ib.AccessError}
+	c.write(c.server, c.seal(c.server, wire.Message{Kind: wire.DREQ, QP: c.reply.QP, Private: parting.Append(nil, callerMark)}, wire.QKey))
+	c.await(verbs.StatusSuccess)
+	c.await(verbs.StatusRemoteAccess)
+}
+
 func BenchmarkConnect(b *testing.B) {
 	server, client := newStation(b, roce.Options{Addr: loopback}), newStation(b, roce.Options{Addr: loopback})
 	ln, theirs, ours := server.listen(":0"), server.newQP(), client.newQP()

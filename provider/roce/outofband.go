@@ -3,7 +3,6 @@ package roce
 import (
 	"cmp"
 	"fmt"
-	"net/netip"
 
 	"github.com/darter-rdma/darter/internal/wire/ib"
 	"github.com/darter-rdma/darter/verbs"
@@ -67,8 +66,8 @@ func (q *qp) termsWith(peer verbs.QPAddress) (t terms, err error) {
 		return t, err
 	}
 	// The peer takes packets only from the GID that it was given.
-	if addr := t.peer.Addr(); home.Is4() != addr.Is4() || addr.IsLoopback() {
-		home = netip.Addr{}
+	if home.Is4() != t.peer.Addr().Is4() {
+		return t, fmt.Errorf("%w: this end's GID is %v, of another family than the peer's, %v; set Options.Addr", verbs.ErrInvalid, home, t.peer.Addr())
 	}
 	var routeMTU int
 	t.mtu = min(t.mtu, homeMTU)

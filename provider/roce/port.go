@@ -24,6 +24,9 @@ import (
 type port struct {
 	device *device
 	socket *sys.UDPSocket
+	// spare has the same port, and only sends. Packets for a host that is down wait for seconds at the sender's
+	// expense, so those for a peer that hasn't been heard lately go here, or fill at most half of the other.
+	spare  *sys.UDPSocket
 	number uint16
 
 	// The reader, and what else dispatching needs, belong to the owner of the link.
@@ -43,17 +46,23 @@ var epoch = time.Now().Add(-time.Second)
 func clock() time.Duration { return time.Since(epoch) }
 
 func openPort(d *device) (*port, error) {
-	socket, err := bind(&d.options)
+	spare, err := bind(&d.options)
 	if err != nil {
 		return nil, err
 	}
-	p := &port{device: d, socket: socket, number: socket.Addr().Port(), reader: sys.NewUDPReader(socket), boxes: make(map[uint32]*mailbox)}
+	socket, err := spare.Succeed(d.options.SocketBuffer)
+	if err != nil {
+		spare.Close()
+		return nil, fmt.Errorf("open UDP port %d: %w", spare.Addr().Port(), soft.Classify(err))
+	}
+	p := &port{device: d, socket: socket, spare: spare, number: socket.Addr().Port(), reader: sys.NewUDPReader(socket), boxes: make(map[uint32]*mailbox)}
 	p.divide(socket.ReceiveBuffer())
 	p.link.InitAlone(d.Monitor())
 	p.link.Lock()
 	defer p.link.Release()
 	if err := p.link.Attach(p, socket.Socket()); err != nil {
 		socket.Close()
+		spare.Close()
 		return nil, err
 	}
 	d.Logger().Debug("port opened", "address", socket.Addr(), "buffer", socket.ReceiveBuffer(), "segments", socket.MaxSegments())
@@ -88,6 +97,7 @@ func (p *port) close() {
 	defer p.link.Unlock()
 	p.link.Detach()
 	p.socket.Close()
+	p.spare.Close()
 }
 
 // The methods from here to poll are for the owner of a tenant's link.

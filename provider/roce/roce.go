@@ -5,8 +5,8 @@
 // stacks, so processes on one host each need an address of their own for that. Between Darter ends any
 // port works.
 //
-// Nothing is authenticated or encrypted. Whoever can send from a peer's address, and guess two numbers
-// of 24 bits, can act as that peer.
+// Nothing is authenticated or encrypted. Whoever can send from a peer's address, as every process on its
+// host can, and guess a queue pair's number and a sequence number, can act as that peer.
 package roce
 
 import (

@@ -95,7 +95,7 @@ func (s *session) hangUp() {
 	s.manager.lock(s.port)
 	c := s.conn
 	if s.manager.unlock(); c != nil {
-		c.hangUp(s.how, s.parting.Expected, s.parting.Known)
+		c.hangUp(s.how, s.parting)
 	}
 }
 
@@ -155,12 +155,12 @@ func (s *session) heard() {
 // it is for mostPatience.
 const leastPatience, mostPatience = 2 * time.Second, time.Minute
 
-func (s *session) leave(expected uint32) func(context.Context) error {
+func (s *session) leave(parting wire.Parting) func(context.Context) error {
 	now := s.manager.lock(s.port)
 	defer s.manager.unlock()
 	patience := max(cmp.Or(s.qp.Attrs.Timeout, mostPatience), leastPatience)
 	s.left, s.conn = true, nil
-	if s.manager.machine.Close(now, s.managed, wire.Parting{Expected: expected, Known: true}, patience); s.how != "" {
+	if s.manager.machine.Close(now, s.managed, parting, patience); s.how != "" {
 		return nil
 	}
 	return func(ctx context.Context) error {

@@ -4,6 +4,7 @@ import (
 	"net/netip"
 	"slices"
 	"syscall"
+	"time"
 
 	"github.com/darter-rdma/darter/internal/sys"
 	"github.com/darter-rdma/darter/internal/wire/ib"
@@ -20,6 +21,10 @@ type outbox struct {
 	remote      netip.AddrPort
 	route       ib.Route
 	class, hops uint8 // of all that it holds; zero for the defaults
+
+	// trusted means that the destination has been heard from lately; see port.spare.
+	trusted bool
+	stuckAt time.Duration // since when the socket has taken nothing, or zero
 
 	bytes  []byte
 	trains [sys.UDPBatch]sys.Datagram
@@ -78,8 +83,11 @@ func (o *outbox) flush() (failure error) {
 		o.trains[i].Bytes = o.bytes[o.starts[i]:o.starts[i+1]]
 	}
 	for o.sent < o.count {
-		n, err := o.writer.WriteHops(o.port.socket, o.trains[o.sent:o.count], o.hops)
+		n, err := o.write(o.trains[o.sent:o.count])
 		if o.sent += n; err == nil {
+			if o.sent < o.count && (n > 0 || o.stuckAt == 0) {
+				o.stuckAt = clock()
+			}
 			break
 		}
 		if t := &o.trains[o.sent]; t.Segment < len(t.Bytes) && (err == syscall.EIO || err == syscall.EINVAL || err == syscall.EMSGSIZE) { //nolint:errorlint // it is bare
@@ -96,4 +104,17 @@ func (o *outbox) flush() (failure error) {
 	return failure
 }
 
-func (o *outbox) discard() { o.bytes, o.count, o.sent = o.bytes[:0], 0, 0 }
+func (o *outbox) write(trains []sys.Datagram) (int, error) {
+	p := o.port
+	if !o.trusted {
+		if n, err := o.writer.WriteHops(p.spare, trains, o.hops); n > 0 || err != nil || !p.socket.HalfEmpty() {
+			return n, err
+		}
+	}
+	return o.writer.WriteHops(p.socket, trains, o.hops)
+}
+
+func (o *outbox) discard() {
+	clear(o.trains[:o.count])
+	o.bytes, o.count, o.sent, o.stuckAt = o.bytes[:0], 0, 0, 0
+}

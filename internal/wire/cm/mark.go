@@ -55,17 +55,20 @@ type Parting struct {
 	// a last ACK that was lost.
 	Expected uint32
 	Known    bool
+	// Refusal, if set, is the NAK with which the sender has ended the connection, and stands in for that.
+	// Expected is then its PSN.
+	Refusal ib.Syndrome
 }
 
 // Append appends the mark and the parting to b.
 func (p Parting) Append(b []byte, m Mark) []byte {
-	return binary.BigEndian.AppendUint32(m.Append(b), uint32(bit(p.Known))<<24|p.Expected&ib.NumberMask)
+	return append(binary.BigEndian.AppendUint32(m.Append(b), uint32(bit(p.Known))<<24|p.Expected&ib.NumberMask), byte(p.Refusal))
 }
 
 // PartingIn returns the parting in private data, which is zero if there is none.
 func PartingIn(private []byte) Parting {
-	if len(private) < MarkSize+4 || !MarkIn(private).Valid() || private[MarkSize]&1 == 0 {
+	if len(private) < MarkSize+5 || !MarkIn(private).Valid() || private[MarkSize]&1 == 0 {
 		return Parting{}
 	}
-	return Parting{binary.BigEndian.Uint32(private[MarkSize:]) & ib.NumberMask, true}
+	return Parting{binary.BigEndian.Uint32(private[MarkSize:]) & ib.NumberMask, true, ib.Syndrome(private[MarkSize+4])}
 }

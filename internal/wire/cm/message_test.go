@@ -124,7 +124,7 @@ func TestMark(t *testing.T) {
 			t.Errorf("%x leaves %d bytes, want %d", m, got, want)
 		}
 	}
-	for _, p := range []cm.Parting{{}, {Known: true}, {Expected: 0xfedcba, Known: true}} {
+	for _, p := range []cm.Parting{{}, {Known: true}, {Expected: 0xfedcba, Known: true, Refusal: 0x62}} {
 		if got := cm.PartingIn(p.Append(nil, mark)); got != p || cm.PartingIn(p.Append(nil, 3)).Known {
 			t.Errorf("%+v became %+v", p, got)
 		}
