@@ -16,6 +16,9 @@ import (
 const (
 	// joinTimeout bounds the try of one better transport.
 	joinTimeout = 3 * time.Second
+	// lastJoinTimeout does so if the port's own transport is ruled out, since giving up would
+	// then lose the client. It is the listener's patience.
+	lastJoinTimeout = 10 * time.Second
 	// doubtfulJoinTimeout does so if the first connection passes through a proxy or an
 	// address translator. A listener that seems near may then be far, and package verbs
 	// would retry the refusal for half a second.
@@ -85,9 +88,12 @@ func (d *dialing) try(ctx context.Context, t *Transport) (_ *link, reason string
 	if _, reason = reach(t, d.info.RemoteAddr.Addr(), dialer); reason != "" {
 		return nil, reason
 	}
-	timeout, doubtful := joinTimeout, d.translated() && d.obstacle(d.config.first()) == ""
-	if doubtful {
-		timeout = doubtfulJoinTimeout
+	timeout, doubtful := joinTimeout, false
+	switch {
+	case d.obstacle(d.config.first()) != "":
+		timeout = lastJoinTimeout
+	case d.translated():
+		timeout, doubtful = doubtfulJoinTimeout, true
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, verbs.ErrTimeout)
 	defer cancel()
