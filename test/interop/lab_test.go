@@ -19,6 +19,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/darter-rdma/darter/internal/rig"
 )
 
@@ -58,6 +60,9 @@ func bootLab(t *testing.T, driver string) {
 	}
 	if output, err := unshare.CombinedOutput(); err != nil {
 		lacks(t, "the right to make a network namespace: "+string(output))
+	}
+	if err := unix.Access("/dev/net/tun", unix.R_OK|unix.W_OK); err != nil {
+		lacks(t, "access to /dev/net/tun: "+err.Error())
 	}
 	dir, err := os.MkdirTemp("", "darter-lab") // another user can't enter t.TempDir's parent
 	rig.Check(t, err)
