@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"runtime"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
@@ -18,7 +17,7 @@ import (
 // may have some, while buffers grow. A step that allocates once in a window never passes.
 func allocatesNothing(t *testing.T, what string, steps int, step func()) {
 	t.Helper()
-	if underRaceDetector() { // which has pools drop things, and so only the step is tested
+	if rig.UnderRaceDetector() { // which has pools drop things, and so only the step is tested
 		step()
 		return
 	}
@@ -87,11 +86,6 @@ func allocationsByFunction() map[string]int64 {
 		}
 	}
 	return counts
-}
-
-func underRaceDetector() bool {
-	info, ok := debug.ReadBuildInfo()
-	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }
 
 // A meter is a connection with a queue and a buffer at each end. Its first error ends its context.

@@ -30,10 +30,9 @@ type dealer struct {
 	keys     [2]darter.Key
 }
 
-func newDealer(t *testing.T, e end, random *rand.Rand, largest int) *dealer {
-	d := &dealer{random: random}
+func newDealer(t *testing.T, e end, random *rand.Rand, plain []byte) *dealer {
+	d := &dealer{random: random, memories: [2][]byte{plain, e.buffer(t, len(plain), true)}}
 	for i := range d.memories {
-		d.memories[i] = e.buffer(t, 5*largest+8192, i == 1)
 		d.keys[i] = e.grant(t, d.memories[i], everyRight).Key()
 	}
 	return d
@@ -143,8 +142,9 @@ func TestPatternedTransfersEqualTheReference(t *testing.T) {
 	const largest = chunk + chunk/8
 	var seed atomic.Uint64
 	onEveryDevice(t, func(t *testing.T, options darter.Options) {
+		target := mapMemory(t, 5*largest+8192) // the race detector would see no order between the ends
 		m, random := newMeter(t, options), rand.New(rand.NewPCG(seed.Add(1), 4))
-		atA, atB := newDealer(t, m.a, random, largest), newDealer(t, m.b, random, largest)
+		atA, atB := newDealer(t, m.a, random, make([]byte, len(target))), newDealer(t, m.b, random, target)
 		sizes := []int{0, 1 + random.IntN(64), 65 + random.IntN(2<<10), 2<<10 + random.IntN(30<<10), 32<<10 + random.IntN(128<<10)}
 		for _, move := range patternedMoves {
 			long := []int{largest}[:random.IntN(5)/4]

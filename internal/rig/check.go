@@ -9,6 +9,8 @@ import (
 	"io"
 	"math/rand/v2"
 	"os"
+	"runtime/debug"
+	"slices"
 	"testing"
 	"time"
 )
@@ -101,6 +103,12 @@ func Each[T any](t *testing.T, values []T, test func(*testing.T, T)) {
 	for _, value := range values {
 		t.Run(fmt.Sprint(value), func(t *testing.T) { test(t, value) })
 	}
+}
+
+// UnderRaceDetector reports whether the tests were built with it.
+func UnderRaceDetector() bool {
+	info, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }
 
 // Lacking skips the test for want of something, or under CI fails it.

@@ -12,8 +12,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime/debug"
-	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -59,10 +57,8 @@ func buildAndRerun() int {
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
 	program := filepath.Join(dir, "darter")
-	build, _ := debug.ReadBuildInfo()
-	race := slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 	for _, cmd := range []*exec.Cmd{
-		exec.Command("go", "build", "-buildvcs=false", fmt.Sprint("-race=", race), "-o", program, "../../cmd/darter"),
+		exec.Command("go", "build", "-buildvcs=false", fmt.Sprint("-race=", rig.UnderRaceDetector()), "-o", program, "../../cmd/darter"),
 		unshared("/proc/self/exe", os.Args[1:]...),
 	} {
 		cmd.Env = append(os.Environ(), programVariable+"="+program, "GORACE=atexit_sleep_ms=0")

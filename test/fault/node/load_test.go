@@ -60,7 +60,11 @@ func TestIdleConnectionsUseNoCPU(t *testing.T) {
 // Six processes play ping-pong on one core. One that spun until the kernel took the core away
 // would use milliseconds a round; one that sleeps uses microseconds.
 func TestMoreProcessesThanCores(t *testing.T) {
-	const pairs, rounds, mostPerRound = 3, 200, time.Millisecond
+	const pairs, rounds = 3, 200
+	mostPerRound := time.Millisecond
+	if rig.UnderRaceDetector() {
+		mostPerRound *= 5 // as the detector does with a round's own work
+	}
 	rig.Each(t, paths, func(t *testing.T, p path) {
 		rig.Each(t, []string{"GOMAXPROCS=1", "GOMAXPROCS=4"}, func(t *testing.T, threads string) {
 			// Each way of waiting has its own loop.

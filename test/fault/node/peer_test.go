@@ -38,7 +38,9 @@ func (f fate) survivor(t *testing.T, p path) *darter.Node {
 	case f == frozen:
 		options.Timeout = silence
 	case p.unconnected(): // a ping bounces, after a quarter of this
-		options.Timeout = 2 * silence
+		if options.Timeout = 2 * silence; rig.UnderRaceDetector() {
+			options.Timeout = 5 * silence // the victim is frozen for longer before it dies
+		}
 	}
 	return open(t, options)
 }
