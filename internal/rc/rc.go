@@ -208,8 +208,8 @@ func (c *Conn[R]) Receive(now time.Duration, p *ib.Packet, marked bool) bool {
 	return true
 }
 
-// Transmit sends what is due, as far as the host has room. In a lull, that includes an
-// acknowledgement that could otherwise wait for company.
+// Transmit sends what is due, as far as the host has room. A lull means that it won't soon be called
+// again, so an acknowledgement that could otherwise wait goes too.
 func (c *Conn[R]) Transmit(now time.Duration, lull bool) {
 	if c.stopped {
 		return
@@ -222,7 +222,7 @@ func (c *Conn[R]) Transmit(now time.Duration, lull bool) {
 	}
 	sent = c.sendRequests(now) || sent
 	sent = c.sendResponses(now) || sent
-	c.sendNotices(now, lull || sent)
+	c.sendNotices(now, lull, sent)
 }
 
 // Pending reports whether Transmit would send something in a lull, before the Deadline.

@@ -122,8 +122,12 @@ func (c *Conn[R]) sendRequests(now time.Duration) (sent bool) {
 // only what asks for it.
 func (c *Conn[R]) wantsAck(m *Message[R]) bool {
 	room := c.room(false)
+	every := max(room/4, 1)
+	if c.config.Extended { // whose responder acknowledges unasked, in time
+		every = max(every, min(room/2, 8))
+	}
 	return c.next == m.end && (m.Urgent || !c.config.Extended) || c.next-c.acked >= room ||
-		c.next-max(c.asked, c.acked) >= max(room/4, 1) || c.next == c.sent
+		c.next-max(c.asked, c.acked) >= every || c.next == c.sent
 }
 
 func (c *Conn[R]) sendRequest(now time.Duration, m *Message[R], at sequence, wantsAck bool) {

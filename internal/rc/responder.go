@@ -25,10 +25,12 @@ type responder struct {
 	originals    queue[original] // of the latest atomics
 
 	owed    debt
-	nak     ib.Syndrome // to be sent for expected
-	gap     sequence    // the last early request, or expected itself, once that has had a NAK; else zero
-	unready bool        // the NAK was NotReady
-	refusal *Refusal    // ends the connection, once the answers before it are out
+	unasked int           // packets that a debt in a lull is for
+	owedAt  time.Duration // and when the first came
+	nak     ib.Syndrome   // to be sent for expected
+	gap     sequence      // the last early request, or expected itself, once that has had a NAK; else zero
+	unready bool          // the NAK was NotReady
+	refusal *Refusal      // ends the connection, once the answers before it are out
 	refused sequence
 
 	marked     bool // a request has met congestion
@@ -165,8 +167,8 @@ func (c *Conn[R]) deliver(p *ib.Packet) *Refusal {
 	}
 	if c.expected++; p.AckRequest {
 		c.owed = owesAtOnce
-	} else if c.config.Extended {
-		c.owed = max(c.owed, owesInLull)
+	} else if c.unasked++; c.config.Extended && c.owed == owesNothing {
+		c.owed, c.unasked, c.owedAt = owesInLull, 1, 0
 	}
 	return nil
 }
@@ -317,8 +319,23 @@ func (c *Conn[R]) credits() ib.Syndrome {
 // notifyEvery is the least time between two congestion notifications, as adapters have it.
 const notifyEvery = 50 * time.Microsecond
 
-// sendNotices sends what follows the answers. An acknowledgement that isn't urgent goes only if it may.
-func (c *Conn[R]) sendNotices(now time.Duration, may bool) {
+// An acknowledgement that nobody has asked for waits up to ackDelay, well within the least timer. It
+// costs little behind other packets, but enough that it goes with those only now and then.
+const (
+	ackDelay = 100 * time.Microsecond
+	ackEvery = 6
+)
+
+func (c *Conn[R]) ackDue(now time.Duration, company bool) bool {
+	if c.owedAt == 0 {
+		c.owedAt = now
+	}
+	age := now - c.owedAt
+	return c.owed == owesAtOnce || age >= ackDelay || company && (c.unasked >= ackEvery || age >= ackDelay/2)
+}
+
+// sendNotices sends what follows the answers.
+func (c *Conn[R]) sendNotices(now time.Duration, lull, company bool) {
 	if c.marked && !c.stopped && c.host.Room() {
 		if c.marked = false; now-c.notifiedAt >= notifyEvery {
 			c.notifiedAt, c.packet = now, ib.Packet{Opcode: ib.Congestion}
@@ -334,7 +351,7 @@ func (c *Conn[R]) sendNotices(now time.Duration, may bool) {
 	case c.nak != 0:
 		c.sendAck(c.expected, c.nak)
 		c.nak = 0
-	case may || c.owed == owesAtOnce:
+	case lull || c.ackDue(now, company):
 		c.sendAck(c.expected-1, c.credits())
 	}
 }
@@ -346,6 +363,14 @@ func (c *Conn[R]) sendAck(at sequence, s ib.Syndrome) {
 		c.owed = owesNothing
 	}
 	c.host.Send(p)
+}
+
+// Settle sends an acknowledgement that is waiting for company, if it can, for a host that is about to rest.
+// Unlike Transmit, it never ends the connection.
+func (c *Conn[R]) Settle() {
+	if !c.stopped && c.owed != owesNothing && c.nak == 0 && c.refusal == nil && c.answers.len() == 0 && c.host.Room() {
+		c.sendAck(c.expected-1, c.credits())
+	}
 }
 
 // Part sends the last acknowledgement, if one is owed, and stops the connection. The host must have room.

@@ -164,8 +164,7 @@ func (c *conn) Advance() bool {
 			c.qp.Watch()
 		}
 	}
-	// Whoever has got a message is likely to answer it, and the acknowledgement can go along.
-	moved = c.transmit(!moved || !c.box.roused.Load()) || moved
+	moved = c.transmit(!c.box.roused.Load()) || moved
 	if counters := &c.machine.Counters; *counters != c.reported {
 		c.port.device.counters.add(counters, &c.reported)
 		c.reported = *counters
@@ -227,6 +226,11 @@ func (c *conn) Linger() bool { return c.Advance() }
 func (c *conn) Rouse() { c.port.rouse(&c.box) }
 
 func (c *conn) Rest() (sys.Interest, bool) {
+	if c.out.empty() {
+		if c.machine.Settle(); !c.out.empty() {
+			c.flush()
+		}
+	}
 	c.alarm.set(c.machine.Deadline())
 	return 0, settle(&c.box, &c.out, &c.alarm, c.heardAt, c.machine.Pending() || c.unfinished)
 }
