@@ -117,8 +117,8 @@ func Listening(count int, name func(int) string) (found []int, err error) {
 func LocalUser(conn *net.UnixConn) (user int64, err error) {
 	err = control(conn, func(fd int) error {
 		cred, err := unix.GetsockoptUcred(fd, unix.SOL_SOCKET, unix.SO_PEERCRED)
-		if user = -1; err == nil && (cred.Uid != overflowUID || allUsersMapped()) {
-			user = int64(cred.Uid)
+		if user = -1; err == nil {
+			user = distinctUser(cred.Uid)
 		}
 		return callError("getsockopt", err)
 	})

@@ -31,6 +31,25 @@ func allUsersMapped() bool {
 	return err == nil && slices.Equal(strings.Fields(string(mapping)), []string{"0", "0", "4294967295"})
 }
 
+func distinctUser(uid uint32) int64 {
+	if uid == overflowUID && !allUsersMapped() {
+		return -1
+	}
+	return int64(uid)
+}
+
+// OwnUser returns what LocalUser says of this process, in its user namespace.
+func OwnUser() int64 { return distinctUser(uint32(os.Geteuid())) }
+
+// UserNamespace returns a number that no other user namespace has at present, or 0 without /proc.
+func UserNamespace() uint32 {
+	var stat unix.Stat_t
+	if unix.Stat("/proc/self/ns/user", &stat) != nil {
+		return 0
+	}
+	return uint32(stat.Ino)
+}
+
 // WriteMessage sends one message on conn, with a descriptor unless fd is negative.
 func WriteMessage(conn *net.UnixConn, b []byte, fd int) error {
 	var rights []byte

@@ -79,7 +79,11 @@ type station struct {
 func bellName(token uint64) string { return fmt.Sprintf("%sbell/%x", namePrefix, token) }
 
 func (q *datagramQP) openStation() error {
+	if !q.device.mayOwn(sys.OwnUser(), &q.device.gid) {
+		return fmt.Errorf("%w: the process has changed its user, which the device's GID names; open the device afterwards", verbs.ErrState)
+	}
 	s := &station{qp: q}
+	s.backlogs = make(map[verbs.GID]*backlog)
 	s.token, s.routes, s.audiences = rand.Uint64(), make(map[target]*route), make(map[verbs.GID]*audience)
 	err := q.device.offerRings()
 	if err == nil {

@@ -120,7 +120,7 @@ func (p *post) inside(f func(*station)) {
 
 // borrowRing maps the ring as another sender would.
 func (p *post) borrowRing() (*ring, []byte) {
-	memory, _, err := fetchRing(p.ctx, target{gid: p.address.GID, number: p.address.QPN})
+	memory, _, err := p.device.fetchRing(p.ctx, target{gid: p.address.GID, number: p.address.QPN})
 	rig.Check(p.t, err)
 	rig.CloseAtEnd(p.t, memory)
 	return sys.View[ring](memory.Bytes()), memory.Bytes()
@@ -215,7 +215,7 @@ func TestScribbledRing(t *testing.T) {
 			first, got, _ := r.claim(8, new(uint64))
 			for position := first; position < first+uint64(got); position++ {
 				c := r.cell(position)
-				c.label = label{to: receiver.address.GID, qkey: receiver.qp.Query().QKey}
+				c.label = label{from: sender.address.GID, to: receiver.address.GID, qkey: receiver.qp.Query().QKey}
 				at := int(sys.Address(c.body[:]) - sys.Address(raw))
 				raw[at-1-random.IntN(sys.SizeOf[label]())] = byte(random.Uint32())
 				if position == first {

@@ -1,6 +1,7 @@
 package shm
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,60 +18,17 @@ import (
 // The request has the queue pair in To. The acceptance has the descriptor, and the bell's token in Nonce.
 
 const (
-	// A queue pair fetches so many rings at once, and gives each receiver so long.
-	maxFetchers  = 32
+	// fetchTimeout is how long a receiver is given.
 	fetchTimeout = 2 * time.Second
-	// maxWaitingBytes bounds the copies that wait meanwhile, of which each takes parcelOverhead more.
-	maxWaitingBytes = 32 << 20
-	parcelOverhead  = 256
 	// A device maps so many rings, but lets each queue pair have its few.
 	maxMappedRings, fewRings = 8192, 16
 	// sweepEvery is how long a ring stays mapped without use, at least.
 	sweepEvery = 5 * time.Second
 )
 
-// A parcel is a datagram that waits for a ring.
-type parcel struct {
-	label
-	payload []byte
-}
+var errImpostor = fmt.Errorf("%w: another user has taken the name of the GID's socket", verbs.ErrRefused)
 
 func ringsName(gid verbs.GID) string { return fmt.Sprintf("rings/%x", gid[:]) }
-
-// hold copies the first n requests for a route without a ring.
-func (s *station) hold(r *route, to *ah, n int) {
-	asked := len(r.waiting) > 0
-	for i := range n {
-		request := s.qp.Send.At(i)
-		if len(r.waiting) == cellCount || s.waitingBytes >= maxWaitingBytes {
-			s.qp.device.counters.noRoom.Add(1)
-			continue
-		}
-		p := parcel{payload: make([]byte, request.Length)}
-		s.pack(&p.label, p.payload, request, to)
-		r.waiting, s.waitingBytes = append(r.waiting, p), s.waitingBytes+parcelOverhead+len(p.payload)
-	}
-	switch {
-	case len(r.waiting) == 0:
-		s.forget(r)
-	case !asked:
-		if s.wanted = append(s.wanted, r); s.fetchers < maxFetchers {
-			s.fetchers++
-			s.fetching.Add(1)
-			s.qp.device.Go(s.fetch)
-		}
-	}
-}
-
-// release drops the first n of a route's parcels.
-func (s *station) release(r *route, n int) {
-	for _, p := range r.waiting[:n] {
-		s.waitingBytes -= parcelOverhead + len(p.payload)
-	}
-	if r.waiting = r.waiting[n:]; len(r.waiting) == 0 {
-		r.waiting = nil
-	}
-}
 
 // fetch gets the rings that are wanted, even after the station has ended. It takes the link itself.
 func (s *station) fetch(ctx context.Context) {
@@ -82,16 +40,14 @@ func (s *station) fetch(ctx context.Context) {
 		r, asked := s.wanted[0], len(s.wanted[0].waiting)
 		s.wanted[0], s.wanted = nil, s.wanted[1:]
 		link.Unlock()
-		memory, token, err := fetchRing(ctx, r.target)
+		memory, token, err := s.qp.device.fetchRing(ctx, r.target)
 		link.Lock()
 		if err != nil {
 			s.lose(r, asked, err)
 		} else {
 			s.install(r, memory, token)
 		}
-		if len(r.waiting) > 0 {
-			s.wanted = append(s.wanted, r)
-		} else if r.ring == nil || s.routes[r.target] != r {
+		if s.passTurn(r); len(r.waiting) == 0 && (r.ring == nil || s.routes[r.target] != r) {
 			s.forget(r)
 		}
 	}
@@ -100,14 +56,21 @@ func (s *station) fetch(ctx context.Context) {
 	}
 }
 
-func fetchRing(ctx context.Context, to target) (_ *sys.SharedMemory, token uint64, _ error) {
+func (d *device) fetchRing(ctx context.Context, to target) (_ *sys.SharedMemory, token uint64, _ error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, fetchTimeout, verbs.ErrTimeout)
 	defer cancel()
 	name := ringsName(to.gid)
 	if to.seat {
 		name = seatName(to.gid, int(to.number))
 	}
-	reply, fd, err := inquire(ctx, name, &hello{helloFields: helloFields{Kind: helloRequest, To: to.number}})
+	conn, err := dial(ctx, name)
+	if err != nil {
+		return nil, 0, err
+	}
+	if user, err := sys.LocalUser(conn); err != nil || !to.seat && !d.mayOwn(user, &to.gid) {
+		return nil, 0, errors.Join(cmp.Or(err, errImpostor), conn.Close())
+	}
+	reply, fd, err := inquire(ctx, conn, &hello{helloFields: helloFields{Kind: helloRequest, To: to.number}})
 	if err != nil {
 		return nil, 0, err
 	}

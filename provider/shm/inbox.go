@@ -8,6 +8,7 @@ import (
 
 	"github.com/darter-rdma/darter/internal/soft"
 	"github.com/darter-rdma/darter/internal/sys"
+	"github.com/darter-rdma/darter/verbs"
 )
 
 // This file receives datagrams.
@@ -132,7 +133,7 @@ func (s *station) take(in *inbox, patient bool) bool {
 	switch {
 	case l.marks&markVoid != 0:
 		return true
-	case l.length > datagramSize:
+	case l.length > datagramSize || l.sourceQP >= verbs.MulticastQPN || !s.qp.device.mayOwn(in.user, &l.from):
 		counters.malformed.Add(1)
 		return true
 	case l.to != s.qp.device.gid && s.qp.seats[l.to] == nil:

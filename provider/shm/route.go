@@ -34,6 +34,7 @@ type sender struct {
 	sweeping  bool
 	mapped    int // routes that have a ring
 
+	backlogs     map[verbs.GID]*backlog
 	wanted       []*route // those that wait for a fetcher
 	fetchers     int
 	fetching     sync.WaitGroup

@@ -2,6 +2,7 @@ package shm
 
 import (
 	"context"
+	"net"
 	"net/netip"
 
 	"github.com/darter-rdma/darter/internal/soft"
@@ -14,8 +15,12 @@ import (
 
 func (*device) Resolve(ctx context.Context, address string, options verbs.ConnOptions) (service verbs.Service, _ error) {
 	err := tryHosts(ctx, address, func(at netip.AddrPort) error {
+		conn, err := dial(ctx, servicePortName(at.Port()))
+		if err != nil {
+			return err
+		}
 		request := &hello{helloFields{Kind: helloRequest, Host: at.Addr().As16()}, options.PrivateData}
-		reply, fd, err := inquire(ctx, servicePortName(at.Port()), request)
+		reply, fd, err := inquire(ctx, conn, request)
 		if sys.CloseFD(fd); err == nil {
 			service = verbs.Service{Path: verbs.Path{GID: reply.FromGID}, QPN: reply.From, QKey: reply.To, PrivateData: reply.privateData}
 		}
@@ -24,15 +29,11 @@ func (*device) Resolve(ctx context.Context, address string, options verbs.ConnOp
 	return service, err
 }
 
-// inquire sends a request that leaves no connection, and returns the acceptance. The caller owns the
+// inquire sends a request on conn, which it closes, and returns the acceptance. The caller owns the
 // descriptor, unless it is -1.
-func inquire(ctx context.Context, name string, request *hello) (reply *hello, fd int, _ error) {
-	conn, err := dial(ctx, name)
-	if err != nil {
-		return nil, -1, err
-	}
+func inquire(ctx context.Context, conn *net.UnixConn, request *hello) (reply *hello, fd int, _ error) {
 	fd = -1
-	if err = soft.Exchange(ctx, conn, func() (err error) {
+	if err := soft.Exchange(ctx, conn, func() (err error) {
 		reply, fd, err = exchangeHellos(conn, request)
 		return err
 	}); err != nil {

@@ -11,7 +11,8 @@
 // Everything else is copied through the rings, and checked by its owner.
 //
 // Datagrams go through a ring that each receiving queue pair has for each user that sends
-// to it. A device has one GID, which is random, and multicast reaches this host only.
+// to it. A device has one GID, which names its user and is otherwise random. Multicast
+// reaches this host only.
 //
 // Addresses are a local IP address and a port, in a port space of their own, where a
 // port has one listener.
@@ -53,9 +54,8 @@ type Options struct {
 // concurrent use.
 func Open(options Options) (*verbs.Device, error) {
 	d := &device{options: options, conns: make(map[*conn]struct{}), knocks: make(map[*soft.QP]chan struct{})}
-	d.gid = verbs.GID{0: 0xfe, 1: 0x80}
-	_, _ = rand.Read(d.gid[8:]) // it never fails
-	_, _ = rand.Read(d.nonce[:])
+	d.gid = ownGID()
+	_, _ = rand.Read(d.nonce[:]) // it never fails
 
 	probe, err := sys.NewSharedMemory("darter-probe", os.Getpagesize())
 	if err == nil {
