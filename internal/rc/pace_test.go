@@ -46,3 +46,17 @@ func TestNotificationPacesALongRead(t *testing.T) {
 		t.Errorf("%d packets went in all", sent)
 	}
 }
+
+// A deadline that has passed would have the host's timer fire again and again.
+func TestPaceSetsNoDeadlineWithoutRoom(t *testing.T) {
+	s := newScript(t, Config{MTU: ib.MinMTU, PeerReads: 1})
+	s.give(ib.Packet{Opcode: ib.Congestion}, packet(ib.ReadRequest, 0, 400*ib.MinMTU))
+	s.flush()
+	s.now, s.room = s.Deadline(), 0
+	if s.flush(); s.Deadline() != 0 || !s.Pending() {
+		t.Fatalf("without room the deadline is %v, and Pending %v", s.Deadline(), s.Pending())
+	}
+	if s.room = 1; len(s.flush()) != 1 {
+		t.Error("nothing goes once there is room")
+	}
+}

@@ -50,6 +50,14 @@ func (c *Conn[R]) Starved() bool {
 	return c.starved > 0 && c.messages.len() > 0 && (c.messages.at(0).Opcode.Sends() || c.messages.at(0).Opcode.HasImmediate())
 }
 
+// Unanswered returns how long the packets in flight have waited without progress, or zero if there are none.
+func (c *Conn[R]) Unanswered(now time.Duration) time.Duration {
+	if c.acked == c.sent {
+		return 0
+	}
+	return now - c.silentSince
+}
+
 // Period returns the present value of the timer.
 func (c *Conn[R]) Period() time.Duration { return c.timer.period }
 

@@ -274,6 +274,7 @@ func (c *Conn[R]) forget(a *answer) {
 }
 
 func (c *Conn[R]) sendResponses(now time.Duration) (sent bool) {
+	c.pace.waiting = false // if the host has no room, it is that which they wait for
 	for p := &c.packet; c.answers.len() > 0 && !c.stopped && c.host.Room() && c.mayAnswer(now); sent = true {
 		a := c.answers.at(0)
 		p.PSN, p.AckRequest, p.Solicited, p.Syndrome, p.MSN = a.next.psn(), false, false, c.credits(), a.msn
@@ -297,7 +298,6 @@ func (c *Conn[R]) sendResponses(now time.Duration) (sent bool) {
 // mayAnswer leaves a reader be that keeps within a window, since that answers congestion itself.
 func (c *Conn[R]) mayAnswer(now time.Duration) bool {
 	if c.pace.gap == 0 || c.answers.at(c.answers.len()-1).end-c.answers.at(0).next <= maxWindow {
-		c.pace.waiting = false
 		return true
 	}
 	return c.pace.take(now)

@@ -198,11 +198,12 @@ func (c *conn) transmit(lull bool) (moved bool) {
 	return moved
 }
 
-// trustFor is how long a peer that has been heard counts as reachable.
+// trustFor is how long a peer that has been heard may leave a request unanswered, and be silent, before it
+// counts as unreachable.
 const trustFor = time.Second
 
 func (c *conn) flush() {
-	c.out.trusted = c.heardAt != 0 && c.now-c.heardAt < trustFor
+	c.out.trusted = c.heardAt != 0 && min(c.machine.Unanswered(c.now), c.now-c.heardAt) < trustFor
 	if err := c.out.flush(); err != nil {
 		if c.obstacle = err; errors.Is(err, syscall.EMSGSIZE) {
 			c.box.fault.Store(&sys.UDPFault{Err: syscall.EMSGSIZE})

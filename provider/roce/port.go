@@ -25,7 +25,7 @@ type port struct {
 	device *device
 	socket *sys.UDPSocket
 	// spare has the same port, and only sends. Packets for a host that is down wait for seconds at the sender's
-	// expense, so those for a peer that hasn't been heard lately go here, or fill at most half of the other.
+	// expense, so those for a peer that is new or doesn't answer go here, or fill at most half of the other.
 	spare  *sys.UDPSocket
 	number uint16
 

@@ -22,7 +22,7 @@ type outbox struct {
 	route       ib.Route
 	class, hops uint8 // of all that it holds; zero for the defaults
 
-	// trusted means that the destination has been heard from lately; see port.spare.
+	// trusted means that the destination is thought to be reachable; see port.spare.
 	trusted bool
 	stuckAt time.Duration // since when the socket has taken nothing, or zero
 
