@@ -37,6 +37,9 @@ func (a QPAddress) Path() Path { return Path{GID: a.GID, LID: a.LID, UDPPort: a.
 // ReturnPath returns the way back to the sender of a datagram, given its completion and at least
 // the first [GRHSize] bytes of its receive. It keeps neither, and allocates nothing.
 func ReturnPath(c Completion, received []byte) (Path, error) {
+	if c.Headerless {
+		return Path{LID: c.SourceLID}, nil
+	}
 	var header ib.GRH
 	if header.Parse(received) != nil {
 		return Path{}, errNoHeader

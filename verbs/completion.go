@@ -24,6 +24,9 @@ type Completion struct {
 	Status Status
 	// Solicited reports whether the sender set the [Solicited] flag.
 	Solicited bool
+	// Headerless reports that a datagram came without a global route header, as it may on
+	// InfiniBand. The first [GRHSize] bytes of its receive then mean nothing.
+	Headerless bool
 }
 
 // A Status is the outcome of a request. Any but StatusSuccess means that the

@@ -9,8 +9,8 @@ import (
 type CQOptions struct {
 	// Depth is how many completions can wait to be polled; by default 1024.
 	// Make it as large as the requests outstanding on the queues that it serves.
-	// Past it an adapter fails with [EventCQOverrun]; a software device keeps
-	// the completions, and refuses posts with [ErrQueueFull] until it is polled.
+	// Past it a device keeps the completions, and may refuse posts with
+	// [ErrQueueFull] until it is polled.
 	Depth int
 }
 

@@ -45,6 +45,24 @@ type Capabilities struct {
 	// for each remote run, so a write can be refused in part, and [OpRecvWrite] has the length
 	// of the last. A receive's bytes may land as late as when its completion is polled.
 	Patterns bool `json:"patterns"`
+	// ChosenAddresses covers [MROptions.Addr] and [MROptions.ZeroBased].
+	ChosenAddresses bool `json:"chosen_addresses"`
+	// QPAccess covers taking rights away from [QPAttrs.Access].
+	QPAccess bool `json:"qp_access"`
+	// SharedResize covers making an [SRQ] deeper than it was made.
+	SharedResize bool `json:"shared_resize"`
+	// Pinning means that a region locks its pages in memory. Registering then takes time in
+	// proportion to the size, and counts against the process's limit on locked memory. A chosen
+	// address must equal the memory's own modulo the page size.
+	Pinning bool `json:"pinning"`
+	// Detailed means that the device tells more than an adapter does. Without it:
+	//
+	//   - A refusal may reach either end as another status than its own, or as a disconnection.
+	//   - Private data may arrive with zeros after it, and beyond [Limits.PrivateData].
+	//   - [Completion.Solicited] is never set, and an armed queue may fire early.
+	//   - Dropped datagrams aren't counted, and one that is too long may fail its receive.
+	//   - A listener can announce only the default [QPAttrs.QKey].
+	Detailed bool `json:"detailed"`
 }
 
 // Limits lists the largest values that a device accepts. It is a plain value. A
@@ -56,6 +74,8 @@ type Limits struct {
 	DatagramSize int `json:"datagram_size"`
 	// Pieces is the length of a scatter-gather list.
 	Pieces int `json:"pieces"`
+	// ReadPieces is the length of the list of a read, which may be less.
+	ReadPieces int `json:"read_pieces"`
 	// Inline is the bytes of inline data in one request.
 	Inline int `json:"inline"`
 	// QueueDepth is the depth of a send, receive or shared receive queue.
@@ -98,6 +118,8 @@ type Device struct {
 	log    *slog.Logger
 	events eventQueue
 
+	wire, adapter string
+
 	traceRefs bool
 	graph     sync.Mutex // guards the holders of every object, and the fields below
 	counts    [kinds]int
@@ -112,12 +134,25 @@ func newDevice(driver driverDevice) *Device {
 	}
 	d.device, d.kind = d, kindDevice
 	d.events.init()
+	if identified, ok := driver.(driverIdentified); ok {
+		d.wire, d.adapter = identified.Identify()
+	}
+	if watched, ok := driver.(driverWatched); ok {
+		watched.Watch(d.notifier(Event{}))
+	}
 	d.log.Debug("device opened")
 	return d
 }
 
-// Name returns the device's name, such as "shm" or "iwarp".
+// Name returns the name of the device's transport, such as "shm", "iwarp" or "ibverbs".
 func (d *Device) Name() string { return d.name }
+
+// Wire returns the protocol that the device speaks: "shm", "iwarp", "roce" or "infiniband", or
+// nothing if it has one of its own. Devices with the same can be connected, whatever their names.
+func (d *Device) Wire() string { return d.wire }
+
+// Adapter returns the system's name for the device, such as "mlx5_0", or nothing for one in software.
+func (d *Device) Adapter() string { return d.adapter }
 
 // Capabilities returns the optional features that the device has.
 func (d *Device) Capabilities() Capabilities { return d.caps }

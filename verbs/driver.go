@@ -33,6 +33,9 @@ type (
 		Listen(address string, _ ListenOptions) (driverListener, error)
 		Close() error
 	}
+	driverIdentified = interface{ Identify() (wire, adapter string) }
+	driverWatched    = interface{ Watch(notifier) }
+
 	driverPD = interface {
 		Register(buf []byte, backing *sys.SharedMemory, _ MROptions) (driverMR, error)
 		NewMW(MWOptions) (driverMW, error)

@@ -22,10 +22,18 @@ const (
 	EventSRQLimit
 	// EventCQOverrun means that Event.CQ lost completions.
 	EventCQOverrun
+	// EventPortDown means that a port of an adapter has lost its link. Its connections fail.
+	EventPortDown
+	// EventPortUp means that it has one again.
+	EventPortUp
+	// EventDeviceFatal means that an adapter has failed, or is being removed. All of its
+	// connections fail, and the program should close it.
+	EventDeviceFatal
 )
 
 var eventNames = []string{
 	"disconnected", "queue pair error", "last receive", "shared receive limit", "completion queue overrun",
+	"port down", "port up", "device fatal",
 }
 
 // String returns the kind's name.
@@ -34,7 +42,7 @@ func (k EventKind) String() string { return nameOf(eventNames, "EventKind", uint
 // An Event is something that happened outside any call. It is a plain value, and
 // the object that it names may have been closed since.
 type Event struct {
-	// Kind says what happened, and which of QP, SRQ and CQ is set.
+	// Kind says what happened, and which of QP, SRQ and CQ is set, if any.
 	Kind EventKind
 	// QP is the queue pair concerned, or nil.
 	QP *QP

@@ -104,8 +104,11 @@ func (s *splitQueue) cut(r *splitRequest, offset int) (end int) {
 	case len(r.Inline) > 0:
 		part.Inline = r.Inline[offset:end]
 	default:
-		first := len(s.pieces)
-		s.pieces, end = appendRuns(s.pieces, r.Local, (*layout.Layout)(r.LocalPattern), offset, end, s.qp.options.SendPieces)
+		first, limit := len(s.pieces), s.qp.options.SendPieces
+		if r.Op == OpRead {
+			limit = min(limit, s.qp.pd.device.limits.ReadPieces)
+		}
+		s.pieces, end = appendRuns(s.pieces, r.Local, (*layout.Layout)(r.LocalPattern), offset, end, limit)
 		part.Local = s.pieces[first:]
 	}
 	s.addPart(part, end)

@@ -103,6 +103,9 @@ func (pd *PD) newMR(mr *MR, size int, options MROptions, obtain func() ([]byte, 
 		if err := options.check(size); err != nil {
 			return err
 		}
+		if (options.Addr != 0 || options.ZeroBased) && !pd.device.caps.ChosenAddresses {
+			return pd.device.lacks("choice of a region's address")
+		}
 		buf, err := obtain()
 		if err != nil {
 			return err

@@ -106,6 +106,9 @@ func (qp *QP) checkSend(r *SendRequest) error {
 			ErrLimit, len(r.Local), qp.options.SendPieces)
 	case r.patterned():
 		return qp.checkPatterns(r)
+	case r.Op == OpRead && len(r.Local) > qp.device.limits.ReadPieces:
+		return fmt.Errorf("%w: a read into %d pieces, but Limits.ReadPieces is %d; split it",
+			ErrLimit, len(r.Local), qp.device.limits.ReadPieces)
 	case r.Op == OpBind:
 		return r.checkBind(qp.pd)
 	case atomicOps.has(r.Op) && (len(r.Local) != 1 || r.Local[0].Len != 8):

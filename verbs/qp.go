@@ -39,7 +39,7 @@ type QPOptions struct {
 	// SendDepth is how many requests can wait to be started; by default 128.
 	// At least so many can be outstanding on any device.
 	SendDepth int
-	// InFlight is how many requests a software device carries at once, beyond
+	// InFlight is how many requests the device carries at once, beyond
 	// SendDepth: one that waits for the peer holds no place in the send queue.
 	// By default it equals SendDepth.
 	InFlight int

@@ -55,6 +55,13 @@ type Device = interface {
 // Counting is what a Device with counters has too.
 type Counting = interface{ Counters() map[string]uint64 }
 
+// Identified is what a Device with a standard wire has too.
+type Identified = interface{ Identify() (wire, adapter string) }
+
+// Watched is what a Device has too that has events of its own. Watch is called once, before
+// any object is made.
+type Watched = interface{ Watch(Notifier) }
+
 // A PD is a protection domain.
 type PD = interface {
 	// Register takes the shared memory that buf lies in, or nil. That memory

@@ -38,6 +38,7 @@ const maxAddressHandles, maxGroups = 1 << 20, 256
 var limits = verbs.Limits{
 	MessageSize:         MaxMessage,
 	Pieces:              32,
+	ReadPieces:          32,
 	Inline:              1024,
 	QueueDepth:          1 << 16,
 	CQDepth:             workq.MaxCompletions,
@@ -123,8 +124,13 @@ func (d *Device) Describe() (string, verbs.Capabilities, verbs.Limits) {
 	if own.DatagramSize = d.config.DatagramSize; own.DatagramSize > 0 {
 		own.AddressHandles, own.Groups = maxAddressHandles, maxGroups
 	}
-	return d.config.Name, d.config.Capabilities, own
+	caps := d.config.Capabilities
+	caps.ChosenAddresses, caps.QPAccess, caps.SharedResize, caps.Detailed = true, true, true, true
+	return d.config.Name, caps, own
 }
+
+// Identify implements driver.Identified.
+func (d *Device) Identify() (wire, adapter string) { return d.config.Name, "" }
 
 // Logger implements driver.Device.
 func (d *Device) Logger() *slog.Logger { return d.config.Logger }

@@ -43,6 +43,9 @@ type Borrower interface {
 	Return(satisfied bool)
 }
 
-// Package darter sets these to a func(*darter.Peer) Lender, a func(*darter.Claim) Borrower and a
-// func(*darter.Peer) *darter.Node. They have no type here, since it imports this package.
-var OfPeer, OfClaim, NodeOf any
+// Package darter sets these. They have no type here, since it imports this package.
+var (
+	OfPeer  any // a func(*darter.Peer) Lender
+	OfClaim any // a func(*darter.Claim) Borrower
+	NodeOf  any // a func(*darter.Peer) *darter.Node
+)
