@@ -11,6 +11,8 @@ import (
 
 	"github.com/darter-rdma/darter"
 	"github.com/darter-rdma/darter/internal/rig"
+	"github.com/darter-rdma/darter/provider/roce"
+	"github.com/darter-rdma/darter/verbs"
 )
 
 // allocatesNothing runs a step in windows of so many, until one has no allocation. The first ones
@@ -107,10 +109,23 @@ func withOffload(t *testing.T, test func(*testing.T, darter.Options)) {
 	}
 }
 
+// openUndisturbed returns a node that keeps off RoCE's standard port. Every dialler on the host asks
+// there first, those of other packages' tests too, and turning them away allocates.
+func openUndisturbed(t *testing.T, options darter.Options) *darter.Node {
+	t.Helper()
+	if options.Transport == "roce" {
+		device, err := roce.Open(roce.Options{Port: rig.SparePort()})
+		rig.Check(t, err)
+		rig.CloseAtEnd(t, device)
+		options.Devices = []*verbs.Device{device}
+	}
+	return open(t, options)
+}
+
 func newMeter(t *testing.T, options darter.Options) *meter {
 	m := &meter{t: t, steps: 1000}
 	m.ctx, m.fail = context.WithCancelCause(rig.Context(t))
-	m.a, m.b = pair(t, options)
+	m.a, m.b = connect(t, openUndisturbed(t, options), openUndisturbed(t, options))
 	m.qa, m.qb = m.a.queue(t, 0), m.b.queue(t, 0)
 	return m
 }
@@ -246,7 +261,7 @@ func TestLongListsAllocateNothing(t *testing.T) {
 
 func TestFindingNothingAllocatesNothing(t *testing.T) {
 	withOffload(t, func(t *testing.T, options darter.Options) {
-		a, _ := pair(t, options)
+		a, _ := connect(t, openUndisturbed(t, options), openUndisturbed(t, options))
 		allocatesNothing(t, "TryProbe", 1000, func() {
 			if claim, err := a.node.TryProbe(darter.Match{}); claim != nil || err != nil {
 				t.Fatalf("the probe found %v, %v", claim, err)
@@ -296,9 +311,9 @@ func TestAccessesAllocateNothing(t *testing.T) {
 
 func TestStreamsAllocateNothing(t *testing.T) {
 	withOffload(t, func(t *testing.T, options darter.Options) {
-		ln, err := open(t, options).ListenStream("127.0.0.1:0")
+		ln, err := openUndisturbed(t, options).ListenStream("127.0.0.1:0")
 		rig.Check(t, err)
-		near, err := open(t, options).DialStream(rig.Context(t), ln.Addr().String())
+		near, err := openUndisturbed(t, options).DialStream(rig.Context(t), ln.Addr().String())
 		rig.Check(t, err)
 		far, err := ln.Accept()
 		rig.Check(t, err)
