@@ -38,7 +38,7 @@ func (f *benchFlags) define(cmd *cobra.Command) {
 	set, s := cmd.Flags(), &f.selection
 	set.SortFlags = false
 	set.StringSliceVar(&s.Transports, "transport", nil,
-		"`NAMES` from "+strings.Join(transport.Built(), ", ")+" (default "+strings.Join(transport.Usual(), ",")+", if they reach the peer)")
+		"`NAMES` from "+strings.Join(transport.Names(), ", ")+" (default "+strings.Join(transport.Usual(), ",")+", if they reach the peer)")
 	set.StringSliceVar(&s.Ops, "op", nil, "`NAMES` from "+strings.Join(bench.Operations(), ", ")+" (default all)")
 	set.StringVar((*string)(&s.Mode), "mode", "", "`MODE` is latency or rate (default both)")
 	set.StringSliceVar(&f.sizes, "size", nil, "payload `SIZES` up to 1GiB (default 8, and for rate also 4KiB,1MiB; in blocks, see above)")
@@ -59,7 +59,7 @@ func (f *benchFlags) define(cmd *cobra.Command) {
 		return cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp|cobra.ShellCompDirectiveKeepOrder)
 	}
 	for name, complete := range map[string]cobra.CompletionFunc{
-		"transport": listOf(transport.Built()...),
+		"transport": listOf(transport.Names()...),
 		"op":        listOf(bench.Operations()...),
 		"size":      listOf("8", "64", "4KiB", "64KiB", "1MiB"),
 		"mode":      oneOf(string(bench.Latency), string(bench.Rate)),

@@ -2,11 +2,9 @@ package main
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"io"
 	"net/netip"
-	"reflect"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -20,11 +18,11 @@ func newInfoCommand() *cobra.Command {
 	var peerText string
 	cmd := &cobra.Command{
 		Use:   "info",
-		Short: "List the transports, and what each can do here",
-		Long: `List each transport's capabilities, limits and the addresses worth advertising
-to a peer on another host, or the reason why it is unusable here. With --peer, the
-addresses are for that host, and it says which one a connection takes, and why. On
-RoCE, that is the GID. Nothing is sent.`,
+		Short: "List the transports and adapters, and what each can do here",
+		Long: `List the capabilities and limits of each transport and adapter, and the addresses
+worth advertising to a peer on another host, or the reason why it is unusable here.
+With --peer, the addresses are for that host, and it says which one a connection
+takes, and why. On RoCE, that is the GID. Nothing is sent.`,
 		Example: `  darter info
   darter info --peer 10.1.0.2
   darter info --json`,
@@ -45,9 +43,7 @@ RoCE, that is the GID. Nothing is sent.`,
 			if !asJSON {
 				return failed(printInfo(cmd.OutOrStdout(), report, cmp.Or(peerText, "a peer on another host")))
 			}
-			encoder := json.NewEncoder(cmd.OutOrStdout())
-			encoder.SetIndent("", "  ")
-			return failed(encoder.Encode(report))
+			return failed(printJSON(cmd.OutOrStdout(), report))
 		},
 	}
 	cmd.Flags().StringVar(&peerText, "peer", "", "choose the addresses for the host at `IP`")
@@ -60,50 +56,27 @@ func printInfo(w io.Writer, report info.Report, peer string) error {
 	var text strings.Builder
 	for _, d := range report.Devices {
 		if !d.Usable {
-			fmt.Fprintf(&text, "%s: unusable: %s\n", d.Name, oneLine(d.Reason))
+			fmt.Fprintf(&text, "%s: unusable: %s\n", oneLine(d.String()), oneLine(d.Reason))
 			continue
 		}
-		var addresses, has, lacks, limits []string
+		var addresses []string
 		for _, address := range d.Addresses {
 			addresses = append(addresses, address.String())
 		}
 		if len(addresses) == 0 {
 			addresses = []string{cmp.Or(oneLine(d.AddressError), "none for "+peer)}
 		}
-		// By reflection, so that the text has the same names as the JSON.
-		for field, value := range reflect.ValueOf(*d.Capabilities).Fields() {
-			if value.Bool() {
-				has = append(has, field.Tag.Get("json"))
-			} else {
-				lacks = append(lacks, field.Tag.Get("json"))
-			}
+		fmt.Fprintf(&text, "%s: usable\n", oneLine(d.String()))
+		if d.Adapter != "" {
+			printList(&text, "wire", []string{d.Wire})
 		}
-		for field, value := range reflect.ValueOf(*d.Limits).Fields() {
-			limits = append(limits, fmt.Sprintf("%s=%d", field.Tag.Get("json"), value.Int()))
-		}
-		fmt.Fprintf(&text, "%s: usable\n", d.Name)
 		printList(&text, "addresses", addresses)
 		if d.Source != nil {
 			printList(&text, "source", []string{fmt.Sprintf("%v, since %s", d.Source.Address, d.Source.Reason)})
 		}
-		printList(&text, "has", has)
-		printList(&text, "lacks", lacks)
-		printList(&text, "limits", limits)
+		printFeatures(&text, *d.Capabilities, *d.Limits)
 		text.WriteByte('\n')
 	}
 	_, err := io.WriteString(w, text.String())
 	return err
-}
-
-// printList prints labelled items, on as many lines as they need.
-func printList(w io.Writer, label string, items []string) {
-	const width = 66
-	for len(items) > 0 {
-		line := items[0]
-		for items = items[1:]; len(items) > 0 && len(line)+2+len(items[0]) <= width; items = items[1:] {
-			line += "  " + items[0]
-		}
-		fmt.Fprintf(w, "  %-10s %s\n", label, line)
-		label = ""
-	}
 }

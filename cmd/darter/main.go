@@ -1,4 +1,4 @@
-// Darter inspects and measures RDMA transports, and copies files over them. See
+// Darter inspects, checks and measures RDMA transports, and copies files over them. See
 // docs/command.md and docs/copy.md.
 package main
 
@@ -15,6 +15,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/darter-rdma/darter/internal/app/selftest"
 	"github.com/darter-rdma/darter/verbs"
 )
 
@@ -37,7 +38,10 @@ func failed(err error) error {
 	return failure{err}
 }
 
-func main() { os.Exit(run()) }
+func main() {
+	selftest.Serve()
+	os.Exit(run())
+}
 
 func run() int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -65,9 +69,10 @@ func run() int {
 func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "darter",
-		Short: "RDMA over shared memory and TCP, with no kernel module and no root",
-		Example: `  darter info     what works on this host
-  darter bench    how fast it is`,
+		Short: "RDMA on adapters, or over shared memory, TCP and UDP with no kernel module and no root",
+		Example: `  darter info       what works on this host
+  darter selftest   whether it works as it should
+  darter bench      how fast it is`,
 		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
@@ -78,7 +83,7 @@ func newRootCommand() *cobra.Command {
 	}
 	root.SetVersionTemplate("darter {{.Version}}\n")
 	root.SetFlagErrorFunc(explainFlagError)
-	root.AddCommand(newInfoCommand(), newBenchCommand(), newSendCommand(), newRecvCommand(), newVersionCommand())
+	root.AddCommand(newInfoCommand(), newSelftestCommand(), newBenchCommand(), newSendCommand(), newRecvCommand(), newVersionCommand())
 	addStandardCommands(root)
 	return root
 }

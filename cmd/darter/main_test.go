@@ -34,6 +34,10 @@ func TestMain(m *testing.M) {
 	if out, err := exec.Command("go", "build", "-buildvcs=false", fmt.Sprint("-race=", race), "-o", program).CombinedOutput(); err != nil {
 		panic(fmt.Sprintf("%v\n%s", err, out))
 	}
+	// A library that doesn't load hides the host's adapters, which would take the tests beyond loopback.
+	if err := errors.Join(os.WriteFile(filepath.Join(dir, "libibverbs.so.1"), nil, 0o600), os.Setenv("LD_LIBRARY_PATH", dir)); err != nil {
+		panic(err)
+	}
 	m.Run()
 }
 
@@ -115,12 +119,18 @@ func wantContains(t *testing.T, text string, parts ...string) {
 
 func TestUsageErrors(t *testing.T) {
 	for args, want := range map[string]string{
-		"bnech":                                       "did you mean bench?",
-		"info now":                                    "takes no arguments",
-		"bench --fast":                                "unknown flag",
-		"bench --\x1b[2J":                             `\x1b[2J`,
-		"info --peer 127.0.0.1:7471":                  "without a port",
-		"bench --transport ibverbs":                   "not in this build",
+		"bnech":                       "did you mean bench?",
+		"info now":                    "takes no arguments",
+		"bench --fast":                "unknown flag",
+		"bench --\x1b[2J":             `\x1b[2J`,
+		"info --peer 127.0.0.1:7471":  "without a port",
+		"selftest now":                "takes no arguments",
+		"selftest --transport pigeon": `"pigeon" is not one of shm, iwarp, roce, ibverbs`,
+		"selftest --transport shm --device mlx5_0":    "drop one of them",
+		"selftest --device roce":                      "write --transport roce",
+		"selftest --device=":                          "name an adapter",
+		"selftest --run (":                            "a regular expression",
+		"selftest --run pigeon":                       `matches "pigeon"`,
 		"bench --transport shm,pigeon":                `"pigeon" is not one of`,
 		"bench --op alltoall":                         "not in this build",
 		"bench --op sned":                             "send, write, read, atomic",
@@ -164,7 +174,7 @@ func TestUsageErrors(t *testing.T) {
 
 func TestBadEnvironment(t *testing.T) {
 	for _, name := range []string{"DARTER_IWARP_CRC", "DARTER_ROCE_MTU", "DARTER_LOG", "DARTER_DEBUG"} {
-		for _, args := range []string{"info", "bench", "bench --listen 127.0.0.1:0"} {
+		for _, args := range []string{"info", "selftest", "bench", "bench --listen 127.0.0.1:0"} {
 			p := command(t, strings.Fields(args)...)
 			p.Env = append(p.Env, name+"=bogus")
 			if err := p.Start(); err != nil {
@@ -199,7 +209,7 @@ func TestHelpVersionAndCompletion(t *testing.T) {
 }
 
 func TestInfo(t *testing.T) {
-	wantContains(t, output(t, "info"), "iwarp: usable", "receiver_not_ready", "patterns", "message_size=", "roce: usable", "ibverbs: unusable: not in this build")
+	wantContains(t, output(t, "info"), "iwarp: usable", "receiver_not_ready", "patterns", "message_size=", "roce: usable", "ibverbs: unusable: ")
 
 	var report struct {
 		Version int `json:"schema_version"`

@@ -25,11 +25,11 @@ func (f *copyFlags) define(cmd *cobra.Command) {
 	set := cmd.Flags()
 	set.SortFlags = false
 	set.StringVar(&f.transport, "transport", "",
-		"insist on `NAME`, one of "+strings.Join(transport.Built(), ", ")+" (default the best that reaches the peer)")
+		"insist on `NAME`, one of "+strings.Join(transport.Names(), ", ")+" (default the best that reaches the peer)")
 	set.BoolVarP(&f.verbose, "verbose", "v", false, "say why no better transport was taken")
 	f.defineSecret(cmd)
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("transport",
-		cobra.FixedCompletions(transport.Built(), cobra.ShellCompDirectiveNoFileComp)))
+		cobra.FixedCompletions(transport.Names(), cobra.ShellCompDirectiveNoFileComp)))
 }
 
 // open returns a node that is to dial, or to listen at, an address.

@@ -48,7 +48,7 @@ type link struct {
 }
 
 func (v *verbsLoops) open(c Case, r role, t token) (endpoint, error) {
-	device, err := transport.Open(c.Transport)
+	device, err := transport.Device{Transport: c.Transport}.Open()
 	if err != nil {
 		return nil, unusableError{err}
 	}

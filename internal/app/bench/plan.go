@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/darter-rdma/darter/internal/app/transport"
@@ -125,7 +124,7 @@ func distinctOr[T comparable](chosen, usual []T) []T {
 
 func checkTransport(name string) error {
 	if err := transport.Check(name); err != nil {
-		return fmt.Errorf("transport %q is %w; use one of %s", name, err, strings.Join(transport.Built(), ", "))
+		return fmt.Errorf("transport %q is %w", name, err)
 	}
 	return nil
 }

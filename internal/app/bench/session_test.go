@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/darter-rdma/darter"
-	"github.com/darter-rdma/darter/internal/app/transport"
 )
 
 type recorder struct {
@@ -67,7 +66,7 @@ func runAgainst(t *testing.T, address string, s Selection) (*recorder, error) {
 }
 
 func eachTransport(t *testing.T, test func(t *testing.T, name string)) {
-	for _, name := range transport.Built() {
+	for _, name := range []string{"shm", "iwarp", "roce"} {
 		t.Run(name, func(t *testing.T) {
 			if name == "shm" && runtime.GOOS != "linux" {
 				t.Skip("shm needs Linux")

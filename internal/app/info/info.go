@@ -18,18 +18,19 @@ const schemaVersion = 1
 type Report struct {
 	// SchemaVersion is the version of the JSON form.
 	SchemaVersion int `json:"schema_version"`
-	// Devices has an entry for every transport, usable or not.
+	// Devices has an entry for every transport, usable or not, or else one for each of its adapters.
 	Devices []Device `json:"devices"`
 }
 
-// A Device describes one transport.
+// A Device describes one transport, or one adapter.
 type Device struct {
-	// Name is the transport's name.
-	Name string `json:"name"`
+	transport.Device
 	// Usable reports whether it works here. If not, only Reason is set.
 	Usable bool `json:"usable"`
 	// Reason says why it is unusable.
 	Reason string `json:"reason,omitzero"`
+	// Wire is the protocol that it speaks.
+	Wire string `json:"wire,omitzero"`
 	// Capabilities is its optional features.
 	Capabilities *verbs.Capabilities `json:"capabilities,omitzero"`
 	// Limits is the largest values that it accepts.
@@ -50,25 +51,32 @@ type Source struct {
 	Reason string `json:"reason"`
 }
 
-// Gather opens each transport in turn. It sends nothing. The zero peer could be anywhere.
+// Gather opens each device in turn. It sends nothing. The zero peer could be anywhere.
 func Gather(peer netip.Addr) (Report, error) {
 	report := Report{SchemaVersion: schemaVersion}
 	var failures error
 	for _, name := range transport.Names() {
-		device, err := transport.Open(name)
+		devices, err := transport.Devices(name)
 		if err != nil {
-			report.Devices = append(report.Devices, Device{Name: name, Reason: err.Error()})
-			continue
+			report.Devices = append(report.Devices, Device{Device: transport.Device{Transport: name}, Reason: err.Error()})
 		}
-		report.Devices = append(report.Devices, describe(device, peer))
-		failures = errors.Join(failures, device.Close())
+		for _, which := range devices {
+			device, err := which.Open()
+			if err != nil {
+				report.Devices = append(report.Devices, Device{Device: which, Reason: err.Error()})
+				continue
+			}
+			report.Devices = append(report.Devices, describe(which, device, peer))
+			failures = errors.Join(failures, device.Close())
+		}
 	}
 	return report, failures
 }
 
-func describe(device *verbs.Device, peer netip.Addr) Device {
+func describe(which transport.Device, device *verbs.Device, peer netip.Addr) Device {
 	d := Device{
-		Name:         device.Name(),
+		Device:       which,
+		Wire:         device.Wire(),
 		Usable:       true,
 		Capabilities: new(device.Capabilities()),
 		Limits:       new(device.Limits()),

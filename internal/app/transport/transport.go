@@ -1,9 +1,11 @@
-// Package transport maps the names that users type to providers.
+// Package transport maps the names that users type to providers. Its functions are
+// safe for concurrent use.
 package transport
 
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -13,21 +15,35 @@ import (
 	"github.com/darter-rdma/darter/verbs"
 )
 
+// Hardware is the name of the transport whose devices are adapters.
+const Hardware = "ibverbs"
+
+// A Device says what to open. It is a plain value.
+type Device struct {
+	// Transport is one of [Names].
+	Transport string `json:"name"`
+	// Adapter is one of the host's, for [Hardware]. By default the provider chooses.
+	Adapter string `json:"adapter,omitzero"`
+}
+
 type provider struct {
 	name    string
-	reserve bool                          // it is used only when it is named
-	open    func() (*verbs.Device, error) // nil if this build lacks it
+	reserve bool // it is used only when it is named
+	open    func(adapter string, confine netip.Addr) (*verbs.Device, error)
 }
 
 var providers = []provider{
-	{"shm", false, func() (*verbs.Device, error) { return shm.Open(shm.Options{}) }},
-	{"iwarp", false, func() (*verbs.Device, error) { return iwarp.Open(iwarp.Options{}) }},
-	{"roce", true, func() (*verbs.Device, error) { return roce.Open(roce.Options{}) }},
-	{"ibverbs", false, nil},
+	{"shm", false, func(string, netip.Addr) (*verbs.Device, error) { return shm.Open(shm.Options{}) }},
+	{"iwarp", false, func(string, netip.Addr) (*verbs.Device, error) { return iwarp.Open(iwarp.Options{}) }},
+	{"roce", true, func(_ string, confine netip.Addr) (*verbs.Device, error) {
+		return roce.Open(roce.Options{Addr: confine})
+	}},
+	{Hardware, true, func(string, netip.Addr) (*verbs.Device, error) { return nil, errNotBuilt }},
 }
 
-// ErrNotBuilt means that this build has no provider for a transport.
-var ErrNotBuilt = errors.New("not in this build of Darter")
+var errNotBuilt = fmt.Errorf("%w: not in this build of Darter", verbs.ErrUnsupported)
+
+func adapters() ([]string, error) { return nil, errNotBuilt }
 
 // Names returns the name of every transport, in a new slice.
 func Names() []string {
@@ -38,44 +54,58 @@ func Names() []string {
 	return names
 }
 
-// Built returns the names of the transports in this build, in a new slice.
-func Built() []string {
-	return slices.DeleteFunc(Names(), func(name string) bool { return Check(name) != nil })
-}
-
 // Usual returns those of them that a node takes unasked, in a new slice.
 func Usual() []string {
 	var names []string
 	for _, p := range providers {
-		if p.open != nil && !p.reserve {
+		if !p.reserve {
 			names = append(names, p.name)
 		}
 	}
 	return names
 }
 
-// Check returns an error unless this build has the named transport.
+// Check returns an error unless there is a transport of that name.
 func Check(name string) error {
 	_, err := find(name)
 	return err
 }
 
-// Open opens the named transport with its default options. The caller must close
-// the device.
-func Open(name string) (*verbs.Device, error) {
-	p, err := find(name)
+// Devices lists a transport's devices in a new slice, or says why it has none. They may
+// yet fail to open.
+func Devices(name string) ([]Device, error) {
+	if name != Hardware {
+		return []Device{{Transport: name}}, nil
+	}
+	names, err := adapters()
+	var devices []Device
+	for _, adapter := range names {
+		devices = append(devices, Device{name, adapter})
+	}
+	return devices, err
+}
+
+// String names the device, as in "shm" or "ibverbs mlx5_0".
+func (d Device) String() string { return strings.TrimSpace(d.Transport + " " + d.Adapter) }
+
+// Open opens the device with its default options. The caller must close it.
+func (d Device) Open() (*verbs.Device, error) { return d.OpenAt(netip.Addr{}) }
+
+// OpenAt is Open, but a device that has a socket from the start binds it to one address.
+func (d Device) OpenAt(address netip.Addr) (*verbs.Device, error) {
+	p, err := find(d.Transport)
 	if err != nil {
 		return nil, err
 	}
-	return p.open()
+	return p.open(d.Adapter, address)
 }
 
 // CheckEnvironment returns an error that wraps [verbs.ErrInvalid] if a provider
 // refuses the value of an environment variable. Other reasons why a transport is
 // unusable are left for Open to report.
 func CheckEnvironment() error {
-	for _, name := range Built() {
-		device, err := Open(name)
+	for _, name := range Names() {
+		device, err := Device{Transport: name}.Open()
 		if errors.Is(err, verbs.ErrInvalid) { // the default options are valid
 			return err
 		}
@@ -88,11 +118,8 @@ func CheckEnvironment() error {
 
 func find(name string) (provider, error) {
 	i := slices.IndexFunc(providers, func(p provider) bool { return p.name == name })
-	switch {
-	case i < 0:
+	if i < 0 {
 		return provider{}, fmt.Errorf("not one of %s", strings.Join(Names(), ", "))
-	case providers[i].open == nil:
-		return provider{}, ErrNotBuilt
 	}
 	return providers[i], nil
 }

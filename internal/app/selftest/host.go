@@ -1,0 +1,44 @@
+package selftest
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// A Host is what a bug report needs to know of the system. It belongs to the caller.
+type Host struct {
+	// Version is the program's.
+	Version string `json:"version"`
+	// Kernel is its name and release.
+	Kernel string `json:"kernel"`
+	// LockedMemory is the limit in bytes, or nil if there is none.
+	LockedMemory *uint64 `json:"locked_memory"`
+}
+
+// DescribeHost returns this host, with the given version of the program.
+func DescribeHost(version string) Host {
+	host := Host{Version: version}
+	if name := new(unix.Utsname); unix.Uname(name) == nil {
+		host.Kernel = unix.ByteSliceToString(name.Sysname[:]) + " " + unix.ByteSliceToString(name.Release[:])
+	}
+	if limit := new(unix.Rlimit); unix.Getrlimit(unix.RLIMIT_MEMLOCK, limit) == nil && limit.Cur != unix.RLIM_INFINITY {
+		host.LockedMemory = &limit.Cur
+	}
+	return host
+}
+
+// makeOf returns what the kernel tells of an adapter, which for one in software is nothing.
+func makeOf(adapter string) (driver, firmware string) {
+	if adapter == "" {
+		return "", ""
+	}
+	dir := filepath.Join("/sys/class/infiniband", adapter)
+	if link, err := os.Readlink(filepath.Join(dir, "device/driver")); err == nil {
+		driver = filepath.Base(link)
+	}
+	version, _ := os.ReadFile(filepath.Join(dir, "fw_ver"))
+	return driver, strings.TrimSpace(string(version))
+}
