@@ -31,7 +31,7 @@ func (n *Node) configure(address string, service handshake.Service) (*handshake.
 		},
 		QP: verbs.QPOptions{
 			SendDepth: plain.Depth + 1, InFlight: channel.MaxPosted, RecvDepth: plain.Depth,
-			SendPieces: 1, RecvPieces: 1, MaxInline: 32,
+			SendPieces: 1, RecvPieces: 1, MaxInline: plain.MaxInline,
 		},
 	}, address, n.checkTransport(insist)
 }

@@ -3,7 +3,6 @@ package darter
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -22,11 +21,11 @@ func (p *Peer) Close() (err error) {
 	p.closeOnce.Do(func() {
 		failed, undelivered := p.drainAndEnd()
 		if p.plain != nil {
-			err = p.plain.Close()
+			p.plain.Close()
 		}
 		// The loss of what a failed connection still held is no news.
 		if closing := p.conn.Close(); !failed {
-			err = errors.Join(err, cmp.Or(undelivered, closing))
+			err = cmp.Or(undelivered, closing)
 		}
 		if err != nil {
 			err = fmt.Errorf("close peer %v: %w", p, err)

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/darter-rdma/darter/internal/msg/handshake"
 	"github.com/darter-rdma/darter/internal/sys"
 	"github.com/darter-rdma/darter/internal/wire/message"
 	"github.com/darter-rdma/darter/verbs"
@@ -48,6 +49,9 @@ type Grant struct {
 // Grant opens n bytes at offset, until the grant is revoked or the region closed. The peers'
 // accesses run no code of this program's, and are carried out even while it sleeps. Over a
 // read-only mapping, only Read can be granted. A node can have about a million grants.
+//
+// An adapter pins the bytes once more. If it can't, Grant fails while a connection uses the adapter or
+// the node insists on it. Otherwise new connections take the next transport.
 func (r *Region) Grant(offset, n int, rights Rights) (*Grant, error) {
 	switch {
 	case offset < 0 || n < 0 || n > len(r.bytes)-offset:
@@ -69,7 +73,7 @@ func (r *Region) Grant(offset, n int, rights Rights) (*Grant, error) {
 		}
 	}
 	var err error
-	if g.mrs, err = r.node.registerEverywhere(g.register); err != nil {
+	if g.mrs, err = r.node.registerEverywhere(g.register, r.node.excuseGrant); err != nil {
 		return nil, fmt.Errorf("grant: %w", err)
 	}
 	r.grants[g] = struct{}{}
@@ -77,13 +81,20 @@ func (r *Region) Grant(offset, n int, rights Rights) (*Grant, error) {
 	return g, nil
 }
 
-func (g *Grant) register(pd *verbs.PD) (*verbs.MR, error) {
-	// With the memory's own addresses, a peer can tell when two grants overlap.
-	options := verbs.MROptions{Access: g.rights.remote(), Addr: sys.Address(g.bytes)}
+func (g *Grant) register(t *handshake.Transport) (*verbs.MR, error) {
+	can, options := t.Device.Capabilities(), verbs.MROptions{Access: g.rights.remote()}
+	// With the memory's own addresses, a peer can tell when two grants overlap. A device that
+	// offers no choice uses those anyway.
+	if can.ChosenAddresses {
+		options.Addr = sys.Address(g.bytes)
+	}
+	if !can.Atomics || !can.HostAtomics {
+		options.Access &^= verbs.RemoteAtomic
+	}
 	if g.rights != Read {
 		options.Access |= verbs.LocalWrite
 	}
-	return pd.Register(g.bytes, options)
+	return t.PD.Register(g.bytes, options)
 }
 
 // Key returns the grant's key.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -24,10 +25,12 @@ import (
 type Node struct {
 	options      Options
 	incarnation  uint32
-	transports   []*handshake.Transport // best first
-	confidential bool                   // the port has TLS, and so no transport may do with less
-	opened       []*verbs.Device        // by the node itself
-	waking       sync.RWMutex           // held to open the reserve, and shared to register memory
+	transports   []*handshake.Transport       // best first
+	domains      [maxTransports]*plain.Domain // of those that are open
+	pinners      [maxTransports]*pinner       // of those that pin memory
+	confidential bool                         // the port has TLS, and so no transport may do with less
+	opened       []*verbs.Device              // by the node itself
+	waking       sync.RWMutex                 // held to show a device the memory it lacks, and shared to register memory
 
 	master *match.Master
 	// The domains of the blocking calls that don't go through a peer. Probes have no head,
@@ -115,15 +118,24 @@ func (n *Node) openTransports() error {
 		return last.Err
 	}
 	n.confidential = last.Device.Capabilities().Confidential
-	for _, t := range n.transports {
+	for i, t := range n.transports {
 		if t.Device != nil {
-			var err error
-			if t.PD, err = t.Device.NewPD(); err != nil {
-				return err
-			}
+			n.openDomain(i)
 		}
 	}
-	return nil
+	return last.Err
+}
+
+// openDomain readies a transport's device, or else marks the transport as unusable.
+func (n *Node) openDomain(transport int) {
+	t := n.transports[transport]
+	if t.PD, t.Err = t.Device.NewPD(); t.Err != nil {
+		return
+	}
+	if n.domains[transport] = plain.NewDomain(t.Device, t.PD); t.Device.Capabilities().Pinning {
+		n.pinners[transport] = new(pinner)
+		t.Equip = func() (io.Closer, error) { return n.equip(transport) }
+	}
 }
 
 func (n *Node) openDefault(t *handshake.Transport, open func() (*verbs.Device, error)) {

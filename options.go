@@ -31,8 +31,9 @@ type Options struct {
 	// if either end insists on it, or has it in Devices.
 	Transport string
 	// Devices are further transports, which rank below shm and above iwarp, in this order.
-	// One with the name of either takes its place, and a roce ranks like any other. The caller
-	// closes them, after the node.
+	// One with the name of either takes its place, and a roce ranks like any other. An adapter is
+	// taken if the peer has one of the same wire. If Transport names it, it also meets the peer's
+	// software RoCE or iWARP. The caller closes them, after the node.
 	Devices []*verbs.Device
 
 	// Timeout is the time within which a peer that has fallen silent is given up, from

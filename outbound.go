@@ -277,7 +277,7 @@ func (p *Peer) post(o *op, key *remoteKey) bool {
 	n := r.Local.Size()
 	ok := !p.posted.Full() && p.inFlight+n <= maxInFlight
 	if r.Piece = (verbs.Piece{}); ok && n >= minInRegion {
-		r.Piece = p.node.regions.piece(r.Local.Bytes, p.transport)
+		r.Piece = p.node.regions.piece(r.Local.Bytes, p.transport, r.Op == verbs.OpRead)
 	}
 	ok = ok && p.channel.Post(r)
 	if ok {

@@ -71,7 +71,7 @@ func (n *Node) newPeer(conn *handshake.Conn, service handshake.Service) (*Peer, 
 	var err error
 	if service == handshake.Stream {
 		p.stream = &Stream{peer: p}
-		err = conn.QP.Modify(verbs.QPAttrs{}, verbs.AttrAccess)
+		err = conn.Seal()
 	}
 	if err == nil {
 		err = p.openChannel()
@@ -104,9 +104,25 @@ func (p *Peer) openChannel() (err error) {
 	if err != nil {
 		return err
 	}
-	p.plain, err = plain.New(p.conn.Transport.Device.Capabilities(), p.conn.Transport.PD, p.conn.QP, p.conn.CQ, monitor, &p.inlet)
+	buffers, err := p.buffers()
+	if err != nil {
+		return err
+	}
+	p.plain, err = plain.New(p.node.domains[p.transport], buffers, p.conn.QP, p.conn.CQ, monitor, &p.inlet)
 	p.channel = p.plain
 	return err
+}
+
+// buffers returns those for a plain channel, which are closed with the connection.
+func (p *Peer) buffers() (*verbs.MR, error) {
+	if held, ok := p.conn.Equipment.(*pinned); ok {
+		return held.buffers, nil
+	}
+	buffers, err := p.node.domains[p.transport].NewBuffers()
+	if err == nil {
+		p.conn.Equipment = buffers
+	}
+	return buffers, err
 }
 
 // greet notes that the peer may be spoken to.
@@ -119,8 +135,11 @@ func (p *Peer) greet() {
 
 // A Route says how a connection runs. It belongs to the caller.
 type Route struct {
-	// Transport is the name of the transport, such as "shm".
-	Transport string
+	// Transport is the name of this end's transport, such as "shm", and PeerTransport that of the
+	// other's. They differ where an adapter meets a device in software.
+	Transport, PeerTransport string
+	// Adapter is the system's name for this end's adapter, such as "mlx5_0", or is empty.
+	Adapter string
 	// Offload means that the devices match messages themselves.
 	Offload bool
 	// Local and Remote are the ends of the connection to the listener's port.
@@ -135,7 +154,10 @@ type Skip struct{ Transport, Reason string }
 // Route returns how the connection runs.
 func (p *Peer) Route() Route {
 	c := p.conn
-	route := Route{Transport: c.Transport.Name, Offload: c.Offload, Local: c.Local, Remote: c.Remote}
+	route := Route{
+		Transport: c.Transport.Name, PeerTransport: c.PeerTransport, Adapter: c.Transport.Device.Adapter(),
+		Offload: c.Offload, Local: c.Local, Remote: c.Remote,
+	}
 	for _, skip := range c.Skipped {
 		route.Skipped = append(route.Skipped, Skip(skip))
 	}

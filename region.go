@@ -7,13 +7,16 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
+	"github.com/darter-rdma/darter/internal/msg/handshake"
 	"github.com/darter-rdma/darter/internal/sys"
 	"github.com/darter-rdma/darter/verbs"
 )
 
 // A Region is memory that a node's devices know. Parts of it can be granted to peers, and
-// a buffer that lies in it needs no registering when it is used. The handle is safe for
+// a buffer that lies in it needs no registering when it is used. An adapter pins it, or
+// treats it like any other memory if it can't. The handle is safe for
 // concurrent use; the program orders its own accesses to the bytes.
 type Region struct {
 	node   *Node
@@ -22,6 +25,8 @@ type Region struct {
 	serial uint64      // in the order of making
 	mrs    []*verbs.MR // a region for each of the node's transports, or nil
 	owner  *verbs.MR   // the one of them that has allocated the memory, if any
+	// readOnly means that some device may not store into it.
+	readOnly atomic.Bool
 
 	closers  sync.Mutex
 	mu       sync.Mutex
@@ -37,11 +42,11 @@ const maxRegions = 1 << 16
 // fastest kind: a peer on the same host reaches it with plain loads and stores. The region
 // owns the memory, and one descriptor, until the caller closes it.
 func (n *Node) Alloc(size int) (*Region, error) {
-	return n.newRegion(&Region{writable: true}, func(r *Region, pd *verbs.PD) (_ *verbs.MR, err error) {
+	return n.newRegion(&Region{writable: true}, func(r *Region, t *handshake.Transport) (_ *verbs.MR, err error) {
 		if r.owner != nil {
-			return r.register(pd)
+			return r.register(t)
 		}
-		if r.owner, err = pd.Alloc(size, verbs.MROptions{Access: verbs.LocalWrite}); err == nil {
+		if r.owner, err = t.PD.Alloc(size, verbs.MROptions{Access: verbs.LocalWrite}); err == nil {
 			r.bytes = r.owner.Bytes()
 		}
 		return r.owner, err
@@ -54,22 +59,24 @@ func (n *Node) Register(buf []byte) (*Region, error) {
 	return n.newRegion(&Region{bytes: slices.Clip(buf)}, (*Region).register)
 }
 
-func (r *Region) register(pd *verbs.PD) (*verbs.MR, error) {
-	mr, err := pd.Register(r.bytes, verbs.MROptions{Access: verbs.LocalWrite})
-	if err == nil || r.owner != nil {
+func (r *Region) register(t *handshake.Transport) (*verbs.MR, error) {
+	mr, err := t.PD.Register(r.bytes, verbs.MROptions{Access: verbs.LocalWrite})
+	if err == nil || r.owner != nil || errors.Is(err, ErrLimit) {
 		return mr, err
 	}
-	return pd.Register(r.bytes, verbs.MROptions{}) // an adapter can pin read-only pages only so
+	r.readOnly.Store(true)
+	return t.PD.Register(r.bytes, verbs.MROptions{}) // an adapter can pin read-only pages only so
 }
 
-func (n *Node) newRegion(r *Region, register func(*Region, *verbs.PD) (*verbs.MR, error)) (_ *Region, err error) {
+func (n *Node) newRegion(r *Region, register func(*Region, *handshake.Transport) (*verbs.MR, error)) (_ *Region, err error) {
 	if err := n.begin(&n.makers); err != nil {
 		return nil, err
 	}
 	defer n.makers.Done()
 	n.waking.RLock()
 	defer n.waking.RUnlock()
-	if r.mrs, err = n.registerEverywhere(func(pd *verbs.PD) (*verbs.MR, error) { return register(r, pd) }); err != nil {
+	r.mrs, err = n.registerEverywhere(func(t *handshake.Transport) (*verbs.MR, error) { return register(r, t) }, n.excuseRegion)
+	if err != nil {
 		return nil, err
 	}
 	r.node, r.start, r.grants = n, sys.Address(r.bytes), make(map[*Grant]struct{})
@@ -79,14 +86,20 @@ func (n *Node) newRegion(r *Region, register func(*Region, *verbs.PD) (*verbs.MR
 	return r, nil
 }
 
-// registerEverywhere returns a region on each open transport, or none. The caller shares n.waking.
-func (n *Node) registerEverywhere(register func(*verbs.PD) (*verbs.MR, error)) (mrs []*verbs.MR, err error) {
+// registerEverywhere returns a region on each open transport that isn't excused its failure, or none.
+// The caller shares n.waking.
+func (n *Node) registerEverywhere(register func(*handshake.Transport) (*verbs.MR, error), excuse func(transport int) bool) (mrs []*verbs.MR, err error) {
 	mrs = make([]*verbs.MR, len(n.transports))
 	for i, t := range n.transports {
-		if t.PD != nil {
-			if mrs[i], err = register(t.PD); err != nil {
-				return nil, errors.Join(err, closeAll(mrs))
-			}
+		if t.PD == nil {
+			continue
+		}
+		switch mrs[i], err = register(t); {
+		case err == nil:
+		case excuse(i):
+			n.options.Logger.Warn("memory not pinned", "transport", t.Name, "error", err)
+		default:
+			return nil, errors.Join(err, closeAll(mrs))
 		}
 	}
 	return mrs, nil

@@ -93,8 +93,9 @@ func (x *regionIndex) sort() []*Region {
 	return sorted
 }
 
-// piece returns how a transport names buf, or the zero piece if it is found in no region.
-func (x *regionIndex) piece(buf []byte, transport int) verbs.Piece {
+// piece returns how a transport names buf, or the zero piece if it is found in no region that
+// the device knows, and if need be can store into.
+func (x *regionIndex) piece(buf []byte, transport int, stores bool) verbs.Piece {
 	sorted, address := x.snapshot(), sys.Address(buf)
 	low, high := 0, len(sorted)
 	for low < high {
@@ -105,7 +106,7 @@ func (x *regionIndex) piece(buf []byte, transport int) verbs.Piece {
 		}
 	}
 	if low > 0 {
-		if r := sorted[low-1]; r.contains(address + uint64(len(buf)) - 1) {
+		if r := sorted[low-1]; r.contains(address+uint64(len(buf))-1) && r.mrs[transport] != nil && (!stores || !r.readOnly.Load()) {
 			return r.mrs[transport].Slice(int(address-r.start), len(buf))
 		}
 	}

@@ -9,9 +9,9 @@ import (
 
 // This file moves long messages. The sender sends an offer, which is matched like a message.
 // With offload the receiver then accepts it, and the bytes come as messages that the device
-// places. Without, the sender registers them, and the receiver reads them; but what a pattern
-// selects there is packed into short messages. Either way only the receiver's side writes to its
-// buffer.
+// places. Without, the sender registers them, and the receiver reads them; but they are copied into
+// short messages if a pattern selects them, or if registering is slower or fails. Either way only the
+// receiver's side writes to its buffer.
 
 type rendezvous struct {
 	serial    uint64
@@ -23,22 +23,22 @@ type rendezvous struct {
 
 func (p *Peer) offer(o *op) verdict {
 	c := message.Control{Kind: message.Offer, Word: o.Tag, Serial: p.serial + 1, Length: uint64(o.Len)}
-	exposes := !p.conn.Offload && o.Area == nil && !o.lends
-	if exposes {
-		var err error
-		if o.exposed, err = p.conn.Transport.PD.Register(o.Buf, verbs.MROptions{Access: verbs.RemoteRead}); err != nil {
-			return p.abort(o, err)
-		}
+	if !p.conn.Offload && o.Area == nil && !o.lends && o.exposed == nil {
+		o.exposed = p.node.domains[p.transport].Register(o.Buf, verbs.RemoteRead)
+	}
+	if o.exposed != nil {
 		o.remote = o.exposed.Remote(0)
 	}
-	if exposes || o.lends {
+	if o.exposed != nil || o.lends {
 		c.Addr, c.DeviceKey = o.remote.Addr, message.Readable|uint64(o.remote.Key)
 	}
 	if o.lends {
 		c.DeviceKey |= message.Lent
 	}
 	if !p.sendControl(&c) {
-		o.conceal() // the next attempt may need no offer
+		if o.Len <= p.traits.Eager { // the next attempt may need no offer
+			o.conceal()
+		}
 		return full
 	}
 	if p.offers == nil {

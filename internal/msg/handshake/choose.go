@@ -1,7 +1,6 @@
 package handshake
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -38,43 +37,17 @@ func (d *dialing) choose(ctx context.Context) (chosen *link, choice hello.Choice
 		}
 		var reason string
 		if chosen, reason = d.try(ctx, t); chosen != nil {
-			choice.Route, choice.TagOffload = uint8(d.routeOf(t)), t.Device.Capabilities().TagOffload
+			choice.Route, choice.Transport, choice.TagOffload = uint8(d.routeOf(t)), t.Name, t.Device.Capabilities().TagOffload
 			break
 		}
 		skip(t.Name, reason)
 	}
-	for _, route := range d.offer.Routes[:min(int(choice.Route), len(d.offer.Routes)-1)] {
-		if !slices.ContainsFunc(d.config.Transports, func(t *Transport) bool { return t.Name == route.Transport }) {
+	for i, route := range d.offer.Routes[:min(int(choice.Route), len(d.offer.Routes)-1)] {
+		if !slices.ContainsFunc(d.config.Transports, func(t *Transport) bool { return t.Name == route.Transport || d.routeOf(t) == i }) {
 			skip(route.Transport, "the dialer doesn't have it")
 		}
 	}
 	return chosen, choice
-}
-
-// routeOf returns the index of a transport's route in the offer, or -1.
-func (d *dialing) routeOf(t *Transport) int {
-	last := len(d.offer.Routes) - 1
-	if t == d.config.first() {
-		return last
-	}
-	return slices.IndexFunc(d.offer.Routes[:last], func(route hello.Route) bool { return route.Transport == t.Name })
-}
-
-// obstacle says why the ends' configurations rule a transport out, or is empty.
-func (d *dialing) obstacle(t *Transport) string {
-	own, index := d.config.obstacle(t, dialer), d.routeOf(t)
-	if own != "" || index < 0 {
-		return cmp.Or(own, "the listener doesn't have it")
-	}
-	switch route := &d.offer.Routes[index]; {
-	case route.Obstacle != "":
-		return route.Obstacle
-	case d.config.Confidential && !route.Confidential:
-		return inClear(dialer)
-	case d.offer.Confidential && !t.Device.Capabilities().Confidential:
-		return inClear(listener)
-	}
-	return ""
 }
 
 // try returns a link on a transport, or why there is none.
@@ -82,29 +55,38 @@ func (d *dialing) try(ctx context.Context, t *Transport) (_ *link, reason string
 	if reason = d.obstacle(t); reason != "" {
 		return nil, reason
 	}
-	if t == d.config.first() {
+	index, first := d.routeOf(t), d.config.first()
+	if d.isFirst(t, index) {
 		return d.first, ""
 	}
-	if _, reason = reach(t, d.info.RemoteAddr.Addr(), dialer); reason != "" {
+	route, peer := &d.offer.Routes[index], d.info.RemoteAddr.Addr()
+	adapter := route.Adapter || t.isAdapter()
+	if adapter { // whose network may be another than the port's
+		peer = d.addressOf(route).Addr()
+	}
+	if _, reason = reach(t, peer, dialer); reason != "" {
 		return nil, reason
 	}
 	timeout, doubtful := joinTimeout, false
 	switch {
-	case d.obstacle(d.config.first()) != "":
+	case d.obstacle(first) != "" || !d.isFirst(first, d.routeOf(first)):
 		timeout = lastJoinTimeout
-	case d.translated():
+	case d.translated() && !adapter:
 		timeout, doubtful = doubtfulJoinTimeout, true
+	}
+	l, err := newLink(d.config, t)
+	if err != nil {
+		return nil, fmt.Sprintf("the dialer can't use it: %v", err)
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, verbs.ErrTimeout)
 	defer cancel()
-	l, err := newLink(d.config, t)
-	if err == nil {
-		if err = d.join(ctx, l, &d.offer.Routes[d.routeOf(t)]); err == nil {
-			return l, ""
-		}
-		l.close()
+	if err = d.join(ctx, l, route); err == nil {
+		return l, ""
 	}
-	if errors.Is(err, verbs.ErrRefused) || doubtful && errors.Is(err, verbs.ErrTimeout) {
+	switch l.close(); {
+	case errors.Is(err, errAtLimit):
+		return nil, err.Error()
+	case !adapter && errors.Is(err, verbs.ErrRefused), doubtful && errors.Is(err, verbs.ErrTimeout):
 		return nil, "the listener doesn't answer on it, and may be on another host or in another network namespace"
 	}
 	return nil, fmt.Sprintf("the dialer can't connect on it: %v", err)
@@ -130,25 +112,49 @@ func (d *dialing) translated() bool {
 	return !same(d.offer.Dialer, d.info.LocalAddr) || !same(d.offer.Listener, d.info.RemoteAddr)
 }
 
-var errStranger = errors.New("what answers at the offered address isn't this listener")
+var (
+	errStranger    = errors.New("what answers at the offered address isn't this listener")
+	errUnavailable = errors.New("the listener can't accept; see its log")
+	// A rejection has no room for the listener's own words.
+	errAtLimit = errors.New("the listener is at a limit, most likely that on locked memory; raise it there with ulimit -l, or see its log")
+)
 
-// join connects a link by a route, and checks who answered.
+// addressOf returns a route's address as this end names it.
+func (d *dialing) addressOf(route *hello.Route) netip.AddrPort {
+	if host := route.Address.Addr(); host.IsLinkLocalUnicast() {
+		return netip.AddrPortFrom(host.WithZone(d.info.RemoteAddr.Addr().Zone()), route.Address.Port())
+	}
+	return route.Address
+}
+
+// join connects a link by a route, checks who answered, and knocks.
 func (d *dialing) join(ctx context.Context, l *link, route *hello.Route) error {
-	address := route.Address
-	if host := address.Addr(); host.IsLinkLocalUnicast() {
-		address = netip.AddrPortFrom(host.WithZone(d.info.RemoteAddr.Addr().Zone()), address.Port())
+	if err := l.needBuffer(); err != nil {
+		return err
 	}
 	branch := d.transcript
-	info, err := l.conn.QP.Connect(ctx, address.String(), verbs.ConnOptions{PrivateData: branch.sign(dialer, hello.Join{Ticket: route.Ticket}.Append(nil))})
-	if _, rejected := errors.AsType[*verbs.RejectError](err); rejected {
-		return errStranger
+	info, err := l.conn.QP.Connect(ctx, d.addressOf(route).String(), verbs.ConnOptions{PrivateData: branch.sign(dialer, hello.Join{Ticket: route.Ticket}.Append(nil))})
+	if rejection, rejected := errors.AsType[*verbs.RejectError](err); rejected {
+		return explainRejectedJoin(rejection.PrivateData)
 	}
 	if err != nil {
 		return err
 	}
 	branch.bind(info)
-	if welcome, ok := branch.verify(listener, info.PrivateData); !ok || hello.KindWelcome.Check(welcome) != nil {
+	welcome, ok := branch.verify(listener, unpadded(info.PrivateData, hello.KindWelcome.Append(nil)))
+	if !ok || hello.KindWelcome.Check(welcome) != nil {
 		return errStranger
 	}
-	return nil
+	return l.send(ctx, hello.KindKnock.Append(nil))
+}
+
+func explainRejectedJoin(privateData []byte) error {
+	switch refusal, _ := hello.ParseRefusal(privateData); refusal.Cause { // a malformed one has no cause
+	case hello.AtLimit:
+		return errAtLimit
+	case hello.Unavailable:
+		return errUnavailable
+	default:
+		return errStranger
+	}
 }

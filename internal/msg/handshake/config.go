@@ -3,6 +3,7 @@ package handshake
 import (
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"slices"
 	"strings"
@@ -28,7 +29,7 @@ var (
 // A Transport is one way to reach peers. Its owner keeps the device and the domain
 // open, and the fields unchanged, while any dial, listener or connection uses it.
 type Transport struct {
-	// Name is how both ends know it, in at most 32 bytes.
+	// Name is how this end knows it, in at most 32 bytes.
 	Name string
 	// Device is nil if the transport is unusable here, and Err then says why.
 	Device *verbs.Device
@@ -38,6 +39,22 @@ type Transport struct {
 	// it, or the peer asks for it. Wake sets Device and PD, which are read only after it has
 	// succeeded. It is called before each use, from any goroutine.
 	Wake func() error
+	// Wire is what the device of a transport in reserve will speak.
+	Wire string
+	// Equip, if set, obtains what a connection needs besides its queues. That precedes the
+	// choice, so that the next transport is tried if it fails. It is called from any goroutine.
+	Equip func() (io.Closer, error)
+}
+
+func (t *Transport) wire() string {
+	if t.Wake != nil || t.Device == nil {
+		return t.Wire
+	}
+	return t.Device.Wire()
+}
+
+func (t *Transport) isAdapter() bool {
+	return t.Wake == nil && t.Device != nil && t.Device.Adapter() != ""
 }
 
 // A Service is what a connection is for. Both ends must want the same.
@@ -64,7 +81,7 @@ type Skip struct{ Transport, Reason string }
 // change while they do.
 type Config struct {
 	// Transports lists at most 8, the best first. The last is the one that the port
-	// speaks, and must have a device.
+	// speaks, and must have a device with [verbs.Capabilities.QPAccess].
 	Transports []*Transport
 	// Secret is what both ends must prove to know. If it is nil, the peer's must be too.
 	Secret []byte
@@ -74,7 +91,8 @@ type Config struct {
 	Insist  string
 	Service Service
 	Terms   Terms
-	// QP is the template of a connection's queue pair, without completion queues.
+	// QP is the template of a connection's queue pair, without completion queues. Its InFlight
+	// and MaxInline are lowered to a device's limits.
 	QP verbs.QPOptions
 	// Timeout becomes that queue pair's [verbs.QPAttrs.Timeout].
 	Timeout time.Duration
@@ -99,6 +117,9 @@ func (c *Config) check(self role) error {
 	switch {
 	case len(c.Transports) == 0 || len(c.Transports) > hello.MaxRoutes || c.first().Device == nil:
 		return fmt.Errorf("%w: it takes 1 to %d transports, the last with a device", verbs.ErrInvalid, hello.MaxRoutes)
+	case !c.first().Device.Capabilities().QPAccess:
+		return fmt.Errorf("%w: the device called %s can't keep memory from strangers, and so can't serve the port; give it another name",
+			verbs.ErrInvalid, c.first().Name)
 	case c.Secret != nil && len(c.Secret) == 0:
 		return fmt.Errorf("%w: the secret is empty; use a long random one, or none", verbs.ErrInvalid)
 	}
@@ -135,14 +156,21 @@ func (c *Config) checkUsable(obstacle func(index int) string) error {
 // inReserve reports whether a transport is only for a peer that asks for it.
 func (c *Config) inReserve(t *Transport) bool { return t.Wake != nil && c.Insist != t.Name }
 
-// wanted names the transports that a dialer asks for.
-func (c *Config) wanted() (names []string) {
+// insistsOnAdapter reports whether t is an adapter that is to meet even a device in software.
+func (c *Config) insistsOnAdapter(t *Transport) bool {
+	return c.Insist == t.Name && t.isAdapter() && t != c.first()
+}
+
+// wishes returns what a dialer asks for.
+func (c *Config) wishes() (proof hello.Proof) {
 	for _, t := range c.Transports {
 		if !c.inReserve(t) && c.obstacle(t, dialer) == "" {
-			names = append(names, t.Name)
+			if proof.Wanted = append(proof.Wanted, t.Name); c.insistsOnAdapter(t) {
+				proof.Wire = t.wire()
+			}
 		}
 	}
-	return names
+	return proof
 }
 
 // obstacle says why this end won't use a transport with any peer, or is empty. It wakes one

@@ -2,6 +2,7 @@ package handshake
 
 import (
 	"cmp"
+	"io"
 	"net/netip"
 
 	"github.com/darter-rdma/darter/internal/wire/hello"
@@ -15,8 +16,11 @@ type Conn struct {
 	QP        *verbs.QP
 	// CQ gets the completions of QP's sends and receives.
 	CQ *verbs.CQ
-	// Peer is the other end's terms.
-	Peer Terms
+	// Equipment is what the transport's Equip returned, or nil.
+	Equipment io.Closer
+	// Peer is the other end's terms, and PeerTransport its name for the transport.
+	Peer          Terms
+	PeerTransport string
 	// Offload means that both ends' terms ask for it, and both devices have it.
 	Offload bool
 	// Local and Remote are the ends of the connection to the port, whatever the transport.
@@ -25,20 +29,37 @@ type Conn struct {
 	Skipped []Skip
 }
 
-// Confirm lets the peer's Dial return, with one small unsignalled send. The accepting
+// Confirm lets the peer's Dial return, with one empty unsignalled send. The accepting
 // end calls it once, when it is ready to receive.
 func (c *Conn) Confirm() error {
-	_, err := c.QP.PostSend([]verbs.SendRequest{{Flags: verbs.Unsignalled, Inline: hello.KindConfirmation.Append(nil)}})
+	_, err := c.QP.PostSend([]verbs.SendRequest{{Flags: verbs.Unsignalled}})
 	return err
 }
 
-// Close closes the queue pair and then the completion queue, and returns the error of
-// [verbs.QP.Close].
-func (c *Conn) Close() error { return cmp.Or(c.QP.Close(), c.CQ.Close()) }
+// Seal takes all remote rights from the peer, if the device can do that.
+func (c *Conn) Seal() error {
+	if !c.Transport.Device.Capabilities().QPAccess {
+		return nil
+	}
+	return c.QP.Modify(verbs.QPAttrs{Access: 0}, verbs.AttrAccess)
+}
+
+// Close closes the queue pair, the completion queue and the equipment, and returns the first
+// error.
+func (c *Conn) Close() error {
+	err := cmp.Or(c.QP.Close(), c.CQ.Close())
+	if c.Equipment != nil {
+		err = cmp.Or(err, c.Equipment.Close())
+	}
+	return err
+}
 
 // record fills in what the handshake has found out.
-func (c *Conn) record(first verbs.ConnInfo, offer *hello.Offer, choice *hello.Choice, peer hello.Terms) {
-	c.Peer, c.Local, c.Remote = Terms(peer), first.LocalAddr, first.RemoteAddr
+func (c *Conn) record(first verbs.ConnInfo, offer *hello.Offer, choice *hello.Choice, self role) {
+	c.Local, c.Remote = first.LocalAddr, first.RemoteAddr
+	if c.Peer, c.PeerTransport = Terms(choice.Terms), choice.Transport; self == dialer {
+		c.Peer, c.PeerTransport = Terms(offer.Terms), offer.Routes[choice.Route].Transport
+	}
 	c.Offload = offer.Terms.Offload && choice.Terms.Offload && offer.Routes[choice.Route].TagOffload && choice.TagOffload
 	for _, skip := range choice.Skipped {
 		c.Skipped = append(c.Skipped, Skip(skip))

@@ -84,7 +84,7 @@ func (d *dialing) run(ctx context.Context, address string) (_ *Conn, err error) 
 	if err := d.announce(ctx, chosen, signed); err != nil {
 		return nil, err
 	}
-	chosen.conn.record(d.info, &d.offer, &choice, d.offer.Terms)
+	chosen.conn.record(d.info, &d.offer, &choice, dialer)
 	return chosen.handOver()
 }
 
@@ -128,7 +128,7 @@ func explainConnect(ctx context.Context, err error) error {
 
 // prove authenticates both ends, and gets the offer.
 func (d *dialing) prove(ctx context.Context) error {
-	answer, err := d.first.ask(ctx, d.transcript.sign(dialer, hello.Proof{Wanted: d.config.wanted()}.Append(nil)))
+	answer, err := d.first.ask(ctx, d.transcript.sign(dialer, d.config.wishes().Append(nil)))
 	if errors.Is(err, verbs.ErrDisconnected) {
 		return errDropped
 	}
@@ -168,8 +168,8 @@ func (d *dialing) announce(ctx context.Context, chosen *link, choice []byte) err
 	if err != nil {
 		return err
 	}
-	if err := hello.KindConfirmation.Check(answer); err != nil {
-		return broken(err)
+	if len(answer) > 0 {
+		return fmt.Errorf("%w: the listener sent %d bytes in place of its confirmation", ErrProtocol, len(answer))
 	}
 	return nil
 }

@@ -11,7 +11,8 @@
 // # The exchange
 //
 // The first connection is on the transport of the node's port. It gives no remote
-// rights unless and until it is chosen, and neither does any other.
+// rights unless and until it is chosen, and neither does any other whose device can withhold
+// them. Those others are accepted only once their join has proved the secret.
 //
 //	dialer                        listener
 //	hello       --------------->              private data of the first connection
@@ -20,8 +21,16 @@
 //	            <---------------  offer       a send, or a refusal
 //	  join      - - - - - - - ->              private data on each better transport,
 //	            <- - - - - - - -  welcome       until one works
+//	  knock     - - - - - - - ->              a send on that connection
 //	choice      --------------->              a send on the first connection
-//	            <---------------  confirmation  a send on the chosen connection
+//	            <---------------  confirmation  an empty send on the chosen connection
+//
+// The knock is there because iWARP may let only the connecting end speak first. Where sends are
+// acknowledged, it also shows that they pass.
+//
+// Transports meet if they have one name, unless their wires differ. Those of one wire also meet
+// if both are adapters, or if an end insists on its adapter. For a dialer that does, a listener
+// with no open route of that wire wakes its reserve, or opens a second port on its first transport.
 //
 // A transport in reserve is offered only if the listener insists on it or the proof wants it,
 // and tried only if it is offered. So only a client that has proved itself can wake one.
@@ -34,29 +43,34 @@
 //	1 hello         lowest version 1, highest version 1, service 1, flags 1 (has a secret), nonce 32
 //	2 refusal       lowest version 1, highest version 1, cause 1, service 1
 //	3 challenge     version 1, nonce 32
-//	4 proof         count 1, up to 8 names of the transports that the dialer wants, MAC
+//	4 proof         count 1, up to 8 names of the transports that the dialer wants, the
+//	                wire of the adapter that it insists on or none, MAC
 //	5 offer         terms, flags 1 (wants confidentiality), the dialer's and the listener's
 //	                address as the listener sees them, count 1, 1 to 8 routes, MAC
-//	6 choice        terms, index of a route or 255 for none 1, flags 1 (tag offload),
-//	                count 1, up to 16 skips, MAC
+//	6 choice        terms, index of a route or 255 for none 1, the dialer's name for it,
+//	                flags 1 (tag offload), count 1, up to 16 skips, MAC
 //	7 join          ticket 16, MAC
 //	8 welcome       MAC
-//	9 confirmation
+//	9 knock
 //
 //	terms           incarnation 4, messages 4, bytes 4, flags 1 (offload)
-//	route           name, reason against it or none, flags 1 (tag offload, confidential),
-//	                address, ticket 16; the last route is the first connection
+//	route           name, wire or none, reason against it or none, flags 1 (tag offload,
+//	                confidential, adapter, insisted on), address, ticket 16; the last route
+//	                is the first connection, or the second port
 //	skip            name, reason
 //	address         IPv6 or IPv4-mapped 16, port 2
-//	name, reason    length 1, up to 32 or 200 of UTF-8
+//	name, wire      length 1, up to 32 of UTF-8
+//	reason          length 1, up to 200 of UTF-8
 //
 // Numbers are big-endian, and flags are listed from the lowest bit. The services are
 // 0 for messages and 1 for streams. The causes, from 1, are: malformed, unknown version,
-// other service, secret needed, secret unexpected, wrong secret, not invited, unavailable.
+// other service, secret needed, secret unexpected, wrong secret, not invited, unavailable,
+// at a limit.
 //
 // A message holds at most 4096 bytes. Unknown flags, and bytes between the last known
-// field and the MAC or the end, are ignored. Every version keeps the refusal and the
-// first seven bytes of the hello.
+// field and the MAC or the end, are ignored. But a join and a welcome have their MAC right
+// after their fields, since an adapter pads them; they fit its 56 bytes. Every version keeps the
+// refusal and the first seven bytes of the hello.
 //
 // # Authentication
 //

@@ -3,6 +3,7 @@ package handshake
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net/netip"
@@ -12,7 +13,8 @@ import (
 	"github.com/darter-rdma/darter/verbs"
 )
 
-// A door is a listener on a better transport, for dialers that have been invited.
+// A door is a listener for dialers that have been invited. That on the port's own transport
+// is for those that come with an adapter.
 type door struct {
 	config    *Config
 	transport *Transport
@@ -67,14 +69,17 @@ func (d *door) close() error {
 
 // route returns what to offer a dialer at peer.
 func (d *door) route(ln *Listener, peer netip.Addr) hello.Route {
-	route := newRoute(d.transport, d.open(ln))
+	route := d.config.newRoute(d.transport, d.open(ln))
 	if route.Obstacle != "" {
 		return route
 	}
 	if route.Address = d.listener.Addr(); route.Address.Addr().IsUnspecified() {
 		host, obstacle := reach(d.transport, peer, listener)
-		if obstacle != "" {
-			return newRoute(d.transport, obstacle)
+		if obstacle != "" && route.Adapter { // its network may be another than the port's
+			host, _ = reach(d.transport, netip.Addr{}, listener)
+		}
+		if !host.IsValid() {
+			return d.config.newRoute(d.transport, obstacle)
 		}
 		route.Address = netip.AddrPortFrom(host, route.Address.Port())
 	}
@@ -82,8 +87,8 @@ func (d *door) route(ln *Listener, peer netip.Addr) hello.Route {
 	return route
 }
 
-func newRoute(t *Transport, obstacle string) hello.Route {
-	route := hello.Route{Transport: t.Name, Obstacle: obstacle}
+func (c *Config) newRoute(t *Transport, obstacle string) hello.Route {
+	route := hello.Route{Transport: t.Name, Wire: t.wire(), Obstacle: obstacle, Adapter: t.isAdapter(), Insisted: c.Insist == t.Name}
 	if obstacle == "" {
 		capabilities := t.Device.Capabilities()
 		route.TagOffload, route.Confidential = capabilities.TagOffload, capabilities.Confidential
@@ -118,7 +123,7 @@ func (inv *invitation) withdraw() *link {
 // redeem uses up the invitation that a join proves, and returns it with the welcome. A
 // forged join uses up nothing.
 func (d *door) redeem(conn verbs.ConnInfo) (_ *invitation, welcome []byte) {
-	signed := conn.PrivateData
+	signed := unpadded(conn.PrivateData, hello.Join{}.Append(nil))
 	join, err := hello.ParseJoin(signed)
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -147,11 +152,18 @@ func (d *door) answer(request *verbs.ConnRequest, tasks *sync.WaitGroup, log *sl
 		defer close(inv.answered)
 		l, err := newLink(d.config, d.transport)
 		if err == nil {
+			err = l.expect()
+		}
+		if err == nil {
 			err = request.Accept(inv.ctx, l.conn.QP, verbs.ConnOptions{PrivateData: welcome})
 		}
 		if err != nil {
-			log.Info("invited client not accepted", "transport", d.transport.Name, "error", err)
-			reject(request, d.config.refusal(hello.Unavailable))
+			cause, level := hello.Unavailable, slog.LevelInfo
+			if errors.Is(err, verbs.ErrLimit) {
+				cause, level = hello.AtLimit, slog.LevelWarn
+			}
+			log.Log(inv.ctx, level, "invited client not accepted", "transport", d.transport.Name, "error", err)
+			reject(request, d.config.refusal(cause))
 			l.close()
 			return
 		}

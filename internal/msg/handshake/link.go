@@ -13,8 +13,8 @@ import (
 // defaultDepth is what package verbs makes of a depth of zero.
 const defaultDepth = 128
 
-// A link is a connection that the handshake still owns. It gives no remote rights. The
-// ends take turns, so at most one send and one receive are outstanding.
+// A link is a connection that the handshake still owns. It gives no remote rights, if its device can
+// withhold them. The ends take turns, so at most one send and one receive are outstanding.
 type link struct {
 	config *Config
 	conn   *Conn     // nil once closed or handed over
@@ -22,7 +22,8 @@ type link struct {
 }
 
 func newLink(config *Config, t *Transport) (*link, error) {
-	options := config.QP
+	options, limits := config.QP, t.Device.Limits()
+	options.InFlight, options.MaxInline = min(options.InFlight, limits.QueueDepth), min(options.MaxInline, limits.Inline)
 	sends := cmp.Or(options.SendDepth, defaultDepth)
 	cq, err := t.Device.NewCQ(verbs.CQOptions{
 		Depth: sends + cmp.Or(options.InFlight, sends) + cmp.Or(options.RecvDepth, defaultDepth),
@@ -36,23 +37,30 @@ func newLink(config *Config, t *Transport) (*link, error) {
 		return nil, errors.Join(err, cq.Close())
 	}
 	l := &link{config: config, conn: &Conn{Transport: t, QP: qp, CQ: cq}}
-	if err := qp.Modify(verbs.QPAttrs{Access: 0}, verbs.AttrAccess); err != nil {
+	if err = l.conn.Seal(); err == nil && t.Equip != nil {
+		l.conn.Equipment, err = t.Equip()
+	}
+	if err != nil {
 		l.close()
 		return nil, err
 	}
 	return l, nil
 }
 
-// expect posts the receive for the peer's next message. That must precede whatever
-// prompts the message.
-func (l *link) expect() (err error) {
+func (l *link) needBuffer() (err error) {
 	if l.buffer == nil {
 		l.buffer, err = l.conn.Transport.PD.Register(make([]byte, 2*hello.MaxSize), verbs.MROptions{Access: verbs.LocalWrite})
-		if err != nil {
-			return err
-		}
 	}
-	_, err = l.conn.QP.PostRecv([]verbs.RecvRequest{{Local: []verbs.Piece{l.buffer.Slice(0, hello.MaxSize)}}})
+	return err
+}
+
+// expect posts the receive for the peer's next message. That must precede whatever
+// prompts the message.
+func (l *link) expect() error {
+	if err := l.needBuffer(); err != nil {
+		return err
+	}
+	_, err := l.conn.QP.PostRecv([]verbs.RecvRequest{{Local: []verbs.Piece{l.buffer.Slice(0, hello.MaxSize)}}})
 	return err
 }
 
@@ -116,9 +124,11 @@ func (l *link) failure() error {
 
 // trust opens the chosen link to an authenticated peer.
 func (l *link) trust() error {
-	return l.conn.QP.Modify(verbs.QPAttrs{
-		Access: verbs.RemoteRead | verbs.RemoteWrite | verbs.RemoteAtomic, Timeout: l.config.Timeout,
-	}, verbs.AttrAccess|verbs.AttrTimeout)
+	mask := verbs.AttrTimeout
+	if l.conn.Transport.Device.Capabilities().QPAccess {
+		mask |= verbs.AttrAccess
+	}
+	return l.conn.QP.Modify(verbs.QPAttrs{Access: verbs.RemoteRead | verbs.RemoteWrite | verbs.RemoteAtomic, Timeout: l.config.Timeout}, mask)
 }
 
 // handOver gives up the connection, on which nothing may be outstanding.

@@ -34,7 +34,7 @@ type Listener struct {
 	log    *slog.Logger
 
 	port  *verbs.Listener
-	doors []*door // one for each better transport
+	doors []*door // one for each transport
 	lobby *lobby
 
 	ctx    context.Context
@@ -43,8 +43,8 @@ type Listener struct {
 }
 
 // Listen listens at address, a "host:port", and on a free port of the same host for each
-// better transport; for one in reserve, only once a client wants it. The caller must close
-// the listener.
+// better transport. For one in reserve, and for the port's own, it does that only once a client
+// needs it. The caller must close the listener.
 //
 // It calls serve for each client that is through, in that client's own goroutine. Serve
 // owns the connection, and its context ends when the listener is closed. At most 512
@@ -67,9 +67,9 @@ func listen(config *Config, address string, serve func(context.Context, *Conn), 
 		log: cmp.Or(config.Logger, slog.New(slog.DiscardHandler)).With("address", port.Addr()),
 	}
 	ln.ctx, ln.cancel = context.WithCancelCause(context.Background())
-	for _, t := range config.Transports[:len(config.Transports)-1] {
+	for _, t := range config.Transports {
 		d := &door{config: config, transport: t, invited: make(map[hello.Ticket]*invitation)}
-		if ln.doors = append(ln.doors, d); !config.inReserve(t) {
+		if ln.doors = append(ln.doors, d); !config.inReserve(t) && t != config.first() {
 			d.open(ln) // one that stays shut is tried again for each client
 		}
 	}
@@ -82,7 +82,7 @@ func listen(config *Config, address string, serve func(context.Context, *Conn), 
 
 // obstacle says why no client can have a transport, or is empty.
 func (ln *Listener) obstacle(index int) string {
-	if index < len(ln.doors) {
+	if index < len(ln.doors)-1 {
 		return ln.doors[index].open(ln)
 	}
 	return ln.config.obstacle(ln.config.first(), listener)

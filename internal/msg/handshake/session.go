@@ -19,7 +19,7 @@ type session struct {
 	transcript transcript
 	proof      hello.Proof
 	offer      hello.Offer
-	doors      []*door // of the offer's routes
+	doors      []*door // of the offer's routes, but for one that is the first connection
 }
 
 func (s *session) run(request *verbs.ConnRequest) (*Conn, error) {
@@ -36,7 +36,7 @@ func (s *session) run(request *verbs.ConnRequest) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	chosen.conn.record(s.info, &s.offer, &choice, choice.Terms)
+	chosen.conn.record(s.info, &s.offer, &choice, listener)
 	return chosen.handOver()
 }
 
@@ -127,7 +127,7 @@ func (s *session) negotiate() (*link, hello.Choice, error) {
 	choice, err := s.ask(ctx, signed)
 
 	var chosen *link
-	if err == nil && int(choice.Route) == len(s.doors) && s.offer.Routes[choice.Route].Obstacle == "" {
+	if last := len(s.offer.Routes) - 1; err == nil && int(choice.Route) == last && last == len(s.doors) && s.offer.Routes[last].Obstacle == "" {
 		chosen = s.first
 	}
 	for i, inv := range invitations {
@@ -140,7 +140,21 @@ func (s *session) negotiate() (*link, hello.Choice, error) {
 	if err == nil && chosen == nil {
 		err = fmt.Errorf("%w: the dialer chose route %d, which isn't open to it", ErrProtocol, choice.Route)
 	}
+	if err == nil && chosen != s.first {
+		err = hearKnock(ctx, chosen)
+	}
 	return chosen, choice, err
+}
+
+func hearKnock(ctx context.Context, joined *link) error {
+	knock, err := joined.receive(ctx)
+	if err != nil {
+		return err
+	}
+	if err := hello.KindKnock.Check(knock); err != nil {
+		return broken(err)
+	}
+	return nil
 }
 
 func (s *session) compose() {
@@ -150,11 +164,20 @@ func (s *session) compose() {
 		Dialer: s.info.RemoteAddr, Listener: s.info.LocalAddr,
 	}
 	for _, d := range s.ln.doors {
-		if !config.inReserve(d.transport) || slices.Contains(s.proof.Wanted, d.transport.Name) {
+		switch t := d.transport; {
+		case s.standsIn(t), t != config.first() && (!config.inReserve(t) || slices.Contains(s.proof.Wanted, t.Name)):
 			s.doors, s.offer.Routes = append(s.doors, d), append(s.offer.Routes, d.route(s.ln, s.info.RemoteAddr.Addr()))
+		case t == config.first():
+			s.offer.Routes = append(s.offer.Routes, config.newRoute(t, config.obstacle(t, listener)))
 		}
 	}
-	s.offer.Routes = append(s.offer.Routes, newRoute(config.first(), config.obstacle(config.first(), listener)))
+}
+
+// standsIn reports whether the dialer's adapter needs t, since no route so far is open to it.
+func (s *session) standsIn(t *Transport) bool {
+	wire := s.proof.Wire
+	return wire != "" && t.wire() == wire &&
+		!slices.ContainsFunc(s.offer.Routes, func(r hello.Route) bool { return r.Wire == wire && r.Obstacle == "" })
 }
 
 // ask sends the offer, and returns the choice.

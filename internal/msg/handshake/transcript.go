@@ -61,6 +61,10 @@ func (t *transcript) verify(sender role, signed []byte) (message []byte, ok bool
 	return message, true
 }
 
+// unpadded returns a signed message of the same length as like, without the zeros that an
+// adapter adds to private data.
+func unpadded(signed, like []byte) []byte { return signed[:min(len(signed), len(like)+macSize)] }
+
 func newNonce() (nonce hello.Nonce) {
 	_, _ = rand.Read(nonce[:]) // it never fails
 	return nonce

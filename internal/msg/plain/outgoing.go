@@ -7,20 +7,25 @@ import (
 	"github.com/darter-rdma/darter/verbs"
 )
 
-// outgoing is a ring of transfers, each with the buffer of the same index.
+// outgoing is a ring of transfers.
 type outgoing struct {
 	requests                 [Depth]verbs.SendRequest
 	transfers                [Depth]transfer
 	queued, started, retired uint64
 	succeeded                uint64 // of those that were posted
 	credits                  int    // receives that the peer has posted
+	maxInline                int
+	pool                     pool
+	copier
 }
 
 type transfer struct {
 	piece      [1]verbs.Piece
-	posted     bool        // as opposed to sent
+	posted     bool        // it is the last of a request, as opposed to a message
+	pooled     uint64      // the pool's position behind its bytes, if it has any there
 	bounce     []byte      // what a fetch lands in, if its bytes then go elsewhere
 	copyTo     layout.Area // which is here
+	copyAt     int         // and so far in
 	registered *verbs.MR   // for this transfer alone
 }
 
@@ -28,33 +33,55 @@ func (c *Channel) hasRoom() bool {
 	return c.err == nil && c.failed == nil && c.queued-c.retired < Depth
 }
 
-// queue adds a transfer of the first n bytes of its buffer.
-func (c *Channel) queue(n int) (*verbs.SendRequest, *transfer, []byte) {
-	i := int(c.queued % Depth)
+// queue adds a transfer of a piece, for which there must be room.
+func (c *Channel) queue(piece verbs.Piece) (*verbs.SendRequest, *transfer) {
+	i := c.queued % Depth
 	c.queued++
 	r, t := &c.requests[i], &c.transfers[i]
-	r.ID, r.Op, r.Flags, r.Local, t.piece[0] = uint64(i), verbs.OpSend, 0, t.piece[:], c.buffers.Slice(i*bufferSize, n)
+	r.ID, r.Op, r.Flags, r.Local, r.Inline, t.piece[0] = i, verbs.OpSend, 0, t.piece[:], nil, piece
 	r.LocalPattern, r.RemotePattern = nil, nil
-	return r, t, c.buffer(i)[:n]
+	return r, t
+}
+
+// queuePooled adds a transfer of n bytes of the pool, and returns nil if there is no room.
+func (c *Channel) queuePooled(n int) (*verbs.SendRequest, *transfer, []byte) {
+	if !c.hasRoom() {
+		return nil, nil, nil
+	}
+	offset, ok := c.pool.take(n)
+	if !ok {
+		return nil, nil, nil
+	}
+	r, t := c.queue(c.buffers.Slice(offset, n))
+	t.pooled = c.pool.taken
+	return r, t, c.buffers.Bytes()[offset:][:n]
 }
 
 // Send implements channel.Channel.
 func (c *Channel) Send(kind message.Kind, word uint64, payload []byte, more bool) bool {
 	// The last credit is kept for giving credits back, or both ends could run out.
-	if c.credits <= 1 || !c.hasRoom() {
+	if c.credits <= 1 || c.copying || !c.queueMessage(kind, word, payload) {
 		return false
 	}
-	if c.queueMessage(kind, word, payload); !more {
+	if !more {
 		c.Flush()
 	}
 	return true
 }
 
-func (c *Channel) queueMessage(kind message.Kind, word uint64, payload []byte) {
-	_, _, buffer := c.queue(message.HeaderSize + len(payload))
+// queueMessage reports whether there was room.
+func (c *Channel) queueMessage(kind message.Kind, word uint64, payload []byte) bool {
+	r, _, buffer := c.queuePooled(message.HeaderSize + len(payload))
+	if r == nil {
+		return false
+	}
 	message.Header{Word: word, Length: uint32(len(payload)), Kind: kind, Receives: uint16(c.owed)}.Put(buffer)
 	copy(buffer[message.HeaderSize:], payload)
+	if len(buffer) <= c.maxInline {
+		r.Local, r.Inline = nil, buffer
+	}
 	c.credits, c.owed = c.credits-1, 0
+	return true
 }
 
 const (
@@ -65,47 +92,45 @@ const (
 
 // Post implements channel.Channel.
 func (c *Channel) Post(from *channel.Request) bool {
-	if !c.hasRoom() {
+	if c.copying || !c.hasRoom() {
 		return false
 	}
-	local, size, fetches := from.Local, from.Local.Size(), from.Op != verbs.OpWrite
-	piece, bytes := from.Piece, local.Bytes
-	packs := local.Layout != nil && (piece.Len == 0 || !c.patterns && local.Layout.MeanRun() < minListedRun)
-	if packs {
-		if piece, bytes = (verbs.Piece{}), nil; size > maxPayload {
-			bytes = make([]byte, size)
-		}
+	piece, registered := c.pieceFor(from)
+	if piece.Len == 0 {
+		c.startCopying(from)
+		return true
 	}
-	var registered *verbs.MR
-	if piece.Len == 0 && size > maxPayload {
-		var options verbs.MROptions
-		if fetches {
-			options.Access = verbs.LocalWrite
-		}
-		var err error
-		if registered, err = c.pd.Register(bytes, options); err != nil {
-			c.End(err)
-			return false
-		}
-		piece = registered.Slice(0, size)
-	}
-	r, t, buffer := c.queue(min(size, maxPayload))
+	r, t := c.queue(piece)
 	from.Fill(r)
-	if t.posted, t.registered = true, registered; piece.Len > 0 {
-		t.piece[0], buffer = piece, bytes
-	}
-	if packs || piece.Len == 0 {
-		if r.LocalPattern = nil; fetches {
-			t.bounce, t.copyTo = buffer, local
-		} else {
-			local.Gather(buffer, 0)
-		}
-	}
-	// The peer can't see writes, and on a slow link would take a long run of them for silence.
-	if !fetches && size >= longWrite {
-		c.Send(message.OnlyReceives, 0, nil, true)
-	}
+	t.posted, t.registered = true, registered
+	c.showLife(from)
 	return true
+}
+
+// pieceFor returns how the device reaches a request's own memory, or nothing if that is to be copied.
+func (c *Channel) pieceFor(from *channel.Request) (_ verbs.Piece, registered *verbs.MR) {
+	switch local := from.Local; {
+	case local.Layout != nil && !c.domain.can.Patterns && local.Layout.MeanRun() < minListedRun:
+		return verbs.Piece{}, nil
+	case local.Layout != nil || from.Piece.Len > 0 || len(local.Bytes) <= maxPayload:
+		return from.Piece, nil
+	}
+	access := verbs.LocalWrite
+	if from.Op == verbs.OpWrite {
+		access = 0
+	}
+	if registered = c.domain.Register(from.Local.Bytes, access); registered == nil {
+		return verbs.Piece{}, nil
+	}
+	return registered.Slice(0, len(from.Local.Bytes)), registered
+}
+
+// showLife follows a long write with a message. The peer can't see writes, and on a slow link would
+// take a long run of them for silence.
+func (c *Channel) showLife(after *channel.Request) {
+	if after.Op == verbs.OpWrite && after.Local.Size() >= longWrite && c.credits > 1 {
+		c.queueMessage(message.OnlyReceives, 0, nil)
+	}
 }
 
 // Flush implements channel.Channel.
@@ -124,11 +149,13 @@ func (c *Channel) Flush() {
 func (c *Channel) retire(succeeded bool) {
 	i := int(c.retired % Depth)
 	t := &c.transfers[i]
+	if succeeded && len(t.bounce) > 0 {
+		t.copyTo.Scatter(t.copyAt, t.bounce)
+	}
 	if succeeded && t.posted {
-		t.copyTo.Scatter(0, t.bounce)
 		c.succeeded++
 	}
-	if t.registered != nil {
+	if c.pool.free(t.pooled); t.registered != nil {
 		c.fail(t.registered.Close())
 	}
 	*t = transfer{}

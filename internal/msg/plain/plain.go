@@ -3,15 +3,15 @@
 //
 // Each message is a send that starts with a message.Header, and is copied through
 // registered buffers at both ends. A send needs a receive that the peer has said is
-// posted, since not every transport can wait for one. Accesses that fit a buffer are
-// copied too, and larger ones register their memory while they last. So does a packed copy of
-// what a local pattern selects, unless the device can take that from a region.
+// posted, since not every transport can wait for one. An access to memory outside any region
+// is copied through the pool of send buffers too, if that is faster than registering the memory
+// while it lasts, or if that fails. So is what a local pattern selects, unless the device can take
+// it from a region.
 package plain
 
 import (
 	"cmp"
 	"context"
-	"errors"
 	"sync"
 	"time"
 
@@ -24,11 +24,14 @@ import (
 
 // Both ends must agree on these, so they are part of the wire's version.
 const (
-	// Depth is the number of buffers each way, and the least depth of the queue pair.
+	// Depth is the number of receive buffers, and the least depth of the queue pair.
 	Depth      = 64
 	maxPayload = 8 << 10
 	bufferSize = maxPayload + 64
 )
+
+// MaxInline is the inline data that a queue pair should take: any control message.
+const MaxInline = message.HeaderSize + message.MaxControl
 
 // Tuning suits a monitor of these channels' links.
 var Tuning = progress.Tuning{HotLinks: 16, PollsPerLinger: 2, PollsPerClock: 64, PollsPerDispatch: 1024}
@@ -37,13 +40,11 @@ var Tuning = progress.Tuning{HotLinks: 16, PollsPerLinger: 2, PollsPerClock: 64,
 type Channel struct {
 	link    progress.Link
 	inlet   *channel.Inlet
-	pd      *verbs.PD
+	domain  *Domain
 	qp      *verbs.QP
 	cq      *verbs.CQ
-	buffers *verbs.MR // Depth for sending, and then Depth for receiving
+	buffers *verbs.MR // the pool, and then Depth for receiving
 	err     error
-	// patterns means that the device applies them itself.
-	patterns bool
 
 	outgoing
 	incoming
@@ -54,19 +55,19 @@ type Channel struct {
 
 // New makes a channel of a queue pair with no receives and an empty completion queue of
 // its own. The peer must do the same before this end sends. On success the caller owns the
-// link, and must End and Close the channel before it closes the queue pair.
-func New(can verbs.Capabilities, pd *verbs.PD, qp *verbs.QP, cq *verbs.CQ, monitor *progress.Monitor, inlet *channel.Inlet) (*Channel, error) {
-	buffers, err := pd.Register(make([]byte, 2*Depth*bufferSize), verbs.MROptions{Access: verbs.LocalWrite})
-	if err != nil {
-		return nil, err
+// link, and must End and Close the channel before it closes the queue pair. The buffers come from
+// [Domain.NewBuffers], and the caller closes them after that.
+func New(domain *Domain, buffers *verbs.MR, qp *verbs.QP, cq *verbs.CQ, monitor *progress.Monitor, inlet *channel.Inlet) (*Channel, error) {
+	c := &Channel{inlet: inlet, domain: domain, qp: qp, cq: cq, buffers: buffers, stop: make(chan struct{})}
+	c.credits, c.hearsReads = Depth, !domain.can.Acknowledged
+	if domain.can.Pinning { // an adapter then needn't fetch the bytes
+		c.maxInline = qp.Options().MaxInline
 	}
-	c := &Channel{inlet: inlet, pd: pd, qp: qp, cq: cq, buffers: buffers, patterns: can.Patterns, stop: make(chan struct{})}
-	c.credits, c.hearsReads = Depth, !can.Acknowledged
 	for i := range Depth {
 		c.repost(Depth + i)
 	}
 	if err := c.postReceives(); err != nil {
-		return nil, errors.Join(err, buffers.Close())
+		return nil, err
 	}
 	c.owed = 0
 	c.link.InitAlone(monitor)
@@ -88,10 +89,9 @@ func (c *Channel) watch() {
 }
 
 // Close releases a channel that has ended. The caller must not own the link.
-func (c *Channel) Close() error {
+func (c *Channel) Close() {
 	close(c.stop)
 	c.watcher.Wait()
-	return c.buffers.Close()
 }
 
 func (c *Channel) buffer(i int) []byte { return c.buffers.Bytes()[i*bufferSize:][:bufferSize] }
@@ -112,7 +112,7 @@ func (*Channel) Unmap(verbs.Access) bool { return false }
 
 // Status implements channel.Channel.
 func (c *Channel) Status() (succeeded uint64, idle bool, _ error) {
-	return c.succeeded, c.retired == c.queued, c.err
+	return c.succeeded, c.retired == c.queued && !c.copying, c.err
 }
 
 // Heard implements channel.Channel.
@@ -128,6 +128,7 @@ func (c *Channel) End(cause error) {
 	}
 	c.err, c.link.Unsettled = cmp.Or(cause, verbs.ErrDisconnected), true
 	c.link.Detach()
+	c.stopCopying()
 	// An error means that a frozen peer is writing under a grant, whose revocation says so.
 	_ = c.qp.Modify(verbs.QPAttrs{State: verbs.StateError}, verbs.AttrState)
 	ctx, cancel := context.WithTimeout(context.Background(), flushTimeout)
@@ -162,8 +163,11 @@ func (c *Channel) Advance() bool {
 		c.polled = c.polled[1:]
 	}
 	c.fail(c.postReceives())
-	if c.owed >= Depth/2 && c.credits > 0 && c.hasRoom() {
+	queued := c.queued
+	if c.owed >= Depth/2 && c.credits > 0 {
 		c.queueMessage(message.OnlyReceives, 0, nil)
+	}
+	if c.copyOn(); c.queued != queued {
 		c.Flush()
 	}
 	return len(c.polled) < before

@@ -42,13 +42,17 @@ func newClient(t *testing.T, host *rig.Host, end *rig.End) *client {
 	rig.Check(t, err)
 	rig.CloseAtEnd(t, monitor)
 	c := &client{t: t}
-	c.Channel, err = New(host.Device.Capabilities(), host.PD, end.QP, end.CQ, monitor, &channel.Inlet{Receiver: c})
+	domain := NewDomain(host.Device, host.PD)
+	buffers, err := domain.NewBuffers()
+	rig.Check(t, err)
+	rig.CloseAtEnd(t, buffers)
+	c.Channel, err = New(domain, buffers, end.QP, end.CQ, monitor, &channel.Inlet{Receiver: c})
 	rig.Check(t, err)
 	c.link.Client = c
 	c.link.Release()
 	t.Cleanup(func() {
 		c.until(func() bool { c.End(nil); return true })
-		rig.Check(t, c.Close())
+		c.Close()
 	})
 	return c
 }

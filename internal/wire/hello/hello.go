@@ -21,7 +21,7 @@ var ErrForeign = errors.New("not a message of Darter's handshake")
 // A Kind says what a message is.
 type Kind uint8
 
-// The kinds. Welcome and confirmation have no fields.
+// The kinds. Welcome and knock have no fields.
 const (
 	KindHello Kind = iota + 1
 	KindRefusal
@@ -31,7 +31,7 @@ const (
 	KindChoice
 	KindJoin
 	KindWelcome
-	KindConfirmation
+	KindKnock
 )
 
 // Append appends the header of a message of this kind.
@@ -103,6 +103,7 @@ const (
 	WrongSecret
 	NotInvited
 	Unavailable
+	AtLimit
 )
 
 // A Refusal is the listener's last message to a dialer that it turns down. It is the

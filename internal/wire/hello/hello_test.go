@@ -48,18 +48,18 @@ var pinned = []struct {
 	{Hello{Versions{1, 3}, 2, true, nonce}, parserOf(ParseHello), "44525452 01 01 03 02 01" + nonceHex},
 	{Refusal{Versions{2, 3}, WrongSecret, 1}, parserOf(ParseRefusal), "44525452 02 02 03 06 01"},
 	{Challenge{1, nonce}, parserOf(ParseChallenge), "44525452 03 01" + nonceHex},
-	{Proof{[]string{"shm", "iw"}}, parserOf(ParseProof), "44525452 04 02 03 73686d 02 6977"},
+	{Proof{[]string{"shm", "iw"}, "ib"}, parserOf(ParseProof), "44525452 04 02 03 73686d 02 6977 02 6962"},
 	{
-		Offer{terms, true, v6, v4, []Route{{"shm", "", false, true, v4, ticket}, {"iw", "no", true, false, v6, ticket}}},
+		Offer{terms, true, v6, v4, []Route{{"shm", "", "", false, true, false, true, v4, ticket}, {"iw", "ib", "no", true, false, true, false, v6, ticket}}},
 		parserOf(ParseOffer),
 		"44525452 05" + termsHex + "01" + v6Hex + v4Hex + "02" +
-			"03 73686d 00 02" + v4Hex + ticketHex + "02 6977 02 6e6f 01" + v6Hex + ticketHex,
+			"03 73686d 00 00 0a" + v4Hex + ticketHex + "02 6977 02 6962 02 6e6f 05" + v6Hex + ticketHex,
 	},
-	{Choice{terms, 2, true, []Skip{{"shm", "far"}}}, parserOf(ParseChoice), "44525452 06" + termsHex + "02 01 01 03 73686d 03 666172"},
-	{Choice{terms, NoRoute, false, nil}, parserOf(ParseChoice), "44525452 06" + termsHex + "ff 00 00"},
+	{Choice{terms, 2, "iw", true, []Skip{{"shm", "far"}}}, parserOf(ParseChoice), "44525452 06" + termsHex + "02 02 6977 01 01 03 73686d 03 666172"},
+	{Choice{terms, NoRoute, "", false, nil}, parserOf(ParseChoice), "44525452 06" + termsHex + "ff 00 00 00"},
 	{Join{ticket}, parserOf(ParseJoin), "44525452 07" + ticketHex},
 	{KindWelcome, bare(KindWelcome), "44525452 08"},
-	{KindConfirmation, bare(KindConfirmation), "44525452 09"},
+	{KindKnock, bare(KindKnock), "44525452 09"},
 }
 
 func TestPinnedBytes(t *testing.T) {
@@ -79,8 +79,8 @@ func TestPinnedBytes(t *testing.T) {
 			}
 		}
 	}
-	causes := []Cause{Malformed, UnknownVersion, OtherService, SecretNeeded, SecretUnexpected, WrongSecret, NotInvited, Unavailable}
-	if !slices.Equal(causes, []Cause{1, 2, 3, 4, 5, 6, 7, 8}) {
+	causes := []Cause{Malformed, UnknownVersion, OtherService, SecretNeeded, SecretUnexpected, WrongSecret, NotInvited, Unavailable, AtLimit}
+	if !slices.Equal(causes, []Cause{1, 2, 3, 4, 5, 6, 7, 8, 9}) {
 		t.Errorf("the causes are %v", causes)
 	}
 }
@@ -89,7 +89,7 @@ func TestMalformed(t *testing.T) {
 	if _, err := ParseHello([]byte("GET / HTTP/1.1")); !errors.Is(err, ErrForeign) {
 		t.Errorf("text gives %v", err)
 	}
-	longName := slices.Concat(Choice{}.Append(nil)[:20], []byte{1, MaxName + 1}, make([]byte, 100))
+	longName := slices.Concat(Choice{}.Append(nil)[:21], []byte{1, MaxName + 1}, make([]byte, 100))
 	for name, c := range map[string]struct {
 		parse parser
 		wire  []byte
@@ -98,7 +98,7 @@ func TestMalformed(t *testing.T) {
 		"no routes":       {parserOf(ParseOffer), Offer{}.Append(nil)},
 		"too many routes": {parserOf(ParseOffer), Offer{Routes: make([]Route, MaxRoutes+1)}.Append(nil)},
 		"too many skips":  {parserOf(ParseChoice), Choice{Skipped: make([]Skip, MaxSkips+1)}.Append(nil)},
-		"too many wishes": {parserOf(ParseProof), Proof{make([]string, MaxRoutes+1)}.Append(nil)},
+		"too many wishes": {parserOf(ParseProof), Proof{Wanted: make([]string, MaxRoutes+1)}.Append(nil)},
 		"a long name":     {parserOf(ParseChoice), longName},
 	} {
 		if _, err := c.parse(c.wire); err == nil {
@@ -111,8 +111,8 @@ func TestLongestMessagesFit(t *testing.T) {
 	const mac = 32
 	long := strings.Repeat("x", 1000)
 	for _, m := range []message{
-		Offer{Routes: slices.Repeat([]Route{{Transport: long, Obstacle: long}}, MaxRoutes)},
-		Choice{Skipped: slices.Repeat([]Skip{{long, long}}, MaxSkips)},
+		Offer{Routes: slices.Repeat([]Route{{Transport: long, Wire: long, Obstacle: long}}, MaxRoutes)},
+		Choice{Transport: long, Skipped: slices.Repeat([]Skip{{long, long}}, MaxSkips)},
 	} {
 		if size := len(m.Append(nil)) + mac; size > MaxSize {
 			t.Errorf("%T takes %d bytes", m, size)

@@ -35,6 +35,8 @@ func (r *reader) terms() Terms {
 type Proof struct {
 	// Wanted names up to MaxRoutes transports that the dialer asks for.
 	Wanted []string
+	// Wire is that of the adapter that the dialer insists on, or is empty.
+	Wire string
 }
 
 // Append appends the message to b.
@@ -43,7 +45,7 @@ func (p Proof) Append(b []byte) []byte {
 	for _, name := range p.Wanted {
 		b = appendText(b, name, MaxName)
 	}
-	return b
+	return appendText(b, p.Wire, MaxName)
 }
 
 // ParseProof decodes a proof.
@@ -52,6 +54,7 @@ func ParseProof(b []byte) (p Proof, _ error) {
 	for range r.count(0, MaxRoutes) {
 		p.Wanted = append(p.Wanted, r.text(MaxName))
 	}
+	p.Wire = r.text(MaxName)
 	return p, r.err
 }
 
@@ -61,12 +64,16 @@ type Ticket [16]byte
 // A Route is one of the listener's transports.
 type Route struct {
 	Transport string
+	// Wire is the protocol that its device speaks, or is empty.
+	Wire string
 	// Obstacle says why the dialer can't have it, or is empty.
 	Obstacle string
 	// TagOffload and Confidential are capabilities of the listener's device.
 	TagOffload, Confidential bool
-	Address                  netip.AddrPort
-	Ticket                   Ticket
+	// Adapter means that the device is one, and Insisted that the listener takes no other.
+	Adapter, Insisted bool
+	Address           netip.AddrPort
+	Ticket            Ticket
 }
 
 // An Offer is the listener's answer to a good proof.
@@ -76,7 +83,7 @@ type Offer struct {
 	Confidential bool
 	// Dialer and Listener are the ends of the first connection, as the listener sees them.
 	Dialer, Listener netip.AddrPort
-	// Routes lists the best first. The last is the first connection itself.
+	// Routes lists the best first. The last is on the transport of the first connection.
 	Routes []Route
 }
 
@@ -85,8 +92,8 @@ func (o Offer) Append(b []byte) []byte {
 	b = append(o.Terms.append(KindOffer.Append(b)), flags(o.Confidential))
 	b = append(appendAddress(appendAddress(b, o.Dialer), o.Listener), byte(len(o.Routes)))
 	for _, route := range o.Routes {
-		b = appendText(appendText(b, route.Transport, MaxName), route.Obstacle, MaxReason)
-		b = appendAddress(append(b, flags(route.TagOffload, route.Confidential)), route.Address)
+		b = appendText(appendText(appendText(b, route.Transport, MaxName), route.Wire, MaxName), route.Obstacle, MaxReason)
+		b = appendAddress(append(b, flags(route.TagOffload, route.Confidential, route.Adapter, route.Insisted)), route.Address)
 		b = append(b, route.Ticket[:]...)
 	}
 	return b
@@ -99,8 +106,8 @@ func ParseOffer(b []byte) (o Offer, _ error) {
 	r.flags(&o.Confidential)
 	o.Dialer, o.Listener = r.address(), r.address()
 	for range r.count(1, MaxRoutes) {
-		route := Route{Transport: r.text(MaxName), Obstacle: r.text(MaxReason)}
-		r.flags(&route.TagOffload, &route.Confidential)
+		route := Route{Transport: r.text(MaxName), Wire: r.text(MaxName), Obstacle: r.text(MaxReason)}
+		r.flags(&route.TagOffload, &route.Confidential, &route.Adapter, &route.Insisted)
 		route.Address = r.address()
 		r.fill(route.Ticket[:])
 		o.Routes = append(o.Routes, route)
@@ -119,14 +126,16 @@ type Choice struct {
 	Terms Terms
 	// Route is an index into the offer's, or NoRoute.
 	Route uint8
-	// TagOffload is a capability of the dialer's device.
+	// Transport is the dialer's name for its end of that, and TagOffload a capability of its device.
+	Transport  string
 	TagOffload bool
 	Skipped    []Skip
 }
 
 // Append appends the message to b.
 func (c Choice) Append(b []byte) []byte {
-	b = append(c.Terms.append(KindChoice.Append(b)), c.Route, flags(c.TagOffload), byte(len(c.Skipped)))
+	b = appendText(append(c.Terms.append(KindChoice.Append(b)), c.Route), c.Transport, MaxName)
+	b = append(b, flags(c.TagOffload), byte(len(c.Skipped)))
 	for _, skip := range c.Skipped {
 		b = appendText(appendText(b, skip.Transport, MaxName), skip.Reason, MaxReason)
 	}
@@ -136,7 +145,7 @@ func (c Choice) Append(b []byte) []byte {
 // ParseChoice decodes a choice.
 func ParseChoice(b []byte) (c Choice, _ error) {
 	r := open(b, KindChoice)
-	c.Terms, c.Route = r.terms(), r.byte()
+	c.Terms, c.Route, c.Transport = r.terms(), r.byte(), r.text(MaxName)
 	r.flags(&c.TagOffload)
 	for range r.count(0, MaxSkips) {
 		c.Skipped = append(c.Skipped, Skip{r.text(MaxName), r.text(MaxReason)})
