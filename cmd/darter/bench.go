@@ -52,6 +52,11 @@ byte has arrived.`,
 			if err := transport.CheckEnvironment(); err != nil {
 				return err
 			}
+			if flags.adapter != "" {
+				if err := transport.MakeDefault(flags.adapter); err != nil {
+					return failed(err)
+				}
+			}
 			if flags.child {
 				return serveParent(cmd, &flags)
 			}

@@ -27,6 +27,7 @@ type benchFlags struct {
 	sizes           []string
 	cpus            []int
 	listen, connect string
+	adapter         string
 	json            bool
 	child           bool
 }
@@ -38,7 +39,8 @@ func (f *benchFlags) define(cmd *cobra.Command) {
 	set, s := cmd.Flags(), &f.selection
 	set.SortFlags = false
 	set.StringSliceVar(&s.Transports, "transport", nil,
-		"`NAMES` from "+strings.Join(transport.Names(), ", ")+" (default "+strings.Join(transport.Usual(), ",")+", if they reach the peer)")
+		"`NAMES` from "+strings.Join(transport.Names(), ", ")+" (default those but roce that reach the peer)")
+	defineDevice(cmd, &f.adapter, "use the adapter `NAME` at this end, and by default no other transport")
 	set.StringSliceVar(&s.Ops, "op", nil, "`NAMES` from "+strings.Join(bench.Operations(), ", ")+" (default all)")
 	set.StringVar((*string)(&s.Mode), "mode", "", "`MODE` is latency or rate (default both)")
 	set.StringSliceVar(&f.sizes, "size", nil, "payload `SIZES` up to 1GiB (default 8, and for rate also 4KiB,1MiB; in blocks, see above)")
@@ -92,6 +94,9 @@ func (f *benchFlags) check(cmd *cobra.Command) error {
 	if i := slices.IndexFunc(caseFlags, set.Changed); listening && i >= 0 {
 		return fmt.Errorf("--%s doesn't go with --listen; give it to the side that connects", caseFlags[i])
 	}
+	if named := f.selection.Transports; f.adapter != "" && len(named) > 0 && !slices.Contains(named, transport.Hardware) {
+		return fmt.Errorf("--device names an adapter, which only %s has; add that to --transport, or drop one of them", transport.Hardware)
+	}
 	if f.insecure && !listening {
 		return errors.New("--insecure goes with --listen only")
 	}
@@ -138,6 +143,9 @@ func isHostPort(address string) bool {
 
 func (f *benchFlags) plan() (bench.Plan, error) {
 	selection := f.selection
+	if f.adapter != "" && len(selection.Transports) == 0 {
+		selection.Transports = []string{transport.Hardware}
+	}
 	for _, text := range f.sizes {
 		size, err := bench.ParseSize(text)
 		if err != nil {

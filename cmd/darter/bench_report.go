@@ -51,9 +51,9 @@ func (r *benchReport) hideProgress() {
 	}
 }
 
-func (r *benchReport) Skipped(transport string, reason error) {
+func (r *benchReport) Skipped(what string, reason error) {
 	r.hideProgress()
-	fmt.Fprintf(r.log, "skipping %s: %s\n", transport, oneLine(reason.Error()))
+	fmt.Fprintf(r.log, "skipping %s: %s\n", what, oneLine(reason.Error()))
 }
 
 func (r *benchReport) Measured(result bench.Result) error {

@@ -95,9 +95,9 @@ func receive(cmd *cobra.Command, flags *recvFlags) error {
 	}
 
 	bar := newCopyBar(os.Stderr)
-	result, err := filecopy.Receive(cmd.Context(), node, sender, destination, bar.show)
+	result, err := filecopy.Receive(cmd.Context(), node.Node, sender, destination, bar.show)
 	if bar.hide(); err != nil {
 		return failed(err)
 	}
-	return failed(flags.report(cmd, "received", "from", result, 0))
+	return failed(flags.report(cmd, node, "received", "from", result, 0))
 }

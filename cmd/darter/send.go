@@ -70,9 +70,9 @@ func send(cmd *cobra.Command, flags *copyFlags, skipSpecial bool, paths []string
 	}
 
 	bar := newCopyBar(os.Stderr)
-	result, err := filecopy.Send(cmd.Context(), node, address, source, bar.show)
+	result, err := filecopy.Send(cmd.Context(), node.Node, address, source, bar.show)
 	if bar.hide(); err != nil {
 		return failed(err)
 	}
-	return failed(flags.report(cmd, "sent", "to", result, skipped))
+	return failed(flags.report(cmd, node, "sent", "to", result, skipped))
 }

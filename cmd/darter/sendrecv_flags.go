@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -17,47 +18,52 @@ const transportVariable = "DARTER_TRANSPORT"
 // copyFlags are what send and recv have in common.
 type copyFlags struct {
 	accessFlags
-	transport string
-	verbose   bool
+	device  transport.Device
+	verbose bool
 }
 
 func (f *copyFlags) define(cmd *cobra.Command) {
-	set := cmd.Flags()
-	set.SortFlags = false
-	set.StringVar(&f.transport, "transport", "",
-		"insist on `NAME`, one of "+strings.Join(transport.Names(), ", ")+" (default the best that reaches the peer)")
-	set.BoolVarP(&f.verbose, "verbose", "v", false, "say why no better transport was taken")
+	cmd.Flags().SortFlags = false
+	defineTransport(cmd, &f.device.Transport, "insist on", "the best that reaches the peer")
+	defineDevice(cmd, &f.device.Adapter, "insist on the adapter `NAME`, as darter info lists it")
+	cmd.Flags().BoolVarP(&f.verbose, "verbose", "v", false, "say why no better transport was taken")
 	f.defineSecret(cmd)
-	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("transport",
-		cobra.FixedCompletions(transport.Names(), cobra.ShellCompDirectiveNoFileComp)))
 }
 
 // open returns a node that is to dial, or to listen at, an address.
-func (f *copyFlags) open(address string) (*darter.Node, error) {
-	scheme, _ := cutScheme(address)
-	scheme = strings.TrimSuffix(scheme, "://")
-	for _, name := range []string{f.transport, scheme} {
-		if err := transport.Check(name); name != "" && err != nil {
-			return nil, fmt.Errorf("the transport %q is %w", name, err)
-		}
-	}
-	if name := os.Getenv(transportVariable); name != "" && f.transport == "" {
-		if err := transport.Check(name); err != nil {
-			return nil, fmt.Errorf("%w: %s is %q, which is %w", darter.ErrInvalid, transportVariable, name, err)
-		}
-	}
-	if f.transport != "" && scheme != "" && f.transport != scheme {
-		return nil, fmt.Errorf("--transport %s contradicts the address %q; drop one of them", f.transport, address)
+func (f *copyFlags) open(address string) (*transport.Node, error) {
+	insist, err := f.insistence(address)
+	if err != nil {
+		return nil, err
 	}
 	secret, err := f.secret()
 	if err != nil {
 		return nil, err
 	}
-	node, err := darter.Open(darter.Options{Secret: secret, Transport: f.transport})
+	node, err := transport.OpenNode(insist, secret)
 	if errors.Is(err, darter.ErrInvalid) { // an environment variable
 		return nil, err
 	}
 	return node, failed(err)
+}
+
+// insistence returns what the flags and the address insist on, or else the environment.
+func (f *copyFlags) insistence(address string) (transport.Device, error) {
+	insist := f.device
+	if scheme, _ := cutScheme(address); scheme != "" {
+		scheme = strings.TrimSuffix(scheme, "://")
+		if insist.Transport = cmp.Or(insist.Transport, scheme); scheme != "" && insist.Transport != scheme {
+			return insist, fmt.Errorf("--transport %s contradicts the address %q; drop one of them", insist.Transport, address)
+		}
+	}
+	if err := settleDevice(&insist); err != nil || insist.Transport != "" {
+		return insist, err
+	}
+	name := os.Getenv(transportVariable)
+	if err := transport.Check(name); name != "" && err != nil {
+		return insist, fmt.Errorf("%w: %s is %q, which is %w", darter.ErrInvalid, transportVariable, name, err)
+	}
+	return transport.Device{Transport: name}, nil
 }
 
 // isAddress reports whether text is a "[scheme://]host:port".

@@ -25,11 +25,15 @@ func openConduit(of Case, r role, t token) (endpoint, error) {
 	return c, nil
 }
 
-func (c *conduit) listen(local netip.Addr) (_ uint16, err error) {
-	if c.listener, err = c.node.ListenStream(netip.AddrPortFrom(local, 0).String()); err != nil {
-		return 0, err
+func (c *conduit) listen(wanted netip.Addr) (netip.AddrPort, error) {
+	local, err := c.node.ListenAddress(wanted)
+	if err == nil {
+		c.listener, err = c.node.ListenStream(netip.AddrPortFrom(local, 0).String())
 	}
-	return c.listener.Addr().(*net.TCPAddr).AddrPort().Port(), nil
+	if err != nil {
+		return netip.AddrPort{}, err
+	}
+	return netip.AddrPortFrom(local, c.listener.Addr().(*net.TCPAddr).AddrPort().Port()), nil
 }
 
 func (c *conduit) accept(ctx context.Context) error {

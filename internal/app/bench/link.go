@@ -60,7 +60,15 @@ func (v *verbsLoops) open(c Case, r role, t token) (endpoint, error) {
 	return l, nil
 }
 
+var errNoAtomics = errors.New("the device has no atomics; the operation fadd works without them")
+
 func (l *link) build() error {
+	writable := verbs.LocalWrite | verbs.RemoteWrite
+	if l.device.Capabilities().Atomics {
+		writable |= verbs.RemoteAtomic
+	} else if l.Op == "atomic" {
+		return errNoAtomics
+	}
 	l.credited = l.Op == "send" && l.Mode == Rate && !l.device.Capabilities().ReceiverNotReady
 	receives := usualReceives
 	if l.credited {
@@ -80,7 +88,7 @@ func (l *link) build() error {
 		return err
 	}
 	l.opened = append(l.opened, l.src)
-	if l.dst, err = l.newRegion(pd, verbs.LocalWrite|verbs.RemoteWrite|verbs.RemoteAtomic); err != nil {
+	if l.dst, err = l.newRegion(pd, writable); err != nil {
 		return err
 	}
 	l.opened = append(l.opened, l.dst)

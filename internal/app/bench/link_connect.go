@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/netip"
 
+	"github.com/darter-rdma/darter/internal/app/transport"
 	"github.com/darter-rdma/darter/verbs"
 )
 
@@ -31,13 +32,17 @@ func (l *link) recognise(info verbs.ConnInfo) bool {
 	return true
 }
 
-func (l *link) listen(local netip.Addr) (uint16, error) {
+func (l *link) listen(wanted netip.Addr) (netip.AddrPort, error) {
+	local, err := transport.ListenAddress(l.device, wanted)
+	if err != nil {
+		return netip.AddrPort{}, err
+	}
 	listener, err := l.device.Listen(netip.AddrPortFrom(local, 0).String(), verbs.ListenOptions{})
 	if err != nil {
-		return 0, err
+		return netip.AddrPort{}, err
 	}
 	l.listener, l.opened = listener, append(l.opened, listener)
-	return listener.Addr().Port(), nil
+	return netip.AddrPortFrom(local, listener.Addr().Port()), nil
 }
 
 func (l *link) accept(ctx context.Context) error {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/netip"
 	"strings"
 )
 
@@ -44,13 +45,14 @@ const (
 )
 
 type message struct {
-	Kind  kind   `json:"kind"`
-	Case  Case   `json:"case,omitzero"`
-	Port  uint16 `json:"port,omitzero"`
-	Nonce nonce  `json:"nonce,omitzero"`
-	Round round  `json:"round,omitzero"`
-	Count uint64 `json:"count,omitzero"`
-	Text  string `json:"text,omitzero"`
+	Kind  kind       `json:"kind"`
+	Case  Case       `json:"case,omitzero"`
+	Host  netip.Addr `json:"host,omitzero"` // for an adapter only
+	Port  uint16     `json:"port,omitzero"`
+	Nonce nonce      `json:"nonce,omitzero"`
+	Round round      `json:"round,omitzero"`
+	Count uint64     `json:"count,omitzero"`
+	Text  string     `json:"text,omitzero"`
 }
 
 var (

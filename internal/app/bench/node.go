@@ -4,18 +4,19 @@ import (
 	"errors"
 
 	"github.com/darter-rdma/darter"
+	"github.com/darter-rdma/darter/internal/app/transport"
 )
 
 // A nodeSide is a side on the package darter. Closing its node closes all else.
 type nodeSide struct {
 	side
-	node                            *darter.Node
+	node                            *transport.Node
 	sourceRegion, destinationRegion *darter.Region // nil for Heap
 }
 
 // open opens the node, and makes the two buffers of size bytes.
 func (s *nodeSide) open(size int) (err error) {
-	if s.node, err = darter.Open(darter.Options{Transport: s.Transport, Secret: s.token[:]}); err != nil {
+	if s.node, err = transport.OpenNode(transport.Device{Transport: s.Transport}, s.token[:]); err != nil {
 		return unusableError{err}
 	}
 	if s.Memory == Heap {

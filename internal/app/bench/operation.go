@@ -97,8 +97,8 @@ const (
 // An endpoint is one side of one case, on whichever API the operation belongs to.
 // It is called once per round, never per operation, and by one goroutine at a time.
 type endpoint interface {
-	// listen and then accept make the responder's connection.
-	listen(local netip.Addr) (port uint16, _ error)
+	// listen and then accept make the responder's connection. An adapter may need another address.
+	listen(wanted netip.Addr) (netip.AddrPort, error)
 	accept(context.Context) error
 	// connect makes the initiator's.
 	connect(context.Context, netip.AddrPort) error

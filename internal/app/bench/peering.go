@@ -93,11 +93,15 @@ func (v *peerLoops) orInBlocks(other *peerLoops) func(Case, role, token) (endpoi
 	}
 }
 
-func (p *peering) listen(local netip.Addr) (_ uint16, err error) {
-	if p.listener, err = p.node.Listen(netip.AddrPortFrom(local, 0).String()); err != nil {
-		return 0, err
+func (p *peering) listen(wanted netip.Addr) (netip.AddrPort, error) {
+	local, err := p.node.ListenAddress(wanted)
+	if err == nil {
+		p.listener, err = p.node.Listen(netip.AddrPortFrom(local, 0).String())
 	}
-	return p.listener.Addr().Port(), nil
+	if err != nil {
+		return netip.AddrPort{}, err
+	}
+	return p.listener.Addr(), nil
 }
 
 func (p *peering) accept(ctx context.Context) (err error) {

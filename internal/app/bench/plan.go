@@ -31,6 +31,7 @@ type Plan struct {
 	cases    []Case
 	duration time.Duration
 	insist   bool // the user named the transports, so none may be skipped
+	namedOps bool // likewise the operations
 }
 
 // Len returns the number of cases.
@@ -50,7 +51,7 @@ func (s Selection) Plan() (Plan, error) {
 		return Plan{}, err
 	}
 	var unsuited error
-	plan := Plan{duration: s.Duration, insist: len(s.Transports) > 0}
+	plan := Plan{duration: s.Duration, insist: len(s.Transports) > 0, namedOps: len(s.Ops) > 0}
 	for _, name := range distinctOr(s.Transports, transport.Usual()) {
 		for _, opName := range distinctOr(s.Ops, Operations()) {
 			op, err := findOperation(opName)

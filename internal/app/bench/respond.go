@@ -7,10 +7,12 @@ import (
 	"net/netip"
 	"runtime/debug"
 	"sync"
+
+	"github.com/darter-rdma/darter/internal/app/transport"
 )
 
 // respond answers the initiator's hello, and serves its cases until it hangs up.
-// Data connections are taken at local.
+// Data connections are taken at local, or at an adapter's own address.
 func respond(c *control, local netip.Addr, secret []byte) error {
 	if err := c.send(message{Kind: kindHello}); err != nil {
 		return err
@@ -53,11 +55,15 @@ func respondToCase(c *control, of Case, local netip.Addr, t token) (last message
 		}
 		err = errors.Join(err, e.close())
 	}()
-	port, failure := e.listen(local)
+	address, failure := e.listen(local)
 	if failure != nil {
 		return message{Kind: kindUnusable, Text: failure.Error()}, nil
 	}
-	next, err := offer(c, e, port)
+	ready := message{Kind: kindReady, Port: address.Port()}
+	if of.Transport == transport.Hardware {
+		ready.Host = address.Addr()
+	}
+	next, err := offer(c, e, ready)
 	for err == nil && next.Kind == kindRound {
 		next, err = respondToRound(c, e, of, next.Round)
 	}
@@ -66,14 +72,14 @@ func respondToCase(c *control, of Case, local netip.Addr, t token) (last message
 
 // offer invites the data connection, and returns the initiator's next message:
 // a round if it has connected, and close if it has given up.
-func offer(c *control, e endpoint, port uint16) (message, error) {
+func offer(c *control, e endpoint, ready message) (message, error) {
 	ctx, cancel := context.WithTimeout(c.ctx, 2*patience)
 	defer cancel()
 	var failure error
 	var accepting sync.WaitGroup
 	accepting.Go(func() { failure = e.accept(ctx) })
 
-	next, err := c.ask(message{Kind: kindReady, Port: port}, kindRound, kindClose)
+	next, err := c.ask(ready, kindRound, kindClose)
 	if err != nil || next.Kind == kindClose {
 		cancel()
 		accepting.Wait()

@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"context"
 	cryptorand "crypto/rand"
 	"errors"
@@ -10,6 +11,8 @@ import (
 	"net/netip"
 	"runtime"
 	"time"
+
+	"github.com/darter-rdma/darter/internal/app/transport"
 )
 
 // A Session is the initiator's connection to a responder. It belongs to one
@@ -27,8 +30,8 @@ type Observer interface {
 	Starting(c Case, index int)
 	// Measured delivers a result. An error ends the run.
 	Measured(Result) error
-	// Skipped says why a transport is left out. The reason may hold a peer's text.
-	Skipped(transport string, reason error)
+	// Skipped says why a transport or a case is left out. The reason may hold a peer's text.
+	Skipped(what string, reason error)
 }
 
 // An unusableError means that a transport doesn't work between the two sides,
@@ -54,7 +57,7 @@ func (s *Session) Close() error {
 
 // Run measures the plan's cases in order, and stops at the first failure, after
 // which the session can only be closed. Unless the user named the transports, one
-// that doesn't work between the two sides is skipped.
+// that doesn't work between the two sides is skipped, and likewise an operation that a device lacks.
 func (s *Session) Run(plan Plan, observer Observer) error {
 	skipped, worked := make(map[string]bool), make(map[string]bool)
 	for i, c := range plan.cases {
@@ -64,6 +67,9 @@ func (s *Session) Run(plan Plan, observer Observer) error {
 		observer.Starting(c, i)
 		result, err := s.measure(c, plan.duration)
 		switch {
+		case errors.Is(err, errNoAtomics) && !plan.namedOps:
+			observer.Skipped(c.String(), err)
+			continue
 		case errors.As(err, new(unusableError)) && !plan.insist && !worked[c.Transport]:
 			skipped[c.Transport] = true
 			observer.Skipped(c.Transport, err)
@@ -133,7 +139,11 @@ func (s *Session) connect(e endpoint, open message) error {
 	}
 	ctx, cancel := context.WithTimeout(s.control.ctx, patience)
 	defer cancel()
-	failure := e.connect(ctx, netip.AddrPortFrom(s.peer, offer.Port))
+	host := s.peer
+	if open.Case.Transport == transport.Hardware {
+		host = cmp.Or(offer.Host, host)
+	}
+	failure := e.connect(ctx, netip.AddrPortFrom(host, offer.Port))
 	if failure == nil {
 		return nil
 	}

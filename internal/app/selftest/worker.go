@@ -84,18 +84,10 @@ func (w *worker) describe() (d Description, err error) {
 		return d, err
 	}
 	defer func() { err = errors.Join(err, device.Close()) }()
-	d = Description{Wire: device.Wire(), Address: loopback.String(), Capabilities: device.Capabilities(), Limits: device.Limits()}
-	if device.Adapter() == "" {
-		return d, nil
-	}
+	address, err := transport.ListenAddress(device, loopback)
+	d = Description{Wire: device.Wire(), Address: address.String(), Capabilities: device.Capabilities(), Limits: device.Limits()}
 	d.Driver, d.Firmware = makeOf(device.Adapter())
-	addresses, err := device.Addresses(netip.Addr{})
-	if len(addresses) == 0 {
-		return d, cmp.Or(err, errors.New("the checks connect by IP address, and it has none; "+
-			"find its interface with rdma link, and give it one with ip address add"))
-	}
-	d.Address = addresses[0].String()
-	return d, nil
+	return d, err
 }
 
 // A part is the suite, one way to play its cases, or one case.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"os"
 	"slices"
 	"strings"
 
@@ -38,7 +39,7 @@ var providers = []provider{
 	{"roce", true, func(_ string, confine netip.Addr) (*verbs.Device, error) {
 		return roce.Open(roce.Options{Addr: confine})
 	}},
-	{Hardware, true, func(string, netip.Addr) (*verbs.Device, error) { return nil, errNotBuilt }},
+	{Hardware, false, func(string, netip.Addr) (*verbs.Device, error) { return nil, errNotBuilt }},
 }
 
 var errNotBuilt = fmt.Errorf("%w: not in this build of Darter", verbs.ErrUnsupported)
@@ -54,11 +55,11 @@ func Names() []string {
 	return names
 }
 
-// Usual returns those of them that a node takes unasked, in a new slice.
+// Usual returns those of them that a node takes unasked on this host, in a new slice.
 func Usual() []string {
 	var names []string
 	for _, p := range providers {
-		if !p.reserve {
+		if _, err := Devices(p.name); !p.reserve && err == nil {
 			names = append(names, p.name)
 		}
 	}
@@ -98,6 +99,17 @@ func (d Device) OpenAt(address netip.Addr) (*verbs.Device, error) {
 		return nil, err
 	}
 	return p.open(d.Adapter, address)
+}
+
+// MakeDefault checks that an adapter works, and has this process and its later children take
+// it wherever they name none.
+func MakeDefault(adapter string) error {
+	which := Device{Hardware, adapter}
+	device, err := which.Open()
+	if err != nil {
+		return fmt.Errorf("%v is unusable: %w", which, err)
+	}
+	return errors.Join(device.Close(), os.Setenv("DARTER_IBVERBS_DEVICE", adapter))
 }
 
 // CheckEnvironment returns an error that wraps [verbs.ErrInvalid] if a provider
