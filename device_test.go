@@ -2,6 +2,7 @@ package darter_test
 
 import (
 	"io"
+	"net/netip"
 	"testing"
 
 	"github.com/darter-rdma/darter"
@@ -44,6 +45,20 @@ func (pd atomicsRefused) Register(buf []byte, backing *sys.SharedMemory, options
 	return pd.PD.Register(buf, backing, options)
 }
 
+// aloof is a provider that reaches nobody.
+type aloof struct{ driver.Device }
+
+func (aloof) Addresses(netip.Addr) ([]netip.Addr, error) { return nil, nil }
+
+// aloofSHM returns a shm for which every peer is on another host.
+func aloofSHM(t testing.TB) *verbs.Device {
+	inner, err := openSHM()
+	rig.Check(t, err)
+	device := driver.Wrap(aloof{driver.Unwrap(inner)})
+	rig.CloseAtEnd(t, device)
+	return device
+}
+
 func openSHM() (*verbs.Device, error)   { return shm.Open(shm.Options{}) }
 func openIWARP() (*verbs.Device, error) { return iwarp.Open(iwarp.Options{}) }
 func openRoCE() (*verbs.Device, error)  { return roce.Open(roce.Options{}) }
@@ -68,6 +83,11 @@ func insistOn(device *verbs.Device) darter.Options {
 	return darter.Options{Transport: device.Name(), Devices: []*verbs.Device{device}}
 }
 
+// hasOffload reports whether two nodes with these options leave matching to their devices.
+func hasOffload(options darter.Options) bool {
+	return !options.DisableOffload && (options.Devices == nil || options.Devices[0].Capabilities().TagOffload)
+}
+
 // onAdapters runs a test on devices of a new name, which lack what a real adapter may.
 func onAdapters(t *testing.T, test func(*testing.T, darter.Options)) {
 	noOffload := func(c *verbs.Capabilities) { c.HostAtomics, c.TagOffload = false, false }
@@ -84,6 +104,7 @@ func onAdapters(t *testing.T, test func(*testing.T, darter.Options)) {
 	} {
 		t.Run(adapter.name, func(t *testing.T) { test(t, insistOn(disguised(t, "adapter", adapter.provider, adapter.change))) })
 	}
+	t.Run("like-rxe", func(t *testing.T) { test(t, insistOn(likeRXE.Open(t).Device)) })
 	t.Run("shm-without-patterns", func(t *testing.T) {
 		device, err := drivertest.Disguise{Name: "adapter", Adapter: true}.Open(openSHM)
 		rig.Check(t, err)
@@ -162,8 +183,7 @@ func useEveryOperation(t *testing.T, a, b end, limit int) {
 func TestEveryOperationOnEveryDevice(t *testing.T) {
 	onEveryDevice(t, func(t *testing.T, options darter.Options) {
 		a, b := pair(t, options)
-		offload := !options.DisableOffload && (options.Devices == nil || options.Devices[0].Capabilities().TagOffload)
-		if route := a.Route(); route.Transport != options.Transport || route.Offload != offload {
+		if route := a.Route(); route.Transport != options.Transport || route.Offload != hasOffload(options) {
 			t.Fatalf("the route is %+v", route)
 		}
 		useEveryOperation(t, a, b, 1<<20+1)

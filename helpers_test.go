@@ -8,12 +8,16 @@ import (
 	"github.com/darter-rdma/darter/internal/rig"
 )
 
-// onEveryPath runs a test on each transport, with offload and without.
+// anyPort is where the tests listen.
+var anyPort = "127.0.0.1:0"
+
+// onEveryPath runs a test on each transport, with offload and without, and on an adapter.
 func onEveryPath(t *testing.T, test func(*testing.T, darter.Options)) {
 	for _, transport := range []string{"shm", "iwarp", "roce"} {
 		t.Run(transport, func(t *testing.T) { test(t, darter.Options{Transport: transport}) })
 		t.Run(transport+"-plain", func(t *testing.T) { test(t, darter.Options{Transport: transport, DisableOffload: true}) })
 	}
+	t.Run("like-siw", func(t *testing.T) { test(t, insistOn(slowToPin.Open(t).Device)) })
 }
 
 // open returns a node that must close cleanly when the test ends.
@@ -34,7 +38,7 @@ type end struct {
 func connect(t testing.TB, from, to *darter.Node) (dialled, accepted end) {
 	t.Helper()
 	ctx := rig.Context(t)
-	ln, err := to.Listen("127.0.0.1:0")
+	ln, err := to.Listen(anyPort)
 	rig.Check(t, err)
 	defer func() { rig.Check(t, ln.Close()) }()
 	dialled.node, accepted.node = from, to

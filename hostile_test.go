@@ -92,7 +92,7 @@ func (v *victim) outcomes(t *testing.T) map[uint64]darter.Completion {
 	return done
 }
 
-func violations(key message.Key, offload bool) map[string][]utterance {
+func violations(key message.Key, options darter.Options) map[string][]utterance {
 	type control = message.Control
 	found, taken := utter(control{Kind: message.Found, Key: key}), utter(control{Kind: message.Taken, Word: 1})
 	var offers []utterance
@@ -125,7 +125,7 @@ func violations(key message.Key, offload bool) map[string][]utterance {
 		"result of no atomic":    {{kind: message.Fetched}},
 		"refusal of no atomic":   {{kind: message.Refused}},
 	}
-	if offload {
+	if !options.DisableOffload || options.Devices != nil { // an adapter too is sent the bytes of an offer that it can't read
 		all["data of another offer"] = []utterance{utterOffer(1, 7, 10), {message.Data, 8, []byte{1}}}
 		all["data beyond the offer"] = []utterance{utterOffer(1, 7, 10), {message.Data, 7, make([]byte, 6)}, {message.Data, 7, make([]byte, 6)}}
 		all["data beyond the buffer"] = []utterance{utterOffer(1, 7, 1000), {message.Data, 7, letterText[:victimRoom+1]}}
@@ -139,12 +139,12 @@ func TestViolationEndsOnlyItsConnection(t *testing.T) {
 	onEveryPath(t, func(t *testing.T, options darter.Options) {
 		honest, bystander := pair(t, victimOptions(options))
 		key, q := honest.grant(t, make([]byte, 8), darter.Read).Key(), bystander.queue(t, 0)
-		for name := range violations(message.Key{}, !options.DisableOffload) {
+		for name := range violations(message.Key{}, options) {
 			t.Run(name, func(t *testing.T) {
 				rig.Check(t, q.Recv(0, darter.Match{Tag: 3}, nil))
 				q.Submit()
 				v := newVictim(t, bystander.node, honest.node, key)
-				say(t, v.rogue, violations(v.key, !options.DisableOffload)[name]...)
+				say(t, v.rogue, violations(v.key, options)[name]...)
 				done := v.outcomes(t)
 				for _, err := range []error{v.Err(), done[1].Err, done[2].Err, done[5].Err} {
 					rig.Is(t, err, darter.ErrProtocol)
@@ -162,7 +162,7 @@ func TestViolationEndsOnlyItsConnection(t *testing.T) {
 
 func TestViolationEndsAStream(t *testing.T) {
 	onEveryPath(t, func(t *testing.T, options darter.Options) {
-		ln, err := open(t, options).ListenStream("127.0.0.1:0")
+		ln, err := open(t, options).ListenStream(anyPort)
 		rig.Check(t, err)
 		rogueNode := open(t, options)
 		for name, utterances := range map[string][]utterance{

@@ -3,8 +3,6 @@ package handshake
 import (
 	"cmp"
 	"fmt"
-
-	"github.com/darter-rdma/darter/internal/wire/hello"
 )
 
 // This file pairs the dialer's transports with the listener's routes.
@@ -53,11 +51,11 @@ func (d *dialing) isFirst(t *Transport, index int) bool {
 func (d *dialing) obstacle(t *Transport) string {
 	own, index := d.config.obstacle(t, dialer), d.routeOf(t)
 	if own != "" || index < 0 {
-		return cmp.Or(own, unpaired(t, d.offer.Routes))
+		return cmp.Or(own, d.otherWire(t), "the listener doesn't have it")
 	}
 	switch route := &d.offer.Routes[index]; {
 	case route.Obstacle != "":
-		return route.Obstacle
+		return cmp.Or(d.otherWire(t), route.Obstacle)
 	case d.config.Confidential && !route.Confidential:
 		return inClear(dialer)
 	case d.offer.Confidential && !t.Device.Capabilities().Confidential:
@@ -66,11 +64,12 @@ func (d *dialing) obstacle(t *Transport) string {
 	return ""
 }
 
-func unpaired(t *Transport, routes []hello.Route) (reason string) {
-	for _, route := range routes {
-		if route.Transport == t.Name && route.Wire != t.wire() {
+// otherWire says that the listener's transport of the same name can't meet t, or is empty.
+func (d *dialing) otherWire(t *Transport) (reason string) {
+	for _, route := range d.offer.Routes {
+		if route.Transport == t.Name && route.Wire != t.wire() && route.Wire != "" && t.wire() != "" {
 			return fmt.Sprintf("the dialer's speaks %s, and the listener's %s", t.wire(), route.Wire)
 		}
 	}
-	return "the listener doesn't have it"
+	return ""
 }
