@@ -3,6 +3,7 @@ package darter_test
 import (
 	"fmt"
 	"io"
+	"net"
 	"net/netip"
 	"slices"
 	"strings"
@@ -41,9 +42,26 @@ func wantRoute(t *testing.T, a, b end, transports, reason string) {
 	near, far := a.Route(), b.Route()
 	i := slices.IndexFunc(near.Skipped, func(s darter.Skip) bool { return s.Transport == adaptertest.Name })
 	if near.Transport+" "+far.Transport != transports || near.PeerTransport != far.Transport || far.PeerTransport != near.Transport ||
-		(near.Adapter == "mimic0") != (near.Transport == adaptertest.Name) || !slices.Equal(near.Skipped, far.Skipped) ||
+		(near.Adapter != "") != (near.Transport == adaptertest.Name) || !slices.Equal(near.Skipped, far.Skipped) ||
 		(i >= 0) != (reason != "") || i >= 0 && !strings.Contains(near.Skipped[i].Reason, reason) {
 		t.Fatalf("the routes are %+v and %+v, not %s since %q", near, far, transports, reason)
+	}
+}
+
+// streamBothWays checks that each end of a stream gets what the other writes just before it closes.
+func streamBothWays(t *testing.T, from, to *darter.Node) {
+	t.Helper()
+	ln, err := to.ListenStream(anyPort(t))
+	rig.Check(t, err)
+	want := rig.Pattern(1, 100<<10)
+	for writer := range 2 {
+		var ends [2]net.Conn
+		ends[0], err = from.DialStream(rig.Context(t), ln.Addr().String())
+		rig.Check(t, err)
+		ends[1], err = ln.Accept()
+		rig.Check(t, err)
+		rig.Check(t, errorOf(ends[writer].Write(want)), ends[writer].Close())
+		readToEOF(t, ends[1-writer], want)
 	}
 }
 
@@ -80,6 +98,7 @@ func TestChoiceOfAdapter(t *testing.T) {
 		"software asked for":       {side{likeSIW, ""}, side{likeSIW, "iwarp"}, "iwarp iwarp", "the listener insists on iwarp"},
 		"mute":                     {side{mimic{Wire: "roce", Mute: true}, ""}, side{likeRXE, ""}, "iwarp iwarp", "no usable GID"},
 		"mute, insisted":           {side{mimic{Wire: "roce", Mute: true}, adapter}, side{likeRXE, ""}, "", "no usable GID"},
+		"short requests":           {side{likeRXE, ""}, side{mimic{Wire: "roce", MessageSize: 4096}, ""}, "iwarp iwarp", "at most 4096 bytes"},
 		"to the wrong software":    {side{likeRXE, adapter}, side{none, "iwarp"}, "", "ibverbs: the listener insists on iwarp"},
 		"from the wrong software":  {side{none, "roce"}, side{likeSIW, adapter}, "", "the dialer insists on roce"},
 		"both insist, other wires": {side{likeRXE, adapter}, side{likeSIW, adapter}, "", "speaks roce, and the listener's iwarp"},
@@ -101,6 +120,7 @@ func TestChoiceOfAdapter(t *testing.T) {
 			wantRoute(t, a, b, c.want, c.reason)
 			useEveryOperation(t, a, b, 128<<10+1)
 			useEveryOperation(t, b, a, 128<<10+1)
+			streamBothWays(t, a.node, b.node)
 		})
 	}
 }
@@ -147,7 +167,7 @@ func TestLittleLockedMemoryLeadsToTheNextTransport(t *testing.T) {
 				useEveryOperation(t, ends[0], ends[1], 1<<20)
 			}
 
-			ln, err := to.Listen(anyPort)
+			ln, err := to.Listen(anyPort(t))
 			rig.Check(t, err)
 			failsWith(t, errorOf(from.Dial(rig.Context(t), "ibverbs://"+ln.Addr().String())), darter.ErrTransport, "ulimit -l")
 
@@ -256,4 +276,13 @@ func TestFailedAdapterFailsOnlyItsPeers(t *testing.T) {
 		rig.Eventually(t, "the idle peer has failed", func() bool { return idle.Err() != nil })
 		useEveryOperation(t, other, bystander, 64)
 	}
+}
+
+func TestAdapterThatDiesSilentlyGivesItsReason(t *testing.T) {
+	adapter := likeRXE.Open(t)
+	options := insistOn(adapter.Device)
+	options.Timeout = 2 * time.Second
+	a, _ := connect(t, open(t, options), open(t, insistOn(likeRXE.Open(t).Device)))
+	adapter.Die()
+	failsWith(t, errorOf(a.Recv(rig.Context(t), 0, nil)), darter.ErrDisconnected, "the port is down")
 }

@@ -14,7 +14,7 @@ import (
 // listenAt returns a new node's listener on a free port, and its address without the scheme.
 func listenAt(t *testing.T, options darter.Options, scheme string) (*darter.Listener, string) {
 	t.Helper()
-	ln, err := open(t, options).Listen(scheme + anyPort)
+	ln, err := open(t, options).Listen(scheme + anyPort(t))
 	rig.Check(t, err)
 	return ln, ln.Addr().String()
 }
@@ -202,7 +202,7 @@ func TestUseAfterClose(t *testing.T) {
 			a.Err(), a.Put(ctx, at, []byte{1}), a.Get(ctx, []byte{1}, at), a.PutNotify(ctx, at, nil, 0), a.Send(ctx, 0, nil),
 			second(a.FetchAdd(ctx, at, 1)), second(a.Recv(ctx, 0, nil)), second(node.Recv(ctx, darter.Match{}, nil)),
 			second(node.Dial(ctx, address)), second(node.DialStream(ctx, address)),
-			second(node.Listen(anyPort)), second(node.ListenStream(anyPort)),
+			second(node.Listen(anyPort(t))), second(node.ListenStream(anyPort(t))),
 			second(node.Alloc(1)), second(node.Register([]byte{1})), second(node.NewQueue(darter.QueueOptions{})),
 			second(region.Grant(0, 8, darter.Read)),
 		} {

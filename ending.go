@@ -151,6 +151,9 @@ func (p *Peer) tick() {
 	if p.stream != nil {
 		p.stream.ring.Shrink()
 	}
+	if p.plain != nil && p.channel.Heard() == p.heard {
+		p.plain.Examine()
+	}
 	timeout := p.node.options.Timeout
 	p.silent++
 	switch heard := p.channel.Heard(); {

@@ -5,19 +5,22 @@ import (
 	"testing"
 
 	"github.com/darter-rdma/darter"
+	"github.com/darter-rdma/darter/internal/msg/adaptertest"
 	"github.com/darter-rdma/darter/internal/rig"
+	"github.com/darter-rdma/darter/verbs"
 )
 
-// anyPort is where the tests listen.
-var anyPort = "127.0.0.1:0"
+var anyPort = adaptertest.AnyPort
 
-// onEveryPath runs a test on each transport, with offload and without, and on an adapter.
+// onEveryPath runs a test on each transport, with offload and without, on a mimic of an adapter, and
+// on a real one if the environment names it.
 func onEveryPath(t *testing.T, test func(*testing.T, darter.Options)) {
 	for _, transport := range []string{"shm", "iwarp", "roce"} {
 		t.Run(transport, func(t *testing.T) { test(t, darter.Options{Transport: transport}) })
 		t.Run(transport+"-plain", func(t *testing.T) { test(t, darter.Options{Transport: transport, DisableOffload: true}) })
 	}
 	t.Run("like-siw", func(t *testing.T) { test(t, insistOn(slowToPin.Open(t).Device)) })
+	adaptertest.OnReal(t, func(t *testing.T, device *verbs.Device) { test(t, insistOn(device)) })
 }
 
 // open returns a node that must close cleanly when the test ends.
@@ -38,7 +41,7 @@ type end struct {
 func connect(t testing.TB, from, to *darter.Node) (dialled, accepted end) {
 	t.Helper()
 	ctx := rig.Context(t)
-	ln, err := to.Listen(anyPort)
+	ln, err := to.Listen(anyPort(t))
 	rig.Check(t, err)
 	defer func() { rig.Check(t, ln.Close()) }()
 	dialled.node, accepted.node = from, to

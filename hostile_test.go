@@ -162,7 +162,7 @@ func TestViolationEndsOnlyItsConnection(t *testing.T) {
 
 func TestViolationEndsAStream(t *testing.T) {
 	onEveryPath(t, func(t *testing.T, options darter.Options) {
-		ln, err := open(t, options).ListenStream(anyPort)
+		ln, err := open(t, options).ListenStream(anyPort(t))
 		rig.Check(t, err)
 		rogueNode := open(t, options)
 		for name, utterances := range map[string][]utterance{

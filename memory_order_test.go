@@ -6,10 +6,13 @@ import (
 	"runtime"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/darter-rdma/darter"
+	"github.com/darter-rdma/darter/internal/msg/adaptertest"
 	"github.com/darter-rdma/darter/internal/rig"
 	"github.com/darter-rdma/darter/internal/sys"
+	"github.com/darter-rdma/darter/verbs"
 )
 
 // checkAccessOrder posts random accesses in batches, and compares them with the same done in
@@ -73,11 +76,20 @@ func TestAccessesKeepTheirOrder(t *testing.T) {
 }
 
 func TestAtomicsOfAllPeersAndTheTargetInterlock(t *testing.T) {
-	const rounds = 400
-	adapter := insistOn(disguised(t, "adapter", openIWARP, withoutHostAtomics))
-	ctx, target := rig.Context(t), end{node: open(t, darter.Options{Devices: adapter.Devices})}
+	t.Run("software", func(t *testing.T) {
+		checkInterlock(t, 400, disguised(t, "adapter", openIWARP, withoutHostAtomics), darter.Options{Transport: "shm"},
+			darter.Options{Transport: "shm", DisableOffload: true}, darter.Options{Transport: "iwarp"}, darter.Options{Transport: "roce"})
+	})
+	adaptertest.OnReal(t, func(t *testing.T, device *verbs.Device) {
+		checkInterlock(t, 100, device, insistOn(device), darter.Options{Transport: "shm"})
+	})
+}
+
+// checkInterlock has a word counted up by its owner, by a peer on the adapter, and by further peers.
+func checkInterlock(t *testing.T, rounds uint64, adapter *verbs.Device, others ...darter.Options) {
+	ctx, target := rig.Context(t), end{node: open(t, darter.Options{Devices: []*verbs.Device{adapter}})}
 	var peers []end
-	for _, options := range []darter.Options{{Transport: "shm"}, {Transport: "shm", DisableOffload: true}, {Transport: "iwarp"}, {Transport: "roce"}, adapter} {
+	for _, options := range append(others, insistOn(adapter)) {
 		p, _ := connect(t, open(t, options), target.node)
 		peers = append(peers, p)
 	}
@@ -109,7 +121,9 @@ func TestAtomicsOfAllPeersAndTheTargetInterlock(t *testing.T) {
 		}
 		var own uint64
 		for ; finished.Load() < uint64(len(peers)); own++ {
-			word.Add(1)
+			if word.Add(1); runtime.GOMAXPROCS(0) == 1 {
+				time.Sleep(50 * time.Microsecond) // or the scheduler would hardly ever look at the network
+			}
 			runtime.Gosched()
 		}
 		for _, wait := range waits {

@@ -432,7 +432,7 @@ func TestTargetMakesNoCalls(t *testing.T) {
 	test := func(t *testing.T, options darter.Options) {
 		sleeper := rig.Declare(t, "sleeper", func(parent *rig.Pipe) {
 			target := end{node: open(t, options)}
-			ln, err := target.node.Listen(anyPort)
+			ln, err := target.node.Listen(anyPort(t))
 			rig.Check(t, err)
 			rig.Tell(parent, ln.Addr().String())
 			_, err = ln.Accept(rig.Context(t))

@@ -129,6 +129,10 @@ func (n *Node) openTransports() error {
 // openDomain readies a transport's device, or else marks the transport as unusable.
 func (n *Node) openDomain(transport int) {
 	t := n.transports[transport]
+	if most := t.Device.Limits().MessageSize; most < chunkSize {
+		t.Err = fmt.Errorf("%w: %s moves at most %d bytes in a request, and a node needs %d", ErrLimit, t.Name, most, chunkSize)
+		return
+	}
 	if t.PD, t.Err = t.Device.NewPD(); t.Err != nil {
 		return
 	}

@@ -164,13 +164,17 @@ func (p *Peer) settle() {
 	if p.jammed || len(p.notices)+len(p.lanes) > 0 {
 		p.pump()
 	}
+	if p.draining != nil && p.needsReceipt && len(p.notices) == 0 {
+		p.prepare(verbs.OpRead, nil, verbs.Remote{})
+		p.needsReceipt = !p.post(p.draining, nil)
+	}
 	if p.unflushed {
 		p.unflushed = false
 		if p.channel.Flush(); p.link.Unsettled && !p.reap() {
 			return
 		}
 	}
-	if p.draining != nil && len(p.notices) == 0 {
+	if p.draining != nil && !p.needsReceipt && len(p.notices) == 0 {
 		if _, idle, _ := p.channel.Status(); idle {
 			p.finishDraining()
 		}

@@ -42,6 +42,8 @@ type Peer struct {
 	stream   *Stream               // nil unless the connection is one
 	revoking map[Key]chan struct{} // closed when the peer has given the key up
 	draining *op                   // Close, while it waits
+	// needsReceipt means that Close has yet to ask whether the peer has everything.
+	needsReceipt bool
 
 	conn      *handshake.Conn
 	plain     *plain.Channel // nil with offload
@@ -65,6 +67,8 @@ func (n *Node) newPeer(conn *handshake.Conn, service handshake.Service) (*Peer, 
 	p.posted, p.recent = workq.NewRing[posted](channel.MaxPosted), new(remoteKey)
 	can := conn.Transport.Device.Capabilities()
 	p.acknowledged, p.hostAtomics = can.Acknowledged, can.Atomics && can.HostAtomics
+	// An iWARP adapter may drop what it has reported as sent, when its connection is closed.
+	p.needsReceipt = !can.Acknowledged && conn.Transport.Device.Adapter() != ""
 	p.inlet.Source.Init(n.master)
 	p.inlet.Receiver = (*endpoint)(p)
 

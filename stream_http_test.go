@@ -39,6 +39,7 @@ func newSite(t *testing.T, options darter.Options, major int, handler http.Handl
 		DialContext:     func(ctx context.Context, _, address string) (net.Conn, error) { return node.DialStream(ctx, address) },
 		TLSClientConfig: rig.TLSConfig(t), ForceAttemptHTTP2: true,
 	}
+	transport.TLSClientConfig.ServerName = "localhost" // the certificate doesn't have an adapter's address
 	s := &site{
 		server: &http.Server{Handler: handler, TLSConfig: rig.TLSConfig(t)},
 		client: &http.Client{Transport: transport, Timeout: rig.Patience},

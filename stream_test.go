@@ -22,7 +22,7 @@ const streamHolds, streamTakes = 4 << 20, 3 << 20
 
 func listenForStreams(t testing.TB, options darter.Options) net.Listener {
 	t.Helper()
-	ln, err := open(t, options).ListenStream(anyPort)
+	ln, err := open(t, options).ListenStream(anyPort(t))
 	rig.Check(t, err)
 	return ln
 }
@@ -274,7 +274,7 @@ func TestStreamCloseEndsItsCalls(t *testing.T) {
 func TestNodeCloseEndsItsStreams(t *testing.T) {
 	onEveryPath(t, func(t *testing.T, options darter.Options) {
 		node := open(t, options)
-		ln, err := node.ListenStream(anyPort)
+		ln, err := node.ListenStream(anyPort(t))
 		rig.Check(t, err)
 		client, err := open(t, options).DialStream(rig.Context(t), ln.Addr().String())
 		rig.Check(t, err)

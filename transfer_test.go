@@ -71,7 +71,7 @@ func TestAccessesOfEverySize(t *testing.T) {
 
 func TestStreamOfEverySize(t *testing.T) {
 	onEveryPath(t, func(t *testing.T, options darter.Options) {
-		ln, err := open(t, options).ListenStream(anyPort)
+		ln, err := open(t, options).ListenStream(anyPort(t))
 		rig.Check(t, err)
 		conn, err := open(t, options).DialStream(rig.Context(t), ln.Addr().String())
 		rig.Check(t, err)

@@ -166,9 +166,10 @@ func TestClosingInTheMiddle(t *testing.T) {
 		"receiving peer": func(_, b end) error { return b.Close() },
 		"receiving node": func(_, b end) error { return b.node.Close() },
 	}
-	for name, closer := range closers {
-		t.Run(name, func(t *testing.T) {
-			onEveryPath(t, func(t *testing.T, a, b end) {
+	withEveryOptions(t, func(t *testing.T, options darter.Options) {
+		for name, closer := range closers {
+			t.Run(name, func(t *testing.T) {
+				a, b := pair(t, options)
 				sent := sending(t, a, newModel(1, large))
 				var got model
 				err := object.Recv(rig.Context(t), b.Peer, tag, &got, placing(func() error { return closer(a, b) }))
@@ -181,6 +182,6 @@ func TestClosingInTheMiddle(t *testing.T) {
 					t.Error("a failure has changed the value")
 				}
 			})
-		})
-	}
+		}
+	})
 }

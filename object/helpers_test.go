@@ -7,8 +7,10 @@ import (
 	"time"
 
 	"github.com/darter-rdma/darter"
+	"github.com/darter-rdma/darter/internal/msg/adaptertest"
 	"github.com/darter-rdma/darter/internal/rig"
 	"github.com/darter-rdma/darter/object"
+	"github.com/darter-rdma/darter/verbs"
 )
 
 const (
@@ -25,16 +27,30 @@ type end struct {
 	node *darter.Node
 }
 
-// onEveryPath runs a test between two new nodes on each transport, with offload and without.
+// onEveryPath runs a test between two new nodes, with each of withEveryOptions.
 func onEveryPath(t *testing.T, test func(t *testing.T, a, b end)) {
+	withEveryOptions(t, func(t *testing.T, options darter.Options) {
+		a, b := pair(t, options)
+		test(t, a, b)
+	})
+}
+
+// withEveryOptions runs a test on each transport, with offload and without, and on adapters.
+func withEveryOptions(t *testing.T, test func(*testing.T, darter.Options)) {
 	for _, transport := range []string{"shm", "iwarp", "roce"} {
-		for suffix, plain := range map[string]bool{"": false, "-plain": true} {
-			t.Run(transport+suffix, func(t *testing.T) {
-				a, b := pair(t, darter.Options{Transport: transport, DisableOffload: plain})
-				test(t, a, b)
-			})
-		}
+		t.Run(transport, func(t *testing.T) { test(t, darter.Options{Transport: transport}) })
+		t.Run(transport+"-plain", func(t *testing.T) { test(t, darter.Options{Transport: transport, DisableOffload: true}) })
 	}
+	t.Run("like-siw", func(t *testing.T) { test(t, insistOn(adaptertest.Mimic{Wire: "iwarp"}.Open(t).Device)) })
+	onRealAdapter(t, test)
+}
+
+func onRealAdapter(t *testing.T, test func(*testing.T, darter.Options)) {
+	adaptertest.OnReal(t, func(t *testing.T, device *verbs.Device) { test(t, insistOn(device)) })
+}
+
+func insistOn(device *verbs.Device) darter.Options {
+	return darter.Options{Transport: device.Name(), Devices: []*verbs.Device{device}}
 }
 
 func open(t testing.TB, options darter.Options) *darter.Node {
@@ -48,7 +64,7 @@ func open(t testing.TB, options darter.Options) *darter.Node {
 func pair(t testing.TB, options darter.Options) (a, b end) {
 	t.Helper()
 	a.node, b.node = open(t, options), open(t, options)
-	ln, err := b.node.Listen("127.0.0.1:0")
+	ln, err := b.node.Listen(adaptertest.AnyPort(t))
 	rig.Check(t, err)
 	a.Peer, err = a.node.Dial(rig.Context(t), ln.Addr().String())
 	rig.Check(t, err)

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/darter-rdma/darter"
+	"github.com/darter-rdma/darter/internal/msg/adaptertest"
 	"github.com/darter-rdma/darter/internal/rig"
 	"github.com/darter-rdma/darter/object"
 )
@@ -18,13 +19,14 @@ func onEachTransport(t *testing.T, test func(*testing.T, darter.Options)) {
 	for _, transport := range []string{"shm", "iwarp", "roce"} {
 		t.Run(transport, func(t *testing.T) { test(t, darter.Options{Transport: transport}) })
 	}
+	onRealAdapter(t, test)
 }
 
 // accept listens, tells the other process where, and waits for it to dial.
 func accept(t *testing.T, options darter.Options, other *rig.Pipe) end {
 	rig.UseSparePort(t)
 	node := open(t, options)
-	ln, err := node.Listen("127.0.0.1:0")
+	ln, err := node.Listen(adaptertest.AnyPort(t))
 	rig.Check(t, err)
 	rig.Tell(other, ln.Addr().String())
 	peer, err := ln.Accept(rig.Context(t))
@@ -89,11 +91,15 @@ func TestAGibibyteIsNotCopied(t *testing.T) {
 	if build, _ := debug.ReadBuildInfo(); slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		t.Skip("the race detector's shadow memory is several times the object")
 	}
-	const total, members = 1 << 30, 64
+	const members = 64
 	word := func(member, i int) uint64 { return uint64(member<<24|i) * 0x9e3779b97f4a7c15 }
 	type weights struct{ Layers map[int][]uint64 }
 
 	onEachTransport(t, func(t *testing.T, options darter.Options) {
+		total := 1 << 30
+		if adaptertest.IsReal(t) { // which may be in an emulated machine with little memory
+			total = 64 << 20
+		}
 		sender := rig.Declare(t, "sender", func(parent *rig.Pipe) {
 			value := weights{map[int][]uint64{}}
 			for member := range members {
@@ -125,9 +131,9 @@ func TestAGibibyteIsNotCopied(t *testing.T) {
 		from, to := sender.Start(), receiver.Start()
 		rig.Tell(to.Pipe, rig.Hear[string](from.Pipe))
 		sent, received := rig.Hear[int](from.Pipe), rig.Hear[int](to.Pipe)
-		t.Logf("the sender's memory rose by %.1f MiB, and the receiver's by %.4f GiB", float64(sent)/(1<<20), float64(received)/total)
-		if sent >= 16<<20 || received > total+total/20 {
-			t.Error("want under 16 MiB, and at most 1.05 GiB")
+		t.Logf("the sender's memory rose by %.1f MiB, and the receiver's by %.4f of the object", float64(sent)/(1<<20), float64(received)/float64(total))
+		if sent >= 16<<20 || received > total+max(total/20, 16<<20) {
+			t.Error("want under 16 MiB, and little more than the object")
 		}
 	})
 }

@@ -28,9 +28,10 @@ func read(t *testing.T, b loan.Borrower, from verbs.Remote, n int) ([]byte, erro
 }
 
 func TestAReceiverReachesOnlyTheMember(t *testing.T) {
-	for name, offset := range map[string]int{"before": -1, "after": 1} {
-		t.Run(name, func(t *testing.T) {
-			onEveryPath(t, func(t *testing.T, a, b end) {
+	withEveryOptions(t, func(t *testing.T, options darter.Options) {
+		for name, offset := range map[string]int{"before": -1, "after": 1} {
+			t.Run(name, func(t *testing.T) {
+				a, b := pair(t, options)
 				memory := bytes.Repeat([]byte{1}, 3*large)
 				sent := sending(t, a, memory[large:2*large])
 				borrower, _, place := borrow(t, b)
@@ -45,8 +46,8 @@ func TestAReceiverReachesOnlyTheMember(t *testing.T) {
 				borrower.Return(true)
 				rig.Is(t, <-sent, darter.ErrDisconnected)
 			})
-		})
-	}
+		}
+	})
 }
 
 func TestAccessEndsWithTheTransfer(t *testing.T) {

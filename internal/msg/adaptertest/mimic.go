@@ -3,6 +3,7 @@
 package adaptertest
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -31,6 +32,8 @@ type Mimic struct {
 	Delay time.Duration
 	// Addr, if set, is the device's one address, and the only one that it reaches.
 	Addr netip.Addr
+	// MessageSize, if set, is the device's limit of that name.
+	MessageSize int
 	// Mute makes every attempt to connect fail.
 	Mute bool
 }
@@ -94,6 +97,15 @@ func (a *Adapter) Fail() (err error) {
 	return err
 }
 
+// Die fails every queue pair without a completion, as a device that is removed may.
+func (a *Adapter) Die() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for q := range a.qps {
+		q.failed.Store(true)
+	}
+}
+
 type device struct {
 	driver.Device
 	mimic   Mimic
@@ -107,6 +119,7 @@ func (d *device) Describe() (string, verbs.Capabilities, verbs.Limits) {
 	if limits.PrivateData = 56; d.mimic.Wire == "iwarp" {
 		limits.Pieces, limits.ReadPieces, limits.Inline = 6, 1, 16
 	}
+	limits.MessageSize = cmp.Or(d.mimic.MessageSize, limits.MessageSize)
 	return name, caps, limits
 }
 
