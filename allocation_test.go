@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/darter-rdma/darter"
+	"github.com/darter-rdma/darter/internal/msg/adaptertest"
 	"github.com/darter-rdma/darter/internal/rig"
 	"github.com/darter-rdma/darter/provider/roce"
 	"github.com/darter-rdma/darter/verbs"
@@ -327,4 +328,24 @@ func TestStreamsAllocateNothing(t *testing.T) {
 		rig.Check(t, near.Close())
 		echoed()
 	})
+}
+
+func TestAnAdaptersPoolAllocatesNothing(t *testing.T) {
+	test := func(t *testing.T, device *verbs.Device) {
+		m := newMeter(t, insistOn(device))
+		m.src, m.dst, m.steps = make([]byte, 16<<10), make([]byte, 16<<10), 50
+		at := m.b.grant(t, make([]byte, 16<<10), everyRight).Key().At(0)
+		m.measure("messages and accesses", func() {
+			m.check(m.a.Put(m.ctx, at, m.src))
+			m.check(m.a.Get(m.ctx, m.src, at))
+			m.check(errorOf(m.a.FetchAdd(m.ctx, at, 1)))
+			m.check(m.a.Send(m.ctx, 0, m.src[:8]))
+			m.check(m.a.Send(m.ctx, 0, m.src))
+		}, func() {
+			m.received(m.b.Recv(m.ctx, 0, m.dst))
+			m.received(m.b.Recv(m.ctx, 0, m.dst))
+		})
+	}
+	t.Run("like-siw", func(t *testing.T) { test(t, likeSIW.Open(t).Device) })
+	adaptertest.OnReal(t, test)
 }

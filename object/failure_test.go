@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/darter-rdma/darter"
+	"github.com/darter-rdma/darter/internal/msg/adaptertest"
 	"github.com/darter-rdma/darter/internal/rig"
 	"github.com/darter-rdma/darter/object"
 )
@@ -184,4 +185,12 @@ func TestClosingInTheMiddle(t *testing.T) {
 			})
 		}
 	})
+}
+
+func TestAMemberThatCannotBePinnedFailsAlone(t *testing.T) {
+	adapter := adaptertest.Mimic{Wire: "iwarp"}.Open(t)
+	a, b := pair(t, insistOn(adapter.Device))
+	adapter.Allow(4 * large)
+	fails(t, <-sending(t, a, newModel(1, large, 4*large)), darter.ErrLimit, "ulimit -l")
+	survives(t, a, b, newModel(2, 3*large))
 }
