@@ -1,0 +1,97 @@
+package ibverbs
+
+import (
+	"context"
+
+	"github.com/darter-rdma/darter/internal/soft/progress"
+	"github.com/darter-rdma/darter/verbs"
+)
+
+// pollsPerClock is how often a spinning Wait polls before it looks at the clock and its context.
+const pollsPerClock = 64
+
+func (c *cq) Wait(ctx context.Context, completions []verbs.Completion) (int, error) {
+	if n, err := c.Poll(completions); n > 0 || err != nil {
+		return n, err
+	}
+	if c.habit.ShouldSpin() {
+		for spin := (progress.Spin{}); !spin.Note(1, false, pollsPerClock) || ctx.Err() == nil && !spin.Expired(&c.habit); {
+			if n, err := c.Poll(completions); n > 0 || err != nil {
+				c.habit.Won()
+				return n, err
+			}
+		}
+		c.habit.Lost()
+	}
+	return c.sleep(ctx, completions)
+}
+
+func (c *cq) sleep(ctx context.Context, completions []verbs.Completion) (int, error) {
+	c.sleepers.Add(1)
+	defer func() {
+		// The notification that this one used up may have been another's too.
+		if c.sleepers.Add(-1) > 0 {
+			signal(c.wake)
+		}
+	}()
+	for {
+		if n, err := c.armAndPoll(completions); n > 0 || err != nil {
+			return n, err
+		}
+		select {
+		case <-c.wake:
+		case <-ctx.Done():
+			return 0, ctx.Err()
+		}
+		if n, err := c.Poll(completions); n > 0 || err != nil {
+			return n, err
+		}
+	}
+}
+
+func (c *cq) armAndPoll(completions []verbs.Completion) (int, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err := c.arm(false); err != nil {
+		return 0, err
+	}
+	return c.poll(completions)
+}
+
+func (c *cq) arm(solicitedOnly bool) error {
+	for _, p := range c.parts {
+		// The queue pairs of a lost adapter are still flushed, which wakes whoever waits.
+		if err := c.poller.Arm(p.raw, solicitedOnly); err != nil && !c.device.fatal.Load() {
+			return c.device.explain("arm a completion queue", err)
+		}
+	}
+	return nil
+}
+
+func (c *cq) Arm(mode verbs.ArmMode) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
+		return verbs.ErrClosed
+	}
+	// Some libraries let the narrower request replace the wider.
+	wider := c.sleepers.Load() > 0 || c.armed.Load() && c.armedForAll
+	c.armedForAll = mode == verbs.ArmNext || wider
+	c.armed.Store(true)
+	return c.arm(!c.armedForAll)
+}
+
+// fired tells whoever asked that there is a completion.
+func (c *cq) fired() {
+	if c.armed.Swap(false) {
+		signal(c.notified)
+	}
+	signal(c.wake)
+}
+
+func signal(ch chan<- struct{}) {
+	select {
+	case ch <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,146 @@
+package ibverbs
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+
+	"github.com/darter-rdma/darter/internal/driver"
+	"github.com/darter-rdma/darter/internal/ibv"
+	"github.com/darter-rdma/darter/verbs"
+)
+
+// siwVendor is the vendor of Linux's software iWARP.
+const siwVendor = 0x626d74
+
+// A device has a context of its own, so that it shares events with no other.
+//
+// Locks are taken in this order: a queue pair's handshake, its mu, a completion queue's, a shared receive
+// queue's or a domain's, the device's.
+type device struct {
+	options Options
+	log     *slog.Logger
+	name    string
+	context *ibv.Context
+	attr    ibv.DeviceAttr
+	iwarp   bool
+	siw     bool
+	wire    string
+	caps    verbs.Capabilities
+	limits  verbs.Limits
+
+	channel *ibv.CompChannel
+	readers []*reader
+	eventMu sync.Mutex // held from taking an asynchronous event until it has had its effect
+	notify  atomic.Pointer[driver.Notifier]
+	fatal   atomic.Bool
+	home    atomic.Pointer[port] // nil if it must be read again
+	numbers atomic.Uint32        // of the queue pairs on iWARP
+
+	mu      sync.Mutex
+	qps     map[ibv.Ref]*qp
+	cqs     map[ibv.Ref]*cq
+	srqs    map[ibv.Ref]*srq
+	manager *manager // nil until it is needed
+}
+
+func openDevice(adapter *ibv.Device, options Options) (*device, error) {
+	context, err := adapter.Open()
+	if err != nil {
+		return nil, explainNode(adapter.Name(), adapter.Node(), "ib_uverbs", err)
+	}
+	d := &device{
+		options: options, name: adapter.Name(), context: context, iwarp: adapter.Transport == ibv.TransportIWARP,
+		log: options.Logger.With("device", "ibverbs", "adapter", adapter.Name()),
+		qps: map[ibv.Ref]*qp{}, cqs: map[ibv.Ref]*cq{}, srqs: map[ibv.Ref]*srq{},
+	}
+	if err := d.start(); err != nil {
+		return nil, errors.Join(err, d.Close())
+	}
+	return d, nil
+}
+
+func (d *device) start() (err error) {
+	if d.attr, err = d.context.Query(); err != nil {
+		return d.explain("query the adapter", err)
+	}
+	d.siw = d.iwarp && d.attr.Vendor == siwVendor
+	home, err := d.homePort()
+	if err != nil {
+		return err
+	}
+	if d.channel, err = d.context.NewCompChannel(); err != nil {
+		return d.explain("create a completion channel", err)
+	}
+	if err := d.describe(home); err != nil {
+		return err
+	}
+	receiver := ibv.NewReceiver()
+	for fd, next := range map[int32]func() error{
+		d.context.EventFD: d.takeEvent,
+		d.channel.FD:      func() error { return d.takeNotification(receiver) },
+	} {
+		r, err := startReader(fd, next, d.lose)
+		if err != nil {
+			return d.explain("watch for events", err)
+		}
+		d.readers = append(d.readers, r)
+	}
+	return nil
+}
+
+func (d *device) Describe() (string, verbs.Capabilities, verbs.Limits) {
+	return "ibverbs", d.caps, d.limits
+}
+
+func (d *device) Identify() (wire, adapter string) { return d.wire, d.name }
+
+func (d *device) Logger() *slog.Logger { return d.log }
+
+func (d *device) Watch(notify driver.Notifier) { d.notify.Store(&notify) }
+
+// enrol lets events find the owner of an object.
+func enrol[Object, Owner any](d *device, table map[ibv.Ref]*Owner, object *Object, owner *Owner) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	table[ibv.RefOf(object)] = owner
+}
+
+// strike undoes enrol, before the object is destroyed and another can take its address.
+func strike[Object, Owner any](d *device, table map[ibv.Ref]*Owner, object *Object) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	delete(table, ibv.RefOf(object))
+}
+
+func ownerOf[Owner any](d *device, table map[ibv.Ref]*Owner, object ibv.Ref) *Owner {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return table[object]
+}
+
+// released returns the result of destroying an object. Those of a lost adapter are gone already.
+func (d *device) released(what string, err error) error {
+	if err == nil || d.fatal.Load() {
+		return nil
+	}
+	return fmt.Errorf("destroy %s on %s: %w", what, d.name, err)
+}
+
+func (d *device) Close() (err error) {
+	d.mu.Lock()
+	m := d.manager
+	d.mu.Unlock()
+	if m != nil {
+		m.release()
+	}
+	for _, r := range d.readers {
+		r.stop()
+	}
+	if d.channel != nil {
+		err = d.released("the completion channel", d.channel.Close())
+	}
+	return errors.Join(err, d.released("the context", d.context.Close()))
+}

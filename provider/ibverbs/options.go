@@ -1,0 +1,50 @@
+package ibverbs
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"os"
+
+	"github.com/darter-rdma/darter/internal/logging"
+	"github.com/darter-rdma/darter/verbs"
+)
+
+const maxServiceLevel = 15
+
+// Options configures a device. It is a plain value, whose zero is ready for use.
+type Options struct {
+	// Logger gets the device's log. By default there is none, unless the environment sets DARTER_LOG.
+	Logger *slog.Logger
+	// Adapter is one of [Adapters]. By default it is DARTER_IBVERBS_DEVICE, or else the first that works.
+	Adapter string
+	// Port is the one that serves datagrams and connections made out of band, which have no route to go
+	// by when they give out their address. By default it is the first that works.
+	Port uint8
+	// Addr is their address on RoCE. By default it is the port's first of IPv4, or else of IPv6.
+	Addr netip.Addr
+	// TrafficClass goes into IP's field of that name, or its type of service, or InfiniBand's global route
+	// header. Zero leaves it to the route.
+	TrafficClass uint8
+	// ServiceLevel, up to 15, is that of what this end sends on InfiniBand. Zero leaves it to the route.
+	ServiceLevel uint8
+	// PartitionKey is InfiniBand's partition; by default the port's first. A connection by address takes
+	// that of the address's interface, and fails if that is another than is set here.
+	PartitionKey uint16
+}
+
+func (o *Options) settle() (err error) {
+	o.Adapter = cmp.Or(o.Adapter, os.Getenv("DARTER_IBVERBS_DEVICE"))
+	o.Addr = o.Addr.Unmap().WithZone("")
+	if o.ServiceLevel > maxServiceLevel {
+		return fmt.Errorf("%w: ServiceLevel is %d, but can be at most %d", verbs.ErrInvalid, o.ServiceLevel, maxServiceLevel)
+	}
+	if _, err = logging.TraceRefs(); err == nil && o.Logger == nil {
+		o.Logger, err = logging.Default()
+	}
+	if err != nil {
+		return fmt.Errorf("%w: %w", verbs.ErrInvalid, err)
+	}
+	return nil
+}
