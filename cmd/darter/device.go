@@ -18,7 +18,7 @@ func defineTransport(cmd *cobra.Command, name *string, verb, byDefault string) {
 		cobra.FixedCompletions(transport.Names(), cobra.ShellCompDirectiveNoFileComp)))
 }
 
-// defineDevice adds --device.
+// defineDevice adds --device, and the flags that say how any adapter is opened.
 func defineDevice(cmd *cobra.Command, adapter *string, usage string) {
 	cmd.Flags().Func("device", usage, func(name string) error {
 		if name == "" { // as from a shell variable that isn't set
@@ -31,6 +31,17 @@ func defineDevice(cmd *cobra.Command, adapter *string, usage string) {
 		return nil
 	})
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("device", completeAdapter))
+	for _, flag := range []struct {
+		name, usage string
+		setting     transport.Setting
+	}{
+		{"traffic-class", "mark an adapter's packets with `N`, which is 4 times the DSCP", transport.TrafficClass},
+		{"service-level", "send at InfiniBand's service level `N`", transport.ServiceLevel},
+		{"partition-key", "insist on InfiniBand's partition `KEY`, such as 0x8012", transport.PartitionKey},
+	} {
+		cmd.Flags().Func(flag.name, flag.usage, flag.setting.Set)
+		cobra.CheckErr(cmd.RegisterFlagCompletionFunc(flag.name, cobra.NoFileCompletions))
+	}
 }
 
 func completeAdapter(*cobra.Command, []string, string) (names []string, _ cobra.ShellCompDirective) {

@@ -74,6 +74,11 @@ func TestSendAndRecvUsageErrors(t *testing.T) {
 		"send --secret-file missing f 127.0.0.1:1": "missing",
 		"send --secret-file short f 127.0.0.1:1":   "16",
 		"send --secret-file= f 127.0.0.1:1":        "name a file",
+		"send --device shm f 127.0.0.1:1":          "--transport shm",
+		"send --device rxe0 f iwarp://[::1]:1":     "has none",
+		"send --traffic-class 256 f 127.0.0.1:1":   "from 0 to 255",
+		"send --service-level -1 f 127.0.0.1:1":    "from 0 to 15",
+		"recv --partition-key 0x10000":             "0xffff",
 		"recv in":                                  "takes no arguments",
 		"recv --listen 7471":                       "host:port",
 		"recv --listen=":                           "host:port",
@@ -85,7 +90,7 @@ func TestSendAndRecvUsageErrors(t *testing.T) {
 
 func TestSendAndRecvBadEnvironment(t *testing.T) {
 	inFolderWith(t, "f=1")
-	for _, name := range []string{transportVariable, secretVariable, "DARTER_LOG"} {
+	for _, name := range []string{transportVariable, secretVariable, "DARTER_LOG", "DARTER_IBVERBS_TRAFFIC_CLASS"} {
 		t.Run(name, func(t *testing.T) {
 			t.Setenv(name, "bogus")
 			start(t, "send f 127.0.0.1:1").wantError(t, exitUsage, "bogus")

@@ -25,10 +25,13 @@ type Node struct {
 func OpenNode(insist Device, secret []byte) (_ *Node, err error) {
 	n, options := new(Node), darter.Options{Transport: insist.Transport, Secret: secret}
 	if insist.Transport == "" || insist.Transport == Hardware {
+		if err := checkAdapterEnvironment(); err != nil {
+			return nil, err
+		}
 		switch n.adapter, n.NoAdapter = (Device{Hardware, insist.Adapter}).Open(); {
 		case n.NoAdapter == nil:
 			options.Devices = []*verbs.Device{n.adapter}
-		case insist.Transport == Hardware || errors.Is(n.NoAdapter, verbs.ErrInvalid):
+		case insist.Transport == Hardware:
 			return nil, fmt.Errorf("%v is unusable: %w", Device{Hardware, insist.Adapter}, n.NoAdapter)
 		}
 	}

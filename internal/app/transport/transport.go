@@ -6,10 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"os"
 	"slices"
 	"strings"
 
+	"github.com/darter-rdma/darter/provider/ibverbs"
 	"github.com/darter-rdma/darter/provider/iwarp"
 	"github.com/darter-rdma/darter/provider/roce"
 	"github.com/darter-rdma/darter/provider/shm"
@@ -39,12 +39,8 @@ var providers = []provider{
 	{"roce", true, func(_ string, confine netip.Addr) (*verbs.Device, error) {
 		return roce.Open(roce.Options{Addr: confine})
 	}},
-	{Hardware, false, func(string, netip.Addr) (*verbs.Device, error) { return nil, errNotBuilt }},
+	{Hardware, false, openAdapter},
 }
-
-var errNotBuilt = fmt.Errorf("%w: not in this build of Darter", verbs.ErrUnsupported)
-
-func adapters() ([]string, error) { return nil, errNotBuilt }
 
 // Names returns the name of every transport, in a new slice.
 func Names() []string {
@@ -78,7 +74,7 @@ func Devices(name string) ([]Device, error) {
 	if name != Hardware {
 		return []Device{{Transport: name}}, nil
 	}
-	names, err := adapters()
+	names, err := ibverbs.Adapters()
 	var devices []Device
 	for _, adapter := range names {
 		devices = append(devices, Device{name, adapter})
@@ -101,22 +97,14 @@ func (d Device) OpenAt(address netip.Addr) (*verbs.Device, error) {
 	return p.open(d.Adapter, address)
 }
 
-// MakeDefault checks that an adapter works, and has this process and its later children take
-// it wherever they name none.
-func MakeDefault(adapter string) error {
-	which := Device{Hardware, adapter}
-	device, err := which.Open()
-	if err != nil {
-		return fmt.Errorf("%v is unusable: %w", which, err)
-	}
-	return errors.Join(device.Close(), os.Setenv("DARTER_IBVERBS_DEVICE", adapter))
-}
-
 // CheckEnvironment returns an error that wraps [verbs.ErrInvalid] if a provider
 // refuses the value of an environment variable. Other reasons why a transport is
 // unusable are left for Open to report.
 func CheckEnvironment() error {
 	for _, name := range Names() {
+		if name == Hardware {
+			continue
+		}
 		device, err := Device{Transport: name}.Open()
 		if errors.Is(err, verbs.ErrInvalid) { // the default options are valid
 			return err
@@ -125,7 +113,7 @@ func CheckEnvironment() error {
 			_ = device.Close() // nothing was made on it
 		}
 	}
-	return nil
+	return checkAdapterEnvironment()
 }
 
 func find(name string) (provider, error) {
