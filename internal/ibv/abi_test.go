@@ -44,7 +44,7 @@ func TestABI(t *testing.T) {
 	if len(structures) == 0 || len(constants) == 0 {
 		t.Fatalf("found %d claims about structures, and %d about constants", len(structures), len(constants))
 	}
-	claims := append(structures, constants...)
+	claims := slices.Concat(structures, constants)
 
 	var program strings.Builder
 	program.WriteString(headers + "int main(void) {\n")
