@@ -163,6 +163,8 @@ func (qp *QP) checkAttrs(attrs QPAttrs, mask AttrMask) error {
 		return errNoPeer
 	case mask&AttrAccess != 0 && attrs.Access&^remoteAccess != 0:
 		return fmt.Errorf("%w: a queue pair has only remote rights", ErrInvalid)
+	case mask&AttrAccess != 0 && attrs.Access != remoteAccess && !qp.device.caps.QPAccess:
+		return qp.device.lacks("rights of a queue pair's own")
 	case mask&AttrTimeout != 0 && attrs.Timeout < 0, mask&AttrReceiverTimeout != 0 && attrs.ReceiverTimeout < 0:
 		return fmt.Errorf("%w: a timeout can't be negative", ErrInvalid)
 	}

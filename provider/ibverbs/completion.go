@@ -78,6 +78,9 @@ func (c *cq) translateUnlisted(wc *ibv.WC, done *verbs.Completion) int {
 	return 1
 }
 
+// rxeWithInvalidate is the kernel's own flag, which rxe passes on.
+const rxeWithInvalidate = 1 << 2
+
 // describeReceipt adds what came with a message.
 func (q *qp) describeReceipt(wc *ibv.WC, done *verbs.Completion) {
 	switch {
@@ -85,7 +88,7 @@ func (q *qp) describeReceipt(wc *ibv.WC, done *verbs.Completion) {
 		done.Op, done.Immediate = verbs.OpRecvWrite, wc.Immediate()
 	case wc.Flags&ibv.WCWithImmediate != 0:
 		done.Op, done.Immediate = verbs.OpRecvImmediate, wc.Immediate()
-	case wc.Flags&ibv.WCWithInvalidate != 0:
+	case wc.Flags&ibv.WCWithInvalidate != 0, q.device.rxe && wc.Flags&rxeWithInvalidate != 0:
 		done.Op, done.Invalidated = verbs.OpRecvInvalidate, wc.Invalidated
 		q.pd.invalidated(wc.Invalidated)
 	}

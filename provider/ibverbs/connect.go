@@ -44,7 +44,11 @@ func (q *qp) Connect(ctx context.Context, address string, options verbs.ConnOpti
 			err = e.id.Establish()
 		}
 	}
-	if err != nil {
+	switch {
+	case err != nil && q.device.iwarp && ctx.Err() != nil:
+		go q.failHandshake(e) // On iWARP that waits for the listener's answer.
+		return verbs.ConnInfo{}, err
+	case err != nil:
 		q.failHandshake(e)
 		return verbs.ConnInfo{}, err
 	}

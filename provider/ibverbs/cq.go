@@ -22,6 +22,7 @@ type cq struct {
 	wake     chan struct{}
 	sleepers atomic.Int32
 	habit    progress.Habit
+	gates    atomic.Pointer[[]chan<- struct{}] // that wait for completions; replaced under mu
 
 	mu          sync.Mutex
 	poller      *ibv.Poller

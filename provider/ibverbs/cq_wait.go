@@ -2,6 +2,7 @@ package ibverbs
 
 import (
 	"context"
+	"slices"
 
 	"github.com/darter-rdma/darter/internal/soft/progress"
 	"github.com/darter-rdma/darter/verbs"
@@ -76,7 +77,7 @@ func (c *cq) Arm(mode verbs.ArmMode) error {
 	}
 	// Some libraries let the narrower request replace the wider.
 	wider := c.sleepers.Load() > 0 || c.armed.Load() && c.armedForAll
-	c.armedForAll = mode == verbs.ArmNext || wider
+	c.armedForAll = mode == verbs.ArmNext || wider || c.device.siw // which overlooks solicited receives
 	c.armed.Store(true)
 	return c.arm(!c.armedForAll)
 }
@@ -87,6 +88,32 @@ func (c *cq) fired() {
 		signal(c.notified)
 	}
 	signal(c.wake)
+	if gates := c.gates.Load(); gates != nil {
+		for _, news := range *gates {
+			signal(news)
+		}
+	}
+}
+
+// tell starts or stops signalling news whenever the queue fires.
+func (c *cq) tell(news chan<- struct{}, wanted bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var gates []chan<- struct{}
+	if old := c.gates.Load(); old != nil {
+		gates = slices.DeleteFunc(slices.Clone(*old), func(g chan<- struct{}) bool { return g == news })
+	}
+	if wanted {
+		gates = append(gates, news)
+	}
+	c.gates.Store(&gates)
+}
+
+// armAndCollect is collect, and has the queue fire at the next completion.
+func (c *cq) armAndCollect() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.arm(false) == nil && c.drain(c.depth)
 }
 
 func signal(ch chan<- struct{}) {

@@ -20,10 +20,10 @@ const (
 	maxGroups     = 64
 )
 
-// What rdma_cm leaves for private data. It carries its length in a byte.
+// What rdma_cm leaves for private data. On iWARP a byte holds its length, with four of the handshake's.
 const (
 	ibPrivateData    = 56
-	iwarpPrivateData = 255
+	iwarpPrivateData = 251
 )
 
 func (d *device) describe(home *port) (err error) {
@@ -47,6 +47,8 @@ func (d *device) describe(home *port) (err error) {
 		WriteImmediate: ib, SendImmediate: ib, Datagrams: ib, OutOfBand: ib,
 		ReceiverNotReady: ib, Acknowledged: ib, ChosenAddresses: ib, QPAccess: ib,
 	}
+	// rxe lets a peer with a window's key reach the whole region.
+	d.caps.Windows = d.caps.Windows && (!d.rxe || d.options.laxWindows)
 	// A send queue takes SendDepth and InFlight, and must fit one completion queue with its receives.
 	depth := min((a.MaxQPDepth-spareSends)/2, (a.MaxCQDepth-spareSends)/3, maxQueueDepth)
 	pieces := min(a.MaxPieces, maxPieces)

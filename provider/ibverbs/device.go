@@ -12,25 +12,33 @@ import (
 	"github.com/darter-rdma/darter/verbs"
 )
 
-// siwVendor is the vendor of Linux's software iWARP.
-const siwVendor = 0x626d74
+// The vendors of Linux's software adapters.
+const (
+	siwVendor = 0x626d74
+	rxeVendor = 0xffffff
+)
+
+// siwPadding is the depth of a queue that fills the first MiB of a context's mappings. siw's library takes
+// one offset in there for a failure, and could then create nothing more.
+const siwPadding = 1 << 14
 
 // A device has a context of its own, so that it shares events with no other.
 //
 // Locks are taken in this order: a queue pair's handshake, its mu, a completion queue's, a shared receive
 // queue's or a domain's, the device's.
 type device struct {
-	options Options
-	log     *slog.Logger
-	name    string
-	context *ibv.Context
-	attr    ibv.DeviceAttr
-	iwarp   bool
-	siw     bool
-	wire    string
-	caps    verbs.Capabilities
-	limits  verbs.Limits
+	options  Options
+	log      *slog.Logger
+	name     string
+	context  *ibv.Context
+	attr     ibv.DeviceAttr
+	iwarp    bool
+	siw, rxe bool
+	wire     string
+	caps     verbs.Capabilities
+	limits   verbs.Limits
 
+	padding *ibv.CQ // on siw
 	channel *ibv.CompChannel
 	readers []*reader
 	eventMu sync.Mutex // held from taking an asynchronous event until it has had its effect
@@ -66,13 +74,18 @@ func (d *device) start() (err error) {
 	if d.attr, err = d.context.Query(); err != nil {
 		return d.explain("query the adapter", err)
 	}
-	d.siw = d.iwarp && d.attr.Vendor == siwVendor
+	d.siw, d.rxe = d.iwarp && d.attr.Vendor == siwVendor, !d.iwarp && d.attr.Vendor == rxeVendor
 	home, err := d.homePort()
 	if err != nil {
 		return err
 	}
 	if d.channel, err = d.context.NewCompChannel(); err != nil {
 		return d.explain("create a completion channel", err)
+	}
+	if d.siw {
+		if d.padding, err = d.context.NewCQ(siwPadding, nil); err != nil {
+			return d.explain("create a completion queue", err)
+		}
 	}
 	if err := d.describe(home); err != nil {
 		return err
@@ -139,8 +152,11 @@ func (d *device) Close() (err error) {
 	for _, r := range d.readers {
 		r.stop()
 	}
+	if d.padding != nil {
+		err = d.released("a completion queue", d.padding.Close())
+	}
 	if d.channel != nil {
-		err = d.released("the completion channel", d.channel.Close())
+		err = errors.Join(err, d.released("the completion channel", d.channel.Close()))
 	}
 	return errors.Join(err, d.released("the context", d.context.Close()))
 }

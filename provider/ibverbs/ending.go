@@ -34,7 +34,10 @@ const (
 var (
 	errEndedHere   = fmt.Errorf("%w: this end closed the connection", verbs.ErrDisconnected)
 	errEndedByPeer = fmt.Errorf("%w: the peer closed the connection, or its process ended", verbs.ErrDisconnected)
-	errRefusedPeer = &verbs.QPError{Status: verbs.StatusLocalAccess, Reason: "the adapter refused a request of the peer's"}
+	errRefusedPeer = &verbs.QPError{
+		Status: verbs.StatusLocalAccess,
+		Reason: "the adapter refused an access without saying which: one of the peer's, or a piece of this end's with a wrong key, bounds or rights",
+	}
 )
 
 // suspect has the queue pair fail soon. It takes no lock.
@@ -78,6 +81,7 @@ func (q *qp) end(how ending) {
 	if q.attrs.State == verbs.StateError {
 		return
 	}
+	q.shutGate()
 	q.drainQueues()
 	q.device.catchUp()
 	earlier := cmp.Or(q.reported.Load(), q.announced.Load())

@@ -1,6 +1,7 @@
 package ibverbs
 
 import (
+	"math"
 	"math/bits"
 	"sync/atomic"
 
@@ -49,6 +50,9 @@ type ledger struct {
 
 func (l *ledger) init(owner *qp, c *cq, depth int) {
 	l.owner, l.cq, l.limit = owner, c, uint32(depth)
+	// The sequence wraps soon, so that no fault there can hide behind four billion requests.
+	l.head.Store(math.MaxUint32 - 100)
+	l.tail.Store(l.head.Load())
 	l.entries = make([]entry, 1<<bits.Len(uint(max(depth, 1)-1)))
 }
 

@@ -32,6 +32,8 @@ type Options struct {
 	// PartitionKey is InfiniBand's partition; by default the port's first. A connection by address takes
 	// that of the address's interface, and fails if that is another than is set here.
 	PartitionKey uint16
+
+	laxWindows bool // lets tests use those of rxe
 }
 
 func (o *Options) settle() (err error) {

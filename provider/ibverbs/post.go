@@ -38,9 +38,13 @@ var sendFlags = func() (table [8]uint32) {
 	return table
 }()
 
-func (q *qp) PostSend(requests []verbs.SendRequest) (int, error) {
+func (q *qp) PostSend(requests []verbs.SendRequest) (posted int, err error) {
 	q.mu.Lock()
-	posted, err := q.postSend(requests)
+	if q.gate == nil {
+		posted, err = q.postSend(requests)
+	} else {
+		posted, err = q.postThroughGate(requests)
+	}
 	q.mu.Unlock()
 	runtime.KeepAlive(requests) // The library reads inline data by its address.
 	return posted, err
@@ -83,7 +87,7 @@ func (q *qp) describe(requests []verbs.SendRequest) int {
 		switch r.Op {
 		case verbs.OpSend, verbs.OpSendImmediate:
 			if q.datagram {
-				wr.SetDestination(driver.BehindAH(r.To.AH).(*ah).raw, r.To.QPN, r.To.QKey)
+				q.address(wr, r.To)
 			}
 		case verbs.OpWrite, verbs.OpWriteImmediate, verbs.OpSendInvalidate:
 			wr.SetRemote(r.Remote.Addr, r.Remote.Key)
@@ -91,7 +95,9 @@ func (q *qp) describe(requests []verbs.SendRequest) int {
 			if q.attrs.MaxReads == 0 {
 				return i
 			}
-			wr.SetRemote(r.Remote.Addr, r.Remote.Key)
+			if wr.SetRemote(r.Remote.Addr, r.Remote.Key); q.gate != nil {
+				flags = ibv.SendSignalled // The gate counts it. siw takes no fence on a read.
+			}
 		case verbs.OpFetchAdd, verbs.OpCompareSwap:
 			if q.attrs.MaxReads == 0 || r.Remote.Addr%8 != 0 {
 				return i
@@ -106,12 +112,6 @@ func (q *qp) describe(requests []verbs.SendRequest) int {
 		if wr.SetImmediate(r.Immediate); r.Op == verbs.OpSendInvalidate {
 			wr.Invalidate = r.Key
 		}
-		if q.device.siw {
-			// Without a fence, siw completes a request before earlier reads. It fails a read that has one.
-			if flags |= ibv.SendFence; r.Op == verbs.OpRead {
-				flags &^= ibv.SendFence
-			}
-		}
 		var length uint32
 		if len(r.Inline) > 0 {
 			length, flags = uint32(len(r.Inline)), flags|ibv.SendInline
@@ -121,9 +121,25 @@ func (q *qp) describe(requests []verbs.SendRequest) int {
 		}
 		wr.ID, wr.Op, wr.Flags = l.tag|uint64(sequence), opcodes[r.Op&15], flags
 		e := l.at(sequence)
-		e.id, e.length, e.op, e.silent, e.status = r.ID, length, r.Op, flags&ibv.SendSignalled == 0, verbs.StatusSuccess
+		e.id, e.length, e.op, e.silent, e.status = r.ID, length, r.Op, r.Flags&verbs.Unsignalled != 0, verbs.StatusSuccess
 	}
 	return len(requests)
+}
+
+func (q *qp) address(wr *ibv.SendWR, to verbs.Destination) {
+	if to.QKey&verbs.OwnQKey != 0 {
+		to.QKey = q.attrs.QKey // rxe wouldn't.
+	}
+	wr.SetDestination(driver.BehindAH(to.AH).(*ah).raw, to.QPN, to.QKey)
+}
+
+// listRecv is list for a receive, which on siw must have a piece.
+func (d *device) listRecv(sges []ibv.SGE, pieces []verbs.Piece) int32 {
+	n, _ := list(sges, pieces)
+	if n == 0 && d.siw {
+		n, sges[0] = 1, ibv.SGE{}
+	}
+	return n
 }
 
 // list stores pieces in sges, but for empty ones: to some adapters a length of zero means 2 GiB.
@@ -232,7 +248,7 @@ func (q *qp) postRecv(requests []verbs.RecvRequest) (posted int, _ error) {
 		for i := range n {
 			r, wr, sequence := &requests[posted+i], &b.WRs[i], head+uint32(i)
 			wr.ID = l.tag | uint64(sequence)
-			wr.Pieces, _ = list(b.SGEs[i*pieces:], r.Local)
+			wr.Pieces = q.device.listRecv(b.SGEs[i*pieces:], r.Local)
 			e := l.at(sequence)
 			e.id, e.op, e.status = r.ID, verbs.OpRecv, verbs.StatusSuccess
 		}

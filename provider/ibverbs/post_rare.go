@@ -34,8 +34,9 @@ func (q *qp) postRare(r *verbs.SendRequest) (int, error) {
 }
 
 func (q *qp) postBind(r *verbs.SendRequest, wr *ibv.SendWR, e *entry) (int, error) {
+	q.recv.cq.collect() // The peer may have invalidated the window.
 	q.pd.mu.Lock()
-	if !q.pd.describeBind(r, wr) {
+	if !q.pd.describeBind(q, r, wr) {
 		q.pd.mu.Unlock()
 		return q.postStandIn(wr, e, errBind)
 	}
@@ -64,9 +65,6 @@ func (q *qp) postStandIn(wr *ibv.SendWR, e *entry, fault *verbs.QPError) (int, e
 
 func (q *qp) describeEmpty(wr *ibv.SendWR, flags uint32) {
 	wr.Op, wr.Pieces, wr.Flags = ibv.OpWrite, 0, flags
-	if q.device.siw {
-		wr.Flags |= ibv.SendFence
-	}
 	wr.SetRemote(0, 0)
 }
 

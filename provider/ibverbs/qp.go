@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/darter-rdma/darter/internal/driver"
@@ -48,7 +49,8 @@ type qp struct {
 	rawState   uint32
 	sends      *ibv.SendBatch
 	recvs      *ibv.RecvBatch
-	sending    bool // the adapter gets what is posted
+	gate       *gate // on siw
+	sending    bool  // the adapter gets what is posted
 	attrs      verbs.QPAttrs
 	firstPSN   uint32
 	err        error
@@ -76,6 +78,9 @@ func (p *pd) NewQP(options verbs.QPOptions, send, recv driver.CQ, shared driver.
 	}
 	q.send.init(q, send.(*cq), sendDepth)
 	q.recv.init(q, recv.(*cq), recvDepth)
+	if d.siw {
+		q.gate = newGate(sendDepth)
+	}
 	q.restoreDefaults()
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -166,8 +171,11 @@ func (q *qp) destroy() error {
 	}
 	d, c, number := q.device, q.recv.cq, q.raw.Number
 	strike(d, d.qps, q.raw)
-	err := d.released("a queue pair", q.raw.Close())
-	q.raw = nil
+	err := q.raw.Close()
+	if errors.Is(err, syscall.EBUSY) && q.pd.freeWindowsOf(q) == nil {
+		err = q.raw.Close()
+	}
+	err, q.raw = d.released("a queue pair", err), nil
 	q.drainQueues()
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -178,7 +186,9 @@ func (q *qp) destroy() error {
 }
 
 func (q *qp) release() error {
-	q.closed = true
+	if q.closed = true; q.gate != nil {
+		signal(q.gate.news)
+	}
 	err := q.destroy()
 	if q.send.part != nil {
 		q.send.cq.detach(nil, &q.send)

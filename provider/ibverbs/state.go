@@ -132,9 +132,6 @@ func (q *qp) clearSuspicion() {
 // advance has the adapter take the step to next, which is at most one state on.
 func (q *qp) advance(next verbs.QPAttrs) error {
 	now := q.attrs
-	if next.Access != now.Access && !q.device.caps.QPAccess && !q.datagram {
-		return fmt.Errorf("%w: %s can't take rights from a queue pair; take them from its regions", verbs.ErrUnsupported, q.device.name)
-	}
 	attr, mask := q.rights(next)
 	changed := next.Access != now.Access || next.QKey != now.QKey
 	switch {

@@ -2,6 +2,7 @@ package ibverbs
 
 import (
 	"cmp"
+	"errors"
 
 	"github.com/darter-rdma/darter/internal/driver"
 	"github.com/darter-rdma/darter/internal/ibv"
@@ -14,17 +15,18 @@ const keyTag = 0xff
 // An mw tracks its binding, which an adapter doesn't tell. It counts as bound from the post on.
 type mw struct {
 	pd         *pd
-	raw        *ibv.MW
 	first      uint32
 	domainWide bool
 
 	// These are under pd.mu.
+	raw         *ibv.MW // nil once it has gone with its queue pair
 	now, before binding
 }
 
 type binding struct {
 	region *mr // nil if there is none
 	key    uint32
+	binder *qp
 }
 
 func (p *pd) NewMW(options verbs.MWOptions) (driver.MW, error) {
@@ -57,12 +59,33 @@ func (w *mw) BoundTo() uint32 {
 func (w *mw) Close() error {
 	w.pd.mu.Lock()
 	defer w.pd.mu.Unlock()
+	return w.free()
+}
+
+func (w *mw) free() error {
+	if w.raw == nil {
+		return nil
+	}
 	if err := w.pd.device.released("a window", w.raw.Close()); err != nil {
 		return err
 	}
 	w.become(binding{})
+	w.raw = nil
 	delete(w.pd.windows, w.first&^keyTag)
 	return nil
+}
+
+// freeWindowsOf is for adapters that destroy no queue pair while a window is bound through it. The
+// windows can't be bound again.
+func (p *pd) freeWindowsOf(q *qp) (err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, w := range p.windows {
+		if !w.domainWide && (w.now.binder == q || w.before.binder == q && w.now.region == nil) {
+			err = errors.Join(err, w.free())
+		}
+	}
+	return err
 }
 
 func (w *mw) become(b binding) {
@@ -77,13 +100,13 @@ func (w *mw) become(b binding) {
 
 // describeBind completes wr, unless the bind is sure to fail: adapters differ in what they check. The
 // caller holds p.mu until it has posted wr, which points to both objects.
-func (p *pd) describeBind(r *verbs.SendRequest, wr *ibv.SendWR) bool {
+func (p *pd) describeBind(q *qp, r *verbs.SendRequest, wr *ibv.SendWR) bool {
 	piece := r.Local[0]
 	w, region := p.windows[r.Key&^keyTag], p.regions[piece.Key]
 	if w == nil {
 		return false
 	}
-	next := binding{region, r.Key}
+	next := binding{region, r.Key, q}
 	if piece.Len == 0 && w.domainWide {
 		next.region, region = nil, cmp.Or(region, w.now.region) // Libraries want a region even to unbind.
 	} else if region != nil && (!w.domainWide && w.now.region != nil || !region.covers(piece, r.Access)) {

@@ -52,6 +52,10 @@ const (
 	datagrams        need = "Capabilities.Datagrams"
 	groups           need = "Config.Multicast"
 	nativePatterns   need = "Capabilities.Patterns"
+	ownAddresses     need = "Capabilities.ChosenAddresses"
+	qpAccess         need = "Capabilities.QPAccess"
+	sharedResize     need = "Capabilities.SharedResize"
+	details          need = "Capabilities.Detailed"
 	hugeMessages     need = "Config.Huge"
 	readLimits       need = "a handshake that carries the limits on reads"
 )
@@ -69,6 +73,10 @@ func (c testCase) lacks(caps verbs.Capabilities, config Config) string {
 		datagrams:        caps.Datagrams,
 		groups:           config.Multicast,
 		nativePatterns:   caps.Patterns,
+		ownAddresses:     caps.ChosenAddresses,
+		qpAccess:         caps.QPAccess,
+		sharedResize:     caps.SharedResize,
+		details:          caps.Detailed,
 		hugeMessages:     config.Huge,
 		readLimits:       !config.SilentReadLimits,
 	}

@@ -167,6 +167,7 @@ func (c *conn) message(id, length int) {
 }
 
 func (c *conn) match(got, want verbs.Completion) {
+	want.Solicited = want.Solicited && c.caps.Detailed
 	if want.QP = c.qp.Number(); got != want {
 		failf("got the completion %+v, want %+v; the queue pair's error is %v", got, want, c.qp.Err())
 	}
@@ -176,6 +177,9 @@ func (c *conn) match(got, want verbs.Completion) {
 // success.
 func (c *conn) ended(cq *verbs.CQ, id int, status verbs.Status) {
 	got := c.next(cq)
+	if c.mayBlur(status) && got.Status != verbs.StatusSuccess {
+		status = got.Status
+	}
 	c.match(verbs.Completion{ID: got.ID, QP: got.QP, Status: got.Status}, verbs.Completion{ID: uint64(id), Status: status})
 }
 
@@ -213,16 +217,45 @@ func statusOf(err error) verbs.Status {
 	return fault.Status
 }
 
+// mayBlur reports whether the device may report a failure with status as any other.
+func (s *side) mayBlur(status verbs.Status) bool {
+	switch status {
+	case verbs.StatusLocalLength, verbs.StatusLocalProtection, verbs.StatusLocalAccess,
+		verbs.StatusRemoteInvalidRequest, verbs.StatusRemoteAccess, verbs.StatusRemoteOperation:
+		return !s.caps.Detailed
+	}
+	return false
+}
+
 // failed waits for the queue pair to fail with status.
 func (c *conn) failed(status verbs.Status) {
 	err := c.broken()
-	require(statusOf(err) == status, "the queue pair failed with %q, want %q", err, status)
+	require(c.mayBlur(status) || statusOf(err) == status, "the queue pair failed with %q, want %q", err, status)
+}
+
+// spoiled waits for the queue pair to fail over a refusal, whose status differs between transports.
+func (c *conn) spoiled() {
+	if err := c.broken(); c.caps.Detailed {
+		statusOf(err)
+	}
+}
+
+// alarmed waits for the event of a refusal, and returns its error.
+func (c *conn) alarmed() error {
+	want := verbs.Event{Kind: verbs.EventQPError, QP: c.qp}
+	if !c.caps.Detailed && errors.Is(c.broken(), verbs.ErrDisconnected) {
+		want.Kind = verbs.EventDisconnected
+		return c.event(want).Err
+	}
+	err := c.event(want).Err
+	statusOf(err)
+	return err
 }
 
 // faulted is failed, for the end that must also get an event.
 func (c *conn) faulted(status verbs.Status) {
-	event := c.event(verbs.Event{Kind: verbs.EventQPError, QP: c.qp})
-	require(statusOf(event.Err) == status, "the event has the error %q, want %q", event.Err, status)
+	err := c.alarmed()
+	require(c.mayBlur(status) || statusOf(err) == status, "the event has the error %q, want %q", err, status)
 	c.failed(status)
 }
 
@@ -231,6 +264,9 @@ func (c *conn) refused(r verbs.SendRequest, status verbs.Status) {
 	c.post(r)
 	got := c.next(c.sendCQ)
 	equal("the completion's ID", got.ID, r.ID)
+	if c.mayBlur(status) && got.Status != verbs.StatusSuccess {
+		got.Status = status
+	}
 	if c.caps.Acknowledged || awaitsResponse(r.Op) {
 		require(got.Status == status, "%v: got %q, want %q; the queue pair's error is %v", r.Op, got.Status, status, c.qp.Err())
 	} else {
@@ -238,4 +274,13 @@ func (c *conn) refused(r verbs.SendRequest, status verbs.Status) {
 			"%v: got %q, want %q", r.Op, got.Status, status)
 	}
 	c.failed(status)
+}
+
+// samePrivate compares private data, which an adapter pads.
+func (s *side) samePrivate(what string, got, want []byte) {
+	if !s.caps.Detailed && len(got) > len(want) {
+		wantZeros("the padding of "+what, got[len(want):])
+		got = got[:len(want)]
+	}
+	sameBytes(what, got, want)
 }

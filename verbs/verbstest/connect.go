@@ -40,7 +40,7 @@ func exchangePrivateData(s *side) {
 		c.wantState(verbs.StateReadyToSend)
 		must(c.qp.Err())
 		c.exercise()
-		sameBytes("the private data", info.PrivateData, noise(theirs, n))
+		s.samePrivate("the private data", info.PrivateData, noise(theirs, n))
 	}
 }
 
@@ -83,7 +83,7 @@ func connectUntilAccepted(s *side) {
 		_, err := c.qp.Connect(s.ctx, hear[string](s), verbs.ConnOptions{})
 		rejection, ok := errors.AsType[*verbs.RejectError](err)
 		require(ok, "got the error %v, want a RejectError", err)
-		sameBytes("the private data", rejection.PrivateData, noise(n, n))
+		s.samePrivate("the private data", rejection.PrivateData, noise(n, n))
 		c.wantState(verbs.StateInit)
 	}
 	c.establish().do(send(1, nil))
@@ -188,7 +188,7 @@ func connectInCrowd(s *side) {
 	address := hear[string](s)
 	s.parallel(crowd, func(i int) {
 		info := get(conns[i].qp.Connect(s.ctx, address, verbs.ConnOptions{PrivateData: []byte{byte(i)}}))
-		sameBytes("the answer", info.PrivateData, []byte{byte(i)})
+		s.samePrivate("the answer", info.PrivateData, []byte{byte(i)})
 		conns[i].do(verbs.SendRequest{Op: verbs.OpSend, Inline: []byte{byte(i)}})
 	})
 }
@@ -202,7 +202,7 @@ func acceptCrowd(s *side) {
 		c := s.newConn(verbs.QPOptions{})
 		c.offer(1, part(c.beacon, 0, 1))
 		request := get(listener.Next(s.ctx))
-		name := request.Info().PrivateData
+		name := request.Info().PrivateData[:1]
 		must(request.Accept(s.ctx, c.qp, verbs.ConnOptions{PrivateData: name}))
 		c.message(1, 1)
 		sameBytes("the sender", c.beacon.Bytes()[:1], name)

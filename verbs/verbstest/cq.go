@@ -104,6 +104,15 @@ func notNotified(cq *verbs.CQ) {
 	}
 }
 
+// rearm discards a notification that came early.
+func rearm(cq *verbs.CQ, mode verbs.ArmMode) {
+	select {
+	case <-cq.Notified():
+	case <-time.After(aWhile):
+	}
+	must(cq.Arm(mode))
+}
+
 // ready checks that a completion can be had without waiting, and returns it.
 func ready(cq *verbs.CQ) verbs.Completion {
 	var one [1]verbs.Completion
@@ -142,7 +151,11 @@ func armForSolicited(s *side) {
 	must(c.recvCQ.Arm(verbs.ArmSolicited))
 	c.ask(demand{Count: 1})
 	c.message(0, 0)
-	notNotified(c.recvCQ)
+	if s.caps.Detailed {
+		notNotified(c.recvCQ)
+	} else {
+		rearm(c.recvCQ, verbs.ArmSolicited)
+	}
 
 	c.ask(demand{Count: 1, Flags: verbs.Solicited})
 	s.notified(c.recvCQ)

@@ -19,7 +19,7 @@ func datagramCases() []testCase {
 		symmetric("datagram/no-allocation", datagramAllocations, datagrams),
 		symmetric("datagram/multicast", multicast, datagrams, groups),
 		twoSided("datagram/resolve", resolveService, offerService, datagrams),
-		oneSided("datagram/drops", datagramDrops, datagrams),
+		oneSided("datagram/drops", datagramDrops, datagrams, details),
 		oneSided("datagram/states", datagramStates, datagrams),
 		oneSided("datagram/faults", datagramFaults, datagrams),
 		oneSided("datagram/bad-calls", badDatagramCalls, datagrams),
@@ -278,19 +278,25 @@ func multicast(s *side) {
 	round(5, second)
 }
 
-const serviceKey = 0x5eed
+// serviceKey returns one of the suite's own, if a listener can announce that.
+func (t station) serviceKey() uint32 {
+	if t.caps.Detailed {
+		return 0x5eed
+	}
+	return t.qp.Query().QKey
+}
 
 func resolveService(s *side) {
 	t, address := s.readyStation(), hear[string](s)
 	_, err := s.device.Resolve(s.ctx, address, verbs.ConnOptions{PrivateData: []byte("stranger")})
 	rejection, ok := errors.AsType[*verbs.RejectError](err)
 	require(ok, "got the error %v, want a rejection", err)
-	sameBytes("the rejection", rejection.PrivateData, []byte("no"))
+	s.samePrivate("the rejection", rejection.PrivateData, []byte("no"))
 
 	for range 2 {
 		service := get(s.device.Resolve(s.ctx, address, verbs.ConnOptions{PrivateData: noise(1, s.limits.PrivateData)}))
-		sameBytes("the listener's private data", service.PrivateData, noise(2, s.limits.PrivateData))
-		equal("the key", service.QKey, serviceKey)
+		s.samePrivate("the listener's private data", service.PrivateData, noise(2, s.limits.PrivateData))
+		equal("the key", service.QKey, t.serviceKey())
 		t.do(datagram(3, 30, verbs.Destination{AH: keep(s, get(s.pd.NewAH(service.Path))), QPN: service.QPN, QKey: service.QKey}))
 	}
 	tell(s, t.qp.Number())
@@ -305,14 +311,14 @@ func resolveService(s *side) {
 
 func offerService(s *side) {
 	t, idle := s.readyStation(), s.newStation(verbs.QPOptions{})
-	must(t.qp.Modify(verbs.QPAttrs{QKey: serviceKey}, verbs.AttrQKey))
+	must(t.qp.Modify(verbs.QPAttrs{QKey: t.serviceKey()}, verbs.AttrQKey))
 	t.expect(0, 1)
 	listener := keep(s, get(s.device.Listen(s.anyPort(), verbs.ListenOptions{Type: verbs.Datagram})))
 	tell(s, listener.Addr().String())
 	must(get(listener.Next(s.ctx)).Reject([]byte("no")))
 	for range 2 {
 		request := get(listener.Next(s.ctx))
-		sameBytes("the client's private data", request.Info().PrivateData, noise(1, s.limits.PrivateData))
+		s.samePrivate("the client's private data", request.Info().PrivateData, noise(1, s.limits.PrivateData))
 		wantError(request.Accept(s.ctx, s.newConn(verbs.QPOptions{}).qp, verbs.ConnOptions{}), verbs.ErrInvalid)
 		wantError(request.Accept(s.ctx, idle.qp, verbs.ConnOptions{}), verbs.ErrState)
 		must(request.Accept(s.ctx, t.qp, verbs.ConnOptions{PrivateData: noise(2, s.limits.PrivateData)}))

@@ -39,7 +39,13 @@ func datagramStates(s *side) {
 		s.stepf("life %d", life)
 		t.expect(0, 1)
 		from.do(datagram(1, 8, to))
-		s.awaitCount("dropped_misaddressed", uint64(life+1))
+		if s.caps.Detailed {
+			s.awaitCount("dropped_misaddressed", uint64(life+1))
+		} else {
+			from.expect(1) // One that follows the same way shows when the first has arrived.
+			from.do(datagram(1, 8, back))
+			from.arrived(1, 1, 8, from.qp.Number())
+		}
 
 		t.enter(verbs.StateReadyToReceive)
 		t.enter(verbs.StateReadyToReceive)

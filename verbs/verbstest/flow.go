@@ -32,7 +32,7 @@ func sendUnexpected(s *side) {
 			s.meet()
 			c.completed(requests...)
 		} else {
-			statusOf(c.broken())
+			c.spoiled()
 		}
 		s.meet()
 	}
@@ -50,7 +50,7 @@ func receiveLate(s *side) {
 			c.message(1, n)
 			wantNoise("the message", sink.Bytes(), n)
 		} else {
-			statusOf(s.event(verbs.Event{Kind: verbs.EventQPError, QP: c.qp}).Err)
+			_ = c.alarmed()
 			wantZeros("a write behind a refused message", behind.Bytes())
 		}
 		s.meet()

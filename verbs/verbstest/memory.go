@@ -64,6 +64,22 @@ func (s *side) regionIn(pd *verbs.PD, kind memory, size int, options verbs.MROpt
 	return keep(s, get(pd.Register(frame[guardSize:guardSize+size], options)))
 }
 
+// canStartAtZero reports whether a region of that kind can be zero-based.
+func (s *side) canStartAtZero(kind memory) bool {
+	return s.caps.ChosenAddresses && (kind == allocated || !s.caps.Pinning)
+}
+
+// sinkOf returns the list of a read into adjacent spans, as one piece if the device takes no more.
+func (s *side) sinkOf(mr *verbs.MR, spans []span) []verbs.Piece {
+	pieces := piecesOf(mr, spans)
+	for len(pieces) > s.limits.ReadPieces {
+		last := len(pieces) - 1
+		pieces[last-1].Len += pieces[last].Len
+		pieces = pieces[:last]
+	}
+	return pieces
+}
+
 // whole returns the list that names all of mr.
 func whole(mr *verbs.MR) []verbs.Piece { return part(mr, 0, len(mr.Bytes())) }
 

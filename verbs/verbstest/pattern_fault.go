@@ -160,7 +160,11 @@ func badPatternedPiece(s *side) {
 				c.failed(verbs.StatusLocalProtection)
 				drained(c.sendCQ)
 			}
-			c.ended(c.recvCQ, 1, verbs.StatusFlushed)
+			// An adapter finds fault with a read's piece when the answer comes, and has sent on by then.
+			if s.initiates || op != verbs.OpRead || s.caps.Patterns {
+				c.ended(c.recvCQ, 1, verbs.StatusFlushed)
+			}
+			require(c.broken() != nil, "the connection outlived the fault")
 			c.hangUp()
 		}
 		untouched()

@@ -73,7 +73,7 @@ func scribbleOnRequests(s *side) {
 				at := i * size
 				requests = append(requests,
 					flagged(write(i, piecesOf(source, []span{{at, 9}, {at + 9, size - 9}}), remote.At(at)), verbs.Fence),
-					read(i, piecesOf(sink, []span{{at, 5}, {at + 5, size - 5}}), remote.At(at)))
+					read(i, s.sinkOf(sink, []span{{at, 5}, {at + 5, size - 5}}), remote.At(at)))
 			}
 			return requests
 		}

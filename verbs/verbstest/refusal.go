@@ -79,7 +79,7 @@ func (t trespass) play(s *side) {
 				rights &^= rightFor(op)
 			}
 			// Zero-based is where a wrapped address would land inside.
-			mr := s.regionIn(pd, kind, refusedSize, verbs.MROptions{Access: rights, ZeroBased: i%2 == 0})
+			mr := s.regionIn(pd, kind, refusedSize, verbs.MROptions{Access: rights, ZeroBased: i%2 == 0 && s.canStartAtZero(kind)})
 			remote := swap(s, mr.Remote(0))
 			if s.initiates && !t.foreign && rights&verbs.RemoteRead != 0 {
 				c.warm(remote)
@@ -104,7 +104,7 @@ func misalignedAtomic(s *side) {
 				c.warm(remote)
 				c.refused(access(op, 1, part(mr, 0, 8), remote.At(1+3*i)), verbs.StatusRemoteInvalidRequest)
 			} else {
-				statusOf(s.event(verbs.Event{Kind: verbs.EventQPError, QP: c.qp}).Err)
+				_ = c.alarmed()
 			}
 			s.meet()
 			wantZeros("the region", mr.Bytes())

@@ -13,8 +13,8 @@ func revokeCases() []testCase {
 // useClosedRegion tries an old key after a new region has taken the same
 // address and, where the memory outlives its region, the same bytes.
 func useClosedRegion(s *side) {
-	options := verbs.MROptions{Access: allRights, ZeroBased: true}
 	for _, kind := range memories {
+		options := verbs.MROptions{Access: allRights, ZeroBased: s.canStartAtZero(kind)}
 		for _, op := range s.remoteOps() {
 			s.stepf("%s, %v", kind, op)
 			c, mr := s.connect(), s.regionIn(s.pd, kind, 64, options)
@@ -72,7 +72,8 @@ func transferUntilRefused(c *conn, request verbs.SendRequest, local *verbs.MR) {
 		if got.Status != verbs.StatusSuccess {
 			require(i >= 3, "request %d ended with %q before the region was closed", i, got.Status)
 			// The refusal may come between two requests, and then the second is flushed.
-			require(got.Status == verbs.StatusRemoteAccess || got.Status == verbs.StatusFlushed, "request %d ended with %q", i, got.Status)
+			require(got.Status == verbs.StatusRemoteAccess || got.Status == verbs.StatusFlushed || !c.caps.Detailed,
+				"request %d ended with %q", i, got.Status)
 			c.failed(verbs.StatusRemoteAccess)
 			return
 		}

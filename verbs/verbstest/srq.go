@@ -6,7 +6,7 @@ func srqCases() []testCase {
 	return []testCase{
 		twoSided("srq/sharing", sendFromThree, receiveFromThree, sharedReceive),
 		twoSided("srq/limit-event", sendOnDemand, watchSRQLimit, sharedReceive),
-		twoSided("srq/resize", sendOnDemand, resizeSRQ, sharedReceive),
+		twoSided("srq/resize", sendOnDemand, resizeSRQ, sharedReceive, sharedResize),
 		twoSided("srq/last-receive", leaveSRQ, outliveSharer, sharedReceive),
 		twoSided("srq/empty", sendToEmptySRQ, refillSRQ, sharedReceive),
 	}
@@ -147,7 +147,7 @@ func sendToEmptySRQ(s *side) {
 		if s.caps.ReceiverNotReady {
 			c.completed(send(1, nil))
 		} else {
-			statusOf(c.broken())
+			c.spoiled()
 		}
 	}
 }
@@ -160,7 +160,7 @@ func refillSRQ(s *side) {
 	s.meet()
 	if !s.caps.ReceiverNotReady {
 		for _, c := range conns {
-			statusOf(c.broken())
+			c.spoiled()
 		}
 		return
 	}

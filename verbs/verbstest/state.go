@@ -12,7 +12,7 @@ func stateCases() []testCase {
 		oneSided("state/attributes", modifyAttributes),
 		symmetric("state/connected", connectedStates),
 		symmetric("state/reset-and-reuse", resetAndReuse),
-		symmetric("state/access-rights", restrictQP),
+		symmetric("state/access-rights", restrictQP, qpAccess),
 		symmetric("state/idle-never-times-out", stayIdle),
 	}
 }
@@ -62,6 +62,10 @@ func modifyAttributes(s *side) {
 	attrs := verbs.QPAttrs{
 		State: verbs.StateInit, Access: verbs.RemoteRead, MaxReads: 3, MaxPeerReads: s.limits.Reads,
 		Timeout: time.Minute, ReceiverTimeout: time.Second,
+	}
+	if !s.caps.QPAccess {
+		wantError(c.qp.Modify(attrs, mask), verbs.ErrUnsupported)
+		attrs.Access = remoteRights
 	}
 	must(c.qp.Modify(attrs, mask))
 	equal("the attributes", c.qp.Query(), attrs)

@@ -53,7 +53,7 @@ func plan(s *side, random *rand.Rand) []move {
 		} else {
 			m.cut = random.IntN(2) * random.IntN(m.n+1)
 		}
-		m.inline = !awaitsResponse(m.op) && m.n <= 128 && random.IntN(2) == 0
+		m.inline = !awaitsResponse(m.op) && m.n <= min(128, s.limits.Inline) && random.IntN(2) == 0
 		if i < stressBatch-1 && random.IntN(3) == 0 {
 			m.flags = verbs.Unsignalled
 		}
@@ -136,7 +136,7 @@ func (t *stressor) perform(moves []move) {
 		r := flagged(access(m.op, i, part(mr, at, m.n), t.peerArena.At(m.at)), m.flags)
 		if m.inline {
 			r.Local, r.Inline = nil, mr.Bytes()[at:][:m.n]
-		} else if m.cut > 0 {
+		} else if m.cut > 0 && (m.op != verbs.OpRead || t.limits.ReadPieces > 1) {
 			r.Local = piecesOf(mr, []span{{at, m.cut}, {at + m.cut, m.n - m.cut}})
 		}
 		if slices.ContainsFunc(unfenced, m.conflicts) {

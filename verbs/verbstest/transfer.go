@@ -1,6 +1,7 @@
 package verbstest
 
 import (
+	"os"
 	"slices"
 	"time"
 
@@ -28,7 +29,7 @@ func transferCases() []testCase {
 		symmetric("transfer/both-directions", bothDirections),
 		twoSided("transfer/one-key-repeatedly", reuseKey, lendKeyRepeatedly),
 		twoSided("transfer/passive-target", usePassiveTarget, sleepThrough),
-		twoSided("transfer/chosen-addresses", useChosenAddresses, chooseAddresses),
+		twoSided("transfer/chosen-addresses", useChosenAddresses, chooseAddresses, ownAddresses),
 		symmetric("transfer/past-2GiB", hugeMessage, hugeMessages),
 	)
 }
@@ -140,7 +141,7 @@ func receiveSpans(c *conn, op verbs.Op, mr *verbs.MR, spans []span) {
 // scatterGather moves messages whose lists are cut differently at the two ends,
 // have empty pieces, and mix the kinds of memory.
 func scatterGather(s *side, op verbs.Op) {
-	const most = 8
+	most := min(8, s.limits.Pieces)
 	c := s.newConn(verbs.QPOptions{SendPieces: most, RecvPieces: most}).establish()
 	for seed, sizes := range [][]int{
 		{},
@@ -150,6 +151,9 @@ func scatterGather(s *side, op verbs.Op) {
 		{1000, 0, 3001, 97, 0},
 		{1, 70*kib + 1, 0, 13, 300*kib + 3, 0, 20 * kib, 1},
 	} {
+		if sizes = sizes[:min(len(sizes), most)]; op == verbs.OpRead {
+			sizes = sizes[max(len(sizes)-s.limits.ReadPieces, 0):]
+		}
 		s.stepf("pieces of %v", sizes)
 		total := 0
 		for _, n := range sizes {
@@ -315,10 +319,16 @@ func usePassiveTarget(s *side) {
 
 const addressedSize = 4 * kib
 
-var chosenAddresses = []verbs.MROptions{
-	{Access: allRights, ZeroBased: true},
-	{Access: allRights, Addr: 0x1008},
-	{Access: allRights, Addr: 1<<64 - 2*addressedSize},
+// chosenAddresses keeps to the start of a page if the device must.
+func (s *side) chosenAddresses(kind memory) []verbs.MROptions {
+	if !s.canStartAtZero(kind) {
+		return nil
+	}
+	low, high := uint64(0x1008), uint64(1<<64-2*addressedSize)
+	if page := uint64(os.Getpagesize()); s.caps.Pinning {
+		low, high = page, -(2 * page)
+	}
+	return []verbs.MROptions{{Access: allRights, ZeroBased: true}, {Access: allRights, Addr: low}, {Access: allRights, Addr: high}}
 }
 
 // useChosenAddresses is told only keys, and names its own memory by chosen
@@ -326,7 +336,7 @@ var chosenAddresses = []verbs.MROptions{
 func useChosenAddresses(s *side) {
 	c := s.connect()
 	for _, kind := range memories {
-		for seed, options := range chosenAddresses {
+		for seed, options := range s.chosenAddresses(kind) {
 			s.stepf("%s at %#x", kind, options.Addr)
 			local := s.regionIn(s.pd, kind, addressedSize, options)
 			copy(local.Bytes(), noise(seed, 100))
@@ -346,7 +356,7 @@ func useChosenAddresses(s *side) {
 func chooseAddresses(s *side) {
 	c := s.connect()
 	for _, kind := range memories {
-		for seed, options := range chosenAddresses {
+		for seed, options := range s.chosenAddresses(kind) {
 			s.stepf("%s at %#x", kind, options.Addr)
 			mr := s.regionIn(s.pd, kind, addressedSize, options)
 			equal("the region's address", mr.Addr(), options.Addr)

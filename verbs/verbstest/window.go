@@ -303,7 +303,7 @@ func badRemoteInvalidate(s *side) {
 			c.post(verbs.SendRequest{Op: verbs.OpSendInvalidate, Key: w.remote.Key})
 		}
 		// Transports differ in the status that they give this fault.
-		statusOf(c.broken())
+		c.spoiled()
 		require(c.next(c.recvCQ).Status != verbs.StatusSuccess, "the message was received")
 		owner.useWindow(w, 1)
 	}
