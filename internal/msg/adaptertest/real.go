@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/darter-rdma/darter/internal/rig"
+	"github.com/darter-rdma/darter/provider/ibverbs"
 	"github.com/darter-rdma/darter/verbs"
 )
 
@@ -28,7 +29,7 @@ func OnReal(t *testing.T, test func(*testing.T, *verbs.Device)) bool {
 		if os.Getenv(hostVariable) == "" {
 			t.Fatalf("%s is set, but not %s; set that to the adapter's IP address", adapterVariable, hostVariable)
 		}
-		device, err := openReal(t, name)
+		device, err := ibverbs.Open(ibverbs.Options{Adapter: name})
 		rig.Check(t, err)
 		rig.CloseAtEnd(t, device)
 		test(t, device)
