@@ -42,9 +42,9 @@ var (
 	ipv6 = family{"ipv6", "2001:db8::1", "2001:db8::2"}
 )
 
-// bootLab boots a guest with the given driver, for the rest of the test. It does nothing in
+// bootLab boots guests with the given driver, for the rest of the test. It does nothing in
 // the copy of this program that inLab starts.
-func bootLab(t *testing.T, driver string) {
+func bootLab(t *testing.T, driver string, guests int) {
 	if inside() {
 		return
 	}
@@ -70,7 +70,7 @@ func bootLab(t *testing.T, driver string) {
 	t.Setenv("RDMA_GUEST_LAB", dir)
 	t.Setenv("RDMA_GUEST_LIFETIME", strconv.Itoa(int(labLifetime.Seconds())))
 	t.Cleanup(func() { lab(t, "down") })
-	lab(t, "up", driver)
+	lab(t, "up", driver, strconv.Itoa(guests))
 }
 
 func inside() bool { return os.Getenv(insideLab) != "" }

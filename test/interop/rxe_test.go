@@ -24,7 +24,7 @@ type link struct {
 const ethernet, jumbo = 1500, 9000
 
 func TestRxe(t *testing.T) {
-	if bootLab(t, "rxe"); !inside() {
+	if bootLab(t, "rxe", 1); !inside() {
 		buildPuppet(t)
 	}
 	for _, link := range []link{

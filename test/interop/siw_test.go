@@ -32,7 +32,7 @@ func (m siwMode) apply(t *testing.T) {
 }
 
 func TestSiw(t *testing.T) {
-	bootLab(t, "siw")
+	bootLab(t, "siw", 1)
 	inLab(t, func() {
 		port := 7174
 		for _, mode := range []siwMode{{false, false}, {true, false}, {false, true}, {true, true}} {
