@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/darter-rdma/darter"
+
+	"github.com/darter-rdma/darter/internal/app/transport"
 )
 
 type recorder struct {
@@ -223,11 +225,12 @@ func TestLostOperationFailsTheRun(t *testing.T) {
 }
 
 func TestUnreachableTransportIsSkippedUnlessNamed(t *testing.T) {
+	t.Setenv("DARTER_IBVERBS_DEVICE", "none") // so that a host's adapter is skipped too
 	inject(t, faulty{unreachable: true})
 	address, s := serve(t), selection()
 	s.Ops = []string{"atomic"}
 	seen, err := runAgainst(t, address, s)
-	if err != nil || len(seen.results) != 2 || len(seen.skipped) != 1 || !strings.HasPrefix(seen.skipped[0], "shm: ") {
+	if err != nil || len(seen.results) != 2 || len(seen.skipped) != len(transport.Usual())-1 || !strings.HasPrefix(seen.skipped[0], "shm: ") {
 		t.Errorf("got %+v, %v", seen, err)
 	}
 	s.Transports = []string{"shm", "iwarp"}
