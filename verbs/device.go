@@ -62,6 +62,8 @@ type Capabilities struct {
 	//   - [Completion.Solicited] is never set, and an armed queue may fire early.
 	//   - Dropped datagrams aren't counted, and one that is too long may fail its receive.
 	//   - A listener can announce only the default [QPAttrs.QKey].
+	//   - Without Acknowledged, a read that is under way when its region is closed may yet
+	//     succeed, with newer bytes.
 	Detailed bool `json:"detailed"`
 }
 

@@ -24,7 +24,7 @@ var config = verbstest.Config{
 }
 
 func TestMain(m *testing.M) {
-	verbstest.Serve(config)
+	verbstest.Serve(config, laxWindows)
 	m.Run()
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"syscall"
+	"time"
 
 	"github.com/darter-rdma/darter/internal/ibv"
 	"github.com/darter-rdma/darter/verbs"
@@ -171,7 +172,7 @@ func (q *qp) finishHandshake(e *endpoint, peer verbs.ConnInfo, initiated bool) {
 	q.enterState()
 	q.connectedBy.Store(uint32(e.id.Port))
 	if q.device.iwarp && initiated {
-		q.postAside(0) // The other end may send nothing until it has received something.
+		q.greet(e, greetings)
 	}
 	e.owner.Store(q)
 	select {
@@ -180,6 +181,22 @@ func (q *qp) finishHandshake(e *endpoint, peer verbs.ConnInfo, initiated bool) {
 	default:
 		q.heed()
 	}
+}
+
+// greetings are the pauses between the empty writes with which a connection on iWARP begins. The listener's
+// end may send nothing until it has received something. And siw overlooks what arrives just after it has
+// accepted, until more comes.
+var greetings = []time.Duration{20 * time.Millisecond, 200 * time.Millisecond, 2 * time.Second}
+
+func (q *qp) greet(e *endpoint, pauses []time.Duration) {
+	if q.endpoint != e || !q.sending || !q.postAside(0) || len(pauses) == 0 {
+		return
+	}
+	time.AfterFunc(pauses[0], func() {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		q.greet(e, pauses[1:])
+	})
 }
 
 // failHandshake leaves the queue pair as it was before the attempt.

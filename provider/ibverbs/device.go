@@ -20,7 +20,7 @@ const (
 
 // siwPadding is the depth of a queue that fills the first MiB of a context's mappings. siw's library takes
 // one offset in there for a failure, and could then create nothing more.
-const siwPadding = 1 << 14
+const siwPadding = 1 << 15
 
 // A device has a context of its own, so that it shares events with no other.
 //

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"os"
 	"slices"
+	"strings"
 
 	"github.com/darter-rdma/darter/internal/ibv"
 	"github.com/darter-rdma/darter/verbs"
@@ -114,7 +116,7 @@ func (d *device) usableGIDs(p *port) ([]ibv.GIDEntry, error) {
 		}
 		return gids, nil
 	}
-	link := interfaceOf(gids)
+	link := d.interfaceOf(p.number, gids)
 	gids = slices.DeleteFunc(gids, func(e ibv.GIDEntry) bool { return e.Type != ibv.GIDRoCEv2 })
 	wanted := d.options.Addr
 	rank := func(e ibv.GIDEntry) int {
@@ -133,12 +135,15 @@ func (d *device) usableGIDs(p *port) ([]ibv.GIDEntry, error) {
 	return gids, nil
 }
 
-// interfaceOf returns the network interface behind the GIDs of a port, as a word of a command.
-func interfaceOf(gids []ibv.GIDEntry) string {
+// interfaceOf returns the network interface behind a port, as a word of a command.
+func (d *device) interfaceOf(number uint8, gids []ibv.GIDEntry) string {
 	for _, e := range gids {
 		if link, err := net.InterfaceByIndex(int(e.Interface)); err == nil {
 			return link.Name
 		}
+	}
+	if name, err := os.ReadFile(fmt.Sprintf("/sys/class/infiniband/%s/ports/%d/gid_attrs/ndevs/0", d.name, number)); err == nil {
+		return strings.TrimSpace(string(name))
 	}
 	return "INTERFACE"
 }
@@ -149,7 +154,7 @@ func (d *device) errPortDown(number uint8) error {
 	case d.iwarp || attr.Link == ibv.LinkEthernet:
 		gids, _ := d.gidsOf(number)
 		return fmt.Errorf("port %d of %s is down; check the cable, and run ip link set %s up (rdma link names the interface)",
-			number, d.name, interfaceOf(gids))
+			number, d.name, d.interfaceOf(number, gids))
 	case attr.State == ibv.PortInit || attr.State == ibv.PortArmed:
 		return fmt.Errorf("port %d of %s is down: it has a link, but no subnet manager; start one with systemctl start opensm", number, d.name)
 	}

@@ -22,9 +22,14 @@ var opcodes = [16]uint32{
 }
 
 // sendFlags translates every combination of verbs.Flags.
-var sendFlags = func() (table [8]uint32) {
+func (d *device) sendFlags() (table [8]uint32) {
 	for i := range table {
 		flags := verbs.Flags(i)
+		if d.siw {
+			// The gate is the fence, and counts completions. And siw lends the pages of an unsignalled request to
+			// TCP, which still reads them when a later request has completed.
+			flags &= verbs.Solicited
+		}
 		if flags&verbs.Unsignalled == 0 {
 			table[i] |= ibv.SendSignalled
 		}
@@ -36,7 +41,7 @@ var sendFlags = func() (table [8]uint32) {
 		}
 	}
 	return table
-}()
+}
 
 func (q *qp) PostSend(requests []verbs.SendRequest) (posted int, err error) {
 	q.mu.Lock()
@@ -83,7 +88,7 @@ func (q *qp) describe(requests []verbs.SendRequest) int {
 	head, wrs := l.head.Load(), b.WRs[:len(requests)]
 	for i := range requests {
 		r, wr, sequence := &requests[i], &wrs[i], head+uint32(i)
-		flags := sendFlags[r.Flags&7]
+		flags := q.flags[r.Flags&7]
 		switch r.Op {
 		case verbs.OpSend, verbs.OpSendImmediate:
 			if q.datagram {
@@ -95,9 +100,7 @@ func (q *qp) describe(requests []verbs.SendRequest) int {
 			if q.attrs.MaxReads == 0 {
 				return i
 			}
-			if wr.SetRemote(r.Remote.Addr, r.Remote.Key); q.gate != nil {
-				flags = ibv.SendSignalled // The gate counts it. siw takes no fence on a read.
-			}
+			wr.SetRemote(r.Remote.Addr, r.Remote.Key)
 		case verbs.OpFetchAdd, verbs.OpCompareSwap:
 			if q.attrs.MaxReads == 0 || r.Remote.Addr%8 != 0 {
 				return i
@@ -117,7 +120,7 @@ func (q *qp) describe(requests []verbs.SendRequest) int {
 			length, flags = uint32(len(r.Inline)), flags|ibv.SendInline
 			wr.Pieces, b.SGEs[i*pieces] = 1, ibv.SGE{Addr: sys.Address(r.Inline), Len: length}
 		} else {
-			wr.Pieces, length = list(b.SGEs[i*pieces:], r.Local)
+			wr.Pieces, length = q.device.list(b.SGEs[i*pieces:], r.Local)
 		}
 		wr.ID, wr.Op, wr.Flags = l.tag|uint64(sequence), opcodes[r.Op&15], flags
 		e := l.at(sequence)
@@ -133,23 +136,17 @@ func (q *qp) address(wr *ibv.SendWR, to verbs.Destination) {
 	wr.SetDestination(driver.BehindAH(to.AH).(*ah).raw, to.QPN, to.QKey)
 }
 
-// listRecv is list for a receive, which on siw must have a piece.
-func (d *device) listRecv(sges []ibv.SGE, pieces []verbs.Piece) int32 {
-	n, _ := list(sges, pieces)
-	if n == 0 && d.siw {
-		n, sges[0] = 1, ibv.SGE{}
-	}
-	return n
-}
-
 // list stores pieces in sges, but for empty ones: to some adapters a length of zero means 2 GiB.
-func list(sges []ibv.SGE, pieces []verbs.Piece) (n int32, length uint32) {
+func (d *device) list(sges []ibv.SGE, pieces []verbs.Piece) (n int32, length uint32) {
 	for _, piece := range pieces {
 		if piece.Len > 0 {
 			size := uint32(min(uint64(piece.Len), math.MaxUint32))
 			sges[n] = ibv.SGE{Addr: piece.Addr, Len: size, Key: piece.Key}
 			n, length = n+1, length+size
 		}
+	}
+	if n == 0 && d.siw {
+		n, sges[0] = 1, ibv.SGE{} // It would refuse a receive, and give a read an earlier request's piece.
 	}
 	return n, length
 }
@@ -248,7 +245,7 @@ func (q *qp) postRecv(requests []verbs.RecvRequest) (posted int, _ error) {
 		for i := range n {
 			r, wr, sequence := &requests[posted+i], &b.WRs[i], head+uint32(i)
 			wr.ID = l.tag | uint64(sequence)
-			wr.Pieces = q.device.listRecv(b.SGEs[i*pieces:], r.Local)
+			wr.Pieces, _ = q.device.list(b.SGEs[i*pieces:], r.Local)
 			e := l.at(sequence)
 			e.id, e.op, e.status = r.ID, verbs.OpRecv, verbs.StatusSuccess
 		}

@@ -18,7 +18,7 @@ func (q *qp) postRare(r *verbs.SendRequest) (int, error) {
 	wr, e := &q.sends.WRs[0], q.send.at(head)
 	*e = entry{id: r.ID, op: r.Op, silent: r.Flags&verbs.Unsignalled != 0}
 	wr.ID, wr.Op, wr.Pieces, wr.Invalidate = q.send.tag|uint64(head), opcodes[r.Op], 0, 0
-	wr.Flags = sendFlags[r.Flags&^verbs.Solicited]
+	wr.Flags = q.flags[r.Flags&^verbs.Solicited]
 	switch {
 	case r.Op == verbs.OpBind:
 		return q.postBind(r, wr, e)

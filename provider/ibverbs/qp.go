@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// spareSends is the room in a send queue for the provider's own requests.
-	spareSends = 2
+	// spareSends is the room in a send queue for the provider's own requests: the greetings, or a marker.
+	spareSends = 4
 	// batchSize is the most requests that a library gets in one call.
 	batchSize = 32
 	psnLimit  = 1 << 24
@@ -30,6 +30,7 @@ type qp struct {
 	number     uint32
 	datagram   bool
 	ethernet   bool
+	flags      [8]uint32 // by verbs.Flags
 	send, recv ledger
 	spoiled    []verbs.Completion // the shared receives that failed; under the lock of recv.cq
 
@@ -66,7 +67,7 @@ func (p *pd) NewQP(options verbs.QPOptions, send, recv driver.CQ, shared driver.
 	d := p.device
 	q := &qp{
 		device: d, pd: p, options: options, notify: notify, handshake: make(chan struct{}, 1),
-		datagram: options.Type == verbs.Datagram, ethernet: d.wire != "infiniband",
+		datagram: options.Type == verbs.Datagram, ethernet: d.wire != "infiniband", flags: d.sendFlags(),
 	}
 	q.shared, _ = shared.(*srq)
 	sendDepth, recvDepth := options.SendDepth+options.InFlight, options.RecvDepth

@@ -45,16 +45,19 @@ func parseAddress(ctx context.Context, address string) (_ []netip.Addr, port uin
 // abandonable runs a call that ignores contexts. If ctx ends first, it returns at once, and abandon runs
 // when the call has returned.
 func abandonable(ctx context.Context, call func() error, abandon func()) (abandoned bool, _ error) {
-	result := make(chan error, 1)
-	go func() { result <- call() }()
+	result, unwanted := make(chan error), make(chan struct{})
+	go func() {
+		select {
+		case result <- call():
+		case <-unwanted:
+			abandon()
+		}
+	}()
 	select {
 	case err := <-result:
 		return false, err
 	case <-ctx.Done():
-		go func() {
-			<-result
-			abandon()
-		}()
+		close(unwanted)
 		return true, ctx.Err()
 	}
 }

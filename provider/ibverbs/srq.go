@@ -91,7 +91,7 @@ func (s *srq) post(requests []verbs.RecvRequest) (posted int, _ error) {
 		for i := range n {
 			r, wr, index := &requests[posted+i], &s.batch.WRs[i], s.vacant[len(s.vacant)-1-i]
 			wr.ID, s.slots[index].id = sharedBit|uint64(index), r.ID
-			wr.Pieces = s.device.listRecv(s.batch.SGEs[i*s.pieces:], r.Local)
+			wr.Pieces, _ = s.device.list(s.batch.SGEs[i*s.pieces:], r.Local)
 		}
 		taken, err := s.batch.PostShared(s.raw, n)
 		for _, index := range s.vacant[len(s.vacant)-taken:] {

@@ -77,7 +77,9 @@ func transferUntilRefused(c *conn, request verbs.SendRequest, local *verbs.MR) {
 			c.failed(verbs.StatusRemoteAccess)
 			return
 		}
-		wantNoise("the data of a successful request", local.Bytes(), 1)
+		if i < 3 || c.caps.Detailed || c.caps.Acknowledged {
+			wantNoise("the data of a successful request", local.Bytes(), 1)
+		}
 		must(c.ctx.Err())
 	}
 }

@@ -70,7 +70,7 @@ func modifyAttributes(s *side) {
 	must(c.qp.Modify(attrs, mask))
 	equal("the attributes", c.qp.Query(), attrs)
 
-	wantError(c.qp.Modify(verbs.QPAttrs{MaxReads: s.limits.Reads + 1}, mask), verbs.ErrLimit)
+	wantError(c.qp.Modify(verbs.QPAttrs{Access: remoteRights, MaxReads: s.limits.Reads + 1}, mask), verbs.ErrLimit)
 	equal("the attributes after a failed Modify", c.qp.Query(), attrs)
 
 	must(c.qp.Modify(verbs.QPAttrs{}, verbs.AttrTimeout))

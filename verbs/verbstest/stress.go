@@ -48,6 +48,9 @@ func plan(s *side, random *rand.Rand) []move {
 		m := move{op: ops[random.IntN(len(ops))], n: random.IntN(stressMax>>random.IntN(14) + 1), from: random.IntN(stressMax)}
 		// Most moves crowd into the start of the arena, where they collide.
 		m.at = random.IntN((stressArena - stressMax) >> (4 * random.IntN(4)))
+		if m.op == verbs.OpRead && s.device.Adapter() != "" {
+			m.n = max(m.n, 1) // While it is busy sending, Linux's siw answers an empty read with stray bytes.
+		}
 		if isAtomic(m.op) {
 			m.n, m.at = 8, m.at&^7
 		} else {
