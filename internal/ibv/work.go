@@ -47,6 +47,9 @@ type datagramWR struct {
 	qkey uint32 `c:"wr.ud.remote_qkey"`
 }
 
+// First returns the first of the request's pieces.
+func (w *SendWR) First() *SGE { return w.list }
+
 // SetImmediate sets the immediate data, in place of Invalidate.
 func (w *SendWR) SetImmediate(value uint32) { view[accessWR](w).immediate = bits.ReverseBytes32(value) }
 
@@ -69,6 +72,9 @@ type RecvWR struct {
 	list   *SGE    `c:"sg_list"`
 	Pieces int32   `c:"num_sge"`
 }
+
+// First returns the first of the request's pieces.
+func (w *RecvWR) First() *SGE { return w.list }
 
 // A WC is struct ibv_wc.
 type WC struct {

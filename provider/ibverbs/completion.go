@@ -10,44 +10,59 @@ import (
 
 // translate stores the completions of the successes among wcs in out, and returns their number.
 func (c *cq) translate(wcs []ibv.WC, out []verbs.Completion) (n int) {
-	for i := range wcs {
-		wc := &wcs[i]
-		index := wc.ID >> 32
-		if index >= uint64(len(c.ledgers)) {
-			n += c.translateUnlisted(wc, &out[n])
-			continue
-		}
-		l, sequence := c.ledgers[index], uint32(wc.ID)
-		if l == nil {
-			continue
-		}
-		if tail := l.tail.Load(); sequence-tail >= l.head.Load()-tail {
-			continue // It has been flushed already.
-		}
-		e := l.at(sequence)
-		if wc.Status != ibv.WCSuccess || e.status != verbs.StatusSuccess || l.failed {
-			l.noteFailure(sequence, statusOf(wc))
-			l.owner.completedBadly(wc, e)
-			continue
-		}
-		done := &out[n]
-		*done = verbs.Completion{}
-		done.ID, done.QP, done.Op = e.id, l.owner.number, e.op
-		switch e.op {
-		case verbs.OpRecv:
-			if done.Len = int(wc.Len); wc.Flags != 0 || l.owner.datagram {
-				l.owner.describeReceipt(wc, done)
+	for len(wcs) > 0 {
+		taken, made := 1, 0
+		if index := wcs[0].ID >> 32; index >= uint64(len(c.ledgers)) {
+			made = c.translateUnlisted(&wcs[0], &out[n])
+		} else if l := c.ledgers[index]; l != nil {
+			if taken, made = l.settle(wcs, out[n:]); taken == 0 {
+				taken = 1
+				l.doubt(&wcs[0])
 			}
-		case verbs.OpBind:
-		default:
-			done.Len = int(e.length)
 		}
-		if !e.silent {
-			n++
-		}
-		sys.Release32(&l.tail, sequence+1)
+		wcs, n = wcs[taken:], n+made
 	}
 	return n
+}
+
+// settle is translate for as long as wcs has successes of this ledger.
+func (l *ledger) settle(wcs []ibv.WC, out []verbs.Completion) (taken, made int) {
+	if l.failed {
+		return 0, 0
+	}
+	q, entries, tail, head := l.owner, l.entries, l.tail.Load(), l.head.Load()
+	for ; taken < len(wcs); taken++ {
+		wc := &wcs[taken]
+		sequence := uint32(wc.ID)
+		e := &entries[int(sequence)&(len(entries)-1)]
+		if wc.ID^uint64(sequence) != l.tag || wc.Status != ibv.WCSuccess || sequence-tail >= head-tail || e.status != verbs.StatusSuccess {
+			break
+		}
+		if tail = sequence + 1; e.silent {
+			continue
+		}
+		done := &out[made]
+		made++
+		*done = verbs.Completion{}
+		done.ID, done.QP, done.Op = e.id, q.number, e.op
+		if e.op == verbs.OpRecv {
+			if done.Len = int(wc.Len); wc.Flags != 0 || q.datagram {
+				q.describeReceipt(wc, done)
+			}
+		} else if e.op != verbs.OpBind {
+			done.Len = int(e.length)
+		}
+	}
+	sys.Release32(&l.tail, tail)
+	return taken, made
+}
+
+// doubt takes a completion that settle didn't: a failure, unless its entry has been flushed already.
+func (l *ledger) doubt(wc *ibv.WC) {
+	if sequence, tail := uint32(wc.ID), l.tail.Load(); sequence-tail < l.head.Load()-tail {
+		l.noteFailure(sequence, statusOf(wc))
+		l.owner.completedBadly(wc, l.at(sequence))
+	}
 }
 
 // translateUnlisted is translate for one completion that has no entry.

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"runtime"
-	"slices"
 	"syscall"
 
 	"github.com/darter-rdma/darter/internal/driver"
@@ -84,49 +83,57 @@ func (q *qp) postSend(requests []verbs.SendRequest) (posted int, _ error) {
 
 // describe fills the batch and the ledger, up to the first request that is for postRare.
 func (q *qp) describe(requests []verbs.SendRequest) int {
-	l, b, pieces := &q.send, q.sends, q.options.SendPieces
-	head, wrs := l.head.Load(), b.WRs[:len(requests)]
+	wrs, entries, tag := q.sends.WRs[:len(requests)], q.send.entries, q.send.tag
+	sequence, plainOps := q.send.head.Load(), q.plainOps
 	for i := range requests {
-		r, wr, sequence := &requests[i], &wrs[i], head+uint32(i)
-		flags := q.flags[r.Flags&7]
-		switch r.Op {
-		case verbs.OpSend, verbs.OpSendImmediate:
-			if q.datagram {
-				q.address(wr, r.To)
-			}
-		case verbs.OpWrite, verbs.OpWriteImmediate, verbs.OpSendInvalidate:
-			wr.SetRemote(r.Remote.Addr, r.Remote.Key)
-		case verbs.OpRead:
-			if q.attrs.MaxReads == 0 {
-				return i
-			}
-			wr.SetRemote(r.Remote.Addr, r.Remote.Key)
-		case verbs.OpFetchAdd, verbs.OpCompareSwap:
-			if q.attrs.MaxReads == 0 || r.Remote.Addr%8 != 0 {
-				return i
-			}
-			wr.AtomicAddr, wr.AtomicKey, wr.CompareOrAdd, wr.Swap = r.Remote.Addr, r.Remote.Key, r.Add, r.Swap
-			if r.Op == verbs.OpCompareSwap {
-				wr.CompareOrAdd = r.Compare
-			}
-		default:
+		r, wr := &requests[i], &wrs[i]
+		wr.ID, wr.Op, wr.Flags = tag|uint64(sequence), opcodes[r.Op&15], q.flags[r.Flags&7]
+		wr.SetImmediate(r.Immediate)
+		wr.SetRemote(r.Remote.Addr, r.Remote.Key)
+		if plainOps>>(r.Op&15)&1 == 0 && !q.describeOperands(r, wr) {
 			return i
 		}
-		if wr.SetImmediate(r.Immediate); r.Op == verbs.OpSendInvalidate {
-			wr.Invalidate = r.Key
-		}
 		var length uint32
-		if len(r.Inline) > 0 {
-			length, flags = uint32(len(r.Inline)), flags|ibv.SendInline
-			wr.Pieces, b.SGEs[i*pieces] = 1, ibv.SGE{Addr: sys.Address(r.Inline), Len: length}
+		if sge := wr.First(); len(r.Local) == 1 && r.Local[0].Len > 0 {
+			piece := &r.Local[0]
+			length = uint32(piece.Len)
+			wr.Pieces, sge.Addr, sge.Len, sge.Key = 1, piece.Addr, length, piece.Key
+		} else if len(r.Inline) > 0 {
+			length = uint32(len(r.Inline))
+			wr.Pieces, sge.Addr, sge.Len, sge.Key = 1, sys.Address(r.Inline), length, 0
+			wr.Flags |= ibv.SendInline
 		} else {
-			wr.Pieces, length = q.device.list(b.SGEs[i*pieces:], r.Local)
+			wr.Pieces, length = q.device.list(q.sends.SGEs[i*q.options.SendPieces:], r.Local)
 		}
-		wr.ID, wr.Op, wr.Flags = l.tag|uint64(sequence), opcodes[r.Op&15], flags
-		e := l.at(sequence)
+		e := &entries[int(sequence)&(len(entries)-1)]
 		e.id, e.length, e.op, e.silent, e.status = r.ID, length, r.Op, r.Flags&verbs.Unsignalled != 0, verbs.StatusSuccess
+		sequence++
 	}
 	return len(requests)
+}
+
+// connectedOps need no describeOperands on a connection.
+const connectedOps = 1<<verbs.OpSend | 1<<verbs.OpSendImmediate | 1<<verbs.OpWrite | 1<<verbs.OpWriteImmediate
+
+// describeOperands adds what only some operations have, unless the request is for postRare.
+func (q *qp) describeOperands(r *verbs.SendRequest, wr *ibv.SendWR) bool {
+	switch r.Op {
+	case verbs.OpSend, verbs.OpSendImmediate:
+		q.address(wr, r.To)
+	case verbs.OpSendInvalidate:
+		wr.Invalidate = r.Key
+	case verbs.OpRead:
+		return q.attrs.MaxReads > 0
+	case verbs.OpFetchAdd, verbs.OpCompareSwap:
+		wr.AtomicAddr, wr.AtomicKey, wr.CompareOrAdd, wr.Swap = r.Remote.Addr, r.Remote.Key, r.Add, r.Swap
+		if r.Op == verbs.OpCompareSwap {
+			wr.CompareOrAdd = r.Compare
+		}
+		return q.attrs.MaxReads > 0 && r.Remote.Addr%8 == 0
+	default:
+		return false
+	}
+	return true
 }
 
 func (q *qp) address(wr *ibv.SendWR, to verbs.Destination) {
@@ -210,59 +217,4 @@ func (q *qp) doom(l *ledger, e entry) bool {
 	}
 	l.withhold(e)
 	return true
-}
-
-func (q *qp) PostRecv(requests []verbs.RecvRequest) (int, error) {
-	q.mu.Lock()
-	posted, err := q.postRecv(requests)
-	if q.attrs.State == verbs.StateInit && !q.datagram {
-		q.remember(requests[:posted])
-	}
-	q.mu.Unlock()
-	return posted, err
-}
-
-func (q *qp) remember(requests []verbs.RecvRequest) {
-	for _, r := range requests {
-		q.early = append(q.early, verbs.RecvRequest{ID: r.ID, Local: slices.Clone(r.Local)})
-	}
-}
-
-func (q *qp) postRecv(requests []verbs.RecvRequest) (posted int, _ error) {
-	switch {
-	case q.closed:
-		return 0, verbs.ErrClosed
-	case q.attrs.State == verbs.StateReset:
-		return 0, fmt.Errorf("%w: the queue pair is in %q; move it to %q first", verbs.ErrState, verbs.StateReset, verbs.StateInit)
-	}
-	l, b, pieces := &q.recv, q.recvs, q.options.RecvPieces
-	for posted < len(requests) && q.attrs.State != verbs.StateError {
-		n := l.room(min(len(requests)-posted, len(b.WRs)))
-		if n == 0 {
-			return posted, verbs.ErrQueueFull
-		}
-		head := l.head.Load()
-		for i := range n {
-			r, wr, sequence := &requests[posted+i], &b.WRs[i], head+uint32(i)
-			wr.ID = l.tag | uint64(sequence)
-			wr.Pieces, _ = q.device.list(b.SGEs[i*pieces:], r.Local)
-			e := l.at(sequence)
-			e.id, e.op, e.status = r.ID, verbs.OpRecv, verbs.StatusSuccess
-		}
-		sys.Release32(&l.head, head+uint32(n))
-		taken, err := b.Post(q.raw, n)
-		if posted += taken; err != nil {
-			l.head.Store(head + uint32(taken))
-			taken, err = q.postFailed(l, taken < n, err)
-			if posted += taken; err != nil {
-				return posted, err
-			}
-		}
-	}
-	for ; posted < len(requests); posted++ {
-		if !q.doom(l, entry{id: requests[posted].ID, op: verbs.OpRecv}) {
-			return posted, verbs.ErrQueueFull
-		}
-	}
-	return posted, nil
 }

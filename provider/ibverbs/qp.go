@@ -30,6 +30,7 @@ type qp struct {
 	number     uint32
 	datagram   bool
 	ethernet   bool
+	plainOps   uint32    // a bit for each verbs.Op
 	flags      [8]uint32 // by verbs.Flags
 	send, recv ledger
 	spoiled    []verbs.Completion // the shared receives that failed; under the lock of recv.cq
@@ -69,7 +70,9 @@ func (p *pd) NewQP(options verbs.QPOptions, send, recv driver.CQ, shared driver.
 		device: d, pd: p, options: options, notify: notify, handshake: make(chan struct{}, 1),
 		datagram: options.Type == verbs.Datagram, ethernet: d.wire != "infiniband", flags: d.sendFlags(),
 	}
-	q.shared, _ = shared.(*srq)
+	if q.shared, _ = shared.(*srq); !q.datagram {
+		q.plainOps = connectedOps
+	}
 	sendDepth, recvDepth := options.SendDepth+options.InFlight, options.RecvDepth
 	q.sends = ibv.NewSendBatch(min(sendDepth, batchSize), options.SendPieces)
 	if q.shared == nil {
