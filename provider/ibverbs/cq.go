@@ -24,18 +24,19 @@ type cq struct {
 	habit    progress.Habit
 	gates    atomic.Pointer[[]chan<- struct{}] // that wait for completions; replaced under mu
 
-	mu          sync.Mutex
-	poller      *ibv.Poller
-	parts       []*part
-	nextPart    int
-	ledgers     []*ledger // by the index in a request's identifier
-	vacant      []int     // indexes
-	sharers     map[uint32]*qp
-	ready       []verbs.Completion
-	taken       int // of ready
-	depth       int
-	armedForAll bool // the mode, while armed
-	closed      bool
+	mu                    sync.Mutex
+	poller                *ibv.Poller
+	parts                 []*part
+	nextPart              int
+	ledgers               []*ledger // by the index in a request's identifier
+	vacant                []int     // indexes
+	sharers               map[uint32]*qp
+	ready                 []verbs.Completion
+	taken                 int // of ready
+	depth                 int
+	fetched, fetchedAtArm uint64 // completions ever
+	armedForAll           bool   // the mode, while armed
+	closed                bool
 }
 
 func (d *device) NewCQ(depth int, notified chan<- struct{}, notify driver.Notifier) (driver.CQ, error) {
@@ -85,6 +86,7 @@ func (c *cq) fetch(out []verbs.Completion) (n int) {
 			}
 		}
 	}
+	c.fetched += uint64(n)
 	return n
 }
 
@@ -124,7 +126,8 @@ func (c *cq) collect() bool {
 func (c *cq) add(failure verbs.Completion) {
 	c.reserve(1)
 	c.ready = append(c.ready, failure)
-	c.fired()
+	c.announce()
+	c.rouse()
 }
 
 // addFlushed reports a request that was posted after its queue pair failed, if there is room.

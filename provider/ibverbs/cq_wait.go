@@ -78,15 +78,35 @@ func (c *cq) Arm(mode verbs.ArmMode) error {
 	// Some libraries let the narrower request replace the wider.
 	wider := c.sleepers.Load() > 0 || c.armed.Load() && c.armedForAll
 	c.armedForAll = mode == verbs.ArmNext || wider || c.device.siw // which overlooks solicited receives
-	c.armed.Store(true)
+	if !c.armed.Swap(true) {
+		c.fetchedAtArm = c.fetched
+	}
 	return c.arm(!c.armedForAll)
 }
 
-// fired tells whoever asked that there is a completion.
-func (c *cq) fired() {
+// heard handles the adapter's notification. That may be left from an earlier wait, or be for a completion
+// that the program doesn't get, and then an armed queue stays so.
+func (c *cq) heard() {
+	if c.armed.Load() {
+		c.mu.Lock()
+		if c.armed.Load() && (c.hasNews() || c.arm(!c.armedForAll) != nil || c.hasNews()) {
+			c.announce()
+		}
+		c.mu.Unlock()
+	}
+	c.rouse()
+}
+
+func (c *cq) hasNews() bool { return !c.drain(c.depth) || c.fetched != c.fetchedAtArm }
+
+func (c *cq) announce() {
 	if c.armed.Swap(false) {
 		signal(c.notified)
 	}
+}
+
+// rouse has those who sleep on the queue look at it.
+func (c *cq) rouse() {
 	signal(c.wake)
 	if gates := c.gates.Load(); gates != nil {
 		for _, news := range *gates {

@@ -17,7 +17,7 @@ func (d *device) takeNotification(receiver *ibv.Receiver) error {
 		return err
 	}
 	if c := ownerOf(d, d.cqs, subject); c != nil {
-		c.fired()
+		c.heard()
 	}
 	return nil
 }

@@ -55,7 +55,9 @@ func (q *qp) hold(r *verbs.SendRequest) {
 		local, inline = make([]verbs.Piece, q.options.SendPieces), make([]byte, q.options.MaxInline)
 	}
 	*place = *r
-	place.Local, place.Inline = append(local[:0], r.Local...), append(inline[:0], r.Inline...)
+	place.Local, place.Inline = local[:len(r.Local)], inline[:len(r.Inline)]
+	copy(place.Local, r.Local)
+	copy(place.Inline, r.Inline)
 }
 
 // open posts the held requests that needn't wait.
