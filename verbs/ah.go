@@ -68,7 +68,8 @@ type AH struct {
 }
 
 // NewAH creates an address handle, which the caller must close. It sends nothing, and so succeeds
-// whether or not anybody is at the other end.
+// whether or not anybody is at the other end. Only an adapter may wait for seconds, and fail: on RoCE it
+// needs the neighbour's link address, and on InfiniBand a place in the group.
 func (pd *PD) NewAH(path Path) (*AH, error) {
 	d := pd.device
 	if !d.caps.Datagrams {

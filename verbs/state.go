@@ -72,7 +72,8 @@ type QPAttrs struct {
 	MaxPeerReads int
 	// Timeout is how long a transfer under way may make no progress before the
 	// queue pair fails with [StatusRetryExceeded]; by default 30 s. Zero is for
-	// ever. An idle connection never times out.
+	// ever. An idle connection never times out. An InfiniBand or RoCE adapter reads it
+	// when the connection is made, and gives up on a silent peer after 7.5 s at most.
 	Timeout time.Duration
 	// ReceiverTimeout is how long a message may wait for the peer to post a
 	// receive before it fails with [StatusReceiverNotReady]. The default, zero,

@@ -32,8 +32,8 @@ func (s *SRQ) Modify(attr SRQAttr, mask uint32) error {
 // Close is ibv_destroy_srq.
 func (s *SRQ) Close() error { return do(lib.destroySRQ, ptr(s)) }
 
-// NewQP is ibv_create_qp.
-func (pd *PD) NewQP(init QPInit) (*QP, error) { return create[QP](lib.createQP, ptr(pd), ptr(&init)) }
+// NewQP is ibv_create_qp, which leaves in init what it has granted.
+func (pd *PD) NewQP(init *QPInit) (*QP, error) { return create[QP](lib.createQP, ptr(pd), ptr(init)) }
 
 // Modify is ibv_modify_qp.
 func (q *QP) Modify(attr QPAttr, mask uint32) error {

@@ -3,6 +3,8 @@ package ibverbs_test
 import (
 	"errors"
 	"net"
+	"net/netip"
+	"sync"
 	"testing"
 	"time"
 
@@ -77,4 +79,42 @@ func TestNothingOutlivesTheDevice(t *testing.T) {
 	needAdapter(t)
 	t.Run("first", use) // The libraries keep some things for the life of the process.
 	rig.LeaksNothing(t, func() { t.Run("again", use) })
+}
+
+// A call that meets Close must end with an error, and not touch what the libraries have freed.
+func TestCloseDuringCalls(t *testing.T) {
+	needAdapter(t)
+	for round := range 50 {
+		device, err := config.Open()
+		rig.Check(t, err)
+		pd, err := device.NewPD()
+		rig.Check(t, err)
+		cq, err := device.NewCQ(verbs.CQOptions{})
+		rig.Check(t, err)
+		qp, err := pd.NewQP(verbs.QPOptions{SendCQ: cq})
+		rig.Check(t, err)
+		var calls sync.WaitGroup
+		calls.Go(func() {
+			if _, err := qp.Connect(rig.Context(t), net.JoinHostPort(testHost, "9"), verbs.ConnOptions{}); err == nil {
+				t.Error("connected to nobody")
+			}
+		})
+		calls.Go(func() {
+			for err := error(nil); !errors.Is(err, verbs.ErrClosed); {
+				_, err = device.Addresses(netip.Addr{})
+			}
+		})
+		time.Sleep(time.Duration(round) * 100 * time.Microsecond)
+		rig.Check(t, qp.Close(), cq.Close(), pd.Close(), device.Close())
+		calls.Wait()
+	}
+}
+
+func TestRequestsOfAClosedListenerAreRefused(t *testing.T) {
+	needAdapter(t)
+	h := rig.NewHost(t, config.Open)
+	listener, e := h.Listen(net.JoinHostPort(testHost, "0"), verbs.ListenOptions{}), h.NewEnd()
+	time.AfterFunc(200*time.Millisecond, func() { _ = listener.Close() })
+	_, err := e.QP.Connect(rig.Context(t), listener.Addr().String(), verbs.ConnOptions{})
+	rig.Is(t, err, verbs.ErrRefused)
 }

@@ -1,6 +1,7 @@
 package ibverbs
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/darter-rdma/darter/internal/ibv"
@@ -146,13 +147,26 @@ func statusOf(wc *ibv.WC) verbs.Status {
 	return verbs.StatusLocalOperation
 }
 
+var causes = map[verbs.Status]string{
+	verbs.StatusLocalLength:          "the message is longer than its receive, or than the adapter takes",
+	verbs.StatusLocalProtection:      "a piece has a wrong key, leaves its region, or lacks LocalWrite",
+	verbs.StatusLocalAccess:          "the peer tried an access that this end doesn't allow",
+	verbs.StatusBind:                 "the adapter refused the window",
+	verbs.StatusBadResponse:          "the peer broke the protocol",
+	verbs.StatusRemoteInvalidRequest: "the peer's receive is too short, or its queue pair doesn't allow the operation",
+	verbs.StatusRemoteAccess:         "the peer refused the key, the bounds or the rights",
+	verbs.StatusRemoteOperation:      "the peer's receive has a bad piece, or its adapter failed",
+	verbs.StatusRetryExceeded:        "the peer didn't answer; check that it is alive, and the network's MTU and flow control",
+	verbs.StatusReceiverNotReady:     "the peer posted no receive in time",
+}
+
 // completedBadly starts the failure of the queue pair.
 func (q *qp) completedBadly(wc *ibv.WC, e *entry) {
 	if e.status != verbs.StatusFlushed && q.reported.Load() == nil {
 		fault := q.foreseen.Load()
 		if fault == nil || fault.Status != e.status {
-			fault = &verbs.QPError{Status: e.status, Reason: fmt.Sprintf("%s failed a %v, with status %d and its vendor's code %#x",
-				q.device.name, e.op, wc.Status, wc.VendorError)}
+			fault = &verbs.QPError{Status: e.status, Reason: fmt.Sprintf("a %v failed: %s (%s gave status %d, and its vendor's code %#x)",
+				e.op, cmp.Or(causes[e.status], "see dmesg"), q.device.name, wc.Status, wc.VendorError)}
 		}
 		q.reported.CompareAndSwap(nil, fault)
 	}

@@ -17,13 +17,13 @@ const rejectedByConsumer = 28
 var errNobodyListens = fmt.Errorf("%w: nobody accepts at that address on this transport", verbs.ErrRefused)
 
 func (q *qp) Connect(ctx context.Context, address string, options verbs.ConnOptions) (verbs.ConnInfo, error) {
-	e, err := q.device.dial(ctx, address, verbs.Reliable)
+	offer, err := q.beginHandshake(ctx, options)
 	if err != nil {
 		return verbs.ConnInfo{}, err
 	}
-	offer, err := q.beginHandshake(ctx, options)
+	e, err := q.device.dial(ctx, address, verbs.Reliable)
 	if err != nil {
-		e.close()
+		q.failHandshake(nil)
 		return verbs.ConnInfo{}, err
 	}
 	abandoned, err := abandonable(ctx, func() error { return e.id.Connect(offer) }, func() { q.failHandshake(e) })
@@ -64,6 +64,7 @@ func (d *device) checkAnswer(e *endpoint, answer ibv.CMEvent) error {
 		return nil
 	case answer.Type != ibv.CMRejected:
 		return d.explainRefusal(e, errnoOf(answer))
+	case refused(answer):
 	// iWARP adapters tell a rejection from a refusal by little else than its private data.
 	case answer.Status == rejectedByConsumer, d.iwarp && (len(answer.PrivateData) > 0 || errnoOf(answer) == syscall.ECONNRESET):
 		return &verbs.RejectError{PrivateData: answer.PrivateData}
@@ -114,9 +115,6 @@ func (q *qp) beginHandshake(ctx context.Context, options verbs.ConnOptions) (ibv
 		return ibv.Offer{}, fmt.Errorf("%w: the queue pair has failed: %w", verbs.ErrState, q.err)
 	}
 	q.connecting = true
-	if q.device.iwarp {
-		q.rawState = ibv.StateRTS // The kernel takes it there.
-	}
 	return ibv.Offer{
 		// An abandoned call may still read the private data.
 		PrivateData: append([]byte(nil), options.PrivateData...), QPN: q.raw.Number, Shared: q.shared != nil,
@@ -163,7 +161,7 @@ func (q *qp) finishHandshake(e *endpoint, peer verbs.ConnInfo, initiated bool) {
 	defer func() { <-q.handshake }()
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.connecting, q.endpoint = false, e
+	q.connecting, q.endpoint, q.rawState = false, e, ibv.StateRTS // On iWARP the kernel has taken it there.
 	if q.err != nil {
 		e.disconnect()
 		return
@@ -199,19 +197,19 @@ func (q *qp) greet(e *endpoint, pauses []time.Duration) {
 	})
 }
 
-// failHandshake leaves the queue pair as it was before the attempt.
+// failHandshake leaves the queue pair as it was before the attempt, which has no endpoint if it found no route.
 func (q *qp) failHandshake(e *endpoint) {
 	defer func() { <-q.handshake }()
-	e.close()
+	if e != nil {
+		e.close()
+	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.connecting = false
-	if q.rawState == ibv.StateInit || q.err != nil {
+	// On iWARP the kernel has had its hands on the queue pair.
+	if used := q.rawState != ibv.StateInit || q.device.iwarp && e != nil; !used || q.err != nil {
 		q.heed()
 		return
-	}
-	if q.device.iwarp {
-		q.rawState = ibv.StateInit // It has nothing to flush that matters.
 	}
 	q.stop()
 	q.clearSuspicion()

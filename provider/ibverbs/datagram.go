@@ -72,7 +72,7 @@ func (d *device) Resolve(ctx context.Context, address string, options verbs.Conn
 	switch {
 	case err != nil:
 		return verbs.Service{}, err
-	case answer.Status == serviceRejected:
+	case answer.Status == serviceRejected && !refused(answer):
 		return verbs.Service{}, &verbs.RejectError{PrivateData: answer.PrivateData}
 	case answer.Status >= serviceUnknown:
 		return verbs.Service{}, errNobodyListens

@@ -20,6 +20,9 @@ const (
 	maxGroups     = 64
 )
 
+// minInline is what programs count on. What an adapter doesn't take of that, a [bounce] does.
+const minInline = 128
+
 // What rdma_cm leaves for private data. On iWARP a byte holds its length, with four of the handshake's.
 const (
 	ibPrivateData    = 56
@@ -71,7 +74,8 @@ func (d *device) describe(home *port) (err error) {
 		d.limits.PrivateData, d.limits.DatagramSize = ibPrivateData, home.mtu()
 		d.limits.AddressHandles, d.limits.Groups = int(a.MaxAH), int(min(a.MaxGroups, maxGroups))
 	}
-	d.limits.Inline, err = d.inlineLimit()
+	d.inline, err = d.inlineLimit()
+	d.limits.Inline = max(d.inline, minInline)
 	return err
 }
 
@@ -106,20 +110,24 @@ func (d *device) probeInline() (_ int, err error) {
 		return 0, err
 	}
 	defer func() { err = errors.Join(err, cq.Close()) }()
-	try := func(inline int) error {
-		qp, err := pd.NewQP(ibv.QPInit{
+	// Some adapters refuse too much, and others grant less.
+	try := func(inline int) (granted int, _ error) {
+		init := ibv.QPInit{
 			Type: ibv.Reliable, SendCQ: cq, RecvCQ: cq, SendDepth: 1, RecvDepth: 1,
 			SendPieces: uint32(d.limits.Pieces), RecvPieces: 1, Inline: uint32(inline),
-		})
-		if err != nil {
-			return err
 		}
-		return qp.Close()
+		qp, err := pd.NewQP(&init)
+		if err != nil {
+			return 0, err
+		}
+		return min(inline, int(init.Inline)), qp.Close()
 	}
-	if try(maxInline) == nil {
-		return maxInline, nil
+	if granted, err := try(maxInline); err == nil {
+		return granted, nil
 	}
 	const step = 4
-	limit := step * sort.Search(maxInline/step, func(i int) bool { return try((i+1)*step) != nil })
-	return limit, try(limit)
+	return try(step * sort.Search(maxInline/step, func(i int) bool {
+		_, err := try((i + 1) * step)
+		return err != nil
+	}))
 }

@@ -35,6 +35,7 @@ type device struct {
 	iwarp    bool
 	siw, rxe bool
 	wire     string
+	inline   int // that the adapter itself takes
 	caps     verbs.Capabilities
 	limits   verbs.Limits
 
@@ -46,6 +47,9 @@ type device struct {
 	fatal   atomic.Bool
 	home    atomic.Pointer[port] // nil if it must be read again
 	numbers atomic.Uint32        // of the queue pairs on iWARP
+
+	life   sync.RWMutex // shared by the calls that hold no object, and so can meet Close
+	closed bool
 
 	mu      sync.Mutex
 	qps     map[ibv.Ref]*qp
@@ -143,6 +147,9 @@ func (d *device) released(what string, err error) error {
 }
 
 func (d *device) Close() (err error) {
+	d.life.Lock()
+	defer d.life.Unlock()
+	d.closed = true
 	d.mu.Lock()
 	m := d.manager
 	d.mu.Unlock()

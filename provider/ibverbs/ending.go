@@ -163,7 +163,11 @@ func (q *qp) awaitFlush() {
 	}
 	marker := false
 	for start := time.Now(); !q.device.fatal.Load(); time.Sleep(20 * time.Microsecond) {
-		waited := time.Since(start)
+		waited, sharing := time.Since(start), false
+		if q.shared != nil {
+			q.device.catchUp()
+			sharing = !q.lastReceive.Load() // The last completion precedes the event.
+		}
 		q.drainQueues()
 		receives, _, _ := q.recv.awaited()
 		sends, silent, marked := q.send.awaited()
@@ -171,7 +175,9 @@ func (q *qp) awaitFlush() {
 		if silent && !marker && !q.datagram && !q.device.iwarp {
 			marker = q.postAside(ibv.SendSignalled)
 		}
-		unsure := silent && !marker || q.shared != nil && !q.lastReceive.Load()
+		// iWARP adapters and older versions of rxe have no event for the last shared receive.
+		receives = receives || sharing && !q.device.iwarp && !q.device.rxe
+		unsure := silent && !marker || sharing
 		if !receives && !sends && (!silent || !marker || marked) && (!unsure || waited > flushGrace) {
 			q.send.passSilent()
 			return

@@ -16,6 +16,11 @@ type membership struct {
 	path     ibv.AHAttr
 }
 
+var errExpelled = &verbs.QPError{
+	Status: verbs.StatusLocalOperation,
+	Reason: "the subnet manager has forgotten a multicast group's member, as it does when it restarts; reset the queue pair, detach it and attach it again",
+}
+
 func (d *device) join(group netip.Addr) (*membership, error) {
 	source, found := d.ownAddr(group)
 	if !found {
@@ -73,6 +78,7 @@ func (q *qp) JoinGroup(group verbs.GID) error {
 		q.groups = map[verbs.GID]*membership{}
 	}
 	q.groups[group] = m
+	m.endpoint.owner.Store(q)
 	return nil
 }
 
@@ -81,6 +87,7 @@ func (q *qp) LeaveGroup(group verbs.GID) error {
 	defer q.mu.Unlock()
 	m := q.groups[group]
 	delete(q.groups, group)
+	m.endpoint.owner.Store(nil)
 	defer m.leave()
 	return q.device.released("an attachment to a group", q.raw.Detach(m.path.GID, m.path.LID))
 }

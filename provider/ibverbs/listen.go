@@ -99,7 +99,12 @@ func (l *listener) open(address netip.AddrPort, service verbs.QPType) error {
 func (l *listener) admit(e *endpoint, event ibv.CMEvent) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.closed || !e.onAdapter() {
+	if l.closed {
+		return false
+	}
+	if !e.onAdapter() {
+		l.device.log.Warn("refused a request that came through another adapter; open that one to serve it",
+			"peer", e.id.RemoteAddr(), "through", e.adapter())
 		return false
 	}
 	select {
@@ -139,7 +144,7 @@ func (l *listener) Close() error {
 	for {
 		select {
 		case r := <-l.waiting:
-			r.endpoint.close()
+			r.endpoint.refuse()
 		default:
 			return nil
 		}

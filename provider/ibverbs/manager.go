@@ -1,6 +1,7 @@
 package ibverbs
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"sync"
@@ -71,7 +72,7 @@ func (m *manager) takeEvent() error {
 	case event.Type != ibv.CMRequest:
 		subject.deliver(event)
 	case door == nil || !door.listener.Load().admit(subject, event):
-		go subject.close()
+		go subject.refuse()
 	}
 	return err
 }
@@ -140,6 +141,10 @@ func (e *endpoint) deliver(event ibv.CMEvent) {
 		if q := e.owner.Load(); q != nil {
 			go q.peerLeft(e)
 		}
+	case ibv.CMJoinError:
+		if q := e.owner.Load(); q != nil {
+			q.blame(errExpelled)
+		}
 	}
 	select {
 	case e.events <- event:
@@ -177,7 +182,17 @@ func (e *endpoint) onAdapter() bool { return e.adapter() == e.manager.device.nam
 // disconnect ends the connection, or answers the peer's wish to. It fails only if that is done already.
 func (e *endpoint) disconnect() { _ = e.id.Disconnect() }
 
-// close also refuses a request that wasn't answered.
+// refusal is the private data that tells the provider's rejection of a request from a program's.
+const refusal = "\x00darter: refused"
+
+func refused(answer ibv.CMEvent) bool { return bytes.HasPrefix(answer.PrivateData, []byte(refusal)) }
+
+// refuse closes the endpoint of a request that no program has seen.
+func (e *endpoint) refuse() {
+	_ = e.id.Reject([]byte(refusal))
+	e.close()
+}
+
 func (e *endpoint) close() {
 	m := e.manager
 	m.mu.Lock()

@@ -33,8 +33,11 @@ func (d *device) NewPD() (driver.PD, error) {
 func (p *pd) Close() error { return p.device.released("a protection domain", p.raw.Close()) }
 
 type mr struct {
-	pd                  *pd
-	raw                 *ibv.MR
+	pd  *pd
+	raw *ibv.MR
+	// To iWARP hardware the answer to a read is the peer's write. If the region allows none, sink is a second
+	// one that does. A peer learns its key only by being read from.
+	sink                *ibv.MR
 	pinned              []byte
 	size                int
 	access              verbs.Access
@@ -67,9 +70,6 @@ func (p *pd) Register(buf []byte, _ *sys.SharedMemory, options verbs.MROptions) 
 	d := p.device
 	m := &mr{pd: p, pinned: buf, size: len(buf), access: options.Access}
 	flags := d.rights(options.Access)
-	if d.iwarp && !d.siw && options.Access&verbs.LocalWrite != 0 {
-		flags |= ibv.AccessRemoteWrite // To iWARP hardware, the answer to a read is the peer's write.
-	}
 	if len(buf) == 0 {
 		m.pinned, flags = make([]byte, 1), 0 // An adapter takes no empty region.
 	}
@@ -95,6 +95,12 @@ func (p *pd) Register(buf []byte, _ *sys.SharedMemory, options verbs.MROptions) 
 		return nil, d.explain(fmt.Sprintf("register %d bytes", len(buf)), err)
 	}
 	m.localKey, m.remoteKey = m.raw.LocalKey, m.raw.RemoteKey
+	if d.iwarp && !d.siw && flags&(ibv.AccessLocalWrite|ibv.AccessRemoteWrite) == ibv.AccessLocalWrite {
+		if m.sink, err = p.raw.Register(m.pinned, addr, ibv.AccessLocalWrite|ibv.AccessRemoteWrite); err != nil {
+			return nil, errors.Join(d.explain(fmt.Sprintf("register %d bytes a second time", len(buf)), err), m.raw.Close())
+		}
+		m.localKey = m.sink.LocalKey
+	}
 	if flags&ibv.AccessBind != 0 {
 		p.mu.Lock()
 		defer p.mu.Unlock()
@@ -117,8 +123,15 @@ func (m *mr) Close() error {
 	if errors.Is(err, syscall.EBUSY) {
 		return verbs.ErrInUse
 	}
-	if err = m.pd.device.released("a region", err); err == nil && m.access&verbs.BindWindows != 0 {
+	if err = m.pd.device.released("a region", err); err != nil {
+		return err
+	}
+	if m.access&verbs.BindWindows != 0 {
 		delete(m.pd.regions, m.localKey)
 	}
-	return err
+	if m.sink != nil {
+		m.raw, m.sink = m.sink, nil // If this fails, the next call tries only it.
+		return m.pd.device.released("a region", m.raw.Close())
+	}
+	return nil
 }

@@ -27,7 +27,8 @@ type Options struct {
 	// TrafficClass goes into IP's field of that name, or its type of service, or InfiniBand's global route
 	// header. Zero leaves it to the route.
 	TrafficClass uint8
-	// ServiceLevel, up to 15, is that of what this end sends on InfiniBand. Zero leaves it to the route.
+	// ServiceLevel, up to 15, is that of what this end sends: InfiniBand's, or on RoCE the priority in a
+	// VLAN. Zero leaves it to the route.
 	ServiceLevel uint8
 	// PartitionKey is InfiniBand's partition; by default the port's first. A connection by address takes
 	// that of the address's interface, and fails if that is another than is set here.

@@ -37,7 +37,7 @@ func (d *device) homePort() (*port, error) {
 	// An event that makes the reading stale must come after it is stored.
 	d.eventMu.Lock()
 	defer d.eventMu.Unlock()
-	p, err := d.findHome()
+	p, err := d.findPort(d.options.Port)
 	if err == nil {
 		d.home.Store(p)
 		d.options.Port = p.number // Addresses that were given out must stay true.
@@ -45,12 +45,13 @@ func (d *device) homePort() (*port, error) {
 	return p, err
 }
 
-func (d *device) findHome() (_ *port, first error) {
-	if d.options.Port > d.attr.Ports {
-		return nil, fmt.Errorf("%w: Port is %d, but %s has only %d", verbs.ErrInvalid, d.options.Port, d.name, d.attr.Ports)
+// findPort returns the wanted port or, for zero, the first that works.
+func (d *device) findPort(wanted uint8) (_ *port, first error) {
+	if wanted > d.attr.Ports {
+		return nil, fmt.Errorf("%w: Port is %d, but %s has only %d", verbs.ErrInvalid, wanted, d.name, d.attr.Ports)
 	}
 	for i := range d.attr.Ports {
-		if d.options.Port != 0 && d.options.Port != i+1 {
+		if wanted != 0 && wanted != i+1 {
 			continue
 		}
 		p, err := d.readPort(i + 1)
@@ -162,6 +163,11 @@ func (d *device) errPortDown(number uint8) error {
 }
 
 func (d *device) GIDs() ([]verbs.GID, error) {
+	d.life.RLock()
+	defer d.life.RUnlock()
+	if d.closed {
+		return nil, verbs.ErrClosed
+	}
 	home, err := d.homePort()
 	if err != nil {
 		return nil, err

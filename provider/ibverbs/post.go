@@ -100,10 +100,16 @@ func (q *qp) describe(requests []verbs.SendRequest) int {
 			wr.Pieces, sge.Addr, sge.Len, sge.Key = 1, piece.Addr, length, piece.Key
 		} else if len(r.Inline) > 0 {
 			length = uint32(len(r.Inline))
-			wr.Pieces, sge.Addr, sge.Len, sge.Key = 1, sys.Address(r.Inline), length, 0
-			wr.Flags |= ibv.SendInline
+			if wr.Pieces = 1; len(r.Inline) <= q.inline {
+				sge.Addr, sge.Len, sge.Key, wr.Flags = sys.Address(r.Inline), length, 0, wr.Flags|ibv.SendInline
+			} else {
+				*sge = q.bounce.keep(int(sequence)&(len(entries)-1), r.Inline)
+			}
 		} else {
 			wr.Pieces, length = q.device.list(q.sends.SGEs[i*q.options.SendPieces:], r.Local)
+			if length == 0 && r.Remote.Key == 0 && !q.datagram {
+				wr.SetRemote(0, emptyKey)
+			}
 		}
 		e := &entries[int(sequence)&(len(entries)-1)]
 		e.id, e.length, e.op, e.silent, e.status = r.ID, length, r.Op, r.Flags&verbs.Unsignalled != 0, verbs.StatusSuccess
@@ -177,8 +183,8 @@ func (q *qp) postFailed(l *ledger, refused bool, err error) (int, error) {
 		return 0, verbs.ErrQueueFull
 	}
 	taken := 0
-	// On iWARP a post fails when the connection has ended, and then that is the cause.
-	if refused && (!q.device.iwarp || errors.Is(err, syscall.EINVAL)) {
+	// Some libraries refuse every post once the connection has ended, and then that is the cause.
+	if state, _ := q.raw.State(); refused && state > ibv.StateReset && state <= ibv.StateRTS {
 		e := *l.at(l.head.Load())
 		e.status, taken = verbs.StatusLocalOperation, 1
 		l.withhold(e)

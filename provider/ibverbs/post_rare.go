@@ -63,9 +63,12 @@ func (q *qp) postStandIn(wr *ibv.SendWR, e *entry, fault *verbs.QPError) (int, e
 	return taken, err
 }
 
+// emptyKey goes with an access of no bytes, which needs none. To some iWARP adapters, 0 is special.
+const emptyKey = 1
+
 func (q *qp) describeEmpty(wr *ibv.SendWR, flags uint32) {
 	wr.Op, wr.Pieces, wr.Flags = ibv.OpWrite, 0, flags
-	wr.SetRemote(0, 0)
+	wr.SetRemote(0, emptyKey)
 }
 
 // postAside posts an empty write that has no entry, and reports whether the library took it.

@@ -2,6 +2,7 @@ package ibverbs
 
 import (
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
@@ -50,6 +51,8 @@ type qp struct {
 	raw        *ibv.QP // on iWARP, nil from the end of a connection until the next StateInit
 	rawState   uint32
 	sends      *ibv.SendBatch
+	inline     int     // that raw takes
+	bounce     *bounce // for more, or nil
 	recvs      *ibv.RecvBatch
 	gate       *gate // on siw
 	sending    bool  // the adapter gets what is posted
@@ -135,7 +138,7 @@ func (q *qp) attach() error {
 func (q *qp) create() error {
 	d := q.device
 	init := ibv.QPInit{
-		Type: ibv.Reliable, SendCQ: q.send.part.raw, RecvCQ: q.recv.part.raw, Inline: uint32(q.options.MaxInline),
+		Type: ibv.Reliable, SendCQ: q.send.part.raw, RecvCQ: q.recv.part.raw, Inline: uint32(min(q.options.MaxInline, d.inline)),
 		SendDepth: uint32(q.send.places()), SendPieces: uint32(q.options.SendPieces),
 	}
 	if q.datagram {
@@ -146,11 +149,14 @@ func (q *qp) create() error {
 	} else {
 		init.RecvDepth, init.RecvPieces = q.recv.limit, uint32(q.options.RecvPieces)
 	}
-	raw, err := q.pd.raw.NewQP(init)
-	if err != nil {
+	raw, err := q.pd.raw.NewQP(&init)
+	if errors.Is(err, syscall.EINVAL) && !d.fatal.Load() {
+		// The limits on a queue's depth and on the size of its requests needn't hold together.
+		return fmt.Errorf("%w: %s refuses a queue pair so large; lower SendDepth, InFlight, SendPieces or MaxInline", verbs.ErrLimit, d.name)
+	} else if err != nil {
 		return d.explain("create a queue pair", err)
 	}
-	q.raw, q.rawState = raw, ibv.StateReset
+	q.raw, q.rawState, q.inline = raw, ibv.StateReset, min(int(init.Inline), d.inline)
 	if q.number == 0 {
 		// On iWARP each connection takes a new queue pair of the adapter's, with a new number.
 		number := raw.Number
@@ -165,7 +171,10 @@ func (q *qp) create() error {
 		c.mu.Unlock()
 	}
 	enrol(d, d.qps, raw, q)
-	return nil
+	if q.inline < q.options.MaxInline && q.bounce == nil {
+		q.bounce, err = q.pd.newBounce(len(q.send.entries), q.options.MaxInline)
+	}
+	return err
 }
 
 // destroy undoes create.
@@ -193,7 +202,7 @@ func (q *qp) release() error {
 	if q.closed = true; q.gate != nil {
 		signal(q.gate.news)
 	}
-	err := q.destroy()
+	err := errors.Join(q.destroy(), q.bounce.close())
 	if q.send.part != nil {
 		q.send.cq.detach(nil, &q.send)
 	}

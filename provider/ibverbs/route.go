@@ -98,13 +98,25 @@ type astrayError struct{ error }
 
 func (e astrayError) Unwrap() error { return e.error }
 
+// searches bounds the process's searches for routes, each of which holds a thread if ibacm hangs.
+var searches = make(chan struct{}, 256)
+
 func (d *device) route(ctx context.Context, source netip.Addr, dest netip.AddrPort, service verbs.QPType) (*endpoint, error) {
+	select {
+	case searches <- struct{}{}:
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
 	e, err := d.newEndpoint(service)
 	if err != nil {
+		<-searches
 		return nil, err
 	}
 	// The search holds only the endpoint, so the device can be closed when it has been abandoned.
-	abandoned, err := abandonable(ctx, func() error { return e.findRoute(ctx, source, dest, service) }, e.close)
+	abandoned, err := abandonable(ctx, func() error {
+		defer func() { <-searches }()
+		return e.findRoute(ctx, source, dest, service)
+	}, e.close)
 	if abandoned {
 		return nil, err
 	}
@@ -170,6 +182,11 @@ func (d *device) checkRoute(e *endpoint) error {
 }
 
 func (d *device) Addresses(peer netip.Addr) ([]netip.Addr, error) {
+	d.life.RLock()
+	defer d.life.RUnlock()
+	if d.closed {
+		return nil, verbs.ErrClosed
+	}
 	addrs, err := hostaddr.Advertisable(peer)
 	if err == nil {
 		_, err = d.needManager()

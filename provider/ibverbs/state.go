@@ -16,9 +16,9 @@ const (
 	rnrRetries = 7
 	// rnrTimer has a peer try again after 0.64 ms. With rdma_cm's own it would be 655 ms.
 	rnrTimer = 12
-	// An adapter waits 4.096 µs << n for an acknowledgement: from 1 ms to 537 ms. A longer wait would be
+	// An adapter waits 4.096 µs << n for an acknowledgement: from 1 ms to 1.07 s. A longer wait would be
 	// paid whenever the last packet of a message is lost.
-	minAckTimeout, maxAckTimeout = 8, 17
+	minAckTimeout, maxAckTimeout = 8, 18
 )
 
 // ackTimeout returns the exponent with which all tries fit into timeout.
@@ -37,12 +37,15 @@ func (q *qp) Query() verbs.QPAttrs {
 }
 
 func (q *qp) Address() (verbs.QPAddress, error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.closed {
+		return verbs.QPAddress{}, verbs.ErrClosed
+	}
 	home, err := q.device.homePort()
 	if err != nil {
 		return verbs.QPAddress{}, err
 	}
-	q.mu.Lock()
-	defer q.mu.Unlock()
 	if q.raw == nil {
 		return verbs.QPAddress{}, q.device.errFatal()
 	}
@@ -184,6 +187,12 @@ func (q *qp) move(attr ibv.QPAttr, mask uint32) error {
 // prepare takes the adapter's queue pair to its initial state, from none or from reset.
 func (q *qp) prepare() error {
 	home, err := q.device.homePort()
+	if err != nil && !q.datagram {
+		// A route may lead through another port, and then moves the queue pair there.
+		if other, none := q.device.findPort(0); none == nil {
+			home, err = other, nil
+		}
+	}
 	if err == nil && q.raw == nil {
 		err = q.create()
 	}
