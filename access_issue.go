@@ -96,13 +96,13 @@ func (p *Peer) issuePut(o *op, k *remoteKey) verdict {
 }
 
 // issueFlush completes o behind every earlier write. Where a write succeeds before it has
-// arrived, an empty read follows it.
+// arrived, a read follows it.
 func (p *Peer) issueFlush(o *op) verdict {
 	switch {
 	case p.askedCount > 0:
 		return held
 	case p.unconfirmed:
-		if p.prepare(verbs.OpRead, nil, p.recent.remote); !p.post(o, nil) {
+		if !p.postReceipt(o) {
 			return full
 		}
 		p.unconfirmed = false

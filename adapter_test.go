@@ -286,3 +286,19 @@ func TestAdapterThatDiesSilentlyGivesItsReason(t *testing.T) {
 	adapter.Die()
 	failsWith(t, errorOf(a.Recv(rig.Context(t), 0, nil)), darter.ErrDisconnected, "the port is down")
 }
+
+func TestSIWIsSentNoEmptyRead(t *testing.T) {
+	adapter := likeSIW.Open(t)
+	a, b := pair(t, insistOn(adapter.Device))
+	useEveryOperation(t, a, b, 64)
+	useEveryOperation(t, b, a, 64)
+	streamBothWays(t, a.node, b.node)
+	if rig.Check(t, a.Close()); adapter.EmptyReads.Load() != 0 {
+		t.Fatalf("it was sent %d", adapter.EmptyReads.Load())
+	}
+}
+
+func TestDialerNudgesAnIWARPAdapter(t *testing.T) {
+	a, b := pair(t, insistOn(mimic{Wire: "iwarp", Drowsy: true}.Open(t).Device))
+	useEveryOperation(t, a, b, 64)
+}

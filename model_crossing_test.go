@@ -37,7 +37,7 @@ const (
 
 func TestReceivesCrossingMessages(t *testing.T) {
 	onEveryPath(t, func(t *testing.T, options darter.Options) {
-		for queues := 1; queues <= 8; queues++ {
+		for queues := 1; queues <= mostQueues(t); queues++ {
 			t.Run(fmt.Sprint(queues, "-queues"), func(t *testing.T) {
 				office := newPostOffice(t, options, queues, 1+queues%3)
 				for round := range 6 {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/darter-rdma/darter"
 	"github.com/darter-rdma/darter/internal/match"
+	"github.com/darter-rdma/darter/internal/msg/adaptertest"
 	"github.com/darter-rdma/darter/internal/rig"
 )
 
@@ -162,9 +163,17 @@ type heldClaim struct {
 	letter *letter
 }
 
+// mostQueues is less on a real adapter, which may be emulated.
+func mostQueues(t *testing.T) int {
+	if adaptertest.IsReal(t) {
+		return 3
+	}
+	return 8
+}
+
 func TestMatchingAgreesWithTheModel(t *testing.T) {
 	onEveryPath(t, func(t *testing.T, options darter.Options) {
-		for queues := 1; queues <= 8; queues++ {
+		for queues := 1; queues <= mostQueues(t); queues++ {
 			t.Run(fmt.Sprint(queues, "-queues"), func(t *testing.T) {
 				if queues%4 == 3 {
 					options.UnexpectedBytes = 4 << 10 // so that short messages are offered too

@@ -136,6 +136,13 @@ func (n *Node) openDomain(transport int) {
 	if t.PD, t.Err = t.Device.NewPD(); t.Err != nil {
 		return
 	}
+	// Linux's siw, when busy, answers an empty read with the bytes of another request.
+	if can := t.Device.Capabilities(); t.Device.Adapter() != "" && !can.Acknowledged && !can.QPAccess {
+		if t.Landmark, t.Err = t.PD.Register(make([]byte, 1), verbs.MROptions{Access: verbs.RemoteRead}); t.Err != nil {
+			t.PD, t.Err = nil, errors.Join(t.Err, t.PD.Close())
+			return
+		}
+	}
 	if n.domains[transport] = plain.NewDomain(t.Device, t.PD); t.Device.Capabilities().Pinning {
 		n.pinners[transport] = new(pinner)
 		t.Equip = func() (io.Closer, error) { return n.equip(transport) }
@@ -282,6 +289,9 @@ func (n *Node) closeTransports() (err error) {
 		err, n.monitor = n.monitor.Close(), nil
 	}
 	for _, t := range n.transports {
+		if t.Landmark != nil {
+			err = errors.Join(err, t.Landmark.Close())
+		}
 		if t.PD != nil {
 			err = errors.Join(err, t.PD.Close())
 		}

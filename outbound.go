@@ -39,6 +39,7 @@ type outbound struct {
 	inFlight  int // bytes
 	request   channel.Request
 	encoded   [message.MaxControl]byte
+	receipt   [1]byte  // where reads of the peer's landmark go
 	packed    []byte   // a patterned message, on its way to the channel
 	windows   *windows // nil until a patterned op takes several requests
 	sharing
@@ -165,8 +166,7 @@ func (p *Peer) settle() {
 		p.pump()
 	}
 	if p.draining != nil && p.needsReceipt && len(p.notices) == 0 {
-		p.prepare(verbs.OpRead, nil, verbs.Remote{})
-		p.needsReceipt = !p.post(p.draining, nil)
+		p.needsReceipt = !p.postReceipt(p.draining)
 	}
 	if p.unflushed {
 		p.unflushed = false
@@ -295,6 +295,17 @@ func (p *Peer) post(o *op, key *remoteKey) bool {
 	}
 	r.Local, r.RemotePattern = layout.Area{}, nil
 	return ok
+}
+
+// postReceipt posts a read that succeeds once the peer has all that went before, and reports whether
+// there was room.
+func (p *Peer) postReceipt(o *op) bool {
+	if at := p.conn.Landmark; at != (verbs.Remote{}) {
+		p.prepare(verbs.OpRead, p.receipt[:], at)
+	} else {
+		p.prepare(verbs.OpRead, nil, p.recent.remote)
+	}
+	return p.post(o, nil)
 }
 
 func (p *Peer) track(o *op, key *remoteKey, bytes int, marker bool) *posted {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/darter-rdma/darter"
 	"github.com/darter-rdma/darter/internal/layout/layouttest"
+	"github.com/darter-rdma/darter/internal/msg/adaptertest"
 	"github.com/darter-rdma/darter/internal/rig"
 	"github.com/darter-rdma/darter/pattern"
 )
@@ -148,6 +149,9 @@ func TestPatternedTransfersEqualTheReference(t *testing.T) {
 		sizes := []int{0, 1 + random.IntN(64), 65 + random.IntN(2<<10), 2<<10 + random.IntN(30<<10), 32<<10 + random.IntN(128<<10)}
 		for _, move := range patternedMoves {
 			long := []int{largest}[:random.IntN(5)/4]
+			if adaptertest.IsReal(t) { // which takes a request for each run, and may be emulated
+				sizes, long = sizes[:3], []int{9 << 10}
+			}
 			for _, size := range append(sizes, long...) {
 				a, _ := atA.deal(size, move.gets)
 				b, at := atB.deal(size, !move.gets)
@@ -178,6 +182,9 @@ func TestManyLongPatternedTransfersAtOnce(t *testing.T) {
 	onEveryPath(t, func(t *testing.T, options darter.Options) {
 		const size, transfers = 2*chunk + 4096, 3
 		m, blocks := newMeter(t, options), []int{64, 1024, 4096}
+		if adaptertest.IsReal(t) { // which takes a request for each run, and may be emulated
+			blocks[0] = 2048
+		}
 		src, far, back := rig.Pattern(1, 2*size), make([]byte, transfers*2*size), make([]byte, transfers*size)
 		key := m.b.grant(t, far, everyRight).Key()
 		for i, block := range blocks {

@@ -45,6 +45,18 @@ func (q *qp) Connect(ctx context.Context, address string, options verbs.ConnOpti
 	return info, err
 }
 
+func (q *qp) PostSend(requests []verbs.SendRequest) (int, error) {
+	for _, r := range requests {
+		switch empty := len(r.Local) == 0 || r.Local[0].Len == 0; {
+		case empty && r.Op == verbs.OpRead:
+			q.device.adapter.EmptyReads.Add(1)
+		case empty && r.Op == verbs.OpWrite:
+			q.device.adapter.nudge()
+		}
+	}
+	return q.QP.PostSend(requests)
+}
+
 func (q *qp) Modify(attrs verbs.QPAttrs, mask verbs.AttrMask) error {
 	if _, caps, _ := q.device.Describe(); mask&verbs.AttrAccess != 0 && !caps.QPAccess {
 		return verbs.ErrUnsupported
@@ -88,5 +100,14 @@ func (r request) Info() verbs.ConnInfo {
 }
 
 func (r request) Accept(ctx context.Context, with driver.QP, options verbs.ConnOptions) error {
-	return r.ConnRequest.Accept(ctx, with.(*qp).QP, options)
+	q := with.(*qp)
+	if err := r.ConnRequest.Accept(ctx, q.QP, options); err != nil || !q.device.mimic.Drowsy {
+		return err
+	}
+	select {
+	case <-q.device.adapter.nudged:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }

@@ -9,6 +9,7 @@ import (
 	"math"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -34,6 +35,8 @@ type Mimic struct {
 	Addr netip.Addr
 	// MessageSize, if set, is the device's limit of that name.
 	MessageSize int
+	// Drowsy makes an accept wait until an empty write has been posted on the same adapter.
+	Drowsy bool
 	// Mute makes every attempt to connect fail.
 	Mute bool
 }
@@ -42,6 +45,11 @@ type Mimic struct {
 type Adapter struct {
 	// Device is closed when the test ends.
 	Device *verbs.Device
+	// EmptyReads counts those that have been posted on it.
+	EmptyReads atomic.Int64
+
+	nudged chan struct{} // closed by nudge
+	nudge  func()
 
 	mu            sync.Mutex
 	limit, locked int
@@ -59,7 +67,8 @@ func (m Mimic) Open(t testing.TB) *Adapter {
 		return iwarp.Open(iwarp.Options{})
 	})
 	rig.Check(t, err)
-	a := &Adapter{limit: math.MaxInt, qps: make(map[*qp]struct{})}
+	a := &Adapter{limit: math.MaxInt, qps: make(map[*qp]struct{}), nudged: make(chan struct{})}
+	a.nudge = sync.OnceFunc(func() { close(a.nudged) })
 	a.Device = driver.Wrap(&device{driver.Unwrap(inner), m, a})
 	rig.CloseAtEnd(t, a.Device)
 	return a

@@ -38,6 +38,7 @@ func (d *dialing) choose(ctx context.Context) (chosen *link, choice hello.Choice
 		var reason string
 		if chosen, reason = d.try(ctx, t); chosen != nil {
 			choice.Route, choice.Transport, choice.TagOffload = uint8(d.routeOf(t)), t.Name, t.Device.Capabilities().TagOffload
+			choice.Landmark = t.landmark()
 			break
 		}
 		skip(t.Name, reason)

@@ -41,6 +41,9 @@ type Transport struct {
 	Wake func() error
 	// Wire is what the device of a transport in reserve will speak.
 	Wire string
+	// Landmark, if set, is a byte that every peer may read, since the device can't be trusted
+	// with an empty read.
+	Landmark *verbs.MR
 	// Equip, if set, obtains what a connection needs besides its queues. That precedes the
 	// choice, so that the next transport is tried if it fails. It is called from any goroutine.
 	Equip func() (io.Closer, error)
@@ -51,6 +54,13 @@ func (t *Transport) wire() string {
 		return t.Wire
 	}
 	return t.Device.Wire()
+}
+
+func (t *Transport) landmark() hello.Landmark {
+	if t.Landmark == nil {
+		return hello.Landmark{}
+	}
+	return hello.Landmark(t.Landmark.Remote(0))
 }
 
 func (t *Transport) isAdapter() bool {

@@ -21,6 +21,8 @@ type Conn struct {
 	// Peer is the other end's terms, and PeerTransport its name for the transport.
 	Peer          Terms
 	PeerTransport string
+	// Landmark is where the peer's [Transport.Landmark] is, or is zero.
+	Landmark verbs.Remote
 	// Offload means that both ends' terms ask for it, and both devices have it.
 	Offload bool
 	// Local and Remote are the ends of the connection to the port, whatever the transport.
@@ -57,8 +59,9 @@ func (c *Conn) Close() error {
 // record fills in what the handshake has found out.
 func (c *Conn) record(first verbs.ConnInfo, offer *hello.Offer, choice *hello.Choice, self role) {
 	c.Local, c.Remote = first.LocalAddr, first.RemoteAddr
-	if c.Peer, c.PeerTransport = Terms(choice.Terms), choice.Transport; self == dialer {
-		c.Peer, c.PeerTransport = Terms(offer.Terms), offer.Routes[choice.Route].Transport
+	c.Peer, c.PeerTransport, c.Landmark = Terms(choice.Terms), choice.Transport, verbs.Remote(choice.Landmark)
+	if route := &offer.Routes[choice.Route]; self == dialer {
+		c.Peer, c.PeerTransport, c.Landmark = Terms(offer.Terms), route.Transport, verbs.Remote(route.Landmark)
 	}
 	c.Offload = offer.Terms.Offload && choice.Terms.Offload && offer.Routes[choice.Route].TagOffload && choice.TagOffload
 	for _, skip := range choice.Skipped {

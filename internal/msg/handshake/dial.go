@@ -81,6 +81,8 @@ func (d *dialing) run(ctx context.Context, address string) (_ *Conn, err error) 
 		_ = d.first.send(ctx, signed) // only for the listener's log
 		return nil, noTransport(choice.Skipped)
 	}
+	route := &d.offer.Routes[choice.Route]
+	chosen.nudges = route.Adapter && route.Wire == "iwarp"
 	if err := d.announce(ctx, chosen, signed); err != nil {
 		return nil, err
 	}

@@ -26,7 +26,8 @@
 //	            <---------------  confirmation  an empty send on the chosen connection
 //
 // The knock is there because iWARP may let only the connecting end speak first. Where sends are
-// acknowledged, it also shows that they pass.
+// acknowledged, it also shows that they pass. Linux's siw overlooks what arrives just after it has
+// accepted, until more comes, so a dialer that awaits an iWARP adapter's confirmation adds empty writes.
 //
 // Transports meet if they have one name, unless their wires differ. Those of one wire also meet
 // if both are adapters, or if an end insists on its adapter. For a dialer that does, a listener
@@ -48,16 +49,17 @@
 //	5 offer         terms, flags 1 (wants confidentiality), the dialer's and the listener's
 //	                address as the listener sees them, count 1, 1 to 8 routes, MAC
 //	6 choice        terms, index of a route or 255 for none 1, the dialer's name for it,
-//	                flags 1 (tag offload), count 1, up to 16 skips, MAC
+//	                flags 1 (tag offload), count 1, up to 16 skips, landmark, MAC
 //	7 join          ticket 16, MAC
 //	8 welcome       MAC
 //	9 knock
 //
 //	terms           incarnation 4, messages 4, bytes 4, flags 1 (offload)
 //	route           name, wire or none, reason against it or none, flags 1 (tag offload,
-//	                confidential, adapter, insisted on), address, ticket 16; the last route
-//	                is the first connection, or the second port
+//	                confidential, adapter, insisted on), address, ticket 16, landmark; the last
+//	                route is the first connection, or the second port
 //	skip            name, reason
+//	landmark        address 8, key 4 of a byte to read in place of an empty read, or zeros
 //	address         IPv6 or IPv4-mapped 16, port 2
 //	name, wire      length 1, up to 32 of UTF-8
 //	reason          length 1, up to 200 of UTF-8

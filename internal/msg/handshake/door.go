@@ -92,6 +92,7 @@ func (c *Config) newRoute(t *Transport, obstacle string) hello.Route {
 	if obstacle == "" {
 		capabilities := t.Device.Capabilities()
 		route.TagOffload, route.Confidential = capabilities.TagOffload, capabilities.Confidential
+		route.Landmark = t.landmark()
 	}
 	return route
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/darter-rdma/darter/internal/wire/hello"
 	"github.com/darter-rdma/darter/verbs"
@@ -13,12 +14,18 @@ import (
 // defaultDepth is what package verbs makes of a depth of zero.
 const defaultDepth = 128
 
+// nudgeInterval is how long a link that nudges waits before each empty write.
+const nudgeInterval = 50 * time.Millisecond
+
+var errQuiet = errors.New("no answer yet")
+
 // A link is a connection that the handshake still owns. It gives no remote rights, if its device can
 // withhold them. The ends take turns, so at most one send and one receive are outstanding.
 type link struct {
 	config *Config
 	conn   *Conn     // nil once closed or handed over
 	buffer *verbs.MR // a message to receive, then one to send; nil until needed
+	nudges bool      // the peer may overlook a message until more bytes come
 }
 
 func newLink(config *Config, t *Transport) (*link, error) {
@@ -65,7 +72,18 @@ func (l *link) expect() error {
 }
 
 // receive waits for the expected message, which is valid until the next expect.
-func (l *link) receive(ctx context.Context) ([]byte, error) { return l.complete(ctx, 1) }
+func (l *link) receive(ctx context.Context) ([]byte, error) {
+	for l.nudges {
+		patient, cancel := context.WithTimeoutCause(ctx, nudgeInterval, errQuiet)
+		message, err := l.complete(patient, 1)
+		if cancel(); !errors.Is(err, errQuiet) {
+			return message, err
+		}
+		// A queue that is full has nudges enough, and one that has failed flushes the receive.
+		_, _ = l.conn.QP.PostSend([]verbs.SendRequest{{Op: verbs.OpWrite, Flags: verbs.Unsignalled}})
+	}
+	return l.complete(ctx, 1)
+}
 
 // send sends a message to which no answer comes on this link.
 func (l *link) send(ctx context.Context, message []byte) error {

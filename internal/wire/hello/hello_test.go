@@ -27,6 +27,7 @@ var (
 	terms  = Terms{Incarnation: 0x01020304, Messages: 256, Bytes: 1 << 20, Offload: true}
 	nonce  = Nonce(bytes.Repeat([]byte{0xaa}, 32))
 	ticket = Ticket(bytes.Repeat([]byte{0xbb}, 16))
+	mark   = Landmark{0x0102030405060708, 0x090a0b0c}
 	v4     = netip.MustParseAddrPort("127.0.0.1:7471")
 	v6     = netip.MustParseAddrPort("[::1]:258")
 )
@@ -35,6 +36,8 @@ const (
 	termsHex  = "01020304 00000100 00100000 01"
 	nonceHex  = "aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa"
 	ticketHex = "bbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbb"
+	markHex   = "0102030405060708 090a0b0c"
+	noMarkHex = "0000000000000000 00000000"
 	v4Hex     = "00000000000000000000ffff7f000001 1d2f"
 	v6Hex     = "00000000000000000000000000000001 0102"
 )
@@ -50,13 +53,13 @@ var pinned = []struct {
 	{Challenge{1, nonce}, parserOf(ParseChallenge), "44525452 03 01" + nonceHex},
 	{Proof{[]string{"shm", "iw"}, "ib"}, parserOf(ParseProof), "44525452 04 02 03 73686d 02 6977 02 6962"},
 	{
-		Offer{terms, true, v6, v4, []Route{{"shm", "", "", false, true, false, true, v4, ticket}, {"iw", "ib", "no", true, false, true, false, v6, ticket}}},
+		Offer{terms, true, v6, v4, []Route{{"shm", "", "", false, true, false, true, v4, ticket, Landmark{}}, {"iw", "ib", "no", true, false, true, false, v6, ticket, mark}}},
 		parserOf(ParseOffer),
 		"44525452 05" + termsHex + "01" + v6Hex + v4Hex + "02" +
-			"03 73686d 00 00 0a" + v4Hex + ticketHex + "02 6977 02 6962 02 6e6f 05" + v6Hex + ticketHex,
+			"03 73686d 00 00 0a" + v4Hex + ticketHex + noMarkHex + "02 6977 02 6962 02 6e6f 05" + v6Hex + ticketHex + markHex,
 	},
-	{Choice{terms, 2, "iw", true, []Skip{{"shm", "far"}}}, parserOf(ParseChoice), "44525452 06" + termsHex + "02 02 6977 01 01 03 73686d 03 666172"},
-	{Choice{terms, NoRoute, "", false, nil}, parserOf(ParseChoice), "44525452 06" + termsHex + "ff 00 00 00"},
+	{Choice{terms, 2, "iw", true, []Skip{{"shm", "far"}}, mark}, parserOf(ParseChoice), "44525452 06" + termsHex + "02 02 6977 01 01 03 73686d 03 666172" + markHex},
+	{Choice{terms, NoRoute, "", false, nil, Landmark{}}, parserOf(ParseChoice), "44525452 06" + termsHex + "ff 00 00 00" + noMarkHex},
 	{Join{ticket}, parserOf(ParseJoin), "44525452 07" + ticketHex},
 	{KindWelcome, bare(KindWelcome), "44525452 08"},
 	{KindKnock, bare(KindKnock), "44525452 09"},
@@ -122,7 +125,7 @@ func TestLongestMessagesFit(t *testing.T) {
 
 func TestPeersTextIsPrintable(t *testing.T) {
 	wire := Choice{Skipped: []Skip{{"shm", "1234567"}}}.Append(nil)
-	copy(wire[len(wire)-7:], "\x1b[é\n\xffx")
+	copy(wire[bytes.Index(wire, []byte("1234567")):], "\x1b[é\n\xffx")
 	if c, err := ParseChoice(wire); err != nil || c.Skipped[0].Reason != "?[é??x" {
 		t.Errorf("got %q, %v", c.Skipped, err)
 	}

@@ -61,6 +61,21 @@ func ParseProof(b []byte) (p Proof, _ error) {
 // A Ticket admits one connection on a better transport.
 type Ticket [16]byte
 
+// A Landmark names a byte that the peer may read, in order to learn that all it sent before has
+// arrived. It is zero if an empty read will do.
+type Landmark struct {
+	Addr uint64
+	Key  uint32
+}
+
+func (l Landmark) append(b []byte) []byte {
+	return binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(b, l.Addr), l.Key)
+}
+
+func (r *reader) landmark() Landmark {
+	return Landmark{uint64(r.uint32())<<32 | uint64(r.uint32()), r.uint32()}
+}
+
 // A Route is one of the listener's transports.
 type Route struct {
 	Transport string
@@ -74,6 +89,7 @@ type Route struct {
 	Adapter, Insisted bool
 	Address           netip.AddrPort
 	Ticket            Ticket
+	Landmark          Landmark
 }
 
 // An Offer is the listener's answer to a good proof.
@@ -94,7 +110,7 @@ func (o Offer) Append(b []byte) []byte {
 	for _, route := range o.Routes {
 		b = appendText(appendText(appendText(b, route.Transport, MaxName), route.Wire, MaxName), route.Obstacle, MaxReason)
 		b = appendAddress(append(b, flags(route.TagOffload, route.Confidential, route.Adapter, route.Insisted)), route.Address)
-		b = append(b, route.Ticket[:]...)
+		b = route.Landmark.append(append(b, route.Ticket[:]...))
 	}
 	return b
 }
@@ -110,6 +126,7 @@ func ParseOffer(b []byte) (o Offer, _ error) {
 		r.flags(&route.TagOffload, &route.Confidential, &route.Adapter, &route.Insisted)
 		route.Address = r.address()
 		r.fill(route.Ticket[:])
+		route.Landmark = r.landmark()
 		o.Routes = append(o.Routes, route)
 	}
 	return o, r.err
@@ -130,6 +147,7 @@ type Choice struct {
 	Transport  string
 	TagOffload bool
 	Skipped    []Skip
+	Landmark   Landmark
 }
 
 // Append appends the message to b.
@@ -139,7 +157,7 @@ func (c Choice) Append(b []byte) []byte {
 	for _, skip := range c.Skipped {
 		b = appendText(appendText(b, skip.Transport, MaxName), skip.Reason, MaxReason)
 	}
-	return b
+	return c.Landmark.append(b)
 }
 
 // ParseChoice decodes a choice.
@@ -150,6 +168,7 @@ func ParseChoice(b []byte) (c Choice, _ error) {
 	for range r.count(0, MaxSkips) {
 		c.Skipped = append(c.Skipped, Skip{r.text(MaxName), r.text(MaxReason)})
 	}
+	c.Landmark = r.landmark()
 	return c, r.err
 }
 
