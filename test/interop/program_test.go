@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -104,12 +105,15 @@ func (p *program) wait() (output string) {
 	return p.stdout.String() + string(complaints)
 }
 
+// uneventful matches the lines of a test's output that would hide its failures.
+var uneventful = regexp.MustCompile(`(?m)^\s*(--- (PASS|SKIP): .*|\S+: lacks .*)\n`)
+
 // expect waits until the program has ended with a status, having said each part, and returns all that it said.
 func (p *program) expect(status int, parts ...string) string {
 	p.t.Helper()
 	output := p.wait()
 	if p.cmd.ProcessState.ExitCode() != status {
-		p.t.Fatalf("%s: %v, want status %d\n%s", p.line, p.cmd.ProcessState, status, output)
+		p.t.Fatalf("%s: %v, want status %d\n%s", p.line, p.cmd.ProcessState, status, uneventful.ReplaceAllString(output, ""))
 	}
 	for _, part := range parts {
 		if !strings.Contains(output, part) {
