@@ -2,7 +2,7 @@
 // iWARP frames and RoCE packets, and rdma-core's tools talk to it through the Linux
 // kernel's siw and rxe. On those two, the provider ibverbs runs through the system's libraries.
 //
-//	go test -tags interop ./test/interop
+//	go test -tags interop -timeout 30m ./test/interop
 //
 // A test that lacks a tool skips and names it, or fails if CI=true. The kernel runs in
 // QEMU, on a private network that the script rdma-guest makes; its first boot downloads
