@@ -44,7 +44,7 @@ func TestChoiceOfTransport(t *testing.T) {
 		{name: "option over environment", environment: "iwarp", dialer: options{Transport: "shm"}, listenScheme: "shm://", want: "shm"},
 		{name: "scheme over option", dialer: options{Transport: "iwarp"}, dialScheme: "shm://", want: "shm"},
 		{name: "shm over adapter", dialer: options{Devices: adapter}, listener: options{Devices: adapter}, want: "shm"},
-		{name: "adapter", dialer: options{Devices: adapter}, listener: options{Devices: adapter}, dialScheme: "adapter://", want: "shm adapter"},
+		{name: "own device", dialer: options{Devices: adapter}, listener: options{Devices: adapter}, dialScheme: "adapter://", want: "shm adapter"},
 		{name: "dialer wants roce", dialScheme: "roce://", want: "shm roce", reason: "dialer insists"},
 		{name: "listener wants roce", listenScheme: "roce://", want: "shm roce", reason: "listener insists"},
 		{name: "environment wants roce", environment: "roce", want: "shm roce", reason: "insists"},

@@ -125,7 +125,7 @@ func TestLongestMessagesFit(t *testing.T) {
 
 func TestPeersTextIsPrintable(t *testing.T) {
 	wire := Choice{Skipped: []Skip{{"shm", "1234567"}}}.Append(nil)
-	copy(wire[bytes.Index(wire, []byte("1234567")):], "\x1b[é\n\xffx")
+	wire = bytes.Replace(wire, []byte("1234567"), []byte("\x1b[é\n\xffx"), 1)
 	if c, err := ParseChoice(wire); err != nil || c.Skipped[0].Reason != "?[é??x" {
 		t.Errorf("got %q, %v", c.Skipped, err)
 	}
