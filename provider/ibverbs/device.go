@@ -39,14 +39,16 @@ type device struct {
 	caps     verbs.Capabilities
 	limits   verbs.Limits
 
-	padding *ibv.CQ // on siw
-	channel *ibv.CompChannel
-	readers []*reader
-	eventMu sync.Mutex // held from taking an asynchronous event until it has had its effect
-	notify  atomic.Pointer[driver.Notifier]
-	fatal   atomic.Bool
-	home    atomic.Pointer[port] // nil if it must be read again
-	numbers atomic.Uint32        // of the queue pairs on iWARP
+	padding  *ibv.CQ // on siw
+	channel  *ibv.CompChannel
+	readers  []*reader
+	eventMu  sync.Mutex // held from taking an asynchronous event until it has had its effect
+	notify   atomic.Pointer[driver.Notifier]
+	fatal    atomic.Bool
+	disowned atomic.Bool          // that is because of changedUser
+	lost     chan struct{}        // closed once fatal is set
+	home     atomic.Pointer[port] // nil if it must be read again
+	numbers  atomic.Uint32        // of the queue pairs on iWARP
 
 	life   sync.RWMutex // shared by the calls that hold no object, and so can meet Close
 	closed bool
@@ -65,8 +67,8 @@ func openDevice(adapter *ibv.Device, options Options) (*device, error) {
 	}
 	d := &device{
 		options: options, name: adapter.Name(), context: context, iwarp: adapter.Transport == ibv.TransportIWARP,
-		log: options.Logger.With("device", "ibverbs", "adapter", adapter.Name()),
-		qps: map[ibv.Ref]*qp{}, cqs: map[ibv.Ref]*cq{}, srqs: map[ibv.Ref]*srq{},
+		log:  options.Logger.With("device", "ibverbs", "adapter", adapter.Name()),
+		lost: make(chan struct{}), qps: map[ibv.Ref]*qp{}, cqs: map[ibv.Ref]*cq{}, srqs: map[ibv.Ref]*srq{},
 	}
 	if err := d.start(); err != nil {
 		return nil, errors.Join(err, d.Close())

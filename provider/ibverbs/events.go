@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"syscall"
 
 	"github.com/darter-rdma/darter/internal/ibv"
 	"github.com/darter-rdma/darter/verbs"
@@ -90,9 +91,13 @@ func (d *device) portDown(number uint8) {
 
 // lose gives up the adapter.
 func (d *device) lose(cause error) {
+	if errors.Is(cause, syscall.EACCES) {
+		d.disowned.Store(true)
+	}
 	if d.fatal.Swap(true) {
 		return
 	}
+	close(d.lost)
 	d.log.Error("adapter lost", "error", cause)
 	fault := d.errFatal()
 	d.report(verbs.EventDeviceFatal, fmt.Errorf("%w (%w)", fault, cause))

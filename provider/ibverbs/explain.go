@@ -13,6 +13,10 @@ import (
 	"github.com/darter-rdma/darter/verbs"
 )
 
+// The kernel serves an adapter's files only to threads with the very credentials that opened them. After
+// setuid and its like, each thread has its own.
+const changedUser = "the kernel refuses a process that has changed its user or groups; start it as the user that it is to run as"
+
 // explain adds to the errno of a failed call its likely cause, and the cure.
 func (d *device) explain(action string, err error) error {
 	limit, limited := sys.LockedMemoryLimit()
@@ -25,6 +29,8 @@ func (d *device) explain(action string, err error) error {
 			"ulimit -l unlimited, or with LimitMEMLOCK=infinity for a service", verbs.ErrLimit, action, d.name, limit>>10)
 	case errors.Is(err, syscall.ENOMEM):
 		return fmt.Errorf("%w: %s on %s: the adapter or the host is out of memory; ask for less", verbs.ErrLimit, action, d.name)
+	case errors.Is(err, syscall.EACCES):
+		return fmt.Errorf("%s on %s: %w: %s", action, d.name, err, changedUser)
 	case errors.Is(err, syscall.EMFILE):
 		return fmt.Errorf("%s on %s: %w; raise the limit with ulimit -n", action, d.name, err)
 	case errors.Is(err, syscall.EINVAL):
@@ -55,6 +61,9 @@ func explainNode(what, node, module string, err error) error {
 }
 
 func (d *device) errFatal() *verbs.QPError {
+	if d.disowned.Load() {
+		return &verbs.QPError{Status: verbs.StatusLocalOperation, Reason: fmt.Sprintf("%s can't be used: %s", d.name, changedUser)}
+	}
 	return &verbs.QPError{
 		Status: verbs.StatusLocalOperation,
 		Reason: fmt.Sprintf("the adapter %s has failed or was removed; see dmesg, and open it again", d.name),
@@ -79,6 +88,9 @@ func unreachable(err error) bool {
 }
 
 func (d *device) errUnreachable(peer netip.Addr, cause error) error {
+	if errors.Is(cause, syscall.EACCES) {
+		return d.explain("find a route", cause)
+	}
 	if _, err := d.homePort(); err != nil {
 		return err
 	}

@@ -89,7 +89,7 @@ func (l *listener) open(address netip.AddrPort, service verbs.QPType) error {
 	case errors.Is(err, syscall.ENODEV), errors.Is(err, syscall.EADDRNOTAVAIL):
 		return fmt.Errorf("%w: %v isn't an address of %s; give one of its interface (rdma link names it), or no host",
 			verbs.ErrInvalid, address.Addr(), d.name)
-	case errors.Is(err, syscall.EACCES):
+	case errors.Is(err, syscall.EACCES) && address.Port() != 0 && address.Port() < 1024:
 		return fmt.Errorf("listen at port %d: %w; choose one from 1024 on", address.Port(), err)
 	}
 	return d.explain("listen", err)
@@ -123,11 +123,8 @@ func (l *listener) Next(ctx context.Context) (driver.ConnRequest, error) {
 		return r, nil
 	case <-l.closing:
 		return nil, verbs.ErrClosed
-	case <-l.doors[0].over:
-		if l.device.fatal.Load() {
-			return nil, l.device.errFatal()
-		}
-		return nil, verbs.ErrClosed
+	case <-l.device.lost:
+		return nil, l.device.errFatal()
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}

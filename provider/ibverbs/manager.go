@@ -163,6 +163,8 @@ func (e *endpoint) await(ctx context.Context) (ibv.CMEvent, error) {
 			if event.Type <= ibv.CMJoinError {
 				return event, nil
 			}
+		case <-e.manager.device.lost:
+			return ibv.CMEvent{}, e.manager.device.errFatal()
 		case <-ctx.Done():
 			return ibv.CMEvent{}, ctx.Err()
 		}
