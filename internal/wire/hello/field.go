@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"math"
 	"net/netip"
 	"strings"
 	"unicode"
@@ -16,7 +17,7 @@ const (
 	MaxReason = 200
 )
 
-// Printable returns text as it crosses the wire: with a question mark for whatever
+// Printable returns text with a question mark for whatever
 // doesn't print, and cut between two characters to at most limit bytes.
 func Printable(text string, limit int) string {
 	var out strings.Builder
@@ -32,8 +33,23 @@ func Printable(text string, limit int) string {
 	return out.String()
 }
 
+// Abridged returns text as it is sent: printable, and if it has more than limit bytes, with dots in
+// place of its middle. An error's end is kept, since that names the cure.
+func Abridged(text string, limit int) string {
+	const mark = " ... "
+	if text = Printable(text, math.MaxInt); len(text) <= limit {
+		return text
+	}
+	start := Printable(text, (limit-len(mark))/2)
+	end := len(text) - (limit - len(mark) - len(start))
+	for end < len(text) && !utf8.RuneStart(text[end]) {
+		end++
+	}
+	return start + mark + text[end:]
+}
+
 func appendText(b []byte, text string, limit int) []byte {
-	text = Printable(text, limit)
+	text = Abridged(text, limit)
 	return append(append(b, byte(len(text))), text...)
 }
 

@@ -134,6 +134,18 @@ func TestPeersTextIsPrintable(t *testing.T) {
 	}
 }
 
+func TestLongReasonLosesItsMiddle(t *testing.T) {
+	fits := strings.Repeat("x", MaxReason)
+	for reason, want := range map[string]string{
+		fits: fits,
+		"cause " + strings.Repeat("é", 200) + " cure": "cause " + strings.Repeat("é", 45) + " ... " + strings.Repeat("é", 47) + " cure",
+	} {
+		if c, err := ParseChoice(Choice{Skipped: []Skip{{"shm", reason}}}.Append(nil)); err != nil || c.Skipped[0].Reason != want {
+			t.Errorf("got %q, %v", c.Skipped, err)
+		}
+	}
+}
+
 func TestCommonVersion(t *testing.T) {
 	for other, want := range map[Versions]uint8{{1, 1}: 0, {1, 2}: 2, {3, 3}: 3, {1, 9}: 4, {5, 9}: 0, {4, 2}: 0} {
 		if got, ok := (Versions{2, 4}).Common(other); ok != (want != 0) || ok && got != want {
