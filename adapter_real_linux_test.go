@@ -76,6 +76,16 @@ func TestRealLimitOnLockedMemoryLeadsToTheNextTransport(t *testing.T) {
 	})
 }
 
+func TestRegionLeavesTheRealLimitToItsGrant(t *testing.T) {
+	adaptertest.NeedReal(t, func(t *testing.T, device *verbs.Device) {
+		withLockedMemory(t, 8<<20, func() {
+			a, b := pair(t, insistOn(device))
+			key := grantPart(t, b.newRegion(t, 5<<20, true), 0, 5<<20, everyRight).Key()
+			rig.Check(t, a.Put(rig.Context(t), key.At(5<<20-1), []byte{1}))
+		})
+	})
+}
+
 func TestMessageLongerThanTheRealLimitOnLockedMemory(t *testing.T) {
 	const limit = 4 << 20
 	adaptertest.NeedReal(t, func(t *testing.T, device *verbs.Device) {

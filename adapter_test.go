@@ -1,6 +1,7 @@
 package darter_test
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net"
@@ -13,6 +14,7 @@ import (
 	"github.com/darter-rdma/darter"
 	"github.com/darter-rdma/darter/internal/msg/adaptertest"
 	"github.com/darter-rdma/darter/internal/rig"
+	"github.com/darter-rdma/darter/internal/wire/hello"
 	"github.com/darter-rdma/darter/verbs"
 )
 
@@ -42,10 +44,14 @@ func wantRoute(t *testing.T, a, b end, transports, reason string) {
 	near, far := a.Route(), b.Route()
 	i := slices.IndexFunc(near.Skipped, func(s darter.Skip) bool { return s.Transport == adaptertest.Name })
 	if near.Transport+" "+far.Transport != transports || near.PeerTransport != far.Transport || far.PeerTransport != near.Transport ||
-		(near.Adapter != "") != (near.Transport == adaptertest.Name) || !slices.Equal(near.Skipped, far.Skipped) ||
+		(near.Adapter != "") != (near.Transport == adaptertest.Name) || !slices.EqualFunc(near.Skipped, far.Skipped, sameOnTheWire) ||
 		(i >= 0) != (reason != "") || i >= 0 && !strings.Contains(near.Skipped[i].Reason, reason) {
 		t.Fatalf("the routes are %+v and %+v, not %s since %q", near, far, transports, reason)
 	}
+}
+
+func sameOnTheWire(near, far darter.Skip) bool {
+	return near.Transport == far.Transport && hello.Abridged(near.Reason, hello.MaxReason) == far.Reason
 }
 
 // streamBothWays checks that each end of a stream gets what the other writes just before it closes.
@@ -96,8 +102,8 @@ func TestChoiceOfAdapter(t *testing.T) {
 		"from any iwarp":           {side{}, side{likeSIW, adapter}, "iwarp ibverbs", ""},
 		"from insistent iwarp":     {side{none, "iwarp"}, side{likeSIW, adapter}, "iwarp ibverbs", ""},
 		"software asked for":       {side{likeSIW, ""}, side{likeSIW, "iwarp"}, "iwarp iwarp", "the listener insists on iwarp"},
-		"mute":                     {side{mimic{Wire: "roce", Mute: true}, ""}, side{likeRXE, ""}, "iwarp iwarp", "no usable GID"},
-		"mute, insisted":           {side{mimic{Wire: "roce", Mute: true}, adapter}, side{likeRXE, ""}, "", "no usable GID"},
+		"mute":                     {side{mimic{Wire: "roce", Mute: "no usable GID"}, ""}, side{likeRXE, ""}, "iwarp iwarp", "no usable GID"},
+		"mute, insisted":           {side{mimic{Wire: "roce", Mute: "no usable GID"}, adapter}, side{likeRXE, ""}, "", "no usable GID"},
 		"short requests":           {side{likeRXE, ""}, side{mimic{Wire: "roce", MessageSize: 4096}, ""}, "iwarp iwarp", "at most 4096 bytes"},
 		"to the wrong software":    {side{likeRXE, adapter}, side{none, "iwarp"}, "", "ibverbs: the listener insists on iwarp"},
 		"from the wrong software":  {side{none, "roce"}, side{likeSIW, adapter}, "", "the dialer insists on roce"},
@@ -123,6 +129,39 @@ func TestChoiceOfAdapter(t *testing.T) {
 			streamBothWays(t, a.node, b.node)
 		})
 	}
+}
+
+func TestDialerKeepsAllOfItsOwnReason(t *testing.T) {
+	reason := "cause" + strings.Repeat(", and more", 30) + "; cure"
+	options := afar(t, "", mimic{Wire: "roce", Mute: reason}.Open(t))
+	a, b := connect(t, open(t, options), open(t, afar(t, "", likeRXE.Open(t))))
+	wantRoute(t, a, b, "iwarp iwarp", reason)
+	_, address := listenAt(t, afar(t, "", likeRXE.Open(t)), "")
+	failsWith(t, dialError(t, options, "ibverbs://"+address), darter.ErrTransport, reason)
+}
+
+func TestUnansweredAdapterHoldsUpNeitherDialNorClose(t *testing.T) {
+	adapter := mimic{Wire: "iwarp", Unanswered: true}.Open(t)
+	from, to := open(t, afar(t, "", adapter)), open(t, afar(t, "", likeSIW.Open(t)))
+	defer adapter.GiveUp()
+	ln, err := to.Listen(anyPort(t))
+	rig.Check(t, err)
+	adapter.Registered()
+	ctx, cancel := context.WithCancel(rig.Context(t))
+	dialled := started(func() error { return errorOf(from.Dial(ctx, ln.Addr().String())) })
+	rig.Eventually(t, "the dialer tries the adapter", func() bool { return adapter.Registered() != nil })
+	cancel()
+	rig.Is(t, rig.Bounded(t, func() error { return <-dialled }), context.Canceled)
+
+	a, b := connect(t, from, to)
+	wantRoute(t, a, b, "iwarp iwarp", "can't connect on it")
+	useEveryOperation(t, a, b, 64)
+	if locked := adapter.Locked(); locked >= 1<<20 {
+		t.Errorf("the abandoned connections still pin %d bytes", locked)
+	}
+	failsWith(t, rig.Bounded(t, from.Close), darter.ErrTimeout, "call Close again")
+	adapter.GiveUp()
+	rig.Check(t, from.Close(), adapter.Device.Close())
 }
 
 func TestTLSRulesOutAnAdapter(t *testing.T) {
@@ -249,6 +288,7 @@ func TestPoolOrRegister(t *testing.T) {
 func TestAccessesFromARegionRegisterNothing(t *testing.T) {
 	adapter := likeRXE.Open(t)
 	a, b := pair(t, insistOn(adapter.Device))
+	a.node.AssumeLockedMemoryLimit(1 << 30)
 	ctx, buf, key := rig.Context(t), a.buffer(t, 2<<20, true), b.grant(t, make([]byte, 2<<20), everyRight).Key()
 	adapter.Registered()
 	rig.Check(t, a.Put(ctx, key.At(0), buf), a.Get(ctx, buf, key.At(0)))

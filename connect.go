@@ -25,6 +25,7 @@ func (n *Node) configure(address string, service handshake.Service) (*handshake.
 	return &handshake.Config{
 		Transports: n.transports, Secret: n.options.Secret, Confidential: n.confidential,
 		Insist: insist, Service: service, Timeout: n.options.Timeout, Logger: n.options.Logger,
+		Background: n.abandoned.start,
 		Terms: handshake.Terms{
 			Incarnation: n.incarnation, Messages: uint32(granted.messages), Bytes: uint32(granted.bytes),
 			Offload: !n.options.DisableOffload,

@@ -50,8 +50,8 @@ type Grant struct {
 // accesses run no code of this program's, and are carried out even while it sleeps. Over a
 // read-only mapping, only Read can be granted. A node can have about a million grants.
 //
-// An adapter pins the bytes once more. If it can't, Grant fails while a connection uses the adapter or
-// the node insists on it. Otherwise new connections take the next transport.
+// While a connection uses an adapter, or the node insists on it, that pins the bytes once more, and Grant
+// fails if it can't. Otherwise the next connection pins them, or else takes the next transport.
 func (r *Region) Grant(offset, n int, rights Rights) (*Grant, error) {
 	switch {
 	case offset < 0 || n < 0 || n > len(r.bytes)-offset:
@@ -73,7 +73,7 @@ func (r *Region) Grant(offset, n int, rights Rights) (*Grant, error) {
 		}
 	}
 	var err error
-	if g.mrs, err = r.node.registerEverywhere(g.register, r.node.excuseGrant); err != nil {
+	if g.mrs, err = r.node.registerEverywhere(g.register, r.node.putsOff); err != nil {
 		return nil, fmt.Errorf("grant: %w", err)
 	}
 	r.grants[g] = struct{}{}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/darter-rdma/darter/internal/match"
 	"github.com/darter-rdma/darter/internal/msg/handshake"
+	"github.com/darter-rdma/darter/internal/msg/memlock"
 	"github.com/darter-rdma/darter/internal/msg/plain"
 	"github.com/darter-rdma/darter/internal/soft/progress"
 	"github.com/darter-rdma/darter/provider/iwarp"
@@ -41,12 +42,15 @@ type Node struct {
 
 	regions regionIndex
 	grants  grantTable
+	share   *memlock.Share // of locked memory, for regions
 
 	lifetime context.Context
 	end      context.CancelCauseFunc
 	makers   sync.WaitGroup // calls that are making something for Close to close
 	holders  sync.WaitGroup // of holds
 	closing  sync.Mutex
+
+	abandoned abandoned
 
 	mu        sync.Mutex
 	peers     map[*Peer]struct{}
@@ -69,7 +73,7 @@ func Open(options Options) (*Node, error) {
 	n := &Node{
 		options: options, incarnation: rand.Uint32(), master: match.NewMaster(),
 		peers: make(map[*Peer]struct{}), listeners: make(map[*Listener]struct{}), queues: make(map[*Queue]struct{}),
-		holds: make(map[*hold]struct{}),
+		holds: make(map[*hold]struct{}), share: memlock.Process,
 	}
 	n.lifetime, n.end = context.WithCancelCause(context.Background())
 	n.receives.Init(n.master, match.HeadSize)
@@ -144,7 +148,7 @@ func (n *Node) openDomain(transport int) {
 		}
 	}
 	if n.domains[transport] = plain.NewDomain(t.Device, t.PD); t.Device.Capabilities().Pinning {
-		n.pinners[transport] = new(pinner)
+		n.pinners[transport] = &pinner{insisted: n.options.Transport == t.Name}
 		t.Equip = func() (io.Closer, error) { return n.equip(transport) }
 	}
 }
@@ -243,7 +247,9 @@ func leave[T comparable](n *Node, set map[T]struct{}, member T) {
 
 // Close closes the node's listeners, peers, streams and regions, and ends every operation
 // with [ErrClosed]. Memory from [Node.Alloc] is gone afterwards. If a frozen peer keeps a
-// region from closing, the result is [ErrTimeout], and Close can be called again.
+// region from closing, or the kernel is still trying a connection that a dial has given up on
+// an adapter, the result is [ErrTimeout]. The devices are then still in use, and Close can be
+// called again.
 func (n *Node) Close() error {
 	n.closing.Lock()
 	defer n.closing.Unlock()
@@ -262,6 +268,9 @@ func (n *Node) Close() error {
 	var held error
 	for _, r := range n.regions.all() {
 		held = errors.Join(held, r.release())
+	}
+	if held == nil {
+		held = n.abandoned.wait()
 	}
 	if held == nil {
 		held = n.closeTransports()

@@ -148,7 +148,8 @@ type Route struct {
 	Offload bool
 	// Local and Remote are the ends of the connection to the listener's port.
 	Local, Remote netip.AddrPort
-	// Skipped lists the better transports, and why each wasn't taken.
+	// Skipped lists the better transports, and why each wasn't taken. A long reason that comes from
+	// the peer has dots in place of its middle.
 	Skipped []Skip
 }
 

@@ -1,23 +1,54 @@
 package darter
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"sync"
-	"sync/atomic"
 
 	"github.com/darter-rdma/darter/verbs"
 )
 
-// This file keeps a device that pins memory, as an adapter does, from costing a node anything but
-// speed when the limit on that is reached. A region does without the device. So does a grant while
-// no connection uses it, and none then can until the grant has been pinned or revoked.
+// This file decides what is registered on a device that pins memory, as an adapter does. Nothing is
+// until a connection uses the device. That then needs every grant, and fails without. A region is only
+// faster for being pinned, and so gets no more than a share of the limit.
 
-// A pinner is the state of one such device.
+// A pinner is the state of one such device. It is safe for concurrent use.
 type pinner struct {
-	// connections rises only under the node's waking lock, and so never while memory is registered.
-	connections atomic.Int32
-	behind      atomic.Bool // it may lack a grant
+	insisted bool // every connection will use it, so nothing is put off
+
+	mu          sync.Mutex
+	connections int
+	behind      bool // something has been put off; only while there is no connection
+}
+
+// putOff reports whether new memory can wait for the next connection. The caller shares the node's
+// waking lock until catchUp could find that memory.
+func (p *pinner) putOff() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.connections == 0 && !p.insisted {
+		p.behind = true
+	}
+	return p.behind
+}
+
+// enter counts a connection, unless the device is behind and hasn't just caught up.
+func (p *pinner) enter(caughtUp bool) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.behind && !caughtUp {
+		return false
+	}
+	p.behind = false
+	p.connections++
+	return true
+}
+
+func (p *pinner) leave() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.connections--
 }
 
 // pinned is what a connection holds on such a device.
@@ -34,46 +65,70 @@ func (p *pinned) Close() error {
 
 // equip pins all that a new connection on a transport needs.
 func (n *Node) equip(transport int) (io.Closer, error) {
-	if err := n.catchUp(transport); err != nil {
-		return nil, fmt.Errorf("pin a grant: %w", err)
-	}
-	release := sync.OnceFunc(func() { n.pinners[transport].connections.Add(-1) })
 	buffers, err := n.domains[transport].NewBuffers()
 	if err != nil {
-		release()
 		return nil, err
 	}
-	return &pinned{buffers, release}, nil
+	p := n.pinners[transport]
+	if !p.enter(false) {
+		if err := n.catchUp(transport); err != nil {
+			return nil, errors.Join(fmt.Errorf("pin a grant: %w", err), buffers.Close())
+		}
+	}
+	return &pinned{buffers, sync.OnceFunc(p.leave)}, nil
 }
 
-// catchUp pins the grants that a device lacks, and then counts a connection.
+// catchUp pins what has been put off, the grants first, and then counts a connection. Until then
+// there is none that could read what it sets.
 func (n *Node) catchUp(transport int) error {
 	n.waking.Lock()
 	defer n.waking.Unlock()
 	p := n.pinners[transport]
-	if p.behind.Load() {
-		for _, r := range n.regions.all() {
-			r.mu.Lock()
-			err := r.extendGrants(transport)
-			if r.mu.Unlock(); err != nil {
-				return err
-			}
-		}
-		p.behind.Store(false)
+	if p.enter(false) { // another connection was first
+		return nil
 	}
-	p.connections.Add(1)
+	regions := n.regions.all()
+	for _, r := range regions {
+		r.mu.Lock()
+		err := r.extendGrants(transport)
+		if r.mu.Unlock(); err != nil {
+			return err
+		}
+	}
+	for _, r := range regions {
+		r.pin(transport)
+	}
+	p.enter(true)
 	return nil
 }
 
-// excuseRegion reports whether a region can do without a transport.
-func (n *Node) excuseRegion(transport int) bool { return n.pinners[transport] != nil }
+// putsOff reports whether a transport pins memory, and can do so later. The caller shares n.waking.
+func (n *Node) putsOff(transport int) bool {
+	return n.pinners[transport] != nil && n.pinners[transport].putOff()
+}
 
-// excuseGrant is excuseRegion for a grant. The caller shares n.waking.
-func (n *Node) excuseGrant(transport int) bool {
-	p := n.pinners[transport]
-	if p == nil || p.connections.Load() > 0 || n.options.Transport == n.transports[transport].Name {
-		return false
+// pinsRegionsApart reports whether a transport gets regions through pin. The last one doesn't, so
+// that there is always one to allocate.
+func (n *Node) pinsRegionsApart(transport int) bool {
+	return n.pinners[transport] != nil && transport < len(n.transports)-1
+}
+
+var errShareUsed = fmt.Errorf("%w: regions may pin only a quarter of the memory that the process may lock; raise that with ulimit -l", ErrLimit)
+
+// pin registers a region on a transport that pins memory, if there is room.
+func (r *Region) pin(transport int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.closing || r.mrs[transport] != nil {
+		return
 	}
-	p.behind.Store(true)
-	return true
+	n, size, err := r.node, len(r.bytes), errShareUsed
+	if n.share.Take(size) {
+		if r.mrs[transport], err = r.register(n.transports[transport]); err == nil {
+			r.shared += size
+			return
+		}
+		n.share.Give(size)
+	}
+	n.options.Logger.Warn("region not pinned", "transport", n.transports[transport].Name, "bytes", size, "error", err)
 }

@@ -15,9 +15,12 @@ import (
 )
 
 // A Region is memory that a node's devices know. Parts of it can be granted to peers, and
-// a buffer that lies in it needs no registering when it is used. An adapter pins it, or
-// treats it like any other memory if it can't. The handle is safe for
-// concurrent use; the program orders its own accesses to the bytes.
+// a buffer that lies in it needs no registering when it is used. An adapter pins it once a
+// connection uses the adapter, if all regions then take at most a quarter of the limit on locked
+// memory, and otherwise treats it like any other memory. There, an object's members and a message
+// of more than 4 MiB are registered all the same, so that the peer can read those alone.
+//
+// The handle is safe for concurrent use; the program orders its own accesses to the bytes.
 type Region struct {
 	node   *Node
 	bytes  []byte
@@ -31,6 +34,7 @@ type Region struct {
 	closers  sync.Mutex
 	mu       sync.Mutex
 	grants   map[*Grant]struct{}
+	shared   int  // bytes of the node's share of locked memory
 	writable bool // known to be
 	closing  bool
 }
@@ -75,30 +79,31 @@ func (n *Node) newRegion(r *Region, register func(*Region, *handshake.Transport)
 	defer n.makers.Done()
 	n.waking.RLock()
 	defer n.waking.RUnlock()
-	r.mrs, err = n.registerEverywhere(func(t *handshake.Transport) (*verbs.MR, error) { return register(r, t) }, n.excuseRegion)
+	r.mrs, err = n.registerEverywhere(func(t *handshake.Transport) (*verbs.MR, error) { return register(r, t) }, n.pinsRegionsApart)
 	if err != nil {
 		return nil, err
 	}
 	r.node, r.start, r.grants = n, sys.Address(r.bytes), make(map[*Grant]struct{})
+	for i := range n.transports {
+		if n.pinsRegionsApart(i) && !n.putsOff(i) {
+			r.pin(i)
+		}
+	}
 	if !n.regions.add(r) {
-		return nil, errors.Join(fmt.Errorf("%w: the node already has %d regions; close some first", ErrLimit, maxRegions), closeAll(r.mrs))
+		return nil, errors.Join(fmt.Errorf("%w: the node already has %d regions; close some first", ErrLimit, maxRegions), r.deregister())
 	}
 	return r, nil
 }
 
-// registerEverywhere returns a region on each open transport that isn't excused its failure, or none.
+// registerEverywhere returns a region on each open transport that isn't skipped, or none.
 // The caller shares n.waking.
-func (n *Node) registerEverywhere(register func(*handshake.Transport) (*verbs.MR, error), excuse func(transport int) bool) (mrs []*verbs.MR, err error) {
+func (n *Node) registerEverywhere(register func(*handshake.Transport) (*verbs.MR, error), skip func(transport int) bool) (mrs []*verbs.MR, err error) {
 	mrs = make([]*verbs.MR, len(n.transports))
 	for i, t := range n.transports {
-		if t.PD == nil {
+		if t.PD == nil || skip(i) {
 			continue
 		}
-		switch mrs[i], err = register(t); {
-		case err == nil:
-		case excuse(i):
-			n.options.Logger.Warn("memory not pinned", "transport", t.Name, "error", err)
-		default:
+		if mrs[i], err = register(t); err != nil {
 			return nil, errors.Join(err, closeAll(mrs))
 		}
 	}
@@ -159,13 +164,22 @@ func (r *Region) release() (err error) {
 	if err := r.node.revoke(context.Background(), grants...); err != nil {
 		return fmt.Errorf("close a region: %w", err)
 	}
-	// The reserve may have joined ahead of the owner, which must be closed last.
-	others := slices.DeleteFunc(slices.Clone(r.mrs), func(mr *verbs.MR) bool { return mr == r.owner })
-	if err := closeAll(slices.Insert(others, 0, r.owner)); err != nil {
+	if err := r.deregister(); err != nil {
 		return fmt.Errorf("close a region: %w", err)
 	}
 	r.node.regions.remove(r)
 	return nil
+}
+
+func (r *Region) deregister() error {
+	// A transport may have joined ahead of the owner, which must be closed last.
+	others := slices.DeleteFunc(slices.Clone(r.mrs), func(mr *verbs.MR) bool { return mr == r.owner })
+	err := closeAll(slices.Insert(others, 0, r.owner))
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.node.share.Give(r.shared)
+	r.shared = 0
+	return err
 }
 
 func (r *Region) contains(address uint64) bool { return address-r.start < uint64(len(r.bytes)) }

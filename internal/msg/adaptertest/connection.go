@@ -17,8 +17,9 @@ func padded(data []byte) []byte { return slices.Concat(data, make([]byte, max(0,
 
 type qp struct {
 	driver.QP
-	device *device
-	failed atomic.Bool
+	device     *device
+	failed     atomic.Bool
+	connecting atomic.Bool // still, though Connect has returned
 }
 
 func (p pd) NewQP(options verbs.QPOptions, send, recv driver.CQ, shared driver.SRQ, notify driver.Notifier) (driver.QP, error) {
@@ -34,8 +35,13 @@ func (p pd) NewQP(options verbs.QPOptions, send, recv driver.CQ, shared driver.S
 }
 
 func (q *qp) Connect(ctx context.Context, address string, options verbs.ConnOptions) (verbs.ConnInfo, error) {
-	if q.device.mimic.Mute {
-		return verbs.ConnInfo{}, errors.New("the port has no usable GID")
+	if q.device.mimic.Mute != "" {
+		return verbs.ConnInfo{}, errors.New(q.device.mimic.Mute)
+	}
+	if q.device.mimic.Unanswered {
+		q.connecting.Store(true)
+		<-ctx.Done()
+		return verbs.ConnInfo{}, context.Cause(ctx)
 	}
 	info, err := q.QP.Connect(ctx, address, options)
 	if rejection, ok := errors.AsType[*verbs.RejectError](err); ok {
@@ -73,6 +79,9 @@ func (q *qp) Err() error {
 
 func (q *qp) Close() error {
 	a := q.device.adapter
+	if q.connecting.Load() {
+		<-a.givenUp
+	}
 	a.mu.Lock()
 	delete(a.qps, q)
 	a.mu.Unlock()

@@ -37,8 +37,11 @@ type Mimic struct {
 	MessageSize int
 	// Drowsy makes an accept wait until an empty write has been posted on the same adapter.
 	Drowsy bool
-	// Mute makes every attempt to connect fail.
-	Mute bool
+	// Mute, if set, is the error with which every attempt to connect fails.
+	Mute string
+	// Unanswered makes every attempt to connect last until its context ends, and the queue pair's
+	// Close then wait for [Adapter.GiveUp].
+	Unanswered bool
 }
 
 // An Adapter is an open Mimic. It is safe for concurrent use.
@@ -48,8 +51,12 @@ type Adapter struct {
 	// EmptyReads counts those that have been posted on it.
 	EmptyReads atomic.Int64
 
-	nudged chan struct{} // closed by nudge
-	nudge  func()
+	// GiveUp ends the attempts that were left unanswered, as the kernel does at last.
+	GiveUp func()
+
+	givenUp chan struct{} // closed by GiveUp
+	nudged  chan struct{} // closed by nudge
+	nudge   func()
 
 	mu            sync.Mutex
 	limit, locked int
@@ -69,6 +76,8 @@ func (m Mimic) Open(t testing.TB) *Adapter {
 	rig.Check(t, err)
 	a := &Adapter{limit: math.MaxInt, qps: make(map[*qp]struct{}), nudged: make(chan struct{})}
 	a.nudge = sync.OnceFunc(func() { close(a.nudged) })
+	a.givenUp = make(chan struct{})
+	a.GiveUp = sync.OnceFunc(func() { close(a.givenUp) })
 	a.Device = driver.Wrap(&device{driver.Unwrap(inner), m, a})
 	rig.CloseAtEnd(t, a.Device)
 	return a
@@ -85,6 +94,13 @@ func (a *Adapter) Allow(n int) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.limit = a.locked + n
+}
+
+// Locked returns how many bytes are registered.
+func (a *Adapter) Locked() int {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.locked
 }
 
 // Registered returns the lengths of the regions that have been made since the last call.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"net/netip"
 	"slices"
 	"time"
@@ -29,7 +30,7 @@ const (
 func (d *dialing) choose(ctx context.Context) (chosen *link, choice hello.Choice) {
 	choice = hello.Choice{Terms: hello.Terms(d.config.Terms), Route: hello.NoRoute}
 	skip := func(name, reason string) {
-		choice.Skipped = append(choice.Skipped, hello.Skip{Transport: name, Reason: hello.Printable(reason, hello.MaxReason)})
+		choice.Skipped = append(choice.Skipped, hello.Skip{Transport: name, Reason: hello.Printable(reason, math.MaxInt)})
 	}
 	for _, t := range d.config.Transports {
 		if d.config.inReserve(t) && d.routeOf(t) < 0 {
@@ -84,7 +85,7 @@ func (d *dialing) try(ctx context.Context, t *Transport) (_ *link, reason string
 	if err = d.join(ctx, l, route); err == nil {
 		return l, ""
 	}
-	switch l.close(); {
+	switch l.abandon(); {
 	case errors.Is(err, errAtLimit):
 		return nil, err.Error()
 	case !adapter && errors.Is(err, verbs.ErrRefused), doubtful && errors.Is(err, verbs.ErrTimeout):

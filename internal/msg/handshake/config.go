@@ -106,6 +106,9 @@ type Config struct {
 	QP verbs.QPOptions
 	// Timeout becomes that queue pair's [verbs.QPAttrs.Timeout].
 	Timeout time.Duration
+	// Background, if set, runs the closing of an adapter's link whose join has failed, which can take
+	// minutes. The transport is in use until that returns. It is called from within Dial.
+	Background func(closing func())
 	// Logger is told of the clients that a listener drops. It may be nil.
 	Logger *slog.Logger
 }

@@ -27,7 +27,8 @@ type Conn struct {
 	Offload bool
 	// Local and Remote are the ends of the connection to the port, whatever the transport.
 	Local, Remote netip.AddrPort
-	// Skipped says why each better transport wasn't taken. It is the same on both ends.
+	// Skipped says why each better transport wasn't taken. It is the same on both ends, except
+	// that a long reason of the peer's is abridged.
 	Skipped []Skip
 }
 

@@ -173,3 +173,16 @@ func (l *link) close() {
 	}
 	l.conn = nil
 }
+
+// abandon is close after a failed join. An iWARP adapter's queue pair can't be closed until the kernel
+// has given up connecting it, and the dial mustn't wait for that.
+func (l *link) abandon() {
+	if l.config.Background == nil || !l.conn.Transport.isAdapter() {
+		l.close()
+		return
+	}
+	if equipment := l.conn.Equipment; equipment != nil { // no request names it, and others may need its room
+		_, l.conn.Equipment = equipment.Close(), nil
+	}
+	l.config.Background(l.close)
+}
