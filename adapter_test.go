@@ -297,6 +297,23 @@ func TestAccessesFromARegionRegisterNothing(t *testing.T) {
 	}
 }
 
+func TestMessageFromARegionIsNeitherRegisteredNorCopied(t *testing.T) {
+	const size = 2<<20 + 1
+	adapter := likeSIW.Open(t)
+	a, b := connect(t, open(t, insistOn(adapter.Device)), open(t, insistOn(likeSIW.Open(t).Device)))
+	a.node.AssumeLockedMemoryLimit(1 << 30)
+	text := a.buffer(t, size, true)
+	copy(text, rig.Pattern(1, size))
+	adapter.Registered()
+	sent := aside(t, func() error { return a.Send(rig.Context(t), 0, text) })
+	b.expectText(t, 0, text)
+	sent()
+	// The last byte is too little to look for its region.
+	if got := adapter.Registered(); got != nil || adapter.Gathered.Load() != size-1 {
+		t.Fatalf("it registered %v, and sent %d bytes from the region", got, adapter.Gathered.Load())
+	}
+}
+
 func TestFailedAdapterFailsOnlyItsPeers(t *testing.T) {
 	for _, m := range []mimic{likeRXE, likeSIW} {
 		adapter := m.Open(t)

@@ -11,9 +11,10 @@ import (
 
 // A borrower implements loan.Borrower.
 type borrower struct {
-	claim *Claim
-	lent  bool
-	hold  *hold
+	claim  *Claim
+	lent   bool
+	copied bool // the loan can't be read, but is asked for
+	hold   *hold
 
 	// The rest belongs to the owner of the peer's link. While the peer lists the borrower, the offer
 	// awaits its answer.
@@ -39,7 +40,7 @@ func (b *borrower) Head(ctx context.Context, buf []byte) error {
 // open takes the claimed offer, and returns where its head is.
 func (b *borrower) open() verbs.Remote {
 	a, p := b.claim.arrival, b.claim.arrival.peer
-	b.claim.arrival, b.lent = nil, true
+	b.claim.arrival, b.lent, b.copied = nil, true, !a.readable
 	p.link.Lock()
 	defer p.link.Release()
 	defer a.Discard()
@@ -69,17 +70,21 @@ func (b *borrower) Read(ctx context.Context, parts []loan.Part) error {
 	return b.read(ctx, parts, true)
 }
 
-func (b *borrower) read(ctx context.Context, parts []loan.Part, last bool) error {
+func (b *borrower) read(ctx context.Context, parts []loan.Part, last bool) (err error) {
 	p := b.claim.Peer
 	if err := p.enter(ctx); err != nil {
 		return err
 	}
 	defer p.leave()
-	o := p.newOp(actBorrow, nil)
-	o.borrower, b.parts, b.reading = b, parts, true
-	err := p.perform(ctx, o, &b.lane)
-	o.borrower, b.parts, b.reading = nil, nil, false
-	if b.recalled {
+	if b.reading = true; b.copied {
+		err = p.askForParts(ctx, b, parts)
+	} else {
+		o := p.newOp(actBorrow, nil)
+		o.borrower, b.parts = b, parts
+		err = p.perform(ctx, o, &b.lane)
+		o.borrower, b.parts = nil, nil
+	}
+	if b.reading = false; b.recalled {
 		p.answerLoan(b, message.Dropped)
 		return p.withdrawn()
 	}

@@ -116,6 +116,7 @@ func violations(key message.Key, options darter.Options) map[string][]utterance 
 		"serial used twice":      {utterOffer(9, 1, 1), utterOffer(9, 1, 1)},
 		"accept of no offer":     {utter(control{Kind: message.Accept, Word: 3})},
 		"accept of too much":     {utter(control{Kind: message.Accept, Word: 1, Length: uint64(len(letterText)) + 1})},
+		"chunk of no loan":       {utter(control{Kind: message.Accept, Word: 1, Length: 1<<63 | 1})},
 		"offer answered twice":   {taken, taken},
 		"drop without a recall":  {utter(control{Kind: message.Dropped, Word: 1})},
 		"data without an offer":  {{message.Data, 0, []byte{1}}},

@@ -14,7 +14,7 @@ import (
 
 // This file and borrow.go implement package loan. A loan is an offer that its receiver reads by itself,
 // whatever the channel, and answers only once it has read the parts too. So it is matched, cancelled and
-// ended with its connection like any long message.
+// ended with its connection like any long message. One that can't be registered is copied; see loan_copied.go.
 
 func init() {
 	loan.OfPeer = func(p *Peer) loan.Lender { return (*lender)(p) }
@@ -80,28 +80,37 @@ func (l *lender) Lend(ctx context.Context, tag uint64, parts [][]byte, head func
 		exposed = append(exposed, mr)
 		return mr.Remote(0), nil
 	}
-	for i, part := range parts {
-		if places[i], err = expose(part); err != nil {
-			return err
-		}
+	for i := 0; i < len(parts) && err == nil; i++ {
+		places[i], err = expose(parts[i])
 	}
+	var at verbs.Remote
 	buf := head(places)
-	at, err := expose(buf)
-	if err != nil {
+	if err == nil {
+		at, err = expose(buf)
+	}
+	switch {
+	case err == nil:
+		return p.lend(ctx, tag, buf, at, nil)
+	case !errors.Is(err, ErrLimit) || p.conn.Offload:
 		return err
 	}
-	return p.lend(ctx, tag, buf, at)
+	if err, exposed = closeAll(exposed), nil; err != nil {
+		return err
+	}
+	clear(places)
+	buf = head(places)
+	return p.lend(ctx, tag, buf, verbs.Remote{}, &copiedLoan{rest: append([][]byte{buf}, parts...)})
 }
 
-func (p *Peer) lend(ctx context.Context, tag uint64, head []byte, at verbs.Remote) error {
+func (p *Peer) lend(ctx context.Context, tag uint64, head []byte, at verbs.Remote, copied *copiedLoan) error {
 	if err := p.enter(ctx); err != nil {
 		return err
 	}
 	defer p.leave()
 	o := p.newOp(actSend, head)
-	o.Tag, o.remote, o.lends = tag, at, true
+	o.Tag, o.remote, o.lends, o.copied = tag, at, true, copied
 	err := p.perform(ctx, o, &p.sends)
-	o.lends = false
+	o.lends, o.copied = false, nil
 	return err
 }
 

@@ -54,6 +54,7 @@ type op struct {
 	action   action
 	receives bool // it was posted as a receive or a probe; it belongs to the queue's goroutine
 	lends    bool // it is a send whose receiver reads it at remote, however short
+	chunk    bool // it pushes part of a loan, and must be done before the peer can answer
 	parked   bool // its goroutine waits on wake
 
 	// These three are zero in a finished op.
@@ -74,6 +75,7 @@ type op struct {
 	exposed  *verbs.MR    // and what the sender has registered for it
 	claimed  *arrival     // what a probe has taken
 	borrower *borrower
+	copied   *copiedLoan // of a send that lends what it couldn't register
 	wake     chan struct{}
 }
 

@@ -171,6 +171,44 @@ func TestPatternedTransfersEqualTheReference(t *testing.T) {
 	})
 }
 
+// uneven returns a selection from buf of 150,001 bytes, in so few runs that an emulated adapter is
+// quick. No run ends where a part of the pool does.
+func uneven(random *rand.Rand, buf []byte) selection {
+	lengths := []int{1, 70001, 13, 4097, 40000, 255, 9000, 26634}
+	random.Shuffle(len(lengths), func(i, j int) { lengths[i], lengths[j] = lengths[j], lengths[i] })
+	var list pattern.List
+	end := 0
+	for _, n := range lengths {
+		start := end + 1 + random.IntN(100)
+		list, end = append(list, pattern.List{{Offset: start, Len: n}}...), start+n
+	}
+	copy(buf, rig.Pattern(random.Uint64(), len(buf)))
+	return selection{pattern.MustCompile(list), layouttest.Offsets(list), buf}
+}
+
+// The local buffer lies in no region, and so an adapter copies it in parts that cut both patterns.
+func TestUnevenPatternsAcrossPartsOfThePool(t *testing.T) {
+	onEveryPath(t, func(t *testing.T, options darter.Options) {
+		const room = 160 << 10
+		m, random, target := newMeter(t, options), rand.New(rand.NewPCG(1, 2)), mapMemory(t, room)
+		at := m.b.grant(t, target, everyRight).Key().At(0)
+		for _, move := range patternedMoves {
+			a, b := uneven(random, make([]byte, room)), uneven(random, target)
+			dst, src := b, a
+			if move.gets {
+				dst, src = a, b
+			}
+			want := dst.after(src)
+			move.run(m, a, b, at)
+			if err := context.Cause(m.ctx); err != nil || !bytes.Equal(dst.buf, want) {
+				t.Errorf("%s from %v to %v: %v", move.name, src.pattern, dst.pattern, err)
+				same(t, dst.buf, want)
+				return
+			}
+		}
+	})
+}
+
 const chunk = 1 << 20
 
 func everyOther(count, block int) *pattern.Pattern {

@@ -9,8 +9,9 @@ import (
 
 // This file moves long messages. The sender sends an offer, which is matched like a message.
 // With offload the receiver then accepts it, and the bytes come as messages that the device
-// places. Without, the sender registers them, and the receiver reads them; but they are copied into
-// short messages if a pattern selects them, or if registering is slower or fails. Either way only the
+// places. Without, the sender registers them, and the receiver reads them; but they go as
+// short messages if a pattern selects them, or if registering is slower or fails. An adapter takes those
+// straight from a region, whose own key would open all of it to the peer. Either way only the
 // receiver's side writes to its buffer.
 
 type rendezvous struct {
@@ -24,12 +25,12 @@ type rendezvous struct {
 func (p *Peer) offer(o *op) verdict {
 	c := message.Control{Kind: message.Offer, Word: o.Tag, Serial: p.serial + 1, Length: uint64(o.Len)}
 	if !p.conn.Offload && o.Area == nil && !o.lends && o.exposed == nil {
-		o.exposed = p.node.domains[p.transport].Register(o.Buf, verbs.RemoteRead)
+		o.exposed = p.node.domains[p.transport].Expose(o.Buf, p.isPinned(o.Buf))
 	}
 	if o.exposed != nil {
 		o.remote = o.exposed.Remote(0)
 	}
-	if o.exposed != nil || o.lends {
+	if o.exposed != nil || o.lends && o.copied == nil {
 		c.Addr, c.DeviceKey = o.remote.Addr, message.Readable|uint64(o.remote.Key)
 	}
 	if o.lends {
@@ -48,6 +49,11 @@ func (p *Peer) offer(o *op) verdict {
 	p.spend(o.Len, 0)
 	p.stats.Rendezvous++
 	return issued
+}
+
+// isPinned reports whether buf lies in a region that the peer's adapter has pinned.
+func (p *Peer) isPinned(buf []byte) bool {
+	return p.node.pinners[p.transport] != nil && p.node.regions.piece(buf, p.transport, false).Len > 0
 }
 
 // conceal ends the peer's access to a send's buffer, if it has any.
@@ -105,7 +111,11 @@ func (p *Peer) accept(o *op, a *arrival) {
 // takeAnswer handles the end of one of this end's offers.
 func (p *Peer) takeAnswer(c *message.Control) {
 	o := p.offers[c.Word]
-	if o == nil || c.Kind == message.Dropped && o.err == nil ||
+	if o != nil && !o.copied.busy() && c.Kind == message.Accept && c.Length&nextChunk != 0 {
+		p.pushChunk(o, c.Length&^nextChunk)
+		return
+	}
+	if o == nil || o.copied.busy() || c.Kind == message.Dropped && o.err == nil ||
 		c.Kind == message.Accept && (o.exposed != nil || c.Length > uint64(o.Len)) {
 		p.violate("an answer that fits no offer")
 		return
@@ -142,9 +152,12 @@ func (p *Peer) issueBulk(o *op) verdict {
 func (p *Peer) startChunk(o *op) (n int, ok bool) {
 	if o.action == actPush && !p.conn.Offload {
 		n = min(o.Len-o.offset, p.traits.MaxSend)
-		return n, p.send(message.Data, o.serial, p.flatten(o, o.offset, n))
+		if o.Area != nil || o.chunk || !p.isPinned(o.Buf[o.offset:][:n]) {
+			return n, p.send(message.Data, o.serial, p.flatten(o, o.offset, n))
+		}
+	} else {
+		n = min(o.Len-o.offset, chunkSize)
 	}
-	n = min(o.Len-o.offset, chunkSize)
 	if r := p.prepareChunk(verbs.OpRead, o, n, o.remote); o.action == actPush {
 		r.Op, r.Kind, r.Word = verbs.OpSend, message.Data, o.serial
 	}

@@ -187,10 +187,16 @@ func TestClosingInTheMiddle(t *testing.T) {
 	})
 }
 
-func TestAMemberThatCannotBePinnedFailsAlone(t *testing.T) {
+func TestMembersThatCannotBePinnedAreCopied(t *testing.T) {
 	adapter := adaptertest.Mimic{Wire: "iwarp"}.Open(t)
 	a, b := pair(t, insistOn(adapter.Device))
-	adapter.Allow(4 * large)
-	fails(t, <-sending(t, a, newModel(1, large, 4*large)), darter.ErrLimit, "ulimit -l")
-	survives(t, a, b, newModel(2, 3*large))
+	before := adapter.Locked()
+	for _, room := range []int{0, 2 * large, 4 * large} { // for nothing, for a member, and for all but the head
+		adapter.Allow(room)
+		survives(t, a, b, newModel(1, large, 3*large))
+		survives(t, a, b, newModel(2, large+1, 10, 3<<20+1, 1<<20))
+	}
+	if pinned := adapter.Locked() - before; pinned != 0 {
+		t.Errorf("%d bytes stay pinned", pinned)
+	}
 }

@@ -27,10 +27,17 @@ type end struct {
 	node *darter.Node
 }
 
-// onEveryPath runs a test between two new nodes, with each of withEveryOptions.
+// onEveryPath runs a test between two new nodes, with each of withEveryOptions, and on an adapter
+// that has no locked memory left.
 func onEveryPath(t *testing.T, test func(t *testing.T, a, b end)) {
 	withEveryOptions(t, func(t *testing.T, options darter.Options) {
 		a, b := pair(t, options)
+		test(t, a, b)
+	})
+	t.Run("nothing-to-pin", func(t *testing.T) {
+		adapter := adaptertest.Mimic{Wire: "iwarp"}.Open(t)
+		a, b := pair(t, insistOn(adapter.Device))
+		adapter.Allow(8) // for a grant of one word, and less than any head
 		test(t, a, b)
 	})
 }

@@ -51,7 +51,8 @@ func TestAReceiverReachesOnlyTheMember(t *testing.T) {
 }
 
 func TestAccessEndsWithTheTransfer(t *testing.T) {
-	onEveryPath(t, func(t *testing.T, a, b end) {
+	withEveryOptions(t, func(t *testing.T, options darter.Options) {
+		a, b := pair(t, options)
 		sent := sending(t, a, bytes.Repeat([]byte{1}, large))
 		first, _, place := borrow(t, b)
 		_, err := read(t, first, place, large)

@@ -50,6 +50,8 @@ type Adapter struct {
 	Device *verbs.Device
 	// EmptyReads counts those that have been posted on it.
 	EmptyReads atomic.Int64
+	// Gathered counts the bytes that sends have taken from a second piece.
+	Gathered atomic.Int64
 
 	// GiveUp ends the attempts that were left unanswered, as the kernel does at last.
 	GiveUp func()

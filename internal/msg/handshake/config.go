@@ -102,7 +102,7 @@ type Config struct {
 	Service Service
 	Terms   Terms
 	// QP is the template of a connection's queue pair, without completion queues. Its InFlight
-	// and MaxInline are lowered to a device's limits.
+	// and MaxInline are lowered to a device's limits. One that pins memory gets two SendPieces.
 	QP verbs.QPOptions
 	// Timeout becomes that queue pair's [verbs.QPAttrs.Timeout].
 	Timeout time.Duration

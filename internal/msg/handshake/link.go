@@ -31,6 +31,9 @@ type link struct {
 func newLink(config *Config, t *Transport) (*link, error) {
 	options, limits := config.QP, t.Device.Limits()
 	options.InFlight, options.MaxInline = min(options.InFlight, limits.QueueDepth), min(options.MaxInline, limits.Inline)
+	if t.Device.Capabilities().Pinning { // a header, and a payload in a region
+		options.SendPieces = max(options.SendPieces, min(2, limits.Pieces))
+	}
 	sends := cmp.Or(options.SendDepth, defaultDepth)
 	cq, err := t.Device.NewCQ(verbs.CQOptions{
 		Depth: sends + cmp.Or(options.InFlight, sends) + cmp.Or(options.RecvDepth, defaultDepth),

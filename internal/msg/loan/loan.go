@@ -18,6 +18,7 @@ const MaxParts = 1 << 16
 type Lender interface {
 	// Lend opens parts for reading, and sends what head returns, given their places, as one message.
 	// It returns, as a long Send does, once the receiver is done, and no part can be read any more.
+	// If there is no room to register the parts, they are copied, and head is called again with zero places.
 	Lend(ctx context.Context, tag uint64, parts [][]byte, head func(places []verbs.Remote) []byte) error
 }
 
@@ -34,7 +35,8 @@ type Borrower interface {
 	// Hold keeps the regions that memory lies in from being closed, and the node's Close from freeing
 	// them, until Return. It is called at most once, and the caller mustn't block from then on but in Read.
 	Hold(memory [][]byte) error
-	// Read fills the parts, once. It fails with darter.ErrWithdrawn if the sender has given up, and
+	// Read fills the parts, once and in the order in which they were lent.
+	// It fails with darter.ErrWithdrawn if the sender has given up, and
 	// it fails with darter.ErrProtocol if the message is no loan. A place that
 	// wasn't lent costs the connection.
 	Read(ctx context.Context, parts []Part) error

@@ -12,16 +12,18 @@ import (
 // A Domain is what the channels of one protection domain share: above all, whether to copy a
 // buffer or to register it. It is safe for concurrent use, and holds nothing to release.
 type Domain struct {
-	pd        *verbs.PD
-	can       verbs.Capabilities
-	threshold func() int
+	pd  *verbs.PD
+	can verbs.Capabilities
+
+	mu       sync.Mutex
+	costs    costs
+	measured bool
+	asked    int // for a threshold, before that
 }
 
 // NewDomain describes a protection domain of a device, which must stay open while it is used.
 func NewDomain(device *verbs.Device, pd *verbs.PD) *Domain {
-	d := &Domain{pd: pd, can: device.Capabilities()}
-	d.threshold = sync.OnceValue(d.measure)
-	return d
+	return &Domain{pd: pd, can: device.Capabilities()}
 }
 
 // NewBuffers returns the buffers for one channel, about a megabyte, which the caller must close.
@@ -29,14 +31,45 @@ func (d *Domain) NewBuffers() (*verbs.MR, error) {
 	return d.pd.Register(make([]byte, poolSize+Depth*bufferSize), verbs.MROptions{Access: verbs.LocalWrite})
 }
 
-// Register returns a region over buf for one transfer, which the caller must close. It returns nil
+// Register returns a region over buf for one access, which the caller must close. It returns nil
 // if buf is better copied, or can't be registered.
 func (d *Domain) Register(buf []byte, access verbs.Access) *verbs.MR {
-	if n := len(buf); d.can.Pinning && (n < leastThreshold || n < d.threshold()) {
+	return d.register(buf, access, 1)
+}
+
+// Expose is Register for a message that the peer is to read, and that would otherwise be copied at both
+// ends. One that is pinned already is sent from where it is, unless it is very long.
+func (d *Domain) Expose(buf []byte, pinned bool) *verbs.MR {
+	if pinned && len(buf) <= mostThreshold {
+		return nil
+	}
+	return d.register(buf, verbs.RemoteRead, 2)
+}
+
+func (d *Domain) register(buf []byte, access verbs.Access, copies int) *verbs.MR {
+	if n := len(buf); d.can.Pinning && (n < leastThreshold || n < mostThreshold && n < d.threshold(copies)) {
 		return nil
 	}
 	mr, _ := d.pd.Register(buf, verbs.MROptions{Access: access}) // copying always works
 	return mr
+}
+
+// retryAfter is how many transfers pass between a measurement that has failed and the next.
+const retryAfter = 16
+
+// threshold returns the length from which registering is faster than so many copies.
+func (d *Domain) threshold(copies int) int {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if !d.measured {
+		if d.asked%retryAfter == 0 {
+			d.costs, d.measured = d.measure()
+		}
+		if d.asked++; !d.measured {
+			return mostThreshold // there is little left to pin
+		}
+	}
+	return d.costs.breakEven(copies)
 }
 
 // The bounds of the length from which memory is pinned.
@@ -51,8 +84,11 @@ const (
 // The lengths that are timed.
 const shortSample, longSample = 4 << 10, 256 << 10
 
+// costs are the times to register both samples, and to copy the long one.
+type costs struct{ short, long, copying time.Duration }
+
 // measure times registering against copying, which takes about a millisecond.
-func (d *Domain) measure() int {
+func (d *Domain) measure() (_ costs, ok bool) {
 	from, to := make([]byte, longSample), make([]byte, longSample)
 	copy(from, to) // or its pages would all be the kernel's one of zeros
 	var failed error
@@ -65,11 +101,8 @@ func (d *Domain) measure() int {
 			failed = cmp.Or(failed, err)
 		})
 	}
-	copying := fastest(func() { copy(to, from) })
-	if short, long := register(shortSample), register(longSample); failed == nil {
-		return breakEven(short, long, copying)
-	}
-	return mostThreshold // there is little left to pin
+	c := costs{register(shortSample), register(longSample), fastest(func() { copy(to, from) })}
+	return c, failed == nil
 }
 
 func fastest(work func()) time.Duration {
@@ -83,10 +116,10 @@ func fastest(work func()) time.Duration {
 }
 
 // breakEven returns the length at which registering, with a fixed cost and one for each byte,
-// overtakes copying. It takes the times to register both samples, and to copy the long one.
-func breakEven(short, long, copying time.Duration) int {
-	perByte := max(0, float64(long-short)/(longSample-shortSample))
-	fixed, gain := float64(short)-perByte*shortSample, float64(copying)/longSample-perByte
+// overtakes so many copies.
+func (c costs) breakEven(copies int) int {
+	perByte := max(0, float64(c.long-c.short)/(longSample-shortSample))
+	fixed, gain := float64(c.short)-perByte*shortSample, float64(copies)*float64(c.copying)/longSample-perByte
 	if gain <= 0 {
 		return mostThreshold
 	}

@@ -15,18 +15,19 @@ type outgoing struct {
 	succeeded                uint64 // of those that were posted
 	credits                  int    // receives that the peer has posted
 	maxInline                int
+	gathers                  bool // a send can have two pieces
 	pool                     pool
 	copier
 }
 
 type transfer struct {
-	piece      [1]verbs.Piece
-	posted     bool        // it is the last of a request, as opposed to a message
-	pooled     uint64      // the pool's position behind its bytes, if it has any there
-	bounce     []byte      // what a fetch lands in, if its bytes then go elsewhere
-	copyTo     layout.Area // which is here
-	copyAt     int         // and so far in
-	registered *verbs.MR   // for this transfer alone
+	pieces     [2]verbs.Piece // the second is a payload that follows its header from a region
+	posted     bool           // it is the last of a request, as opposed to a message
+	pooled     uint64         // the pool's position behind its bytes, if it has any there
+	bounce     []byte         // what a fetch lands in, if its bytes then go elsewhere
+	copyTo     layout.Area    // which is here
+	copyAt     int            // and so far in
+	registered *verbs.MR      // for this transfer alone
 }
 
 func (c *Channel) hasRoom() bool {
@@ -38,7 +39,7 @@ func (c *Channel) queue(piece verbs.Piece) (*verbs.SendRequest, *transfer) {
 	i := c.queued % Depth
 	c.queued++
 	r, t := &c.requests[i], &c.transfers[i]
-	r.ID, r.Op, r.Flags, r.Local, r.Inline, t.piece[0] = i, verbs.OpSend, 0, t.piece[:], nil, piece
+	r.ID, r.Op, r.Flags, r.Local, r.Inline, t.pieces[0] = i, verbs.OpSend, 0, t.pieces[:1], nil, piece
 	r.LocalPattern, r.RemotePattern = nil, nil
 	return r, t
 }
@@ -95,6 +96,9 @@ func (c *Channel) Post(from *channel.Request) bool {
 	if c.copying || !c.hasRoom() {
 		return false
 	}
+	if from.Op == verbs.OpSend {
+		return c.postMessage(from)
+	}
 	piece, registered := c.pieceFor(from)
 	if piece.Len == 0 {
 		c.startCopying(from)
@@ -104,6 +108,29 @@ func (c *Channel) Post(from *channel.Request) bool {
 	from.Fill(r)
 	t.posted, t.registered = true, registered
 	c.showLife(from)
+	return true
+}
+
+// postMessage is Post for a send, which has no pattern and fits a buffer. Only its header is copied,
+// if the device can take the rest from a region.
+func (c *Channel) postMessage(from *channel.Request) bool {
+	if c.credits <= 1 {
+		return false
+	}
+	if from.Piece.Len == 0 || !c.gathers {
+		if !c.queueMessage(from.Kind, from.Word, from.Local.Bytes) {
+			return false
+		}
+		c.transfers[(c.queued-1)%Depth].posted = true
+		return true
+	}
+	r, t, header := c.queuePooled(message.HeaderSize)
+	if r == nil {
+		return false
+	}
+	message.Header{Word: from.Word, Length: uint32(from.Piece.Len), Kind: from.Kind, Receives: uint16(c.owed)}.Put(header)
+	r.Local, t.pieces[1], t.posted = t.pieces[:], from.Piece, true
+	c.credits, c.owed = c.credits-1, 0
 	return true
 }
 

@@ -2,7 +2,7 @@
 // API of verbs. It is what package darter uses where there is no tag offload.
 //
 // Each message is a send that starts with a message.Header, and is copied through
-// registered buffers at both ends. A send needs a receive that the peer has said is
+// registered buffers at both ends, unless it is posted from a region. A send needs a receive that the peer has said is
 // posted, since not every transport can wait for one. An access to memory outside any region
 // is copied through the pool of send buffers too, if that is faster than registering the memory
 // while it lasts, or if that fails. So is what a local pattern selects, unless the device can take
@@ -63,6 +63,7 @@ func New(domain *Domain, buffers *verbs.MR, qp *verbs.QP, cq *verbs.CQ, monitor 
 	if domain.can.Pinning { // an adapter then needn't fetch the bytes
 		c.maxInline = qp.Options().MaxInline
 	}
+	c.gathers = qp.Options().SendPieces > 1
 	for i := range Depth {
 		c.repost(Depth + i)
 	}
