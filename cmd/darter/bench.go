@@ -49,7 +49,7 @@ byte has arrived.`,
 			if err := flags.check(cmd); err != nil {
 				return err
 			}
-			if err := transport.CheckEnvironment(); err != nil {
+			if err := errors.Join(transport.CheckEnvironment(), transport.CheckDefault()); err != nil {
 				return err
 			}
 			if flags.adapter != "" {

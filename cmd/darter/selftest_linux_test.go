@@ -65,6 +65,10 @@ func TestSelftestOfAMissingAdapterFails(t *testing.T) {
 	}
 }
 
+func TestSelftestThatChecksNothingFails(t *testing.T) {
+	start(t, "selftest --transport shm --run multicast").wantError(t, exitFailure, "every check was skipped")
+}
+
 // childOf waits until a process has a child that runs the command, and has reached its main function.
 func childOf(t *testing.T, parent int) (pid int) {
 	t.Helper()

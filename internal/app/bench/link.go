@@ -55,7 +55,7 @@ func (v *verbsLoops) open(c Case, r role, t token) (endpoint, error) {
 	l := &link{loops: v, device: device, opened: []io.Closer{device}}
 	l.side = side{Case: c, role: r, token: t, payload: v.payload}
 	if err := l.build(); err != nil {
-		return nil, errors.Join(err, l.close())
+		return nil, errors.Join(unusableAtLimit(err), l.close())
 	}
 	return l, nil
 }

@@ -27,7 +27,7 @@ func (s *nodeSide) open(size int) (err error) {
 		s.destinationRegion, err = s.node.Alloc(size)
 	}
 	if err != nil {
-		return errors.Join(err, s.close())
+		return errors.Join(unusableAtLimit(err), s.close())
 	}
 	s.source, s.destination = s.sourceRegion.Bytes(), s.destinationRegion.Bytes()
 	return nil

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/darter-rdma/darter/internal/app/transport"
+	"github.com/darter-rdma/darter/verbs"
 )
 
 // A Session is the initiator's connection to a responder. It belongs to one
@@ -40,6 +41,14 @@ type unusableError struct{ error }
 
 func (e unusableError) Unwrap() error { return e.error }
 
+// unusableAtLimit is for an error in preparing a case, which may need more than an adapter can pin.
+func unusableAtLimit(err error) error {
+	if errors.Is(err, verbs.ErrLimit) {
+		return unusableError{err}
+	}
+	return err
+}
+
 func (s *Session) greet() error {
 	_, err := s.control.ask(message{Kind: kindHello}, kindHello)
 	if err != nil {
@@ -57,7 +66,8 @@ func (s *Session) Close() error {
 
 // Run measures the plan's cases in order, and stops at the first failure, after
 // which the session can only be closed. Unless the user named the transports, one
-// that doesn't work between the two sides is skipped, and likewise an operation that a device lacks.
+// that doesn't work between the two sides is skipped, and likewise an operation that a device lacks,
+// or a case that is too large for an adapter.
 func (s *Session) Run(plan Plan, observer Observer) error {
 	skipped, worked := make(map[string]bool), make(map[string]bool)
 	for i, c := range plan.cases {
@@ -73,6 +83,9 @@ func (s *Session) Run(plan Plan, observer Observer) error {
 		case errors.As(err, new(unusableError)) && !plan.insist && !worked[c.Transport]:
 			skipped[c.Transport] = true
 			observer.Skipped(c.Transport, err)
+			continue
+		case errors.As(err, new(unusableError)) && !plan.insist && c.Transport == transport.Hardware:
+			observer.Skipped(c.String(), err)
 			continue
 		case err != nil:
 			return fmt.Errorf("%v: %w", c, err)

@@ -82,7 +82,7 @@ func (o Options) candidates() (results []Result) {
 
 func (r *Result) judge(asked, interrupted bool) Outcome {
 	switch {
-	case r.Count(Failed) > 0, r.Reason != "" && asked:
+	case r.Count(Failed) > 0, r.Reason != "" && (asked || r.Adapter != ""):
 		return Failed
 	case interrupted:
 		return Interrupted
@@ -104,6 +104,9 @@ func (r *Report) verdict() error {
 	}
 	if failures == nil && !slices.ContainsFunc(r.Devices, func(d Result) bool { return len(d.Checks) > 0 }) {
 		return ErrNoChecks
+	}
+	if failures == nil && !slices.ContainsFunc(r.Devices, func(d Result) bool { return d.Outcome == Passed }) {
+		return errors.New("every check was skipped, so nothing is known")
 	}
 	return failures
 }

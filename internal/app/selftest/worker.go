@@ -132,9 +132,17 @@ func (w *worker) wants(name string) bool {
 	return false
 }
 
+// lockedMemoryCure is in the error of an adapter that has met the limit, which is no fault of the adapter's.
+const lockedMemoryCure = "ulimit -l unlimited"
+
 // Errorf implements [verbstest.Reporter].
 func (p *part) Errorf(format string, args ...any) {
-	p.Outcome, p.Reason = Failed, strings.TrimSpace(p.Reason+"\n"+fmt.Sprintf(format, args...))
+	failure := fmt.Sprintf(format, args...)
+	if p.depth == checkDepth && p.Outcome != Failed && strings.Contains(failure, lockedMemoryCure) {
+		p.Outcome, p.Reason = Skipped, "it needs more locked memory; run "+lockedMemoryCure+" first"
+		return
+	}
+	p.Outcome, p.Reason = Failed, strings.TrimSpace(p.Reason+"\n"+failure)
 }
 
 // plainReasons replaces those that name the suite's Go API.

@@ -78,15 +78,20 @@ func openAdapter(adapter string, _ netip.Addr) (*verbs.Device, error) {
 	return ibverbs.Open(options)
 }
 
-// checkAdapterEnvironment opens nothing, so that an adapter's own faults aren't taken for the user's.
-func checkAdapterEnvironment() error {
+func checkSettings() error {
+	_, err := adapterOptions("")
+	return err
+}
+
+// CheckDefault returns an error that wraps [verbs.ErrInvalid] if the environment names an adapter that
+// isn't there. It opens nothing, so that an adapter's own faults aren't taken for the user's.
+func CheckDefault() error {
 	if name := os.Getenv(adapterVariable); name != "" {
 		if names, err := ibverbs.Adapters(); err == nil && !slices.Contains(names, name) {
 			return fmt.Errorf("%w: %s is %q, which is not one of %s", verbs.ErrInvalid, adapterVariable, name, strings.Join(names, ", "))
 		}
 	}
-	_, err := adapterOptions("")
-	return err
+	return nil
 }
 
 // MakeDefault checks that an adapter works, and has this process and its later children take

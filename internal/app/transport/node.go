@@ -25,7 +25,7 @@ type Node struct {
 func OpenNode(insist Device, secret []byte) (_ *Node, err error) {
 	n, options := new(Node), darter.Options{Transport: insist.Transport, Secret: secret}
 	if insist.Transport == "" || insist.Transport == Hardware {
-		if err := checkAdapterEnvironment(); err != nil {
+		if err := errors.Join(CheckDefault(), checkSettings()); err != nil {
 			return nil, err
 		}
 		switch n.adapter, n.NoAdapter = (Device{Hardware, insist.Adapter}).Open(); {

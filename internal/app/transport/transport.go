@@ -113,7 +113,7 @@ func CheckEnvironment() error {
 			_ = device.Close() // nothing was made on it
 		}
 	}
-	return checkAdapterEnvironment()
+	return checkSettings()
 }
 
 func find(name string) (provider, error) {
