@@ -11,10 +11,6 @@ import (
 // The borrower asks for the head and then the parts, in their order and a chunk at a time, so that either
 // end can give up in between. The bytes come as those of an accepted offer do.
 
-// nextChunk is added to the Length of an Accept that asks for so many more bytes of such a loan, and
-// leaves its offer unanswered.
-const nextChunk = 1 << 63
-
 // A copiedLoan is the sender's side. It belongs to the owner of the link.
 type copiedLoan struct {
 	rest [][]byte // that hasn't been asked for
@@ -53,7 +49,7 @@ func (p *Peer) askForParts(ctx context.Context, b *borrower, parts []loan.Part) 
 			}
 			o := p.newOp(actPull, to[:min(len(to), chunkSize)])
 			o.serial, to = b.serial, to[o.Len:]
-			p.notify(&message.Control{Kind: message.Accept, Word: o.serial, Length: nextChunk | uint64(o.Len)})
+			p.notify(&message.Control{Kind: message.Accept, Word: o.serial, Length: message.NextChunk | uint64(o.Len)})
 			p.accepted.push(o)
 			p.settle()
 			if err := p.complete(ctx, o); err != nil {

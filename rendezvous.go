@@ -111,8 +111,8 @@ func (p *Peer) accept(o *op, a *arrival) {
 // takeAnswer handles the end of one of this end's offers.
 func (p *Peer) takeAnswer(c *message.Control) {
 	o := p.offers[c.Word]
-	if o != nil && !o.copied.busy() && c.Kind == message.Accept && c.Length&nextChunk != 0 {
-		p.pushChunk(o, c.Length&^nextChunk)
+	if o != nil && !o.copied.busy() && c.Kind == message.Accept && c.Length&message.NextChunk != 0 {
+		p.pushChunk(o, c.Length&^message.NextChunk)
 		return
 	}
 	if o == nil || o.copied.busy() || c.Kind == message.Dropped && o.err == nil ||

@@ -37,7 +37,7 @@ const (
 	// Offer announces a message with the tag Word: Serial, Length. If DeviceKey has the
 	// bit Readable, the receiver may read it itself: Addr, DeviceKey.
 	Offer
-	// Accept asks for the Data of the offer Word: Length.
+	// Accept asks for the Data of the offer Word: Length, which may have the bit NextChunk.
 	Accept
 	// Taken says that the offer Word has been read.
 	Taken
@@ -93,6 +93,10 @@ type Control struct {
 
 // MaxControl is the longest payload of a Control.
 const MaxControl = 48
+
+// NextChunk is added to the Length of an Accept that asks for so many more bytes of a loan whose offer
+// isn't readable, and leaves that offer unanswered.
+const NextChunk = 1 << 63
 
 type fieldList = [MaxControl / 8]*uint64
 
