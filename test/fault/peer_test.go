@@ -232,7 +232,7 @@ func TestKilledPeerLeavesNothing(t *testing.T) {
 			}
 			own := 0
 			if tr.unconnected {
-				own = 1 // the device's port
+				own = 2 // the device's port, and its spare
 			}
 			rig.Eventually(t, "only this end's own allocation is mapped, and the connection has no socket", func() bool {
 				return strings.Count(rig.ProcFile(t, os.Getpid(), "maps"), "memfd:darter") == 1 &&
