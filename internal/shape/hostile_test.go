@@ -126,8 +126,12 @@ func withinLimit[T any](t *testing.T, value T) {
 	t.Helper()
 	p := pack(t, value)
 	var err error
-	taken := allocated(func() { _, err = unpack[T](p, roomy) })
-	rig.Check(t, err)
+	// The count is the whole process's, so the least of a few is the value's own.
+	taken := math.MaxInt
+	for range 3 {
+		taken = min(taken, allocated(func() { _, err = unpack[T](p, roomy) }))
+		rig.Check(t, err)
+	}
 	_, err = unpack[T](p, Options{MaxBytes: (taken - allowance(0)) * 4 / 5})
 	fails(t, err, errLimit, "Options.MaxBytes")
 	_, err = unpack[T](p, Options{MaxBytes: 5 * (taken + len(p.head))})
