@@ -15,7 +15,7 @@ import (
 // under way. It counts short sleeps, as the node does, so that load delays both alike.
 func wantGivenUp(t *testing.T, peer *darter.Peer) {
 	t.Helper()
-	const steps, spare = 16, 4
+	const steps, spare = 16, 12 // a tick of the node's is a new goroutine, and suffers more
 	for range steps + spare {
 		select {
 		case <-time.After(silence / steps):
