@@ -146,7 +146,11 @@ func TestPeerLostAtFullSpeed(t *testing.T) {
 			victim.Freeze()
 		}
 		for _, o := range all {
-			f.check(o.client, o.name, o.await())
+			err, seenAs := o.await(), f
+			if p.unconnected() && errors.Is(err, darter.ErrTimeout) {
+				seenAs = frozen // The host's report of a closed port is a datagram too, and may not arrive.
+			}
+			seenAs.check(o.client, o.name, err)
 		}
 		victim.Wait() // which thaws it
 		for _, o := range all {
