@@ -17,7 +17,7 @@ func Advertisable(peer netip.Addr) ([]netip.Addr, error) {
 	if err != nil {
 		return nil, err
 	}
-	return choose(addresses, peer, routeSource), nil
+	return choose(addresses, peer, RouteSource), nil
 }
 
 // IsLocal reports whether addr belongs to this network namespace.
@@ -100,9 +100,9 @@ func choose(addresses []address, peer netip.Addr, source func(netip.Addr) (netip
 	return append(first, slices.DeleteFunc(reachable, func(ip netip.Addr) bool { return slices.Contains(first, ip) })...)
 }
 
-// routeSource asks the kernel which address it would send from. Connecting a
-// UDP socket only looks up the route.
-func routeSource(peer netip.Addr) (netip.Addr, bool) {
+// RouteSource returns the address that the kernel would send to peer from, if there is a
+// route. Connecting a UDP socket asks for that, and sends nothing.
+func RouteSource(peer netip.Addr) (netip.Addr, bool) {
 	const anyPort = 9
 	conn, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(netip.AddrPortFrom(peer, anyPort)))
 	if err != nil {

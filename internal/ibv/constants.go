@@ -37,8 +37,7 @@ const (
 
 // The types of GID.
 const (
-	GIDInfiniBand = 0 // IBV_GID_TYPE_IB
-	GIDRoCEv2     = 2 // IBV_GID_TYPE_ROCE_V2
+	GIDRoCEv2 = 2 // IBV_GID_TYPE_ROCE_V2
 )
 
 // The types of asynchronous event.
@@ -165,9 +164,7 @@ const (
 // The types of a connection manager's event.
 const (
 	CMAddrResolved  = 0  // RDMA_CM_EVENT_ADDR_RESOLVED
-	CMAddrError     = 1  // RDMA_CM_EVENT_ADDR_ERROR
 	CMRouteResolved = 2  // RDMA_CM_EVENT_ROUTE_RESOLVED
-	CMRouteError    = 3  // RDMA_CM_EVENT_ROUTE_ERROR
 	CMRequest       = 4  // RDMA_CM_EVENT_CONNECT_REQUEST
 	CMResponse      = 5  // RDMA_CM_EVENT_CONNECT_RESPONSE
 	CMConnectError  = 6  // RDMA_CM_EVENT_CONNECT_ERROR

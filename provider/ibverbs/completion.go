@@ -6,6 +6,7 @@ import (
 
 	"github.com/darter-rdma/darter/internal/ibv"
 	"github.com/darter-rdma/darter/internal/sys"
+	"github.com/darter-rdma/darter/internal/wire/ib"
 	"github.com/darter-rdma/darter/verbs"
 )
 
@@ -111,7 +112,7 @@ func (q *qp) describeReceipt(wc *ibv.WC, done *verbs.Completion) {
 	if q.datagram {
 		done.SourceQP, done.Headerless = wc.SourceQP, wc.Flags&ibv.WCWithGRH == 0
 		if q.ethernet {
-			done.SourceUDPPort = rocePort
+			done.SourceUDPPort = ib.Port
 		} else {
 			done.SourceLID = wc.SourceLID
 		}

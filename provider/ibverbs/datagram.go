@@ -7,6 +7,7 @@ import (
 
 	"github.com/darter-rdma/darter/internal/driver"
 	"github.com/darter-rdma/darter/internal/ibv"
+	"github.com/darter-rdma/darter/internal/wire/ib"
 	"github.com/darter-rdma/darter/verbs"
 )
 
@@ -81,7 +82,7 @@ func (d *device) Resolve(ctx context.Context, address string, options verbs.Conn
 	}
 	path := verbs.Path{GID: answer.Path.GID, LID: answer.Path.LID}
 	if d.wire == "roce" {
-		path = verbs.Path{GID: e.id.RemoteAddr().Addr().As16(), UDPPort: rocePort}
+		path = verbs.Path{GID: e.id.RemoteAddr().Addr().As16(), UDPPort: ib.Port}
 	}
 	return verbs.Service{Path: path, QPN: answer.QPN, QKey: answer.QKey, PrivateData: answer.PrivateData}, nil
 }

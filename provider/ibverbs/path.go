@@ -3,17 +3,15 @@ package ibverbs
 import (
 	"cmp"
 	"fmt"
-	"net"
-	"net/netip"
 	"slices"
 
 	"github.com/darter-rdma/darter/internal/hostaddr"
 	"github.com/darter-rdma/darter/internal/ibv"
+	"github.com/darter-rdma/darter/internal/wire/ib"
 	"github.com/darter-rdma/darter/verbs"
 )
 
 const (
-	rocePort = 4791
 	// defaultHops is IP's usual time to live. Multicast keeps to one link.
 	defaultHops = 64
 	// subnetBytes is the prefix of a GID on InfiniBand.
@@ -27,9 +25,9 @@ func (d *device) pathFrom(p *port, path verbs.Path) (ibv.AHAttr, error) {
 	switch {
 	case p.ethernet() && path.GID == verbs.GID{}:
 		return attr, fmt.Errorf("%w: a peer on RoCE needs a GID", verbs.ErrInvalid)
-	case p.ethernet() && path.UDPPort != 0 && path.UDPPort != rocePort:
+	case p.ethernet() && path.UDPPort != 0 && path.UDPPort != ib.Port:
 		return attr, fmt.Errorf("%w: the peer is at UDP port %d, but an adapter reaches only %d; give the peer an address "+
-			"of its own with DARTER_ROCE_ADDR", verbs.ErrInvalid, path.UDPPort, rocePort)
+			"of its own with DARTER_ROCE_ADDR", verbs.ErrInvalid, path.UDPPort, ib.Port)
 	case !p.ethernet() && path.LID == 0:
 		return attr, fmt.Errorf("%w: a peer on InfiniBand needs a LID", verbs.ErrInvalid)
 	case !p.ethernet():
@@ -64,7 +62,7 @@ func (d *device) sourceFor(p *port, path verbs.Path) (ibv.GIDEntry, error) {
 		return ibv.GIDEntry{}, fmt.Errorf("%w: port %d of %s has no usable GID for reaching %v; give it an address of that "+
 			"family with ip addr add ADDRESS/BITS dev %s", verbs.ErrInvalid, p.number, d.name, dest, d.interfaceOf(p.number, p.gids))
 	case len(fitting) > 1 && p.ethernet() && !dest.IsMulticast() && addrOf(fitting[0].GID) != d.options.Addr:
-		routed := routedFrom(dest)
+		routed, _ := hostaddr.RouteSource(dest)
 		if i := slices.IndexFunc(fitting, func(e ibv.GIDEntry) bool {
 			return addrOf(e.GID) == routed || dest.IsLinkLocalUnicast() && addrOf(e.GID).IsLinkLocalUnicast()
 		}); i >= 0 {
@@ -72,16 +70,6 @@ func (d *device) sourceFor(p *port, path verbs.Path) (ibv.GIDEntry, error) {
 		}
 	}
 	return fitting[0], nil
-}
-
-// routedFrom returns the address that the kernel would send to dest from, if any. It sends nothing.
-func routedFrom(dest netip.Addr) netip.Addr {
-	conn, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(netip.AddrPortFrom(dest, rocePort)))
-	if err != nil {
-		return netip.Addr{}
-	}
-	defer func() { _ = conn.Close() }()
-	return hostaddr.AddrPort(conn.LocalAddr()).Addr()
 }
 
 // prefer applies the options to a path that the connection manager found.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/darter-rdma/darter/internal/ibv"
+	"github.com/darter-rdma/darter/internal/wire/ib"
 	"github.com/darter-rdma/darter/verbs"
 )
 
@@ -51,7 +52,7 @@ func (q *qp) Address() (verbs.QPAddress, error) {
 	}
 	address := verbs.QPAddress{GID: home.gids[0].GID, QPN: q.raw.Number, PSN: q.firstPSN, MTU: uint16(home.mtu())}
 	if home.ethernet() {
-		address.UDPPort = rocePort
+		address.UDPPort = ib.Port
 	} else {
 		address.LID = home.attr.LID
 	}
