@@ -6,6 +6,7 @@ import (
 
 	"github.com/darter-rdma/darter/internal/driver"
 	"github.com/darter-rdma/darter/internal/soft"
+	"github.com/darter-rdma/darter/internal/soft/progress"
 	"github.com/darter-rdma/darter/internal/soft/workq"
 	"github.com/darter-rdma/darter/internal/sys"
 	"github.com/darter-rdma/darter/internal/wire/ib"
@@ -33,9 +34,9 @@ func (q *datagramQP) Modify(attrs verbs.QPAttrs, mask verbs.AttrMask) error {
 			return err
 		}
 		s := &station{qp: q, port: p, psn: q.firstPSN}
-		s.box.link, s.box.tenant, s.box.number = &q.Link, s, q.Number()
+		s.box.Link, s.box.Tenant, s.box.number = &q.Link, s, q.Number()
 		s.out.init(p)
-		s.alarm.init(&q.Link)
+		s.alarm.Init(&q.Link)
 		p.enter(&s.box)
 		q.box.Store(&s.box)
 		return q.Attach(s, nil)
@@ -58,11 +59,11 @@ type station struct {
 	packet ib.Packet
 	psn    uint32
 
-	alarm    alarm
+	alarm    progress.Alarm
 	activeAt time.Duration
 }
 
-func (s *station) take(from *origin, b []byte) bool {
+func (s *station) Take(from *origin, b []byte) bool {
 	counters := &s.port.device.counters
 	port, number := s.port.number, s.box.number
 	if from.local.IsMulticast() {
@@ -90,7 +91,7 @@ func (s *station) take(from *origin, b []byte) bool {
 
 func (s *station) Advance() bool {
 	s.busy = false
-	now := clock()
+	now := progress.Now()
 	moved := s.port.poll(&s.box, now)
 	if moved = s.ended || s.transmit() || moved; moved {
 		s.activeAt = now
@@ -101,9 +102,12 @@ func (s *station) Advance() bool {
 func (s *station) Post(requests []verbs.SendRequest) int { return s.qp.PostQueued(requests) }
 
 func (s *station) Start() {
-	s.activeAt = clock()
+	s.activeAt = progress.Now()
 	s.transmit()
 }
+
+// trainsPerPass bounds a pass to about a megabyte.
+const trainsPerPass = 16
 
 // transmit sends what it can, and reports whether that was anything. A request is complete once it is in
 // the outbox.
@@ -158,7 +162,7 @@ func (s *station) stage(r *workq.Request) bool {
 
 func (s *station) Linger() bool { return s.Advance() }
 
-func (s *station) Rouse() { s.port.rouse(&s.box) }
+func (s *station) Rouse() { s.port.office.Rouse(&s.box.Box) }
 
 func (s *station) Rest() (sys.Interest, bool) {
 	return 0, settle(&s.box, &s.out, &s.alarm, s.activeAt, s.qp.Send.Len() > 0)
@@ -172,7 +176,7 @@ func (*station) Probe() soft.Health { return soft.Health{} }
 
 func (s *station) End(error) soft.Farewell {
 	s.ended = true
-	s.alarm.timer.Stop()
+	s.alarm.Stop()
 	_ = s.out.flush() // as in transmit
 	s.qp.box.Store(nil)
 	s.port.leave(&s.box)

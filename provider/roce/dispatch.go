@@ -2,11 +2,9 @@ package roce
 
 import (
 	"net/netip"
-	"sync/atomic"
 	"syscall"
 	"time"
 
-	"github.com/darter-rdma/darter/internal/rc"
 	"github.com/darter-rdma/darter/internal/sys"
 	"github.com/darter-rdma/darter/internal/wire/ib"
 )
@@ -20,7 +18,7 @@ const managerQP = 1
 // unless it is nil.
 func (p *port) dispatch(own *mailbox, now time.Duration) (moved bool) {
 	datagrams, faults := p.reader.Read()
-	direct := own != nil && own.empty()
+	direct := own != nil && own.Empty()
 	var last *mailbox
 	for i := range datagrams {
 		d, from := &datagrams[i], &p.origin
@@ -35,11 +33,11 @@ func (p *port) dispatch(own *mailbox, now time.Duration) (moved bool) {
 			if m == nil {
 				continue
 			}
-			if last = m; m.term != p.term || now >= p.termEnds {
-				p.noteActive(m, now, packet)
+			if last = m; !p.crowd.Counted(now, m.term) && ib.Opcode(packet[0]) != ib.Acknowledge {
+				p.crowd.Count(now, &m.term)
 			}
 			if m == own && direct {
-				if direct = own.closed || own.tenant.take(from, packet); direct {
+				if direct = own.Hand(from, packet); direct {
 					moved = true
 					continue
 				}
@@ -50,8 +48,8 @@ func (p *port) dispatch(own *mailbox, now time.Duration) (moved bool) {
 	if faults {
 		p.takeFaults(own)
 	}
-	if len(p.unsignalled) > 0 {
-		p.signal(own == nil)
+	if p.office.Listed() {
+		p.office.Signal(own == nil)
 	}
 	return moved
 }
@@ -83,29 +81,16 @@ func (p *port) addressee(from *origin, packet []byte, own, last *mailbox) *mailb
 }
 
 func (p *port) post(m, own *mailbox, packet []byte) {
-	if !m.post(&p.origin, packet) {
+	if !m.Post(&p.origin, packet) {
 		p.device.counters.overflow.Add(1)
 	}
 	p.list(m, own)
 }
 
 func (p *port) list(m, own *mailbox) {
-	if m != own && !m.listed {
-		m.listed, p.unsignalled = true, append(p.unsignalled, m)
+	if m != own {
+		p.office.List(&m.Box)
 	}
-}
-
-// signal tells the tenants that have mail, and keeps those whose link is held for the next time. Only the
-// background advances them itself: a poller holds a link, which they might wait for.
-func (p *port) signal(inline bool) {
-	kept := p.unsignalled[:0]
-	for _, m := range p.unsignalled {
-		if m.listed = !m.roused.Load() && !m.link.TrySignal(inline); m.listed {
-			kept = append(kept, m)
-		}
-	}
-	clear(p.unsignalled[len(kept):])
-	p.unsignalled = kept
 }
 
 // maxFaults is how many of the network's reports a pass takes.
@@ -138,34 +123,3 @@ func (p *port) report(own *mailbox, peer netip.AddrPort, peerQPN uint32, fault *
 		}
 	}
 }
-
-// shares divides the socket's buffer among the tenants that have had more than acknowledgements in this
-// term or the last.
-type shares struct {
-	buffer           int
-	term             uint64
-	termEnds         time.Duration
-	active, previous int
-	each             atomic.Int64 // in bytes, as the kernel counts them; anyone may read it
-}
-
-func (s *shares) divide(buffer int) {
-	s.buffer = buffer * 3 / 4 // the kernel gives up to a quarter back late
-	s.each.Store(int64(s.buffer))
-}
-
-func (s *shares) noteActive(m *mailbox, now time.Duration, packet []byte) {
-	if now >= s.termEnds {
-		if s.previous = s.active; now >= s.termEnds+rc.GrantTerm {
-			s.previous = 0
-		}
-		s.term, s.termEnds, s.active = s.term+1, now+rc.GrantTerm, 0
-	}
-	if ib.Opcode(packet[0]) != ib.Acknowledge {
-		m.term, s.active = s.term, s.active+1
-		s.each.Store(int64(s.buffer / max(s.active, s.previous)))
-	}
-}
-
-// packets returns a tenant's share in packets. One that arrives alone takes about twice its size.
-func (s *shares) packets(mtu int) int { return max(int(s.each.Load())/(2*mtu+768), 1) }

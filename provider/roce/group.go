@@ -122,8 +122,8 @@ func (g *group) Advance() bool {
 		}
 	}
 	for _, q := range g.members {
-		if m := q.box.Load(); m != nil && m.waiting.Load() && !m.roused.Load() {
-			m.link.Signal()
+		if m := q.box.Load(); m != nil && m.Unnoticed() {
+			m.Link.Signal()
 		}
 	}
 	return g.reader.More()
@@ -136,7 +136,7 @@ func (g *group) spread(from *origin, packet []byte) {
 		return
 	}
 	for _, q := range g.members {
-		if m := q.box.Load(); m != nil && !m.post(from, packet) {
+		if m := q.box.Load(); m != nil && !m.Post(from, packet) {
 			counters.overflow.Add(1)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/darter-rdma/darter/internal/cm"
+	"github.com/darter-rdma/darter/internal/soft/progress"
 	"github.com/darter-rdma/darter/internal/sys"
 	wire "github.com/darter-rdma/darter/internal/wire/cm"
 	"github.com/darter-rdma/darter/internal/wire/ib"
@@ -162,7 +163,7 @@ func (m *manager) lock(p *port) time.Duration {
 	if m.mu.Lock(); m.out.port == nil {
 		m.out.init(p)
 	}
-	return clock()
+	return progress.Now()
 }
 
 func (m *manager) unlock() {
@@ -172,7 +173,7 @@ func (m *manager) unlock() {
 		m.alarm.Stop()
 	case ok && deadline != m.alarmAt:
 		m.alarmAt = deadline
-		m.alarm.Reset(deadline - clock())
+		m.alarm.Reset(deadline - progress.Now())
 	}
 	m.mu.Unlock()
 }

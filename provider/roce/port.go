@@ -6,21 +6,19 @@ import (
 	"math/rand/v2"
 	"net/netip"
 	"sync"
-	"sync/atomic"
 	"syscall"
 	"time"
 
+	"github.com/darter-rdma/darter/internal/rc"
 	"github.com/darter-rdma/darter/internal/soft"
+	"github.com/darter-rdma/darter/internal/soft/mail"
 	"github.com/darter-rdma/darter/internal/soft/progress"
 	"github.com/darter-rdma/darter/internal/sys"
 	"github.com/darter-rdma/darter/internal/wire/ib"
 	"github.com/darter-rdma/darter/verbs"
 )
 
-// A port is the device's socket, which all queue pairs share. It has a link of its own, and whoever polls
-// a queue pair claims that too, takes its own packets where they lie, and posts the others' to their
-// mailboxes. When nobody polls, the background posts them all. No holder of another link ever waits for
-// this one, nor the other way round.
+// A port is the device's socket, which all queue pairs share as package mail describes.
 type port struct {
 	device *device
 	socket *sys.UDPSocket
@@ -29,21 +27,17 @@ type port struct {
 	spare  *sys.UDPSocket
 	number uint16
 
-	// The reader, and what else dispatching needs, belong to the owner of the link.
-	link        progress.Link
-	reader      *sys.UDPReader
-	origin      origin
-	unsignalled []*mailbox
-	shares
+	buffer int // that the peers share, as the kernel counts it
 
-	resting atomic.Int32 // tenants that nobody advances
-	mu      sync.RWMutex
-	boxes   map[uint32]*mailbox
+	// The reader, and what else dispatching needs, belong to the owner of the office's link.
+	office mail.Office[origin]
+	reader *sys.UDPReader
+	origin origin
+	crowd  rc.Crowd
+
+	mu    sync.RWMutex
+	boxes map[uint32]*mailbox
 }
-
-var epoch = time.Now().Add(-time.Second)
-
-func clock() time.Duration { return time.Since(epoch) }
 
 func openPort(d *device) (*port, error) {
 	spare, err := bind(&d.options)
@@ -56,11 +50,11 @@ func openPort(d *device) (*port, error) {
 		return nil, fmt.Errorf("open UDP port %d: %w", spare.Addr().Port(), soft.Classify(err))
 	}
 	p := &port{device: d, socket: socket, spare: spare, number: socket.Addr().Port(), reader: sys.NewUDPReader(socket), boxes: make(map[uint32]*mailbox)}
-	p.divide(socket.ReceiveBuffer())
-	p.link.InitAlone(d.Monitor())
-	p.link.Lock()
-	defer p.link.Release()
-	if err := p.link.Attach(p, socket.Socket()); err != nil {
+	p.buffer = socket.ReceiveBuffer() * 3 / 4 // the kernel gives up to a quarter back late
+	p.office.Link.InitAlone(d.Monitor())
+	p.office.Link.Lock()
+	defer p.office.Link.Release()
+	if err := p.office.Link.Attach(p, socket.Socket()); err != nil {
 		socket.Close()
 		spare.Close()
 		return nil, err
@@ -93,83 +87,53 @@ func bind(o *Options) (socket *sys.UDPSocket, err error) {
 }
 
 func (p *port) close() {
-	p.link.Lock()
-	defer p.link.Unlock()
-	p.link.Detach()
+	p.office.Link.Lock()
+	defer p.office.Link.Unlock()
+	p.office.Link.Detach()
 	p.socket.Close()
 	p.spare.Close()
 }
 
-// The methods from here to poll are for the owner of a tenant's link.
+// The methods from here to packets are for the owner of a tenant's link.
 
 // enter starts the delivery of a tenant's packets.
 func (p *port) enter(m *mailbox) {
-	p.resting.Add(1)
+	p.office.Enter()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.boxes[m.number] = m
 }
 
 func (p *port) leave(m *mailbox) {
-	p.rest(m)
-	m.closed = true
-	p.resting.Add(-1)
+	p.office.Leave(&m.Box)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	delete(p.boxes, m.number)
 }
 
-func (p *port) rouse(m *mailbox) {
-	if !m.roused.Swap(true) {
-		p.resting.Add(-1)
-	}
-}
-
-// rest reports whether the mailbox is empty. If so, whoever posts to it will signal the link.
-func (p *port) rest(m *mailbox) (idle bool) {
-	if m.roused.Swap(false) {
-		p.resting.Add(1)
-		p.link.Evict()
-	}
-	return m.empty() && m.fault.Load() == nil
-}
-
 // poll gives a tenant what has come for it, and reports whether there was anything.
-func (p *port) poll(m *mailbox, now time.Duration) (moved bool) {
-	if !m.empty() {
-		if moved = m.drain(); !m.empty() || m.closed {
-			return moved
-		}
-	}
-	if !p.link.TryLock() {
-		return moved
-	}
-	roused := m.roused.Load()
-	if roused {
-		p.link.Claim()
-	}
-	moved = p.dispatch(m, now) || moved
-	switch {
-	case roused && p.resting.Load() > 0:
-		p.link.LeaveSleepers()
-	case p.link.Tidy():
-		p.link.Unlock()
-	default:
-		p.link.Release()
+func (p *port) poll(m *mailbox, now time.Duration) bool {
+	moved, inside := p.office.Visit(&m.Box)
+	if inside {
+		moved = p.dispatch(m, now) || moved
+		p.office.Depart(&m.Box)
 	}
 	return moved
 }
 
+// packets returns a tenant's share of the socket. A packet that arrives alone takes about twice its size.
+func (p *port) packets(mtu int) int { return max(p.buffer/p.crowd.Size()/(2*mtu+768), 1) }
+
 // Advance implements progress.Engine.
 func (p *port) Advance() bool {
-	p.link.Outlet.Queued = true // spinning is left to the tenants' links, which needn't copy
-	p.dispatch(nil, clock())
-	return len(p.unsignalled) == 0 && p.reader.More()
+	p.office.Link.Outlet.Queued = true // spinning is left to the tenants' links, which needn't copy
+	p.dispatch(nil, progress.Now())
+	return !p.office.Listed() && p.reader.More()
 }
 
 func (p *port) Linger() bool { return p.Advance() }
 
-func (p *port) Rest() (sys.Interest, bool) { return sys.Readable, len(p.unsignalled) == 0 }
+func (p *port) Rest() (sys.Interest, bool) { return sys.Readable, !p.office.Listed() }
 
 func (*port) Rouse() {}
 

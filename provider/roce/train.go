@@ -6,6 +6,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/darter-rdma/darter/internal/soft/progress"
 	"github.com/darter-rdma/darter/internal/sys"
 	"github.com/darter-rdma/darter/internal/wire/ib"
 )
@@ -86,7 +87,7 @@ func (o *outbox) flush() (failure error) {
 		n, err := o.write(o.trains[o.sent:o.count])
 		if o.sent += n; err == nil {
 			if o.sent < o.count && (n > 0 || o.stuckAt == 0) {
-				o.stuckAt = clock()
+				o.stuckAt = progress.Now()
 			}
 			break
 		}

@@ -1,4 +1,4 @@
-package roce
+package reliable
 
 import (
 	"encoding/binary"
@@ -20,36 +20,32 @@ type requests struct {
 	begun        bool   // it has any
 	reads        int    // messages outstanding that are reads
 	unfinished   bool   // issuing has stopped only because the pass is over
-	message      rc.Message[part]
+	message      rc.Message[Part]
 }
 
-// A part is the bytes of a message.
-type part struct {
+// A Part is the bytes of a message.
+type Part struct {
 	request *workq.Request // nil for a channel's message that it keeps itself
 	offset  int            // in either
 	// headed means that a message.Header comes first, with the kind in Immediate and the word in Addr.
 	headed bool
 }
 
-func (c *conn) Post(requests []verbs.SendRequest) (posted int) {
-	for posted < len(requests) && c.qp.Send.Post(&requests[posted]) {
+// Post implements soft.Conn.
+func (c *Conn) Post(requests []verbs.SendRequest) (posted int) {
+	for posted < len(requests) && c.QP.Send.Post(&requests[posted]) {
 		posted++
 	}
 	c.Start()
 	return posted
 }
 
-func (c *conn) Start() {
-	c.now = clock()
-	c.transmit(false)
-}
-
 // issue pushes queued requests, until one has to wait.
-func (c *conn) issue() (moved bool) {
+func (c *Conn) issue() (moved bool) {
 	c.unfinished = false
-	for steps := 0; !c.ended && !c.machine.Full(); steps, moved = steps+1, true {
-		r := c.qp.Send.Next()
-		if r == nil || !c.begun && !c.qp.Admit(r) {
+	for steps := 0; !c.Ended && !c.Machine.Full(); steps, moved = steps+1, true {
+		r := c.QP.Send.Next()
+		if r == nil || !c.begun && !c.QP.Admit(r) {
 			break
 		}
 		if c.unfinished = steps == rc.MaxMessages; c.unfinished {
@@ -57,7 +53,7 @@ func (c *conn) issue() (moved bool) {
 		}
 		switch {
 		case r.Op >= verbs.OpBind:
-			c.qp.RunLocal(r)
+			c.QP.RunLocal(r)
 		case !r.Fetches():
 			c.pushPayload(r)
 		case !c.pushFetch(r):
@@ -67,28 +63,29 @@ func (c *conn) issue() (moved bool) {
 	return moved
 }
 
-var opcodes = [...]ib.Opcode{
+// Opcodes has the opcode of each operation's message. It is only read.
+var Opcodes = [...]ib.Opcode{
 	verbs.OpSend: ib.SendOnly, verbs.OpSendImmediate: ib.SendOnlyImmediate, verbs.OpSendInvalidate: ib.SendOnlyInvalidate,
 	verbs.OpWrite: ib.WriteOnly, verbs.OpWriteImmediate: ib.WriteOnlyImmediate,
 	verbs.OpRead: ib.ReadRequest, verbs.OpFetchAdd: ib.FetchAdd, verbs.OpCompareSwap: ib.CompareSwap,
 }
 
 // prepare returns the message for all that remains of r.
-func (c *conn) prepare(r *workq.Request) *rc.Message[part] {
+func (c *Conn) prepare(r *workq.Request) *rc.Message[Part] {
 	m := &c.message
-	m.Opcode, m.Length, m.Described, m.Ref = opcodes[r.Op], r.Length-c.issued, 0, part{request: r, offset: c.issued}
+	m.Opcode, m.Length, m.Described, m.Ref = Opcodes[r.Op], r.Length-c.issued, 0, Part{request: r, offset: c.issued}
 	m.Addr, m.Key, m.Immediate, m.Operand, m.Compare = r.Remote.Addr+uint64(c.issued), r.Remote.Key, r.Immediate, r.Operand, r.Compare
 	m.Solicited = r.Flags&verbs.Solicited != 0 && (r.Op < verbs.OpWrite || r.Op == verbs.OpWriteImmediate)
 	m.Urgent = r.Flags&verbs.Unsignalled == 0 || c.channel != nil
 	return m
 }
 
-func (c *conn) push(m *rc.Message[part]) {
-	c.machine.Push(m)
+func (c *Conn) push(m *rc.Message[Part]) {
+	c.Machine.Push(m)
 	c.pushed++
 }
 
-func (c *conn) pushPayload(r *workq.Request) {
+func (c *Conn) pushPayload(r *workq.Request) {
 	m, n, last := c.prepare(r), r.Length, true
 	switch {
 	case r.Op == verbs.OpSendInvalidate:
@@ -102,20 +99,20 @@ func (c *conn) pushPayload(r *workq.Request) {
 	}
 	if c.push(m); last {
 		c.issued, c.begun = 0, false
-		c.qp.Send.Issue(c.pushed)
+		c.QP.Send.Issue(c.pushed)
 	} else {
 		c.issued, c.begun = c.issued+n, true
 	}
 }
 
 // pushFetch reports whether there was room for an atomic, or the next part of a read.
-func (c *conn) pushFetch(r *workq.Request) bool {
-	if c.qp.Send.Fetches() >= c.qp.Attrs.MaxReads {
+func (c *Conn) pushFetch(r *workq.Request) bool {
+	if c.QP.Send.Fetches() >= c.QP.Attrs.MaxReads {
 		return false
 	}
 	m := c.prepare(r)
 	if r.Op == verbs.OpRead {
-		most := c.machine.ReadSize()
+		most := c.Machine.ReadSize()
 		if most == 0 {
 			return false
 		}
@@ -127,28 +124,25 @@ func (c *conn) pushFetch(r *workq.Request) bool {
 		return false
 	}
 	c.push(m)
-	c.qp.Send.IssuePart(c.pushed, verbs.Remote{Addr: m.Addr, Key: m.Key}, c.issued, m.Length)
+	c.QP.Send.IssuePart(c.pushed, verbs.Remote{Addr: m.Addr, Key: m.Key}, c.issued, m.Length)
 	if c.issued, c.begun = c.issued+m.Length, true; c.issued == r.Length {
 		c.issued, c.begun = 0, false
 	}
 	return true
 }
 
-// Room implements rc.Host, as do the other exported methods of this file and the next.
-func (c *conn) Room() bool { return c.out.room() }
+// A host is a connection as its machine sees it.
+type host Conn
 
-func (c *conn) begin(p *ib.Packet, n int) (payload []byte) {
-	p.PKey, p.DestQP = ib.DefaultPKey, c.peerQPN
-	return c.out.open(p, n)
+func (c *host) Room() bool { return c.carrier.Room() }
+
+func (c *host) Send(p *ib.Packet) {
+	c.carrier.Open(p, 0)
+	c.carrier.Seal(true)
 }
 
-func (c *conn) Send(p *ib.Packet) {
-	c.begin(p, 0)
-	c.out.seal()
-}
-
-func (c *conn) SendRequest(p *ib.Packet, m *rc.Message[part], offset, n int) {
-	payload, r := c.begin(p, n), m.Ref.request
+func (c *host) SendRequest(p *ib.Packet, m *rc.Message[Part], offset, n int) {
+	payload, r := c.carrier.Open(p, n), m.Ref.request
 	switch {
 	case m.Ref.headed && offset == 0:
 		message.Header{Word: m.Addr, Length: uint32(m.Length - message.HeaderSize), Kind: message.Kind(m.Immediate)}.Put(payload)
@@ -156,34 +150,38 @@ func (c *conn) SendRequest(p *ib.Packet, m *rc.Message[part], offset, n int) {
 	case m.Ref.headed:
 		offset -= message.HeaderSize
 	case m.Opcode == ib.PatternWrite:
-		part, _ := c.describeWrite(r, m.Ref.offset)
+		part, _ := c.describer.Write(r.RemotePattern, m.Ref.offset)
 		payload = payload[copy(payload, part):]
 	case m.Opcode == ib.PatternRead:
-		part, _ := c.describeRead(r, m.Ref.offset, int(m.Operand))
+		part, _ := c.describer.Read(r.RemotePattern, m.Ref.offset, int(m.Operand))
 		payload = payload[copy(payload, part):]
 	}
 	switch offset += m.Ref.offset; {
 	case len(payload) == 0:
 	case r == nil:
 		copy(payload, c.channel.kept[offset:])
-	case !c.qp.Gather(payload, r, offset):
+	case len(r.Inline) > 0:
+		copy(payload, r.Inline[offset:])
+	case !c.QP.Memory.Gather(payload, &r.List, offset):
+		c.carrier.Seal(false)
+		c.QP.FailRequest(r, verbs.StatusLocalProtection, soft.RegionClosed)
 		return
 	}
-	c.out.seal()
+	c.carrier.Seal(true)
 }
 
-func (c *conn) Store(m *rc.Message[part], offset int, response *ib.Packet) {
+func (c *host) Store(m *rc.Message[Part], offset int, response *ib.Packet) {
 	r, payload := m.Ref.request, response.Payload
 	var old [8]byte
 	if r.Op != verbs.OpRead {
 		payload = binary.NativeEndian.AppendUint64(old[:0], response.Operand)
 	}
-	if !c.qp.Memory.Scatter(&r.List, m.Ref.offset+offset, payload) {
-		c.qp.FailRequest(r, verbs.StatusLocalProtection, soft.RegionClosed)
+	if !c.QP.Memory.Scatter(&r.List, m.Ref.offset+offset, payload) {
+		c.QP.FailRequest(r, verbs.StatusLocalProtection, soft.RegionClosed)
 	}
 }
 
-func (c *conn) Done(m *rc.Message[part]) {
+func (c *host) Done(m *rc.Message[Part]) {
 	c.done++
 	r := m.Ref.request
 	if r == nil {
@@ -191,16 +189,16 @@ func (c *conn) Done(m *rc.Message[part]) {
 		return
 	}
 	if r.Fetches() {
-		if c.qp.Send.Answered(); r.Op == verbs.OpRead {
+		if c.QP.Send.Answered(); r.Op == verbs.OpRead {
 			c.reads--
 		}
 	}
-	c.qp.Retire(c.done)
+	c.QP.Retire(c.done)
 }
 
-func (c *conn) Fail(m *rc.Message[part], status verbs.Status, reason string) {
+func (c *host) Fail(m *rc.Message[Part], status verbs.Status, reason string) {
 	if m != nil && m.Ref.request != nil {
 		m.Ref.request.Status = status
 	}
-	c.qp.Fail(status, reason)
+	c.QP.Fail(status, reason)
 }
