@@ -74,8 +74,8 @@ func (p *Peer) atomically(ctx context.Context, action action, at Location, opera
 // enter takes the link, unless ctx has ended.
 func (p *Peer) enter(ctx context.Context) error {
 	err := ctx.Err()
-	if err == nil && !p.link.TryLock() {
-		p.link.Lock()
+	if err == nil {
+		p.lock()
 	}
 	return err
 }

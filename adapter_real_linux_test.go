@@ -5,11 +5,12 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/darter-rdma/darter"
 	"github.com/darter-rdma/darter/internal/msg/adaptertest"
 	"github.com/darter-rdma/darter/internal/rig"
 	"github.com/darter-rdma/darter/verbs"
-	"golang.org/x/sys/unix"
 )
 
 // These tests repeat on a real adapter those of adapter_test.go that need no control of it.

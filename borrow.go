@@ -41,8 +41,8 @@ func (b *borrower) Head(ctx context.Context, buf []byte) error {
 func (b *borrower) open() verbs.Remote {
 	a, p := b.claim.arrival, b.claim.arrival.peer
 	b.claim.arrival, b.lent, b.copied = nil, true, !a.readable
-	p.link.Lock()
-	defer p.link.Release()
+	p.lock()
+	defer p.unlock()
 	defer a.Discard()
 	if b.serial, b.recalled = a.serial, a.dropped; a.dropped {
 		return verbs.Remote{}
@@ -136,7 +136,7 @@ func (b *borrower) Return(satisfied bool) {
 	if satisfied {
 		answer = message.Borrowed
 	}
-	p.link.Lock()
-	defer p.link.Release()
+	p.lock()
+	defer p.unlock()
 	p.answerLoan(b, answer)
 }

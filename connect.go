@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 	"sync"
 
@@ -21,10 +22,22 @@ func (n *Node) configure(address string, service handshake.Service) (*handshake.
 	if scheme, rest, ok := strings.Cut(address, "://"); ok {
 		insist, address = scheme, rest
 	}
+	config := n.handshake(insist, service)
+	if config.Full = n.full; service == handshake.Stream && insist == sharedName {
+		return nil, "", fmt.Errorf("%w: a stream needs a connection of its own, and can't be %s", ErrTransport, sharedName)
+	}
+	return config, address, n.checkTransport(insist)
+}
+
+func (n *Node) handshake(insist string, service handshake.Service) *handshake.Config {
+	transports := slices.DeleteFunc(slices.Clone(n.transports), func(t *handshake.Transport) bool { return t.Shared })
+	if service == handshake.Messages {
+		transports = slices.Insert(transports, 0, n.transport(sharedName))
+	}
 	granted := n.budget(service).granted()
 	return &handshake.Config{
-		Transports: n.transports, Secret: n.options.Secret, Confidential: n.confidential,
-		Insist: insist, Service: service, Timeout: n.options.Timeout, Logger: n.options.Logger,
+		Transports: transports, Secret: n.options.Secret, Confidential: n.confidential,
+		Insist: insist, Share: n.options.Sharing != nil, Service: service, Timeout: n.options.Timeout, Logger: n.options.Logger,
 		Background: n.abandoned.start,
 		Terms: handshake.Terms{
 			Incarnation: n.incarnation, Messages: uint32(granted.messages), Bytes: uint32(granted.bytes),
@@ -34,7 +47,7 @@ func (n *Node) configure(address string, service handshake.Service) (*handshake.
 			SendDepth: plain.Depth + 1, InFlight: channel.MaxPosted, RecvDepth: plain.Depth,
 			SendPieces: 1, RecvPieces: 1, MaxInline: plain.MaxInline,
 		},
-	}, address, n.checkTransport(insist)
+	}
 }
 
 // Dial connects to the [Listener] at address, a "host:port", on the best transport that both
@@ -50,6 +63,9 @@ func (n *Node) dial(ctx context.Context, address string, service handshake.Servi
 	}
 	defer n.makers.Done()
 	config, hostPort, err := n.configure(address, service)
+	if err == nil && n.full() {
+		err = n.errFull()
+	}
 	if err != nil {
 		return nil, fmt.Errorf("dial %q: %w", address, err)
 	}
@@ -63,12 +79,11 @@ func (n *Node) dial(ctx context.Context, address string, service handshake.Servi
 		}
 		return nil, err
 	}
-	p, err := n.newPeer(conn, service)
+	p, err := n.newPeer(conn, joining{service: service, insist: config.Insist})
 	if err != nil {
 		return nil, fmt.Errorf("dial %q: %w", address, err)
 	}
-	p.link.Lock()
-	defer p.link.Release()
+	defer p.unlock()
 	p.greet()
 	p.notify(&message.Control{Kind: message.Ready})
 	return p, nil
@@ -78,6 +93,7 @@ func (n *Node) dial(ctx context.Context, address string, service handshake.Servi
 type Listener struct {
 	node    *Node
 	service handshake.Service
+	insist  string
 	inner   *handshake.Listener
 	ready   chan *Peer
 
@@ -104,7 +120,7 @@ func (n *Node) listen(address string, service handshake.Service) (*Listener, err
 	if err != nil {
 		return nil, fmt.Errorf("listen on %q: %w", address, err)
 	}
-	ln := &Listener{node: n, service: service, ready: make(chan *Peer), closed: make(chan struct{})}
+	ln := &Listener{node: n, service: service, insist: config.Insist, ready: make(chan *Peer), closed: make(chan struct{})}
 	if ln.inner, err = handshake.Listen(config, hostPort, ln.serve); err != nil {
 		return nil, err
 	}
@@ -113,9 +129,20 @@ func (n *Node) listen(address string, service handshake.Service) (*Listener, err
 }
 
 func (ln *Listener) serve(ctx context.Context, conn *handshake.Conn) {
-	p, err := ln.node.newPeer(conn, ln.service)
+	greeted := make(chan struct{})
+	p, err := ln.node.newPeer(conn, joining{ln.service, ln.insist, greeted})
 	if err == nil {
-		if err = ln.present(ctx, p); err != nil {
+		if p.shared() {
+			p.roaming.line.Confirm()
+			p.unlock()
+		} else {
+			p.unlock()
+			err = conn.Confirm()
+		}
+		if err == nil {
+			err = ln.present(ctx, p, greeted)
+		}
+		if err != nil {
 			err = errors.Join(err, p.Close())
 		}
 	}
@@ -126,18 +153,15 @@ func (ln *Listener) serve(ctx context.Context, conn *handshake.Conn) {
 
 // present hands a peer to Accept, once it has shown that it is ready to be spoken to. It
 // may have said all that it had to say and left by then.
-func (ln *Listener) present(ctx context.Context, p *Peer) error {
-	if err := p.conn.Confirm(); err != nil {
-		return err
-	}
+func (ln *Listener) present(ctx context.Context, p *Peer, greeted <-chan struct{}) error {
 	select {
-	case <-p.greeted:
+	case <-greeted:
 	case <-p.done:
 	case <-ctx.Done():
 		return ErrClosed
 	}
 	select {
-	case <-p.greeted:
+	case <-greeted:
 	default:
 		return p.Err()
 	}

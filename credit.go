@@ -95,7 +95,7 @@ func (p *Peer) giveBack() {
 }
 
 func (p *Peer) takeCredit(c *message.Control) {
-	terms := &p.conn.Peer
+	terms := &p.terms
 	if c.Word > uint64(int(terms.Messages)-p.credit.messages) || c.Length > uint64(int(terms.Bytes)-p.credit.bytes) {
 		p.violate("credit for what it never got")
 		return

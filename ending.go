@@ -19,12 +19,9 @@ import (
 // [ErrTimeout], and the peer is closed all the same.
 func (p *Peer) Close() (err error) {
 	p.closeOnce.Do(func() {
-		failed, undelivered := p.drainAndEnd()
-		if p.plain != nil {
-			p.plain.Close()
-		}
+		last, failed, undelivered := p.drainAndEnd()
 		// The loss of what a failed connection still held is no news.
-		if closing := p.conn.Close(); !failed {
+		if closing := last.close(); !failed {
 			err = cmp.Or(undelivered, closing)
 		}
 		if err != nil {
@@ -35,18 +32,29 @@ func (p *Peer) Close() (err error) {
 	return err
 }
 
-// drainAndEnd reports whether the connection had failed already. It takes the link itself.
-func (p *Peer) drainAndEnd() (failed bool, undelivered error) {
-	p.link.Lock()
-	defer p.link.Release()
+// closesAtOnce reports whether Close has nothing to wait for. It takes the link itself.
+func (p *Peer) closesAtOnce() bool {
+	p.peek()
+	defer p.link.Unlock()
+	if p.engaged != nil {
+		return false
+	}
+	_, idle, _ := p.roaming.line.Status()
+	return idle
+}
+
+// drainAndEnd returns what is left to close, and whether that had failed already. It takes the link itself.
+func (p *Peer) drainAndEnd() (last attachment, failed bool, undelivered error) {
+	p.lock()
+	defer p.unlock()
 	if failed = p.ended; !failed {
 		p.err = fmt.Errorf("%w: peer %v", ErrClosed, p)
 		p.abortLanes(p.err, everyLane)
 		undelivered = p.drain()
 		p.end(nil)
 	}
-	p.node.master.Discard(&p.inlet.Source)
-	return failed, undelivered
+	p.node.master.Discard(&p.source)
+	return p.attachment, failed, undelivered
 }
 
 // drain waits for the requests under way. A message that was reported as sent may lie
@@ -65,7 +73,7 @@ func (p *Peer) drain() error {
 		p.wait(ctx, o)
 		cancel()
 	}
-	if _, idle, _ := p.channel.Status(); !o.done() && !idle {
+	if _, idle, _ := p.channel.Status(); !o.done() && (!idle || p.paused()) {
 		return fmt.Errorf("%w: it has taken nothing for %v, so the last messages may be lost", ErrTimeout, grace)
 	}
 	return nil
@@ -88,8 +96,12 @@ func (p *Peer) end(cause error) {
 	if p.ended = true; p.err == nil {
 		p.err = p.lost(cause)
 	}
-	p.channel.End(cause)
-	p.timer.Stop()
+	if p.channel.End(cause); p.timer != nil {
+		p.timer.Stop()
+	}
+	if p.roaming != nil {
+		p.stopRoaming()
+	}
 
 	succeeded, _, _ := p.channel.Status()
 	p.retire(succeeded)
@@ -102,7 +114,7 @@ func (p *Peer) end(cause error) {
 	p.abortIncoming()
 	p.abortRendezvous()
 	p.abortAll(&p.askedAtomics, p.err)
-	p.node.master.End(&p.inlet.Source, p.err)
+	p.node.master.End(&p.source, p.err)
 	if p.stream != nil {
 		p.stream.wakeReader()
 	}
@@ -111,7 +123,7 @@ func (p *Peer) end(cause error) {
 	for _, given := range p.revoking {
 		close(given)
 	}
-	p.revoking, p.notices, p.keys, p.recent = nil, nil, nil, new(remoteKey)
+	p.revoking, p.notices, p.keys, p.recent = nil, nil, nil, &noKey
 	close(p.done)
 }
 
@@ -125,8 +137,7 @@ func (p *Peer) finishDraining() {
 // A keepAlive finds a silent peer. It counts its own ticks instead of reading the clock, so
 // that a process that was frozen itself doesn't blame the peer.
 type keepAlive struct {
-	timer  *time.Timer
-	ready  bool // the peer may be spoken to
+	timer  *time.Timer // nil on the shared transport, which finds such a peer itself
 	heard  uint64
 	silent int  // ticks
 	ponged bool // a Pong has come since the last
@@ -143,9 +154,9 @@ func (p *Peer) startKeepAlive() {
 
 // tick takes the link itself.
 func (p *Peer) tick() {
-	p.link.Lock()
-	defer p.link.Release()
-	if p.link.Advance(); p.ended {
+	p.lock()
+	defer p.unlock()
+	if p.link.Advance(); p.ended || p.timer == nil {
 		return
 	}
 	if p.stream != nil {

@@ -161,7 +161,7 @@ func awaitAll(ctx context.Context, answers []<-chan struct{}) {
 // askToGiveUp returns a channel that is closed once the peer has stopped using a key. It
 // takes the link itself.
 func (p *Peer) askToGiveUp(key Key) <-chan struct{} {
-	p.link.Lock()
+	p.lock()
 	defer p.link.Unclaim()
 	if p.ended {
 		return p.done
@@ -183,7 +183,8 @@ func (p *Peer) takeRevoked(key Key) {
 	}
 }
 
-func (p *Peer) answerLookup(key Key) {
+// lookedUp returns the answer to a lookup.
+func (p *Peer) lookedUp(key Key) message.Control {
 	answer := message.Control{Kind: message.Found, Key: key.wire}
 	if g := p.node.grants.lend(key, p); g != nil {
 		remote := g.mrs[p.transport].Remote(0)
@@ -192,7 +193,7 @@ func (p *Peer) answerLookup(key Key) {
 			answer.Word |= message.DeviceAtomics
 		}
 	}
-	p.notify(&answer)
+	return answer
 }
 
 func (p *Peer) answerAtomic(c *message.Control) {

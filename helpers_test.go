@@ -3,6 +3,7 @@ package darter_test
 import (
 	"bytes"
 	"testing"
+	"time"
 
 	"github.com/darter-rdma/darter"
 	"github.com/darter-rdma/darter/internal/msg/adaptertest"
@@ -19,9 +20,17 @@ func onEveryPath(t *testing.T, test func(*testing.T, darter.Options)) {
 		t.Run(transport, func(t *testing.T) { test(t, darter.Options{Transport: transport}) })
 		t.Run(transport+"-plain", func(t *testing.T) { test(t, darter.Options{Transport: transport, DisableOffload: true}) })
 	}
+	t.Run("shared", func(t *testing.T) { test(t, darter.Options{Sharing: &darter.Sharing{}}) })
+	t.Run("moving", func(t *testing.T) { test(t, darter.Options{Sharing: restless}) })
+	t.Run("moving-plain", func(t *testing.T) {
+		test(t, darter.Options{Sharing: restless, Transport: "iwarp", DisableOffload: true})
+	})
 	t.Run("like-siw", func(t *testing.T) { test(t, insistOn(slowToPin.Open(t).Device)) })
 	adaptertest.OnReal(t, func(t *testing.T, device *verbs.Device) { test(t, insistOn(device)) })
 }
+
+// restless has open return a node that promotes and demotes its peers all the time.
+var restless = &darter.Sharing{Budget: 1000}
 
 // open returns a node that must close cleanly when the test ends.
 func open(t testing.TB, options darter.Options) *darter.Node {
@@ -29,6 +38,9 @@ func open(t testing.TB, options darter.Options) *darter.Node {
 	node, err := darter.Open(options)
 	rig.Check(t, err)
 	t.Cleanup(func() { rig.Check(t, node.Close()) })
+	if options.Sharing == restless {
+		node.KeepMoving(4 * time.Millisecond)
+	}
 	return node
 }
 

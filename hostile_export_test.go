@@ -11,7 +11,7 @@ type Rogue struct{ *Peer }
 
 // GoRogue takes over a peer that has no operations.
 func (p *Peer) GoRogue() Rogue {
-	p.link.Lock()
+	p.lock()
 	defer p.link.Unclaim()
 	p.inlet.Receiver = deaf{p.inlet.Receiver}
 	return Rogue{p}
@@ -22,7 +22,7 @@ func (s *Stream) GoRogue() Rogue { return s.peer.GoRogue() }
 
 // TrySay sends a message, and reports whether there was room or the connection has ended.
 func (r Rogue) TrySay(kind message.Kind, word uint64, payload []byte) bool {
-	r.link.Lock()
+	r.lock()
 	defer r.link.Unclaim()
 	return r.ended || r.channel.Send(kind, word, payload, false)
 }

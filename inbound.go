@@ -66,7 +66,7 @@ func (p *Peer) keep(tag uint64, n int) *arrival {
 	if a == nil {
 		a = &arrival{bytes: make([]byte, 1<<arrivalClass(n))}
 	}
-	a.Held, a.From, a.Tag, a.peer, a.length = a, &p.inlet.Source, tag, p, n
+	a.Held, a.From, a.Tag, a.peer, a.length = a, &p.source, tag, p, n
 	return a
 }
 
@@ -81,6 +81,8 @@ type endpoint Peer
 
 // Settle implements progress.Client.
 func (e *endpoint) Settle() { (*Peer)(e).settle() }
+
+func (e *endpoint) watched() bool { return (*Peer)(e).watched() }
 
 // Matched implements channel.Receiver.
 func (e *endpoint) Matched(r *match.Receive, tag uint64, length int) {
@@ -180,7 +182,7 @@ func (p *Peer) beginTagged() bool {
 		return p.violate("a long message without an offer")
 	}
 	if p.length > maxCopiedFirst {
-		if p.filling = p.taken(p.node.master.Match(&p.inlet.Source, p.word)); p.filling != nil {
+		if p.filling = p.taken(p.node.master.Match(&p.source, p.word)); p.filling != nil {
 			p.sink = p.filling.Buf
 			p.inlet.Aim(p.filling.AreaFor(p.length), 0)
 			return true
@@ -285,7 +287,7 @@ func (p *Peer) handle(c *message.Control) {
 	case message.Recall:
 		p.takeRecall(c.Word)
 	case message.Lookup:
-		p.answerLookup(Key{c.Key})
+		p.notify(new(p.lookedUp(Key{c.Key})))
 	case message.Found:
 		p.takeFound(c)
 	case message.Revoke:
@@ -296,6 +298,8 @@ func (p *Peer) handle(c *message.Control) {
 		p.answerAtomic(c)
 	case message.Fetched, message.Refused:
 		p.takeFetched(c)
+	case message.Promote, message.Demote, message.Stay, message.Switch, message.Resume, message.Usage:
+		p.takeMove(c)
 	case message.Finish:
 		p.stream.finished = true
 		p.stream.wakeReader()

@@ -18,7 +18,6 @@ const (
 )
 
 type keyCache struct {
-	keys      map[Key]*remoteKey
 	recent    *remoteKey // never nil
 	askedKeys int
 
@@ -45,6 +44,9 @@ type remoteKey struct {
 	busy     int  // requests outstanding
 }
 
+// noKey opens nothing, and is only read.
+var noKey remoteKey
+
 func (k *remoteKey) covers(offset, n int) bool {
 	return uint(offset) <= uint(k.size) && n <= k.size-offset
 }
@@ -57,7 +59,7 @@ func (p *Peer) resolve(o *op) (*remoteKey, verdict) {
 		k = p.keys[key]
 	}
 	switch {
-	case k == nil && key.incarnation() != p.conn.Peer.Incarnation:
+	case k == nil && key.incarnation() != p.terms.Incarnation:
 		return nil, p.abort(o, p.errorf(ErrKey, "%v is of another node, or from before this one restarted; get a new one", key))
 	case k == nil:
 		return nil, p.lookUp(key)
@@ -107,7 +109,7 @@ func (p *Peer) takeFound(c *message.Control) {
 	}
 	k.asking, k.rights, k.size = false, Rights(c.Word)&allRights, int(c.Length)
 	k.direct, k.remote = k.rights, verbs.Remote{Addr: c.Addr, Key: uint32(c.DeviceKey)}
-	if c.Word&message.DeviceAtomics == 0 || !p.conn.Transport.Device.Capabilities().Atomics {
+	if c.Word&message.DeviceAtomics == 0 || !p.node.transports[p.transport].Device.Capabilities().Atomics {
 		k.direct &^= Atomic
 	}
 	p.askedKeys--

@@ -65,6 +65,12 @@ func (l *lender) Lend(ctx context.Context, tag uint64, parts [][]byte, head func
 	}
 	defer p.node.letGo(h)
 
+	pd := p.beginExposure()
+	if pd == nil {
+		return p.lendCopied(ctx, tag, parts, head)
+	}
+	defer p.endExposure()
+
 	// Closing a region waits for every link of the device, so the op can't do it.
 	exposed, places := make([]*verbs.MR, 0, len(parts)+1), make([]verbs.Remote, len(parts))
 	defer func() {
@@ -73,7 +79,7 @@ func (l *lender) Lend(ctx context.Context, tag uint64, parts [][]byte, head func
 		}
 	}()
 	expose := func(b []byte) (verbs.Remote, error) {
-		mr, err := p.conn.Transport.PD.Register(b, verbs.MROptions{Access: verbs.RemoteRead})
+		mr, err := pd.Register(b, verbs.MROptions{Access: verbs.RemoteRead})
 		if err != nil {
 			return verbs.Remote{}, err
 		}
@@ -91,15 +97,36 @@ func (l *lender) Lend(ctx context.Context, tag uint64, parts [][]byte, head func
 	switch {
 	case err == nil:
 		return p.lend(ctx, tag, buf, at, nil)
-	case !errors.Is(err, ErrLimit) || p.conn.Offload:
+	case !errors.Is(err, ErrLimit):
 		return err
 	}
 	if err, exposed = closeAll(exposed), nil; err != nil {
 		return err
 	}
-	clear(places)
-	buf = head(places)
+	return p.lendCopied(ctx, tag, parts, head)
+}
+
+func (p *Peer) lendCopied(ctx context.Context, tag uint64, parts [][]byte, head func([]verbs.Remote) []byte) error {
+	buf := head(make([]verbs.Remote, len(parts)))
 	return p.lend(ctx, tag, buf, verbs.Remote{}, &copiedLoan{rest: append([][]byte{buf}, parts...)})
+}
+
+// beginExposure returns the domain whose keys the peer can use until endExposure, or nil if it may be
+// about to move to another transport. Both take the link themselves.
+func (p *Peer) beginExposure() *verbs.PD {
+	p.lock()
+	defer p.unlock()
+	if !p.mayExpose() {
+		return nil
+	}
+	p.exposures++
+	return p.node.transports[p.transport].PD
+}
+
+func (p *Peer) endExposure() {
+	p.lock()
+	defer p.unlock()
+	p.unexpose()
 }
 
 func (p *Peer) lend(ctx context.Context, tag uint64, head []byte, at verbs.Remote, copied *copiedLoan) error {

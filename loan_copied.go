@@ -7,7 +7,7 @@ import (
 	"github.com/darter-rdma/darter/internal/wire/message"
 )
 
-// This file moves a loan that its sender couldn't register, and whose offer is therefore not readable.
+// This file moves a loan that its sender couldn't register, or whose keys a move to another transport would void.
 // The borrower asks for the head and then the parts, in their order and a chunk at a time, so that either
 // end can give up in between. The bytes come as those of an accepted offer do.
 

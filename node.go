@@ -39,6 +39,7 @@ type Node struct {
 	receives, probes match.Domain
 	sets             atomic.Pointer[[]*progress.Set] // the links of peers, by monitor
 	sleepers         atomic.Int32                    // goroutines that sleep until any peer has news
+	hub              atomic.Pointer[hub]             // nil until the shared transport is needed
 
 	regions regionIndex
 	grants  grantTable
@@ -54,6 +55,7 @@ type Node struct {
 
 	mu        sync.Mutex
 	peers     map[*Peer]struct{}
+	arriving  int // peers that are about to join those
 	listeners map[*Listener]struct{}
 	queues    map[*Queue]struct{}
 	holds     map[*hold]struct{}
@@ -83,10 +85,20 @@ func Open(options Options) (*Node, error) {
 	if err == nil {
 		err = n.checkTransport(options.Transport)
 	}
+	if err == nil && options.Sharing != nil {
+		err = n.checkSharing()
+	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("open a node: %w", err), n.Close())
 	}
 	return n, nil
+}
+
+func (n *Node) checkSharing() error {
+	if device := n.options.Sharing.Device; n.confidential && (device == nil || !device.Capabilities().Confidential) {
+		return fmt.Errorf("%w: TLS rules Sharing out, whose datagrams would cross the network in clear; set only one of them", ErrInvalid)
+	}
+	return n.transport(sharedName).Wake()
 }
 
 func (n *Node) openTransports() error {
@@ -96,6 +108,9 @@ func (n *Node) openTransports() error {
 	for _, device := range o.Devices {
 		if device == nil {
 			return fmt.Errorf("%w: one of Devices is nil", ErrInvalid)
+		}
+		if device.Name() == sharedName {
+			return fmt.Errorf("%w: an emulated device belongs in Sharing.Device, not in Devices", ErrInvalid)
 		}
 		t := n.transport(device.Name())
 		if t == nil {
@@ -110,8 +125,8 @@ func (n *Node) openTransports() error {
 	if reserve := n.newReserve(); n.transport(reserve.Name) == nil {
 		n.transports = slices.Insert(n.transports, len(n.transports)-1, reserve)
 	}
-	if len(n.transports) > maxTransports {
-		return fmt.Errorf("%w: a node has at most %d devices, with shm, iwarp and roce", ErrInvalid, maxTransports)
+	if n.transports = slices.Insert(n.transports, len(n.transports)-1, n.newShared()); len(n.transports) > maxTransports {
+		return fmt.Errorf("%w: a node has at most %d devices, with shm, iwarp, roce and emulated", ErrInvalid, maxTransports)
 	}
 	if o.TLS != nil && last.Device != nil {
 		return fmt.Errorf("%w: TLS can't apply to the iwarp in Devices; set it in that device's options only", ErrInvalid)
@@ -167,6 +182,8 @@ func (n *Node) transport(name string) *handshake.Transport {
 	}
 	return nil
 }
+
+func (n *Node) indexOf(t *handshake.Transport) int { return slices.Index(n.transports, t) }
 
 // checkTransport returns an error unless name is empty or usable.
 func (n *Node) checkTransport(name string) error {
@@ -264,6 +281,9 @@ func (n *Node) Close() error {
 		errs = append(errs, ln.Close())
 	}
 	errs = append(errs, closeAtOnce(members(n, n.peers)))
+	if h := n.hub.Load(); h != nil {
+		errs = append(errs, h.close())
+	}
 	n.holders.Wait()
 	var held error
 	for _, r := range n.regions.all() {
@@ -282,12 +302,17 @@ func closeAtOnce(peers []*Peer) error {
 	errs := make([]error, len(peers))
 	var closers sync.WaitGroup
 	for i, p := range peers {
-		closers.Go(func() {
+		closing := func() {
 			if p.stream != nil {
 				p.stream.sayFinish()
 			}
 			errs[i] = p.Close()
-		})
+		}
+		if p.closesAtOnce() {
+			closing()
+		} else {
+			closers.Go(closing)
+		}
 	}
 	closers.Wait()
 	return errors.Join(errs...)
@@ -305,7 +330,7 @@ func (n *Node) closeTransports() (err error) {
 			err = errors.Join(err, t.PD.Close())
 		}
 	}
-	for _, device := range n.opened {
+	for _, device := range slices.Backward(n.opened) { // one may run over another
 		err = errors.Join(err, device.Close())
 	}
 	return err

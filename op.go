@@ -124,7 +124,7 @@ func (o *op) markDone() { sys.Release64(&o.address, 0) }
 func (o *op) expect(from *Peer, tag, ignore uint64) {
 	var source *match.Source
 	if from != nil {
-		source = &from.inlet.Source
+		source = &from.source
 	}
 	o.Tag, o.Mask, o.From = tag&^ignore, ^ignore, source
 }
@@ -221,7 +221,7 @@ func (p *Peer) conclude(o *op) verdict {
 // abort is conclude for an op that has failed.
 func (p *Peer) abort(o *op, err error) verdict {
 	o.err = err
-	o.conceal()
+	p.conceal(o)
 	return p.conclude(o)
 }
 

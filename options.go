@@ -35,6 +35,12 @@ type Options struct {
 	// taken if the peer has one of the same wire. If Transport names it, it also meets the peer's
 	// software RoCE or iWARP. The caller closes them, after the node.
 	Devices []*verbs.Device
+	// Sharing, if set, starts every peer on a transport that all share, and gives connections of their own
+	// only to the busiest. One end is enough to ask for that.
+	Sharing *Sharing
+	// MaxPeers is how many peers and streams the node can have; by default 131,072, and at most 1,000,000.
+	// Beyond it, dials from either end fail with [ErrLimit]. A peer counts until it is closed.
+	MaxPeers int
 
 	// Timeout is the time within which a peer that has fallen silent is given up, from
 	// 10 ms up; by default 30 s. An idle peer is asked for a sign of life.
@@ -56,6 +62,41 @@ type Options struct {
 	Logger *slog.Logger
 }
 
+// Sharing lets a node have very many peers. Each takes no descriptor and no goroutine, and while it is idle
+// under 2 KiB. A peer that becomes busy is promoted to a dedicated connection on the best transport, and
+// demoted when it cools down. Operations and keys are unaffected by either. The zero value works.
+//
+// Streams always have connections of their own, and so do peers that the shared transport doesn't reach;
+// see [Route.Skipped]. Those don't count against the budget. [Options.Transport] and schemes apply to
+// dedicated connections, but for "emulated", which rules those out.
+type Sharing struct {
+	// Budget is how many peers can be promoted at once. With zero, none is.
+	Budget int
+	// HalfLife is how fast a peer's traffic is forgotten, from 10 ms to an hour; by default a second. A peer
+	// is busy with 22 operations in each such time, or with 32 at once.
+	HalfLife time.Duration
+	// Device, if set, is one from emulated.Open that no other node has used. The caller closes it, after
+	// the node. By default the node opens one over software RoCE, and so needs UDP to pass.
+	Device *verbs.Device
+}
+
+const (
+	defaultHalfLife          = time.Second
+	minHalfLife, maxHalfLife = 10 * time.Millisecond, time.Hour
+	// mostPeers leaves a device address handles for the connections that are being made and ended.
+	defaultPeers, mostPeers = 1 << 17, 1_000_000
+)
+
+func (s *Sharing) settle() error {
+	switch s.HalfLife = cmp.Or(s.HalfLife, defaultHalfLife); {
+	case s.Budget < 0:
+		return fmt.Errorf("%w: Sharing.Budget is %d, but can't be negative", ErrInvalid, s.Budget)
+	case s.HalfLife < minHalfLife || s.HalfLife > maxHalfLife:
+		return fmt.Errorf("%w: Sharing.HalfLife is %v, but must be from %v to %v", ErrInvalid, s.HalfLife, minHalfLife, maxHalfLife)
+	}
+	return nil
+}
+
 const (
 	minSecret, maxSecret = 16, 4096
 	minTimeout           = 10 * time.Millisecond
@@ -68,7 +109,15 @@ func (o *Options) settle() (err error) {
 	o.Timeout = cmp.Or(o.Timeout, 30*time.Second)
 	o.UnexpectedMessages = cmp.Or(o.UnexpectedMessages, 8192)
 	o.UnexpectedBytes = cmp.Or(o.UnexpectedBytes, 4<<20)
+	if o.MaxPeers = cmp.Or(o.MaxPeers, defaultPeers); o.Sharing != nil {
+		o.Sharing = new(*o.Sharing)
+		if err := o.Sharing.settle(); err != nil {
+			return err
+		}
+	}
 	switch {
+	case o.MaxPeers < 0 || o.MaxPeers > mostPeers:
+		return fmt.Errorf("%w: MaxPeers is %d, but must be from 1 to %d", ErrInvalid, o.MaxPeers, mostPeers)
 	case o.Timeout < minTimeout:
 		return fmt.Errorf("%w: Timeout is %v, but must be at least %v", ErrInvalid, o.Timeout, minTimeout)
 	case o.UnexpectedMessages < 0 || o.UnexpectedMessages > 1<<20:

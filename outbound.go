@@ -42,7 +42,7 @@ type outbound struct {
 	receipt   [1]byte  // where reads of the peer's landmark go
 	packed    []byte   // a patterned message, on its way to the channel
 	windows   *windows // nil until a patterned op takes several requests
-	sharing
+	batching
 }
 
 type lane struct {
@@ -165,7 +165,10 @@ func (p *Peer) settle() {
 	if p.jammed || len(p.notices)+len(p.lanes) > 0 {
 		p.pump()
 	}
-	if p.draining != nil && p.needsReceipt && len(p.notices) == 0 {
+	if p.roaming != nil && !p.roaming.Steady() {
+		p.roam()
+	}
+	if p.draining != nil && p.needsReceipt && len(p.notices) == 0 && !p.paused() {
 		p.needsReceipt = !p.postReceipt(p.draining)
 	}
 	if p.unflushed {
@@ -174,7 +177,7 @@ func (p *Peer) settle() {
 			return
 		}
 	}
-	if p.draining != nil && !p.needsReceipt && len(p.notices) == 0 {
+	if p.draining != nil && !p.needsReceipt && len(p.notices) == 0 && !p.paused() {
 		if _, idle, _ := p.channel.Status(); idle {
 			p.finishDraining()
 		}
@@ -199,11 +202,11 @@ func (p *Peer) reap() bool {
 // to the back, and one that has had none stays where it is.
 func (p *Peer) pump() {
 	sent := 0
-	for sent < len(p.notices) && p.sendControl(&p.notices[sent]) {
+	for sent < len(p.notices) && !p.muted() && p.sendControl(&p.notices[sent]) {
 		sent++
 	}
 	p.notices = p.notices[:copy(p.notices, p.notices[sent:])]
-	p.jammed = len(p.notices) > 0
+	p.jammed = len(p.notices) > 0 || p.paused()
 	for i := 0; i < len(p.lanes) && !p.jammed; {
 		l, before := p.lanes[i], p.turns
 		switch p.run(l) {
@@ -300,7 +303,7 @@ func (p *Peer) post(o *op, key *remoteKey) bool {
 // postReceipt posts a read that succeeds once the peer has all that went before, and reports whether
 // there was room.
 func (p *Peer) postReceipt(o *op) bool {
-	if at := p.conn.Landmark; at != (verbs.Remote{}) {
+	if at := p.conn.Landmark; at != (verbs.Remote{}) { // the shared transport needs no receipts
 		p.prepare(verbs.OpRead, p.receipt[:], at)
 	} else {
 		p.prepare(verbs.OpRead, nil, p.recent.remote)

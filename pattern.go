@@ -46,7 +46,7 @@ func (n *Node) RecvPattern(ctx context.Context, m Match, buf []byte, into *patte
 	}
 	o := p.newOp(actRecv, buf)
 	o.spread(area, nil)
-	if o.expect(p, m.Tag, m.Ignore); !p.inlet.Source.Own.TryPost(&o.Receive) {
+	if o.expect(p, m.Tag, m.Ignore); !p.inlet.Own.TryPost(&o.Receive) {
 		p.postToMaster(o)
 	}
 	return p.completeReceive(ctx, o)

@@ -54,8 +54,8 @@ func (n *Node) TryProbe(m Match) (*Claim, error) {
 	}
 	a := found.Held.(*arrival)
 	p := a.peer
-	p.link.Lock()
-	defer p.link.Release()
+	p.lock()
+	defer p.unlock()
 	p.claim(a)
 	return &Claim{Message{p, a.Tag, a.length}, a}, nil
 }
@@ -98,7 +98,7 @@ func (c *Claim) RecvPattern(ctx context.Context, buf []byte, into *pattern.Patte
 func (c *Claim) receive(ctx context.Context, area layout.Area) (Message, error) {
 	a, p := c.arrival, c.arrival.peer
 	c.arrival = nil
-	p.link.Lock()
+	p.lock()
 	o := p.newOp(actRecv, area.Bytes)
 	o.spread(area, nil)
 	p.receive(o, a)

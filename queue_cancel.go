@@ -29,8 +29,8 @@ func (q *Queue) cancel(o *op, why error) {
 		return
 	}
 	p := o.peer
-	p.link.Lock()
-	defer p.link.Release()
+	p.lock()
+	defer p.unlock()
 	if q.closed { // all at once, or what waits behind o would take its turn
 		p.abortLanes(why, func(l *lane) bool { return l.queue == q })
 	}
@@ -89,11 +89,11 @@ func (q *Queue) drain() (inTime bool) {
 // endPeers ends the connections that have an op of the queue's.
 func (q *Queue) endPeers() {
 	for _, p := range members(q.node, q.node.peers) {
-		p.link.Lock()
+		p.lock()
 		if p.has(func(o *op) bool { return o != nil && o.queue == q }) {
 			p.end(errStuck)
 		}
-		p.link.Release()
+		p.unlock()
 	}
 }
 

@@ -136,9 +136,7 @@ func (q *Queue) Submit() {
 func (q *Queue) submit(b *batch) {
 	p, o := b.peer, b.first
 	b.opList = opList{}
-	if !p.link.TryLock() {
-		p.link.Lock()
-	}
+	p.lock()
 	q.visit(p)
 	own := p.laneOf(q)
 	for o != nil {
@@ -191,7 +189,7 @@ func (q *Queue) postToMaster(o *op) {
 	case found != nil:
 		a := found.Held.(*arrival)
 		p := a.peer
-		p.link.Lock()
+		p.lock()
 		q.visit(p)
 		p.receive(o, a)
 		q.depart(p)

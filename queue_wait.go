@@ -112,11 +112,18 @@ type sweep struct {
 	tuning      *progress.Tuning // of the link with the dearest polls
 }
 
-// polled yields the peers that the queue polls.
-func (q *Queue) polled(yield func(*Peer) bool) {
+// polled yields the links that the queue polls. Their peers may have moved on by the time that they are taken.
+func (q *Queue) polled(yield func(*progress.Link) bool) {
 	if !q.everywhere {
+		var hub *progress.Link
 		for _, p := range q.peers {
-			if !yield(p) {
+			link := p.currentLink()
+			if link == hub {
+				continue
+			} else if p.shared() {
+				hub = link
+			}
+			if !yield(link) {
 				return
 			}
 		}
@@ -125,7 +132,7 @@ func (q *Queue) polled(yield func(*Peer) bool) {
 	for _, set := range *q.node.sets.Load() {
 		links := set.Links()
 		for i := range links {
-			if link := links[i].Load(); link != nil && !yield((*Peer)(link.Client.(*endpoint))) {
+			if link := links[i].Load(); link != nil && !yield(link) {
 				return
 			}
 		}
@@ -134,19 +141,18 @@ func (q *Queue) polled(yield func(*Peer) bool) {
 
 func (q *Queue) sweep(s *sweep) {
 	if len(q.peers) == 1 && !q.everywhere {
-		q.poll(q.peers[0], s, true)
+		q.poll(q.peers[0].currentLink(), s, true)
 		return
 	}
 	count := 0
-	for p := range q.polled {
-		q.poll(p, s, q.lastCount == 1)
+	for link := range q.polled {
+		q.poll(link, s, q.lastCount == 1)
 		count++
 	}
 	q.lastCount = count
 }
 
-func (q *Queue) poll(p *Peer, s *sweep, alone bool) {
-	link := p.link
+func (q *Queue) poll(link *progress.Link, s *sweep, alone bool) {
 	if tuning := link.Tuning(); s.tuning == nil || tuning.PollsPerClock < s.tuning.PollsPerClock {
 		s.tuning = tuning
 	}
@@ -154,7 +160,12 @@ func (q *Queue) poll(p *Peer, s *sweep, alone bool) {
 	if !link.TryLock() && (!s.claim || !link.Wrest()) {
 		return
 	}
-	due := false
+	client, dedicated := link.Client.(*endpoint)
+	if !dedicated {
+		q.pollShared(link, s)
+		return
+	}
+	p, due := (*Peer)(client), false
 	if watched := p.watched(); s.claim && (s.spinning || !watched) {
 		due = link.Claim()
 		q.crowded = q.crowded || watched
@@ -170,6 +181,20 @@ func (q *Queue) poll(p *Peer, s *sweep, alone bool) {
 	}
 	s.woke = s.woke || link.Outlet.Queued
 	q.depart(p)
+}
+
+// pollShared is the rest of poll for a link that isn't one peer's. What it finishes comes by the inbox.
+func (q *Queue) pollShared(link *progress.Link, s *sweep) {
+	if h, ok := link.Client.(*hub); ok {
+		if watched := h.watched(); s.claim && (s.spinning || !watched) {
+			link.Claim()
+			q.crowded = q.crowded || watched
+		}
+		link.Outlet.Queued = false
+		s.moved = link.Advance() || s.moved
+		s.woke = s.woke || link.Outlet.Queued
+	}
+	link.Release()
 }
 
 // sweepOnce is the sweep of a caller that doesn't wait.
@@ -233,10 +258,12 @@ func (q *Queue) spin(stop interrupter) {
 // leaveSleepers follows a spin that has claimed links that others sleep on.
 func (q *Queue) leaveSleepers() {
 	q.crowded = false
-	for p := range q.polled {
-		if p.watched() {
-			p.link.Lock()
-			p.link.LeaveSleepers()
+	for link := range q.polled {
+		link.Lock()
+		if client, ok := link.Client.(interface{ watched() bool }); ok && client.watched() {
+			link.LeaveSleepers()
+		} else {
+			link.Unlock()
 		}
 	}
 }
@@ -250,7 +277,7 @@ func (q *Queue) handBack() {
 		return
 	}
 	for _, p := range q.peers {
-		p.link.HandBack()
+		p.currentLink().HandBack()
 	}
 }
 
@@ -260,7 +287,7 @@ func (q *Queue) countSleepers(change int32) {
 		return
 	}
 	for _, p := range q.peers {
-		p.sleepers.Add(change)
+		p.countSleepers(change)
 	}
 }
 

@@ -38,10 +38,8 @@ func (p *Peer) recv(ctx context.Context, tag, ignore uint64, buf []byte) (Messag
 	if err := ctx.Err(); err != nil {
 		return Message{}, err
 	}
-	if !p.link.TryLock() {
-		p.link.Lock()
-	}
-	o, own := p.newOp(actRecv, buf), &p.inlet.Source.Own
+	p.lock()
+	o, own := p.newOp(actRecv, buf), &p.inlet.Own
 	if o.expect(p, tag, ignore); !own.TryPost(&o.Receive) {
 		p.postToMaster(o)
 	} else if p.mayLinger() { // the first turn of a spin, spelled out for the lowest latency
@@ -59,7 +57,7 @@ func (p *Peer) recv(ctx context.Context, tag, ignore uint64, buf []byte) (Messag
 
 // postToMaster posts a blocking call's receive.
 func (p *Peer) postToMaster(o *op) {
-	if found, ok := p.node.master.Post(&p.inlet.Source.Own, &o.Receive); found != nil {
+	if found, ok := p.node.master.Post(&p.inlet.Own, &o.Receive); found != nil {
 		p.receive(o, found.Held.(*arrival))
 		// Left to the background, the link would keep this caller behind for ever.
 		if p.settle(); p.link.Claim() {

@@ -195,8 +195,8 @@ func (n *Node) uses(r *Region) bool {
 		}
 	}
 	return slices.ContainsFunc(members(n, n.peers), func(p *Peer) bool {
-		p.link.Lock()
+		p.peek()
 		defer p.link.Unlock()
-		return slices.ContainsFunc(p.made, within)
+		return p.engaged != nil && slices.ContainsFunc(p.made, within)
 	})
 }

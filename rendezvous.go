@@ -15,7 +15,7 @@ import (
 // receiver's side writes to its buffer.
 
 type rendezvous struct {
-	serial    uint64
+	exposures int                  // offers that name keys of this connection's device
 	offers    map[uint64]*op       // this end's, until they are answered
 	offered   map[uint64]*arrival  // the peer's, until a receive has them
 	borrowers map[uint64]*borrower // of those that are loans, until they are answered
@@ -24,8 +24,10 @@ type rendezvous struct {
 
 func (p *Peer) offer(o *op) verdict {
 	c := message.Control{Kind: message.Offer, Word: o.Tag, Serial: p.serial + 1, Length: uint64(o.Len)}
-	if !p.conn.Offload && o.Area == nil && !o.lends && o.exposed == nil {
-		o.exposed = p.node.domains[p.transport].Expose(o.Buf, p.isPinned(o.Buf))
+	if p.plain != nil && o.Area == nil && !o.lends && o.exposed == nil && p.mayExpose() {
+		if o.exposed = p.node.domains[p.transport].Expose(o.Buf, p.isPinned(o.Buf)); o.exposed != nil {
+			p.exposures++
+		}
 	}
 	if o.exposed != nil {
 		o.remote = o.exposed.Remote(0)
@@ -38,7 +40,7 @@ func (p *Peer) offer(o *op) verdict {
 	}
 	if !p.sendControl(&c) {
 		if o.Len <= p.traits.Eager { // the next attempt may need no offer
-			o.conceal()
+			p.conceal(o)
 		}
 		return full
 	}
@@ -57,10 +59,17 @@ func (p *Peer) isPinned(buf []byte) bool {
 }
 
 // conceal ends the peer's access to a send's buffer, if it has any.
-func (o *op) conceal() {
+func (p *Peer) conceal(o *op) {
 	if o.exposed != nil {
 		_ = o.exposed.Close() // only a peer that writes can make it fail
 		o.exposed = nil
+		p.unexpose()
+	}
+}
+
+func (p *Peer) unexpose() {
+	if p.exposures--; p.exposures == 0 && p.roaming != nil {
+		p.link.Unsettled = true // a demotion may be waiting
 	}
 }
 
@@ -99,7 +108,7 @@ func (p *Peer) accept(o *op, a *arrival) {
 	case o.Len == 0:
 		p.notify(&message.Control{Kind: message.Taken, Word: o.serial})
 		p.finish(o)
-	case p.conn.Offload || !a.readable:
+	case p.plain == nil || !a.readable:
 		p.notify(&message.Control{Kind: message.Accept, Word: o.serial, Length: uint64(o.Len)})
 		p.accepted.push(o)
 	default:
@@ -150,7 +159,7 @@ func (p *Peer) issueBulk(o *op) verdict {
 
 // startChunk returns how many more bytes of a long message it has started, if there was room.
 func (p *Peer) startChunk(o *op) (n int, ok bool) {
-	if o.action == actPush && !p.conn.Offload {
+	if o.action == actPush && p.plain != nil {
 		n = min(o.Len-o.offset, p.traits.MaxSend)
 		if o.Area != nil || o.chunk || !p.isPinned(o.Buf[o.offset:][:n]) {
 			return n, p.send(message.Data, o.serial, p.flatten(o, o.offset, n))

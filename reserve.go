@@ -3,45 +3,67 @@ package darter
 import (
 	"errors"
 	"fmt"
-	"slices"
+	"sync/atomic"
 
 	"github.com/darter-rdma/darter/internal/msg/handshake"
 	"github.com/darter-rdma/darter/internal/msg/plain"
 	"github.com/darter-rdma/darter/provider/roce"
+	"github.com/darter-rdma/darter/verbs"
 )
 
 // newReserve returns software RoCE as a transport that costs nothing until an end asks for it.
 func (n *Node) newReserve() *handshake.Transport {
 	t := &handshake.Transport{Name: "roce", Wire: "roce"}
-	awake := false
-	t.Wake = func() error {
-		n.waking.Lock()
-		defer n.waking.Unlock()
-		if awake {
+	t.Wake = n.waker(t, func() (_ *verbs.Device, owned bool, _ error) {
+		device, err := roce.Open(roce.Options{Logger: n.options.Logger})
+		return device, true, err
+	}, func() error { return nil })
+	return t
+}
+
+// An opener returns a device, and whether the node is to close it.
+type opener func() (_ *verbs.Device, owned bool, _ error)
+
+// waker returns the Wake of a transport in reserve, whose last step is finish.
+func (n *Node) waker(t *handshake.Transport, open opener, finish func() error) func() error {
+	var awake atomic.Bool
+	return func() error {
+		if awake.Load() {
 			return nil
 		}
-		err := n.openReserve(t)
-		awake = err == nil
+		n.waking.Lock()
+		defer n.waking.Unlock()
+		if awake.Load() {
+			return nil
+		}
+		err := n.openReserve(t, open)
+		if err == nil {
+			err = finish()
+		}
+		awake.Store(err == nil)
 		return err
 	}
-	return t
 }
 
 // openReserve opens the device, and shows it the node's memory. After a failure, the next
 // call goes on from there.
-func (n *Node) openReserve(t *handshake.Transport) error {
-	index := slices.Index(n.transports, t)
+func (n *Node) openReserve(t *handshake.Transport, open opener) error {
+	index := n.indexOf(t)
 	if t.Device == nil {
-		device, err := roce.Open(roce.Options{Logger: n.options.Logger})
+		device, owned, err := open()
 		if err != nil {
 			return err
 		}
 		pd, err := device.NewPD()
-		if err != nil {
-			return errors.Join(err, device.Close())
+		if err != nil && owned {
+			err = errors.Join(err, device.Close())
 		}
-		t.Device, t.PD, n.opened = device, pd, append(n.opened, device)
-		n.domains[index] = plain.NewDomain(device, pd)
+		if err != nil {
+			return err
+		}
+		if t.Device, t.PD, n.domains[index] = device, pd, plain.NewDomain(device, pd); owned {
+			n.opened = append(n.opened, device)
+		}
 	}
 	for _, r := range n.regions.all() {
 		if err := r.extend(index); err != nil {

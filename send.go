@@ -16,12 +16,10 @@ func (p *Peer) Send(ctx context.Context, tag uint64, buf []byte) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if !p.link.TryLock() {
-		p.link.Lock()
-	}
+	p.lock()
 	if p.err == nil && !p.jammed && p.sends.empty() && p.credit.messages > 0 && p.eager(len(buf)) {
-		if p.traits.CostlyFlush && p.shouldShare() {
-			if p.sendShared(tag, buf) {
+		if p.traits.CostlyFlush && p.shouldBatch() {
+			if p.sendBatched(tag, buf) {
 				return nil
 			}
 		} else if p.channel.Send(message.Tagged, tag, buf, false) {

@@ -89,7 +89,7 @@ func (s *Stream) Read(b []byte) (int, error) {
 	s.reading.Lock()
 	defer s.reading.Unlock()
 	p := s.peer
-	p.link.Lock()
+	p.lock()
 	n, err := s.read(b)
 	p.stats.BytesReceived += uint64(n)
 	p.unhold(0, n)
@@ -189,7 +189,7 @@ func (s *Stream) Write(b []byte) (int, error) {
 	s.writing.Lock()
 	defer s.writing.Unlock()
 	p := s.peer
-	p.link.Lock()
+	p.lock()
 	n, err := s.write(&s.writeDeadline, actWrite, b)
 	p.leave()
 	return n, s.opError("write", err)
@@ -248,7 +248,7 @@ func (s *Stream) CloseWrite() error {
 	s.writing.Lock()
 	defer s.writing.Unlock()
 	p := s.peer
-	p.link.Lock()
+	p.lock()
 	defer p.leave()
 	_, err := s.write(context.Background(), actCloseWrite, nil)
 	return s.opError("close", err)
@@ -266,7 +266,7 @@ func (s *Stream) Close() error {
 // still open. It takes the link itself.
 func (s *Stream) sayFinish() bool {
 	p := s.peer
-	p.link.Lock()
+	p.lock()
 	defer p.leave()
 	if s.closed {
 		return false
@@ -283,10 +283,10 @@ func (s *Stream) sayFinish() bool {
 }
 
 // LocalAddr implements net.Conn. It is a *net.TCPAddr, whatever the transport.
-func (s *Stream) LocalAddr() net.Addr { return net.TCPAddrFromAddrPort(s.peer.conn.Local) }
+func (s *Stream) LocalAddr() net.Addr { return net.TCPAddrFromAddrPort(s.peer.local) }
 
 // RemoteAddr implements net.Conn. It is a *net.TCPAddr, whatever the transport.
-func (s *Stream) RemoteAddr() net.Addr { return net.TCPAddrFromAddrPort(s.peer.conn.Remote) }
+func (s *Stream) RemoteAddr() net.Addr { return net.TCPAddrFromAddrPort(s.peer.remote) }
 
 // SetDeadline implements net.Conn.
 func (s *Stream) SetDeadline(t time.Time) error {

@@ -75,11 +75,22 @@ func (p *Peer) leave() {
 }
 
 // watched reports whether anybody sleeps until the peer has news. It needs no link.
-func (p *Peer) watched() bool { return p.sleepers.Load()|p.node.sleepers.Load() != 0 }
+func (p *Peer) watched() bool {
+	return p.sleepers.Load()|p.node.sleepers.Load() != 0 || p.roaming != nil && p.neighbourSleeps()
+}
+
+func (p *Peer) neighbourSleeps() bool { return p.shared() && p.roaming.hub.watched() }
+
+// countSleepers needs no link.
+func (p *Peer) countSleepers(change int32) {
+	if p.sleepers.Add(change); p.roaming != nil {
+		p.roaming.hub.sleepers.Add(change)
+	}
+}
 
 // wait returns when o is done or stop has ended. It lets go of the link meanwhile.
 func (p *Peer) wait(stop interrupter, o *op) {
-	switch p.stopSharing(); {
+	switch p.stopBatching(); {
 	case p.woken > 0 && !p.wantsOnlyRoom(o):
 	case p.spinning || !p.habit.ShouldSpin():
 		if p.awaited = o; p.spinning {
@@ -109,15 +120,15 @@ func (p *Peer) mayLinger() bool {
 
 func (p *Peer) beginLinger(o *op) {
 	p.link.Claim()
-	p.awaited, p.inlet.Polled, p.link.Outlet.Queued = o, &p.inlet.Source.Own, false
+	p.awaited, p.inlet.Polled, p.link.Outlet.Queued = o, &p.inlet.Own, false
 }
 
 func (p *Peer) endLinger() { p.awaited, p.inlet.Polled, p.inlet.Sated = nil, nil, false }
 
 func (p *Peer) spin(stop interrupter, o *op) {
-	link, tuning := p.link, p.link.Tuning()
 	p.spinning = true
 	for s, more := (progress.Spin{}), true; more && !o.done(); {
+		link, tuning := p.link, p.link.Tuning()
 		p.beginLinger(o)
 		moved := link.Linger()
 		if p.endLinger(); o.done() {
@@ -133,7 +144,7 @@ func (p *Peer) spin(stop interrupter, o *op) {
 			}
 			more = more && stop.Err() == nil
 		}
-		link.Lock()
+		p.lock()
 	}
 	if p.spinning = false; o.done() {
 		p.habit.Won()
@@ -142,7 +153,7 @@ func (p *Peer) spin(stop interrupter, o *op) {
 
 func (p *Peer) park(stop interrupter, o *op) {
 	o.parked = true
-	p.sleepers.Add(1)
+	p.countSleepers(+1)
 	if p.woken > 0 {
 		p.link.Release()
 	} else {
@@ -158,8 +169,8 @@ func (p *Peer) park(stop interrupter, o *op) {
 			signalled = false
 		}
 	}
-	p.sleepers.Add(-1)
-	if p.link.Lock(); o.parked {
+	p.countSleepers(-1)
+	if p.lock(); o.parked {
 		o.parked = false
 		return
 	}
@@ -171,7 +182,7 @@ func (p *Peer) park(stop interrupter, o *op) {
 // giveUp ends an op whose caller has stopped waiting, at the cost of the connection if
 // there is no other way to get its buffer back.
 func (p *Peer) giveUp(o *op, why error) {
-	if o.action != actRecv || !p.node.master.Cancel(&p.inlet.Source.Own, &o.Receive) {
+	if o.action != actRecv || !p.node.master.Cancel(&p.inlet.Own, &o.Receive) {
 		p.cancel(o, why)
 	} else {
 		o.Abandon(why)

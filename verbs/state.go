@@ -47,6 +47,8 @@ type QPAddress struct {
 	LID uint16
 	// UDPPort is the port on RoCE, and otherwise zero.
 	UDPPort uint16
+	// Via is the number of the datagram queue pair that carries an emulated one, and otherwise zero.
+	Via uint32
 }
 
 // QPAttrs holds the attributes of a queue pair that can change. It is a plain

@@ -51,6 +51,9 @@ type Channel interface {
 	Status() (succeeded uint64, idle bool, _ error)
 	// Heard returns a number that changes when anything comes from the peer.
 	Heard() uint64
+	// SetAside has the channel let go of its inlet, and take no more messages. What it has been given is
+	// still delivered.
+	SetAside()
 	// End ends the connection, and lets go of all requests. The cause is nil if what has
 	// been sent is still to be delivered.
 	End(cause error)

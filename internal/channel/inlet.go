@@ -24,8 +24,10 @@ type Receiver interface {
 // list that they are likely to match. With offload the provider runs it as each header
 // comes in, so that a payload goes from the wire straight to the program's buffer.
 type Inlet struct {
-	// Source is the peer. Its own head is searched first.
-	Source match.Source
+	// Source is the peer.
+	Source *match.Source
+	// Own is the domain of its blocking receives, whose head is searched first.
+	Own match.Domain
 	// Recent, if set, is the domain whose head is searched next.
 	Recent *match.Domain
 	// Polled is the domain of whoever is polling, or nil. It is one of those two.
@@ -46,8 +48,29 @@ type Inlet struct {
 	start   int          // and how far in
 }
 
+// Open readies an inlet that has no receives for a source's messages.
+func (in *Inlet) Open(master *match.Master, source *match.Source, receiver Receiver) {
+	in.Source, in.Receiver, in.Recent, in.draining = source, receiver, nil, false
+	source.Adopt(master, &in.Own)
+}
+
+// Discard returns an inlet that drops every message.
+func Discard() *Inlet { return &Inlet{Source: new(match.Source), Receiver: discarder{}} }
+
+type discarder struct{ Receiver }
+
+func (discarder) Begin(message.Kind, uint64, int) bool { return true }
+func (discarder) Sink(int) []byte                      { return nil }
+func (discarder) Finish()                              {}
+
+// Busy reports whether a message is under way.
+func (in *Inlet) Busy() bool { return in.active }
+
 // Drain has every message taken from now on: there will be no other chance.
 func (in *Inlet) Drain() { in.draining = true }
+
+// Defer undoes Drain.
+func (in *Inlet) Defer() { in.draining = false }
 
 // Enough reports whether a message that nobody is waiting for is better left.
 func (in *Inlet) Enough() bool { return in.Sated && !in.draining }
@@ -60,10 +83,10 @@ func (in *Inlet) Reset() { in.active, in.receive, in.area, in.Recent = false, ni
 
 // Match takes and returns a receive from the heads, or nil.
 func (in *Inlet) Match(tag uint64) *match.Receive {
-	r := in.Source.Own.Take(&in.Source, tag)
+	r := in.Own.Take(in.Source, tag)
 	if d := in.Recent; r == nil && d != nil {
 		d.Hold()
-		r = d.Take(&in.Source, tag)
+		r = d.Take(in.Source, tag)
 		d.Release()
 	}
 	return r

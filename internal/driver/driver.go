@@ -23,8 +23,8 @@ import (
 // stops every program at start-up if verbs/driver.go and this file disagree.
 var Wrap = hook.NewDevice.(func(Device) *verbs.Device)
 
-// Unwrap undoes Wrap for a device that has no objects yet, so that a test can put a
-// provider in disguise. The caller then owns the driver, and drops the handle.
+// Unwrap returns the driver of a device, which may have optional interfaces. If that has no objects
+// yet, a test can drop the handle, and put the provider in disguise.
 var Unwrap = hook.DeviceDriver.(func(*verbs.Device) Device)
 
 // Behind returns the driver of a queue pair, which may have optional interfaces.

@@ -201,8 +201,8 @@ func (d *Domain) unlock() {
 // A Source is a sender of messages. They arrive one at a time, on its connection.
 type Source struct {
 	// Own is a domain for receives from this source only. The connection's lock stands
-	// for its Owner, also in calls of the master.
-	Own Domain
+	// for its Owner, also in calls of the master. It may be nil while the source is idle.
+	Own *Domain
 
 	// state is how many of its messages are unexpected or about to be, and the bit ended.
 	state      atomic.Uint32
@@ -212,8 +212,8 @@ type Source struct {
 
 const ended = 1 << 31
 
-// Init prepares a source.
-func (s *Source) Init(master *Master) {
-	s.Own.Init(master, HeadSize)
-	s.Own.private, s.Own.open = true, true
+// Adopt makes an empty domain the source's own.
+func (s *Source) Adopt(master *Master, own *Domain) {
+	own.Init(master, HeadSize)
+	s.Own, own.private, own.open = own, true, true
 }

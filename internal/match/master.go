@@ -175,7 +175,7 @@ func (m *Master) End(from *Source, cause error) {
 	m.mu.Lock()
 	from.state.Or(ended)
 	named := func(r *Receive) bool { return r.From == from }
-	orphans := m.collect(nil, &from.Own, true, named)
+	orphans := m.collect(nil, from.Own, true, named)
 	for _, d := range m.domains {
 		orphans = m.collect(orphans, d, from.inTail > 0, named)
 	}

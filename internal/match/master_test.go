@@ -27,7 +27,7 @@ func TestCommonCaseNeedsNoMaster(t *testing.T) {
 		defer close(failed)
 		for range 3 * HeadSize {
 			for _, r := range []*Receive{exactly(nil, 2), exactly(noisy, 2), exactly(from, 1), {From: from}} {
-				for _, home := range []*Domain{d, &from.Own} {
+				for _, home := range []*Domain{d, from.Own} {
 					sender := from
 					if r.From != nil {
 						sender = r.From

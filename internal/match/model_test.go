@@ -42,7 +42,7 @@ func newDomain(m *Master, headSize int) *Domain {
 
 func newSource(m *Master) *Source {
 	s := new(Source)
-	s.Init(m)
+	s.Adopt(m, new(Domain))
 	return s
 }
 
@@ -129,7 +129,7 @@ func (m *model) newWaiter() *waiter {
 	}
 	if w.Tag = m.rng.Uint64N(m.tags) & w.Mask; m.rng.IntN(2) == 0 {
 		if w.From = pick(m.rng, m.sources); m.rng.IntN(2) == 0 {
-			w.home = &w.From.Own
+			w.home = w.From.Own
 		}
 	}
 	return w

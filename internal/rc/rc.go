@@ -122,18 +122,6 @@ type Host[R any] interface {
 	Fail(_ *Message[R], _ verbs.Status, reason string)
 }
 
-// Counters says what a connection has met. It is a plain value.
-type Counters struct {
-	// Retransmitted counts the requests sent again, and Timeouts the expiries that found no progress.
-	Retransmitted, Timeouts uint64
-	// Duplicates and OutOfSequence count the peer's requests that came again, or too early.
-	Duplicates, OutOfSequence uint64
-	// Stale counts responses that were of no use, and packets of another service.
-	Stale uint64
-	// NotReady counts the times that the peer had no receive, and Congested its notifications.
-	NotReady, Congested uint64
-}
-
 // A sequence is a PSN that doesn't wrap.
 type sequence uint64
 

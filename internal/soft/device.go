@@ -91,6 +91,7 @@ type Device struct {
 	qps        map[uint32]*QP
 	lastQP     uint32
 	lastDomain region.Domain
+	guarded    []*progress.Link
 	backings   map[*sys.SharedMemory]int // how many regions lie in each
 }
 
@@ -208,11 +209,21 @@ func (d *Device) removeQP(number uint32) {
 	delete(d.qps, number)
 }
 
+// Guard has revocations wait for a link that uses keys, and is no queue pair's.
+func (d *Device) Guard(link *progress.Link) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.guarded = append(d.guarded, link)
+}
+
 // quiesce waits until no connection can be using a key that has been revoked.
 func (d *Device) quiesce() {
 	d.mu.RLock()
 	defer d.mu.RUnlock()
 	for _, qp := range d.qps {
 		qp.Link.Quiesce()
+	}
+	for _, link := range d.guarded {
+		link.Quiesce()
 	}
 }

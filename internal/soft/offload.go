@@ -82,6 +82,9 @@ func (o *Offload) end() {
 	o.qp.Link.Unsettled = true
 }
 
+// SetAside implements channel.Channel.
+func (o *Offload) SetAside() { o.qp.Inlet = channel.Discard() }
+
 // End implements channel.Channel.
 func (o *Offload) End(cause error) {
 	if cause != nil {

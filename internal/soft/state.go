@@ -154,6 +154,9 @@ func (qp *QP) FailOldest(status verbs.Status, reason string) {
 // PeerLeft is Fail for a connection that the peer has ended.
 func (qp *QP) PeerLeft(how string) { qp.stop(fmt.Errorf("%w: %s", verbs.ErrDisconnected, how)) }
 
+// Hush is Fail for a connection that the provider has put to another use, which is no event.
+func (qp *QP) Hush() { qp.stop(nil) }
+
 // stop enters the error state. The cause is nil if the program asked for that.
 func (qp *QP) stop(cause error) {
 	if qp.Attrs.State == verbs.StateError {

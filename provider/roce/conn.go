@@ -153,10 +153,7 @@ func (c *conn) Advance() bool {
 		c.Machine.Share = c.port.packets(c.mtu)
 	}
 	moved = c.Transmit(!c.box.Roused()) || moved
-	if counters := &c.Machine.Counters; *counters != c.reported {
-		c.port.device.counters.add(counters, &c.reported)
-		c.reported = *counters
-	}
+	c.port.device.counters.transport.Follow(&c.Machine.Counters, &c.reported)
 	return moved
 }
 
@@ -233,8 +230,8 @@ func (c *conn) End(error) (farewell soft.Farewell) {
 	c.Machine.Part()
 	_ = c.out.flush()
 	c.port.leave(&c.box)
-	c.port.device.counters.add(&c.Machine.Counters, &c.reported)
-	if c.reported = c.Machine.Counters; c.record != nil {
+	c.port.device.counters.transport.Follow(&c.Machine.Counters, &c.reported)
+	if c.record != nil {
 		farewell.Await = c.record.leave(reliable.Parting(&c.Machine))
 	}
 	return farewell

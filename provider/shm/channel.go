@@ -191,7 +191,7 @@ func (c *conn) takeMessages() (n int) {
 // fillRun places messages for as long as each matches the next receive, up to the start of
 // another run, and returns their number.
 func (c *conn) fillRun(receives []*match.Receive) int {
-	in, from := &c.inRequests, &c.qp.Inlet.Source
+	in, from := &c.inRequests, c.qp.Inlet.Source
 	for n, r := range receives {
 		s := in.nextMessage(n)
 		if s == nil || s.imm != uint32(message.Tagged) || n > 0 && s.total > 1 {
@@ -210,7 +210,7 @@ func (c *conn) fillRun(receives []*match.Receive) int {
 // lingerForMessage is Linger for a channel. It expects one message, for a blocking call.
 func (c *conn) lingerForMessage() bool {
 	in, inlet := &c.inRequests, c.qp.Inlet
-	own := &inlet.Source.Own
+	own := &inlet.Own
 	if inlet.Polled != own || own.Empty() || own.Front()[0].Area != nil || !c.betweenRequests() {
 		if c.watchLines(); in.ready() {
 			c.claimAnswerLine()
@@ -228,7 +228,7 @@ func (c *conn) lingerForMessage() bool {
 	}
 	c.claimAnswerLine()
 	tag, length := s.addr, int(s.small)
-	if s.imm != uint32(message.Tagged) || length > room || !r.Matches(&inlet.Source, tag) {
+	if s.imm != uint32(message.Tagged) || length > room || !r.Matches(inlet.Source, tag) {
 		return c.Advance()
 	}
 	sys.CopyTiny(r.Buf, s.body[:length])

@@ -39,6 +39,8 @@ type Transport struct {
 	// it, or the peer asks for it. Wake sets Device and PD, which are read only after it has
 	// succeeded. It is called before each use, from any goroutine.
 	Wake func() error
+	// Shared marks one in reserve that an end takes if it wants to Share, whatever else it insists on.
+	Shared bool
 	// Wire is what the device of a transport in reserve will speak.
 	Wire string
 	// Landmark, if set, is a byte that every peer may read, since the device can't be trusted
@@ -74,6 +76,8 @@ type Service uint8
 const (
 	Messages Service = iota
 	Stream
+	// Promotion is a second connection to a peer on the shared transport.
+	Promotion
 )
 
 // Terms is what an end tells its peer once that is authenticated. It is a plain
@@ -82,6 +86,7 @@ type Terms struct {
 	Incarnation     uint32
 	Messages, Bytes uint32
 	Offload         bool
+	Ticket          uint64
 }
 
 // A Skip says why a transport wasn't taken. It is a plain value, of printable text.
@@ -98,7 +103,11 @@ type Config struct {
 	// Confidential takes only devices with that capability. Either end's wish counts.
 	Confidential bool
 	// Insist names the only transport to take, or is empty. Either end may insist.
-	Insist  string
+	Insist string
+	// Share asks for the transport that is Shared. Either end may.
+	Share bool
+	// Full, if set, has a listener refuse clients while it reports true. It is called from any goroutine.
+	Full    func() bool
 	Service Service
 	Terms   Terms
 	// QP is the template of a connection's queue pair, without completion queues. Its InFlight
@@ -167,7 +176,9 @@ func (c *Config) checkUsable(obstacle func(index int) string) error {
 }
 
 // inReserve reports whether a transport is only for a peer that asks for it.
-func (c *Config) inReserve(t *Transport) bool { return t.Wake != nil && c.Insist != t.Name }
+func (c *Config) inReserve(t *Transport) bool { return t.Wake != nil && !c.asksFor(t) }
+
+func (c *Config) asksFor(t *Transport) bool { return c.Insist == t.Name || t.Shared && c.Share }
 
 // insistsOnAdapter reports whether t is an adapter that is to meet even a device in software.
 func (c *Config) insistsOnAdapter(t *Transport) bool {
@@ -189,7 +200,7 @@ func (c *Config) wishes() (proof hello.Proof) {
 // obstacle says why this end won't use a transport with any peer, or is empty. It wakes one
 // that is in reserve.
 func (c *Config) obstacle(t *Transport, self role) string {
-	if c.Insist != "" && c.Insist != t.Name {
+	if c.Insist != "" && !c.asksFor(t) {
 		return fmt.Sprintf("the %s insists on %s", self, c.Insist)
 	}
 	err := t.Err

@@ -54,7 +54,8 @@
 //	8 welcome       MAC
 //	9 knock
 //
-//	terms           incarnation 4, messages 4, bytes 4, flags 1 (offload)
+//	terms           incarnation 4, messages 4, bytes 4, flags 1 (offload), the ticket of a
+//	                promotion 8
 //	route           name, wire or none, reason against it or none, flags 1 (tag offload,
 //	                confidential, adapter, insisted on), address, ticket 16, landmark; the last
 //	                route is the first connection, or the second port
@@ -65,9 +66,9 @@
 //	reason          length 1, up to 200 of UTF-8
 //
 // Numbers are big-endian, and flags are listed from the lowest bit. The services are
-// 0 for messages and 1 for streams. The causes, from 1, are: malformed, unknown version,
+// 0 for messages, 1 for streams and 2 for promotions. The causes, from 1, are: malformed, unknown version,
 // other service, secret needed, secret unexpected, wrong secret, not invited, unavailable,
-// at a limit.
+// at a limit, full.
 //
 // A message holds at most 4096 bytes. Unknown flags, and bytes between the last known
 // field and the MAC or the end, are ignored. But a join and a welcome have their MAC right

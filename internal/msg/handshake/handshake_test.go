@@ -175,7 +175,7 @@ func TestHandOver(t *testing.T) {
 	eachTransport(t, func(t *testing.T, name string) {
 		client, host := newConfig(t), newConfig(t)
 		client.Insist = name
-		client.Terms, host.Terms = Terms{1, 2, 3, true}, Terms{4, 5, 6, true}
+		client.Terms, host.Terms = Terms{1, 2, 3, true, 7}, Terms{4, 5, 6, true, 8}
 		s := newServer(t, host, defaultLimits)
 		dialed, accepted := s.connect(t, client, s.address)
 		if dialed.Transport.Name != name || dialed.Peer != host.Terms || accepted.Peer != client.Terms {

@@ -115,7 +115,7 @@ func (ln *Listener) admit(request *verbs.ConnRequest) {
 		switch {
 		case err == nil:
 			ln.serve(ln.ctx, conn)
-		case errors.Is(err, ErrAuth), errors.Is(err, ErrVersion), errors.Is(err, ErrTransport):
+		case errors.Is(err, ErrAuth), errors.Is(err, ErrVersion), errors.Is(err, ErrTransport), errors.Is(err, verbs.ErrLimit):
 			ln.log.Warn("client refused", "client", s.info.RemoteAddr, "error", err)
 		case ln.ctx.Err() == nil:
 			ln.log.Info("client dropped", "client", s.info.RemoteAddr, "error", err)

@@ -30,6 +30,8 @@ func explain(refusal hello.Refusal, asked hello.Versions) error {
 		return fmt.Errorf("%w: the ends have different secrets; %s", ErrAuth, shareSecret)
 	case hello.Unavailable:
 		return fmt.Errorf("%w: the listener is closing, or out of resources", verbs.ErrRefused)
+	case hello.Full:
+		return fmt.Errorf("%w: the listener's node has as many peers as it may; try again later, or raise its Options.MaxPeers", verbs.ErrLimit)
 	case hello.Malformed:
 		return fmt.Errorf("%w: the listener got no Darter hello", ErrProtocol)
 	}
@@ -53,6 +55,8 @@ func serviceAndCure(s Service) string {
 		return "messages; use Dial"
 	case Stream:
 		return "streams; use DialStream"
+	case Promotion:
+		return "promotions of its peers; check the port"
 	}
 	return fmt.Sprintf("service %d, which is unknown here", s)
 }

@@ -60,6 +60,8 @@ func (s *session) vet() (version uint8, asked hello.Versions, _ hello.Cause) {
 		return 0, asked, hello.SecretNeeded
 	case greeting.HasSecret && config.Secret == nil:
 		return 0, asked, hello.SecretUnexpected
+	case config.Full != nil && config.Full():
+		return 0, asked, hello.Full
 	}
 	return version, asked, 0
 }

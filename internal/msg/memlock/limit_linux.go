@@ -4,8 +4,9 @@ import (
 	"os"
 	"strings"
 
-	"github.com/darter-rdma/darter/internal/sys"
 	"golang.org/x/sys/unix"
+
+	"github.com/darter-rdma/darter/internal/sys"
 )
 
 func processLimit() (bytes uint64, limited bool) {

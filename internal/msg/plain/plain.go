@@ -119,6 +119,9 @@ func (c *Channel) Status() (succeeded uint64, idle bool, _ error) {
 // Heard implements channel.Channel.
 func (c *Channel) Heard() uint64 { return c.heard }
 
+// SetAside implements channel.Channel.
+func (c *Channel) SetAside() { c.inlet = channel.Discard() }
+
 // Examine has a later pass end the channel if its queue pair has failed. An adapter that has itself
 // failed may say so by no completion. The caller owns the link.
 func (c *Channel) Examine() { c.fail(c.qp.Err()) }

@@ -112,6 +112,8 @@ func (r *reader) uint32() uint32 {
 	return binary.BigEndian.Uint32(field[:])
 }
 
+func (r *reader) uint64() uint64 { return uint64(r.uint32())<<32 | uint64(r.uint32()) }
+
 func (r *reader) flags(bits ...*bool) {
 	packed := r.byte()
 	for i, bit := range bits {

@@ -104,6 +104,7 @@ const (
 	NotInvited
 	Unavailable
 	AtLimit
+	Full
 )
 
 // A Refusal is the listener's last message to a dialer that it turns down. It is the

@@ -16,18 +16,20 @@ type Terms struct {
 	Incarnation     uint32
 	Messages, Bytes uint32
 	Offload         bool
+	Ticket          uint64
 }
 
 func (t Terms) append(b []byte) []byte {
 	for _, word := range [...]uint32{t.Incarnation, t.Messages, t.Bytes} {
 		b = binary.BigEndian.AppendUint32(b, word)
 	}
-	return append(b, flags(t.Offload))
+	return binary.BigEndian.AppendUint64(append(b, flags(t.Offload)), t.Ticket)
 }
 
 func (r *reader) terms() Terms {
 	t := Terms{Incarnation: r.uint32(), Messages: r.uint32(), Bytes: r.uint32()}
 	r.flags(&t.Offload)
+	t.Ticket = r.uint64()
 	return t
 }
 
@@ -73,7 +75,7 @@ func (l Landmark) append(b []byte) []byte {
 }
 
 func (r *reader) landmark() Landmark {
-	return Landmark{uint64(r.uint32())<<32 | uint64(r.uint32()), r.uint32()}
+	return Landmark{r.uint64(), r.uint32()}
 }
 
 // A Route is one of the listener's transports.

@@ -64,6 +64,15 @@ const (
 	Fetched
 	// Refused answers it if the key or the place is bad.
 	Refused
+	// Promote, Demote, Stay, Switch and Resume are the steps of internal/msg/promote. A Promote from the end
+	// that listened has a ticket as Word, and the port to connect to: Length.
+	Promote
+	Demote
+	Stay
+	Switch
+	Resume
+	// Usage says that the sender has made Word more accesses on a promoted connection.
+	Usage
 	// Finish ends one direction of a stream.
 	Finish
 )
@@ -102,7 +111,7 @@ type fieldList = [MaxControl / 8]*uint64
 
 func (c *Control) fields() fieldList {
 	switch k := &c.Key; c.Kind {
-	case Credit, Accept:
+	case Credit, Accept, Promote:
 		return fieldList{&c.Length}
 	case Offer:
 		return fieldList{&c.Serial, &c.Length, &c.Addr, &c.DeviceKey}

@@ -7,14 +7,14 @@ import (
 	"github.com/darter-rdma/darter/internal/wire/message"
 )
 
-// sharing lets goroutines that send in a loop share system calls. One of them stages its message
+// batching lets goroutines that send in a loop share system calls. One of them stages its message
 // and yields, and flushes when it comes back. Until then the others only stage theirs. A sender
 // that finds no company stops trying, as a spinner does.
-type sharing struct {
+type batching struct {
 	streak  int  // sends since anybody last waited
 	leading bool // a goroutine has yielded, and will flush
 	staged  int  // messages that wait for it
-	shared  bool // some were not its own
+	joined  bool // some were not its own
 	company progress.Habit
 }
 
@@ -25,19 +25,19 @@ const (
 	maxStaged = 256
 )
 
-func (p *Peer) shouldShare() bool {
+func (p *Peer) shouldBatch() bool {
 	p.streak++
 	return p.streak > minStreak && (p.leading || p.company.ShouldSpin())
 }
 
-// sendShared lets go of the link, unless the channel has no room.
-func (p *Peer) sendShared(tag uint64, buf []byte) bool {
+// sendBatched lets go of the link, unless the channel has no room.
+func (p *Peer) sendBatched(tag uint64, buf []byte) bool {
 	if !p.channel.Send(message.Tagged, tag, buf, true) {
 		return false
 	}
 	p.spend(len(buf), cost(len(buf)))
 	p.staged++
-	if p.shared = p.leading; !p.leading {
+	if p.joined = p.leading; !p.leading {
 		p.lead()
 	} else if p.staged < maxStaged && !p.link.Unsettled {
 		p.link.Unlock()
@@ -52,8 +52,8 @@ func (p *Peer) lead() {
 	p.leading = true
 	p.link.Unlock()
 	runtime.Gosched()
-	p.link.Lock()
-	if p.leading = false; p.shared {
+	p.lock()
+	if p.leading = false; p.joined {
 		p.company.Won()
 	} else {
 		p.company.Lost()
@@ -65,7 +65,7 @@ func (p *Peer) flushStaged() {
 	p.channel.Flush()
 }
 
-func (p *Peer) stopSharing() {
+func (p *Peer) stopBatching() {
 	if p.streak = 0; p.staged > 0 {
 		p.flushStaged()
 	}

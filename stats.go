@@ -1,0 +1,69 @@
+package darter
+
+import "github.com/darter-rdma/darter/internal/soft/progress"
+
+// Stats holds the counters of one end of a connection. It is a plain value.
+type Stats struct {
+	// MessagesSent and BytesSent count the messages that have been started, or the bytes
+	// written to a stream.
+	MessagesSent, BytesSent uint64
+	// MessagesReceived and BytesReceived count what receives or reads have taken.
+	MessagesReceived, BytesReceived uint64
+	// Rendezvous counts the messages sent whose bytes waited here for their receive.
+	Rendezvous uint64
+	// Unexpected counts the messages that came before their receive.
+	Unexpected uint64
+	// Stalls counts the times that this end ran out of room at the peer.
+	Stalls uint64
+	// Puts, BytesPut, Gets, BytesGot and Atomics count this end's accesses to the peer's memory.
+	Puts, BytesPut, Gets, BytesGot, Atomics uint64
+
+	// The rest is zero for a peer that has had a connection of its own from the start; see [Sharing].
+
+	// Shared is how many of the messages and accesses above were counted while the peer was on the shared transport.
+	Shared uint64
+	// Promotions and Demotions count its moves to a dedicated connection, and back.
+	Promotions, Demotions uint64
+	// Rate is the recent messages and accesses per second, of both ends. Every 16 KiB count as one more.
+	Rate float64
+}
+
+// Stats returns the counters.
+func (p *Peer) Stats() Stats {
+	p.peek()
+	defer p.link.Unlock()
+	stats := p.stats
+	if r := p.roaming; r != nil {
+		if stats.Rate = r.hub.policy.Rate(&r.account, progress.Now()); p.shared() {
+			stats.Shared += stats.operations() - r.atSwap
+		}
+	}
+	return stats
+}
+
+// NodeStats holds the counters of a node. It is a plain value.
+type NodeStats struct {
+	// Peers counts the peers and streams that haven't been closed.
+	Peers int
+	// Shared counts the peers that are on the shared transport, and Promoted those that have left it for
+	// a dedicated connection. Neither counts a peer whose connection has ended.
+	Shared, Promoted int
+	// Promotions and Demotions count the moves of all peers, also of those that are gone.
+	Promotions, Demotions uint64
+	// Declined counts the promotions that this node wanted, but that the peer had no room for, or that
+	// found no way to connect.
+	Declined uint64
+}
+
+// Stats returns the counters, each as of a moment of its own.
+func (n *Node) Stats() (stats NodeStats) {
+	n.mu.Lock()
+	stats.Peers = len(n.peers)
+	n.mu.Unlock()
+	if h := n.hub.Load(); h != nil {
+		stats.Promoted = int(h.promoted.Load())
+		stats.Shared = max(int(h.peers.Load())-stats.Promoted, 0)
+		stats.Promotions, stats.Demotions, stats.Declined = h.promotions.Load(), h.demotions.Load(), h.declined.Load()
+	}
+	return stats
+}
