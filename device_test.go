@@ -183,7 +183,7 @@ func useEveryOperation(t *testing.T, a, b end, limit int) {
 func TestEveryOperationOnEveryDevice(t *testing.T) {
 	onEveryDevice(t, func(t *testing.T, options darter.Options) {
 		a, b := pair(t, options)
-		if route := a.Route(); route.Transport != options.Transport || route.Offload != hasOffload(options) {
+		if route := a.Route(); options.Sharing == nil && (route.Transport != options.Transport || route.Offload != hasOffload(options)) {
 			t.Fatalf("the route is %+v", route)
 		}
 		useEveryOperation(t, a, b, 1<<20+1)

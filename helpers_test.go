@@ -99,6 +99,12 @@ func (e end) queue(t testing.TB, depth int) *darter.Queue {
 	return q
 }
 
+// traffic leaves out the counters that depend on the path.
+func traffic(s darter.Stats) darter.Stats {
+	s.Shared, s.Promotions, s.Demotions, s.Rate = 0, 0, 0, 0
+	return s
+}
+
 // aside runs a call in another goroutine, and returns a function that waits for its success.
 func aside(t testing.TB, call func() error) (wait func()) {
 	result := make(chan error, 1)

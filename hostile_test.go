@@ -125,8 +125,9 @@ func violations(key message.Key, options darter.Options) map[string][]utterance 
 		"grant of negative size": {utter(control{Kind: message.Found, Word: 1, Key: key, Length: 1 << 63})},
 		"result of no atomic":    {{kind: message.Fetched}},
 		"refusal of no atomic":   {{kind: message.Refused}},
+		"resume out of turn":     {{kind: message.Resume}},
 	}
-	if !options.DisableOffload || options.Devices != nil { // an adapter too is sent the bytes of an offer that it can't read
+	if !options.DisableOffload || options.Devices != nil || options.Sharing != nil { // an adapter too is sent the bytes of an offer that it can't read
 		all["data of another offer"] = []utterance{utterOffer(1, 7, 10), {message.Data, 8, []byte{1}}}
 		all["data beyond the offer"] = []utterance{utterOffer(1, 7, 10), {message.Data, 7, make([]byte, 6)}, {message.Data, 7, make([]byte, 6)}}
 		all["data beyond the buffer"] = []utterance{utterOffer(1, 7, 1000), {message.Data, 7, letterText[:victimRoom+1]}}

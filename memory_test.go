@@ -421,7 +421,7 @@ func TestAccessesAreCounted(t *testing.T) {
 				}
 			}
 		}
-		if want.MessagesSent += 4; a.Stats() != want {
+		if want.MessagesSent += 4; traffic(a.Stats()) != want {
 			t.Fatalf("the counters are %+v, not %+v", a.Stats(), want)
 		}
 	})

@@ -78,7 +78,7 @@ func newPostOffice(t *testing.T, options darter.Options, queues, senders int) *p
 	o := &postOffice{t: t, ctx: rig.Context(t), node: open(t, options)}
 	for range senders {
 		sender, receiver := connect(t, open(t, options), o.node)
-		if receiver.Route().Offload != hasOffload(options) {
+		if options.Sharing == nil && receiver.Route().Offload != hasOffload(options) {
 			t.Fatalf("the route is %+v with DisableOffload %v", receiver.Route(), options.DisableOffload)
 		}
 		o.senders, o.peers, o.outboxes = append(o.senders, sender), append(o.peers, receiver.Peer), append(o.outboxes, sender.queue(t, 2048))

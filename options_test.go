@@ -58,7 +58,7 @@ func TestInvalidOptions(t *testing.T) {
 	}
 	failsWith(t, openError(darter.Options{Transport: "pigeon"}), darter.ErrTransport, "pigeon")
 
-	rig.Check(t, openError(darter.Options{Timeout: 10 * time.Millisecond, Secret: make([]byte, 4096), Devices: devices[:5]}))
+	rig.Check(t, openError(darter.Options{Timeout: 10 * time.Millisecond, Secret: make([]byte, 4096), Devices: devices[:4]}))
 	for _, options := range []darter.Options{
 		{UnexpectedMessages: 1, UnexpectedBytes: 1, Secret: make([]byte, 16)}, {UnexpectedMessages: 1 << 20, UnexpectedBytes: 1 << 30},
 	} {

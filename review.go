@@ -187,7 +187,7 @@ func (p *Peer) obey(verdict promote.Verdict) {
 	p.lock()
 	defer p.unlock()
 	switch now := progress.Now(); {
-	case p.ended || !r.Steady() && !r.Invited() || shared == r.Dedicated():
+	case p.ended || !p.ready || !r.Steady() && !r.Invited() || shared == r.Dedicated():
 		return
 	case verdict == promote.Decline || r.insist == sharedName:
 		if !r.Invited() {

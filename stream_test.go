@@ -1,6 +1,7 @@
 package darter_test
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -345,7 +346,7 @@ func TestStreamAddresses(t *testing.T) {
 			t.Fatalf("one end runs from %v to %v, and the other from %v to %v",
 				client.LocalAddr(), client.RemoteAddr(), server.LocalAddr(), server.RemoteAddr())
 		}
-		if route := client.Route(); route.Transport != options.Transport || route.Remote.String() != port(client.RemoteAddr()) {
+		if route := client.Route(); route.Transport != cmp.Or(options.Transport, "shm") || route.Remote.String() != port(client.RemoteAddr()) {
 			t.Fatalf("the route is %+v", route)
 		}
 	})
