@@ -24,7 +24,8 @@
 // connection. No call is needed for progress: the background takes over when nobody waits.
 //
 // A [Queue] is the pipelined form of all operations. With tag offload, which both
-// built-in transports have, transfers allocate nothing.
+// built-in transports have, transfers allocate nothing. A [Steering] spreads messages over
+// several queues by a rule.
 //
 // # Streams
 //

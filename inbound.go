@@ -160,7 +160,7 @@ func (e *endpoint) Begin(kind message.Kind, word uint64, length int) bool {
 	case kind == message.Data:
 		return p.beginData()
 	case (kind == message.Tagged || kind == message.Offer) && p.inlet.Enough():
-		return false
+		return kind == message.Tagged && p.beginSteered()
 	case kind == message.Tagged:
 		return p.beginTagged()
 	case length > len(p.control):
@@ -181,17 +181,22 @@ func (p *Peer) beginTagged() bool {
 	if p.length > maxEager {
 		return p.violate("a long message without an offer")
 	}
-	if p.length > maxCopiedFirst {
-		if p.filling = p.taken(p.node.master.Match(&p.source, p.word)); p.filling != nil {
-			p.sink = p.filling.Buf
-			p.inlet.Aim(p.filling.AreaFor(p.length), 0)
-			return true
-		}
+	if p.length > maxCopiedFirst && p.beginMatched() {
+		return true
 	}
 	if p.kept = p.keep(p.word, p.length); p.kept != nil {
 		p.sink = p.kept.bytes
 	}
 	return p.kept != nil
+}
+
+// beginMatched reports whether the master has a receive for the message, to go straight into.
+func (p *Peer) beginMatched() bool {
+	if p.filling = p.taken(p.node.master.Match(&p.source, p.word)); p.filling != nil {
+		p.sink = p.filling.Buf
+		p.inlet.Aim(p.filling.AreaFor(p.length), 0)
+	}
+	return p.filling != nil
 }
 
 // taken returns the op of a receive that the master has found, or nil. The next message

@@ -51,11 +51,12 @@ type op struct {
 	// that is being closed looks for it.
 	address atomic.Uint64
 
-	action   action
-	receives bool // it was posted as a receive or a probe; it belongs to the queue's goroutine
-	lends    bool // it is a send whose receiver reads it at remote, however short
-	chunk    bool // it pushes part of a loan, and must be done before the peer can answer
-	parked   bool // its goroutine waits on wake
+	action      action
+	receives    bool // it was posted as a receive or a probe; it belongs to the queue's goroutine
+	lends       bool // it is a send whose receiver reads it at remote, however short
+	chunk       bool // it pushes part of a loan, and must be done before the peer can answer
+	parked      bool // its goroutine waits on wake
+	awaitsBytes bool // it holds up a line
 
 	// These three are zero in a finished op.
 	issued  bool // it needs only its pending requests
@@ -77,6 +78,7 @@ type op struct {
 	borrower *borrower
 	copied   *copiedLoan // of a send that lends what it couldn't register
 	wake     chan struct{}
+	behind   *op // the next in its line
 }
 
 const noAddress = 1
@@ -136,6 +138,7 @@ func (o *op) Abandon(cause error) {
 	} else {
 		o.forgetPatterns()
 		o.markDone()
+		o.queue.domain.AddLoad(+1) // its completion will be counted off like a message's
 		o.queue.deliver(o)
 	}
 }
@@ -187,6 +190,9 @@ func (l *opList) remove(o *op) bool {
 
 // finish hands an op back to whoever started it.
 func (p *Peer) finish(o *op) {
+	if len(p.lines) > 0 && p.finishInLine(o) {
+		return
+	}
 	o.issued, o.offset = false, 0
 	o.forgetPatterns()
 	o.markDone()

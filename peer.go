@@ -63,6 +63,7 @@ func (n *Node) newPeer(conn *handshake.Conn, how joining) (*Peer, error) {
 	}
 	p.credit, p.budget = room{int(conn.Peer.Messages), int(conn.Peer.Bytes)}, n.budget(how.service)
 	p.batch = p.budget.batch()
+	p.source.Init(n.master)
 	if how.service == handshake.Stream {
 		p.stream = &Stream{peer: p}
 	}

@@ -39,6 +39,7 @@ type Queue struct {
 	staging
 	polling
 	inbox
+	steered
 }
 
 // A Completion reports the end of an operation. It is a plain value.
@@ -167,6 +168,7 @@ func (q *Queue) Poll(out []Completion) (int, error) {
 	if q.closed {
 		return 0, errQueueClosed
 	}
+	q.dropLoad()
 	q.Submit()
 	q.sweepOnce()
 	return q.harvest(out), nil
@@ -184,6 +186,7 @@ func (q *Queue) Wait(ctx context.Context, out []Completion) (int, error) {
 	case q.outstanding == 0:
 		return 0, fmt.Errorf("%w: Wait has no operation to wait for", ErrInvalid)
 	}
+	q.dropLoad()
 	if q.Submit(); !q.await(ctx) {
 		return 0, ctx.Err()
 	}
@@ -191,7 +194,9 @@ func (q *Queue) Wait(ctx context.Context, out []Completion) (int, error) {
 }
 
 func (q *Queue) harvest(out []Completion) (n int) {
-	q.collect()
+	if q.collect(); q.rules != nil {
+		q.countHarvest(len(out))
+	}
 	o, free := q.ready.first, q.free
 	for ; o != nil && n < len(out); n++ {
 		c := &out[n]

@@ -47,6 +47,9 @@ func (q *Queue) admitRecv(id uint64, m Match, buf []byte) error {
 	if err := q.watchSource(m.Peer); err != nil {
 		return err
 	}
+	if q.strict() {
+		return q.recvStrictly(id, m, buf)
+	}
 	return q.Recv(id, m, buf)
 }
 

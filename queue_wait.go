@@ -170,7 +170,7 @@ func (q *Queue) poll(link *progress.Link, s *sweep, alone bool) {
 		due = link.Claim()
 		q.crowded = q.crowded || watched
 	}
-	if q.visit(p); q.receiving {
+	if q.visit(p); q.receiving && q.rules == nil { // a steered head would get round its rule
 		p.inlet.Recent, p.inlet.Polled = q.domain, q.domain
 	}
 	p.inlet.Sated, link.Outlet.Queued = q.fed && !due, false

@@ -89,7 +89,8 @@ type Domain struct {
 	master  *Master
 	tail    list[Receive]
 	listed  bool
-	private bool // to a source
+	private bool   // to a source
+	place   *place // nil unless it is steered
 }
 
 // Init prepares a domain whose head holds headSize receives, at most HeadSize.
@@ -206,11 +207,15 @@ type Source struct {
 
 	// state is how many of its messages are unexpected or about to be, and the bit ended.
 	state      atomic.Uint32
+	serial     uint32 // what BySender hashes
 	unexpected list[Message]
 	inTail     int // receives that name it
 }
 
 const ended = 1 << 31
+
+// Init prepares a source, which then needs a domain.
+func (s *Source) Init(master *Master) { s.serial = master.sources.Add(1) }
 
 // Adopt makes an empty domain the source's own.
 func (s *Source) Adopt(master *Master, own *Domain) {

@@ -3,6 +3,7 @@ package match
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 )
 
 // A Master holds the unexpected messages and the tail of every domain. It is safe for
@@ -11,10 +12,13 @@ type Master struct {
 	census census
 
 	mu         sync.Mutex
-	domains    []*Domain // those that may have receives, but for sources' own
+	domains    []*Domain // those that may have receives, but for sources' own and steered ones
 	tail       tail
 	unexpected unexpected
 	closed     bool
+	steerings  []*Steering // those that have a domain
+
+	sources atomic.Uint32 // how many there have been
 }
 
 // NewMaster returns an empty master.
@@ -25,7 +29,8 @@ func NewMaster() *Master { return &Master{tail: tail{buckets: make(buckets[Recei
 func (m *Master) Post(d *Domain, r *Receive) (_ *Message, ok bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if found := m.take(r); found != nil {
+	if found := m.take(r, d.confinement()); found != nil {
+		d.AddLoad(+1)
 		return found, true
 	}
 	if m.closed || r.From != nil && r.From.state.Load() >= ended {
@@ -36,10 +41,11 @@ func (m *Master) Post(d *Domain, r *Receive) (_ *Message, ok bool) {
 	if !d.listed && !d.private {
 		d.listed, m.domains = true, append(m.domains, d)
 	}
-	if m.tail.refill(d); d.count < d.room {
+	tail := m.tailOf(d)
+	if tail.refill(d); d.count < d.room {
 		d.Push(r)
 	} else {
-		m.tail.add(d, r)
+		tail.add(d, r)
 	}
 	return nil, true
 }
@@ -48,11 +54,11 @@ func (m *Master) Post(d *Domain, r *Receive) (_ *Message, ok bool) {
 func (m *Master) Take(r *Receive) *Message {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.take(r)
+	return m.take(r, nil)
 }
 
-func (m *Master) take(r *Receive) *Message {
-	found := m.unexpected.find(r)
+func (m *Master) take(r *Receive, only *place) *Message {
+	found := m.unexpected.find(r, only)
 	if found != nil {
 		m.remove(found)
 	}
@@ -71,7 +77,7 @@ func (m *Master) Cancel(d *Domain, r *Receive) bool {
 	d.Hold()
 	defer d.unlock()
 	if r.domain != nil {
-		m.tail.remove(r)
+		m.tailOf(d).remove(r)
 		return true
 	}
 	for i := range d.count {
@@ -84,8 +90,9 @@ func (m *Master) Cancel(d *Domain, r *Receive) bool {
 }
 
 // Match takes and returns a receive for a message that is arriving, or nil. The domain
-// is the receive's, unless that is the source's own. A domain that has no head is passed over:
-// its receives take only messages that are whole. The caller has the connection.
+// is the receive's, unless that is the source's own, or steering needs the master for the next
+// message too. A domain that has no head is passed over: its receives take only messages that
+// are whole. The caller has the connection.
 func (m *Master) Match(from *Source, tag uint64) (*Receive, *Domain) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -127,7 +134,10 @@ func (m *Master) match(from *Source, tag uint64, whole bool) (*Receive, *Domain)
 	}
 	// A domain's head is older than its tail, so the tail comes last.
 	r := m.tail.find(from, tag)
-	if r == nil || r.domain.room == 0 && !whole {
+	if r == nil {
+		return m.steer(from, tag)
+	}
+	if r.domain.room == 0 && !whole {
 		return nil, nil
 	}
 	d := r.domain
@@ -156,6 +166,9 @@ func (m *Master) Forget(d *Domain) {
 	if i := slices.Index(m.domains, d); i >= 0 {
 		m.unlist(i)
 	}
+	if d.place != nil {
+		m.vacate(d.place)
+	}
 }
 
 // Remove takes an unexpected message back, and reports whether it was still waiting.
@@ -177,6 +190,9 @@ func (m *Master) End(from *Source, cause error) {
 	named := func(r *Receive) bool { return r.From == from }
 	orphans := m.collect(nil, from.Own, true, named)
 	for _, d := range m.domains {
+		orphans = m.collect(orphans, d, from.inTail > 0, named)
+	}
+	for d := range m.steered {
 		orphans = m.collect(orphans, d, from.inTail > 0, named)
 	}
 	m.mu.Unlock()
@@ -209,6 +225,12 @@ func (m *Master) Close(cause error) {
 		d.unlock()
 		orphans = m.collect(orphans, d, true, func(*Receive) bool { return true })
 	}
+	for d := range m.steered {
+		d.Hold()
+		d.listed = false
+		d.unlock()
+		orphans = m.collect(orphans, d, true, func(*Receive) bool { return true })
+	}
 	m.mu.Unlock()
 	abandon(orphans, cause)
 }
@@ -227,7 +249,7 @@ func (m *Master) collect(found []*Receive, d *Domain, tailToo bool, chosen func(
 	}
 	for l := d.tail.first; l != nil && tailToo; l = l.next {
 		if chosen(l.value) {
-			m.tail.remove(l.value)
+			m.tailOf(d).remove(l.value)
 			found = append(found, l.value)
 		}
 	}

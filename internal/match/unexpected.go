@@ -65,8 +65,24 @@ type unexpected struct {
 }
 
 type index struct {
-	class
+	view
 	buckets buckets[Message]
+}
+
+// A view is a class of receives, and the steering that confines them, if any.
+type view struct {
+	class
+	strict *Steering
+}
+
+// key is the class's, but a confined receive sees a message's home too. That takes the place of
+// the mask, which is the same throughout an index.
+func (v view) key(from *Source, tag uint64) key {
+	k := v.class.key(from, tag)
+	if v.strict != nil {
+		k.mask = uint64(v.strict.Home(from, tag))
+	}
+	return k
 }
 
 type entry struct {
@@ -126,10 +142,10 @@ func (u *unexpected) retireIndexes() {
 	}
 }
 
-// find returns the oldest message that r matches, or nil.
-func (u *unexpected) find(r *Receive) *Message {
+// find returns the oldest message that r matches and that its confinement admits, or nil.
+func (u *unexpected) find(r *Receive, only *place) *Message {
 	if r.Mask == math.MaxUint64 {
-		if m, sure := glanceAt(&u.groups[groupOf(r.Tag)], r); sure {
+		if m, sure := glanceAt(&u.groups[groupOf(r.Tag)], r, only); sure {
 			return m
 		}
 	}
@@ -137,25 +153,29 @@ func (u *unexpected) find(r *Receive) *Message {
 	if r.From != nil {
 		candidates = &r.From.unexpected
 	}
-	if m, sure := glanceAt(candidates, r); sure {
+	if m, sure := glanceAt(candidates, r, only); sure {
 		return m
 	}
-	return u.indexFor(r.class()).buckets.oldest(r.key())
+	v, k := view{class: r.class()}, r.key()
+	if only != nil {
+		v.strict, k.mask = only.Steering, uint64(only.index)
+	}
+	return u.indexFor(v).buckets.oldest(k)
 }
 
 // glanceAt is find on the start of a list that holds every match.
-func glanceAt(candidates *list[Message], r *Receive) (_ *Message, sure bool) {
+func glanceAt(candidates *list[Message], r *Receive, only *place) (_ *Message, sure bool) {
 	l := candidates.first
 	for tried := 0; l != nil && tried < glance; l, tried = l.next, tried+1 {
-		if m := l.value; r.Matches(m.From, m.Tag) {
+		if m := l.value; r.Matches(m.From, m.Tag) && only.admits(m) {
 			return m, true
 		}
 	}
 	return nil, l == nil
 }
 
-func (u *unexpected) indexFor(c class) (x *index) {
-	if i := slices.IndexFunc(u.indexes, func(x *index) bool { return x.class == c }); i >= 0 {
+func (u *unexpected) indexFor(v view) (x *index) {
+	if i := slices.IndexFunc(u.indexes, func(x *index) bool { return x.view == v }); i >= 0 {
 		x = u.indexes[i]
 		u.indexes = append(slices.Delete(u.indexes, i, i+1), x)
 		return x
@@ -165,9 +185,9 @@ func (u *unexpected) indexFor(c class) (x *index) {
 	}
 	if last := len(u.idle) - 1; last >= 0 {
 		x, u.idle = u.idle[last], u.idle[:last]
-		x.class = c
+		x.view = v
 	} else {
-		x = &index{c, make(buckets[Message])}
+		x = &index{v, make(buckets[Message])}
 	}
 	for l := u.all.first; l != nil; l = l.next {
 		u.enter(x, l.value)
