@@ -25,6 +25,8 @@ const (
 	againstPuts       = "puts"       // Darter, with a put for each element
 	againstContiguous = "contiguous" // Darter, with one plain put of the same size
 	againstGob        = "gob"        // encoding/gob on a TCP socket
+
+	againstOneQueue = "one-queue" // Darter, with one steered queue instead of two
 )
 
 // ucxTable says how many times as fast as UCX Darter should be. shm is compared
@@ -136,6 +138,11 @@ func allGoals() []goal {
 		goals = append(goals,
 			goal{"patterns", "shm", row.op, rate, row.size, row.blocks, row.window, row.memory, row.against, row.ucxTest, row.shm, 0},
 			goal{"patterns", "iwarp", row.op, rate, row.size, row.blocks, row.window, row.memory, row.against, row.ucxTest, row.iwarp, 0})
+	}
+	for _, op := range []string{"pool", "shards"} {
+		for _, transport := range []string{"shm", "iwarp"} {
+			goals = append(goals, goal{"steering", transport, op, rate, 256, 1, 0, heap, againstOneQueue, "", 1.7, 0})
+		}
 	}
 	var stock []goal
 	for _, row := range roceTable {

@@ -31,6 +31,12 @@ against what a Go programmer would use instead:
   indexed  a patterned put of shuffled blocks, against one contiguous put
   object   a value with 64 slices, against encoding/gob over TCP
 
+These set two steered queues, a core each, against one. They drain a backlog with
+handlers that take 20 µs a message:
+
+  pool     the least loaded queue takes each message
+  shards   bits of the tag choose the queue, strictly and in order
+
 The distance between two cores can change within seconds on a shared machine, so a
 pair of samples counts only if it held still. The ratio is the median of the pairs'.
 A goal is met at 100% or more, within noise from 90%, and short below that. The exit
@@ -72,8 +78,8 @@ func run(args []string, stdout, stderr io.Writer) int {
 func parseArgs(args []string, help io.Writer) (options, []goal, error) {
 	var o options
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
-	flags.StringVar(&o.filter.group, "group", "", "only this `group` of goals: verbs, messaging, patterns or roce")
-	flags.StringVar(&o.filter.against, "against", "", "only this `baseline`: ucx, unix, tcp, grpc, copy, puts, contiguous or gob")
+	flags.StringVar(&o.filter.group, "group", "", "only this `group` of goals: verbs, messaging, patterns, steering or roce")
+	flags.StringVar(&o.filter.against, "against", "", "only this `baseline`: ucx, unix, tcp, grpc, copy, puts, contiguous, gob or one-queue")
 	flags.StringVar(&o.filter.transport, "transport", "", "only this `transport`, such as shm")
 	flags.StringVar(&o.filter.op, "op", "", "only this `operation`, such as send")
 	flags.IntVar(&o.pairs, "pairs", 5, "the `number` of pairs of samples per goal")

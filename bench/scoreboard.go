@@ -88,6 +88,8 @@ func (g goal) withUnit(figure float64) string {
 	switch {
 	case g.Mode == latency:
 		return fmt.Sprintf("%.3f µs", figure)
+	case g.Against == againstOneQueue:
+		return fmt.Sprintf("%.1f k/s", figure/1e3)
 	case g.Size < 1<<10:
 		return fmt.Sprintf("%.2f M/s", figure/1e6)
 	}

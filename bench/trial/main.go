@@ -66,6 +66,11 @@ var contenders = map[[2]string]contender{
 	{"object", "darter"}:     {initiateDarterObject, respondToDarterObject},
 	{"object", "gob"}:        {initiateGob, respondToGob},
 	{"object", "gob-slices"}: {initiateGob, respondToGob},
+
+	{"pool", "darter"}:      drainWith(2),
+	{"pool", "one-queue"}:   drainWith(1),
+	{"shards", "darter"}:    drainWith(2),
+	{"shards", "one-queue"}: drainWith(1),
 }
 
 func main() {
@@ -97,8 +102,8 @@ func run(args []string) error {
 func parseSpec(args []string) (spec, error) {
 	var s spec
 	flags := flag.NewFlagSet("trial", flag.ExitOnError)
-	flags.StringVar(&s.op, "op", "stream", "the `workload`: stream, crowd, cold, strided or object")
-	flags.StringVar(&s.with, "with", "darter", "the `contender`: darter; unix or tcp for stream; grpc for crowd; copy for cold; puts for strided; gob or gob-slices for object")
+	flags.StringVar(&s.op, "op", "stream", "the `workload`: stream, crowd, cold, strided, object, pool or shards")
+	flags.StringVar(&s.with, "with", "darter", "the `contender`: darter; unix or tcp for stream; grpc for crowd; copy for cold; puts for strided; gob or gob-slices for object; one-queue for pool and shards")
 	flags.StringVar(&s.transport, "transport", "shm", "shm or iwarp; for gRPC, the `name` means a Unix or a TCP socket")
 	flags.StringVar(&s.mode, "mode", rate, "`rate`, or for stream also latency")
 	flags.IntVar(&s.size, "size", 8, "the payload in `bytes`")
@@ -142,6 +147,9 @@ func parseSpec(args []string) (spec, error) {
 
 // sizes returns what the workload's size is a multiple of, and its limit.
 func (s spec) sizes() (unit, largest int) {
+	if s.drainsBacklog() {
+		return 1, maxRequest
+	}
 	switch s.op {
 	case "strided":
 		return element, maxSize
@@ -151,9 +159,10 @@ func (s spec) sizes() (unit, largest int) {
 	return 1, maxSize
 }
 
-// settle pins this process, as darter bench does, to its place in --cpus.
+// settle pins this process, as darter bench does, to its place in --cpus. One that drains
+// a backlog pins its queues instead, one to each.
 func (s spec) settle(place int) error {
-	if s.cpus != nil {
+	if s.cpus != nil && (s.respond || !s.drainsBacklog()) {
 		if err := bench.Pin(s.cpus[place]); err != nil {
 			return err
 		}
