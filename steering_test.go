@@ -2,6 +2,8 @@ package darter_test
 
 import (
 	"context"
+	"errors"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -259,6 +261,26 @@ func TestSteeringStrictLongMessages(t *testing.T) {
 	})
 }
 
+// However far a long message has got when its sender leaves, what waits behind it completes.
+func TestSteeringStrictSenderLeaves(t *testing.T) {
+	onEveryPath(t, func(t *testing.T, options darter.Options) {
+		d := newDesk(t, options, strictlyByTag)
+		sends, lengths := d.client.queue(t, 0), []int{8 << 20, 8, longEverywhere, 8}
+		for id, n := range lengths {
+			rig.Check(t, d.queues[0].Recv(uint64(id), darter.Match{Peer: d.server.Peer}, make([]byte, n)))
+			rig.Check(t, sends.Send(0, d.client.Peer, 0, make([]byte, n)))
+		}
+		d.queues[0].Submit()
+		sends.Submit()
+		rig.Check(t, d.client.Close())
+		for id := range uint64(len(lengths)) {
+			if c := d.next(0); c.ID != id || c.Err != nil && !errors.Is(c.Err, darter.ErrDisconnected) {
+				t.Fatalf("completion %d is %+v", id, c)
+			}
+		}
+	})
+}
+
 func TestSteeringEndings(t *testing.T) {
 	onEveryPath(t, func(t *testing.T, options darter.Options) {
 		const each = 70 // more than a head holds
@@ -279,6 +301,8 @@ func TestSteeringEndings(t *testing.T) {
 }
 
 func TestSteeringAllocatesNothing(t *testing.T) {
+	// With more, a backlog this long keeps growing the pool of whichever processor drains it.
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	withOffload(t, func(t *testing.T, options darter.Options) {
 		const count = 80 // more than a head holds
 		m := newMeter(t, options)

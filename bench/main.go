@@ -34,8 +34,8 @@ against what a Go programmer would use instead:
 These set two steered queues, a core each, against one. They drain a backlog with
 handlers that take 20 µs a message:
 
-  pool     the least loaded queue takes each message
-  shards   bits of the tag choose the queue, strictly and in order
+  pool     LeastLoaded, so a message goes to whichever queue is free
+  shards   a strict ByTag, so each queue has its own messages, in order
 
 The distance between two cores can change within seconds on a shared machine, so a
 pair of samples counts only if it held still. The ratio is the median of the pairs'.
