@@ -156,14 +156,13 @@ func (ln *Listener) serve(ctx context.Context, conn *handshake.Conn) {
 func (ln *Listener) present(ctx context.Context, p *Peer, greeted <-chan struct{}) error {
 	select {
 	case <-greeted:
-	case <-p.done:
 	case <-ctx.Done():
 		return ErrClosed
 	}
-	select {
-	case <-greeted:
-	default:
-		return p.Err()
+	p.peek()
+	ready, err := p.ready, p.err
+	if p.link.Unlock(); !ready {
+		return err
 	}
 	select {
 	case ln.ready <- p:

@@ -15,11 +15,12 @@ type room struct{ messages, bytes int }
 
 type credits struct {
 	credit room // what this end may still send
-	budget room // what the peer is promised
-	batch  room // how much is given back at once
 	held   room // what is kept for it now
 	freed  room // what is to be given back
 }
+
+// An allowance is what the peer is promised, and how much of that is given back at once.
+type allowance struct{ budget, batch room }
 
 // streamWindow is how much a stream holds for its reader.
 const streamWindow = 3 << 20

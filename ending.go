@@ -124,7 +124,9 @@ func (p *Peer) end(cause error) {
 		close(given)
 	}
 	p.revoking, p.notices, p.keys, p.recent = nil, nil, nil, &noKey
-	close(p.done)
+	if p.endGreeting(); p.done != nil {
+		close(p.done)
+	}
 }
 
 func (p *Peer) finishDraining() {

@@ -20,6 +20,7 @@ type engaged struct {
 	traits    channel.Traits
 	transport int // its index in the node
 
+	allowance
 	waiting
 	outbound
 	inbound
@@ -108,6 +109,10 @@ func (p *Peer) shared() bool {
 func (p *Peer) takeState() {
 	p.engaged = engagements.Get().(*engaged)
 	p.inlet.Open(p.node.master, &p.source, (*endpoint)(p))
+	if p.budget = p.node.budget(handshake.Messages); p.stream != nil {
+		p.budget = p.node.budget(handshake.Stream)
+	}
+	p.batch = p.budget.batch()
 }
 
 // engage is for a peer on the shared transport.

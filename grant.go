@@ -164,7 +164,7 @@ func (p *Peer) askToGiveUp(key Key) <-chan struct{} {
 	p.lock()
 	defer p.link.Unclaim()
 	if p.ended {
-		return p.done
+		return p.ending()
 	}
 	if p.revoking == nil {
 		p.revoking = make(map[Key]chan struct{})

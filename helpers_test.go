@@ -99,8 +99,8 @@ func (e end) queue(t testing.TB, depth int) *darter.Queue {
 	return q
 }
 
-// traffic leaves out the counters that depend on the path.
-func traffic(s darter.Stats) darter.Stats {
+// pathless leaves out the counters that depend on the path.
+func pathless(s darter.Stats) darter.Stats {
 	s.Shared, s.Promotions, s.Demotions, s.Rate = 0, 0, 0, 0
 	return s
 }

@@ -140,7 +140,7 @@ func (p *Peer) matched(o *op, tag uint64, length int) {
 
 func (p *Peer) checkLength(o *op) {
 	if o.Area == nil {
-		o.err, o.Len = &TruncatedError{o.Len, p.name, len(o.Buf)}, len(o.Buf)
+		o.err, o.Len = &TruncatedError{o.Len, p.String(), len(o.Buf)}, len(o.Buf)
 	} else if o.Len != o.size() {
 		o.err, o.Len = p.errorf(layout.ErrSize, "a message of %d bytes met a pattern of %d, and was dropped; Probe tells the length first", o.Len, o.size()), 0
 	}

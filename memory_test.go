@@ -407,7 +407,7 @@ func TestFlushAfterItsKeyIsGone(t *testing.T) {
 
 func TestAccessesAreCounted(t *testing.T) {
 	onEveryMemory(t, func(t *testing.T, a, b end, allocated bool) {
-		key, want := grantPart(t, b.newRegion(t, 2<<20, allocated), 0, 2<<20, everyRight).Key(), traffic(a.Stats())
+		key, want := grantPart(t, b.newRegion(t, 2<<20, allocated), 0, 2<<20, everyRight).Key(), pathless(a.Stats())
 		for _, form := range accessForms(t, a) {
 			for _, n := range []uint64{8, 1<<20 + 1} {
 				form.expect(t, a, darter.ErrAccess, key.At(-8), 8, "before the start")
@@ -421,7 +421,7 @@ func TestAccessesAreCounted(t *testing.T) {
 				}
 			}
 		}
-		if want.MessagesSent += 4; traffic(a.Stats()) != want {
+		if want.MessagesSent += 4; pathless(a.Stats()) != want {
 			t.Fatalf("the counters are %+v, not %+v", a.Stats(), want)
 		}
 	})

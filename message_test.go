@@ -259,10 +259,10 @@ func TestStatsCountMessages(t *testing.T) {
 		b.awaitUnexpected(t, 1)
 		rig.Is(t, errorOf(b.Recv(ctx, 3, make([]byte, 7))), darter.ErrTruncated)
 		rig.Check(t, a.Close(), b.Close())
-		if got, want := traffic(a.Stats()), (darter.Stats{MessagesSent: 3, BytesSent: 1010 + longLength, Rendezvous: 1}); got != want {
+		if got, want := pathless(a.Stats()), (darter.Stats{MessagesSent: 3, BytesSent: 1010 + longLength, Rendezvous: 1}); got != want {
 			t.Errorf("the sender has %+v, not %+v", got, want)
 		}
-		if got, want := traffic(b.Stats()), (darter.Stats{MessagesReceived: 3, BytesReceived: 17 + longLength, Unexpected: 1}); got != want {
+		if got, want := pathless(b.Stats()), (darter.Stats{MessagesReceived: 3, BytesReceived: 17 + longLength, Unexpected: 1}); got != want {
 			t.Errorf("the receiver has %+v, not %+v", got, want)
 		}
 	})

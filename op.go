@@ -56,7 +56,7 @@ type op struct {
 	lends       bool // it is a send whose receiver reads it at remote, however short
 	chunk       bool // it pushes part of a loan, and must be done before the peer can answer
 	parked      bool // its goroutine waits on wake
-	awaitsBytes bool // it holds up a line
+	awaitsBytes bool // it holds up a convoy
 
 	// These three are zero in a finished op.
 	issued  bool // it needs only its pending requests
@@ -78,7 +78,7 @@ type op struct {
 	borrower *borrower
 	copied   *copiedLoan // of a send that lends what it couldn't register
 	wake     chan struct{}
-	behind   *op // the next in its line
+	behind   *op // the next in its convoy
 }
 
 const noAddress = 1
@@ -190,7 +190,7 @@ func (l *opList) remove(o *op) bool {
 
 // finish hands an op back to whoever started it.
 func (p *Peer) finish(o *op) {
-	if len(p.lines) > 0 && p.finishInLine(o) {
+	if len(p.convoys) > 0 && p.finishInConvoy(o) {
 		return
 	}
 	o.issued, o.offset = false, 0

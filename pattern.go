@@ -59,7 +59,7 @@ func (p *Peer) PutPattern(ctx context.Context, to Location, remote *pattern.Patt
 	if err != nil {
 		return err
 	}
-	return p.accessPatterned(ctx, actPutVisibly, &a, 0, &p.accesses)
+	return p.accessPatterned(ctx, actPutVisibly, &a, 0)
 }
 
 // PutNotifyPattern is PutNotify as [Peer.PutPattern] does it.
@@ -68,7 +68,7 @@ func (p *Peer) PutNotifyPattern(ctx context.Context, to Location, remote *patter
 	if err != nil {
 		return err
 	}
-	return p.accessPatterned(ctx, actPutNotify, &a, tag, &p.sends)
+	return p.accessPatterned(ctx, actPutNotify, &a, tag)
 }
 
 // GetPattern is Get as [Peer.PutPattern] does it.
@@ -77,18 +77,20 @@ func (p *Peer) GetPattern(ctx context.Context, dst []byte, local *pattern.Patter
 	if err != nil {
 		return err
 	}
-	return p.accessPatterned(ctx, actGet, &a, 0, &p.accesses)
+	return p.accessPatterned(ctx, actGet, &a, 0)
 }
 
-func (p *Peer) accessPatterned(ctx context.Context, action action, a *patternedAccess, tag uint64, l *lane) error {
+func (p *Peer) accessPatterned(ctx context.Context, action action, a *patternedAccess, tag uint64) error {
 	if err := p.enter(ctx); err != nil {
 		return err
 	}
 	defer p.leave()
 	o := p.newOp(action, a.local.Bytes)
 	o.spread(a.local, a.far)
-	o.at, o.Tag = a.at, tag
-	return p.perform(ctx, o, l)
+	if o.at, o.Tag = a.at, tag; action == actPutNotify {
+		return p.perform(ctx, o, &p.sends)
+	}
+	return p.perform(ctx, o, &p.accesses)
 }
 
 // SendPattern posts [Peer.SendPattern]. Like the other posts, it refuses an unfit pattern at once.

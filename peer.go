@@ -25,8 +25,7 @@ type Peer struct {
 	stream        *Stream  // nil unless the connection is one
 	terms         handshake.Terms
 	local, remote netip.AddrPort
-	name          string
-	done          chan struct{}
+	origin        *handshake.Transport
 
 	// sleepers counts the goroutines that sleep until this peer has news.
 	sleepers  atomic.Int32
@@ -41,7 +40,8 @@ type Peer struct {
 	err     error         // what new operations get
 	ended   bool          // and the channel has let go of everything
 	ready   bool          // the peer may be spoken to
-	greeted chan struct{} // is closed when it first may, unless it is nil
+	greeted chan struct{} // is closed when it first may, or never will, unless it is nil
+	done    chan struct{} // nil until it is asked for
 	serial  uint64        // of the last offer
 	keys    map[Key]*remoteKey
 	stats   Stats
@@ -57,12 +57,8 @@ type joining struct {
 
 // newPeer takes a connection over. On success the caller owns the link.
 func (n *Node) newPeer(conn *handshake.Conn, how joining) (*Peer, error) {
-	p := &Peer{
-		node: n, terms: conn.Peer, local: conn.Local, remote: conn.Remote, name: fmt.Sprintf("%v (%s)", conn.Remote, conn.Transport.Name),
-		greeted: how.greeted, done: make(chan struct{}),
-	}
-	p.credit, p.budget = room{int(conn.Peer.Messages), int(conn.Peer.Bytes)}, n.budget(how.service)
-	p.batch = p.budget.batch()
+	p := &Peer{node: n, terms: conn.Peer, local: conn.Local, remote: conn.Remote, origin: conn.Transport, greeted: how.greeted}
+	p.credit = room{int(conn.Peer.Messages), int(conn.Peer.Bytes)}
 	p.source.Init(n.master)
 	if how.service == handshake.Stream {
 		p.stream = &Stream{peer: p}
@@ -70,7 +66,7 @@ func (n *Node) newPeer(conn *handshake.Conn, how joining) (*Peer, error) {
 	if !n.makeRoom() {
 		return nil, errors.Join(n.errFull(), conn.Close())
 	}
-	n.options.Logger.Debug("peer connected", "peer", p.name, "offload", conn.Offload, "skipped", conn.Skipped)
+	n.options.Logger.Debug("peer connected", "peer", p.String(), "offload", conn.Offload, "skipped", conn.Skipped)
 	var err error
 	if conn.Transport.Shared {
 		err = n.hub.Load().admit(p, conn, how)
@@ -167,7 +163,12 @@ func (p *Peer) attachDedicated(a attachment) {
 
 // greet notes that the peer may be spoken to.
 func (p *Peer) greet() {
-	if p.ready = true; p.greeted != nil {
+	p.ready = true
+	p.endGreeting()
+}
+
+func (p *Peer) endGreeting() {
+	if p.greeted != nil {
 		close(p.greeted)
 		p.greeted = nil
 	}
@@ -209,11 +210,24 @@ func (p *Peer) Route() Route {
 }
 
 // String returns the peer's address, and the transport that it began on.
-func (p *Peer) String() string { return p.name }
+func (p *Peer) String() string { return fmt.Sprintf("%v (%s)", p.remote, p.origin.Name) }
 
 // Done returns a channel that is closed when the connection has ended. Messages that
 // arrived before can still be received, until Close.
-func (p *Peer) Done() <-chan struct{} { return p.done }
+func (p *Peer) Done() <-chan struct{} {
+	p.peek()
+	defer p.link.Unlock()
+	return p.ending()
+}
+
+func (p *Peer) ending() <-chan struct{} {
+	if p.done == nil {
+		if p.done = make(chan struct{}); p.ended {
+			close(p.done)
+		}
+	}
+	return p.done
+}
 
 // Err returns why the connection has ended, or nil: an [ErrDisconnected], or [ErrClosed].
 func (p *Peer) Err() error {

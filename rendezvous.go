@@ -20,7 +20,7 @@ type rendezvous struct {
 	offered   map[uint64]*arrival  // the peer's, until a receive has them
 	borrowers map[uint64]*borrower // of those that are loans, until they are answered
 	accepted  opList               // receives, in the order in which their bytes will come
-	lines     []line               // one for each strictly steered queue that waits for bytes
+	convoys   []convoy             // one for each strictly steered queue that waits for bytes
 }
 
 func (p *Peer) offer(o *op) verdict {
@@ -105,7 +105,7 @@ func (p *Peer) accept(o *op, a *arrival) {
 		return
 	}
 	p.matched(o, a.Tag, a.length)
-	p.lineUp(o)
+	p.holdUp(o)
 	switch o.serial = a.serial; {
 	case o.Len == 0:
 		p.notify(&message.Control{Kind: message.Taken, Word: o.serial})

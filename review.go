@@ -180,7 +180,7 @@ func (p *Peer) obey(verdict promote.Verdict) {
 	if verdict == promote.Propose && shared && !r.Leads && r.insist != sharedName {
 		var err error
 		if port, err = h.openDoor(p); err != nil {
-			p.node.options.Logger.Warn("peer not promoted", "peer", p.name, "error", err)
+			p.node.options.Logger.Warn("peer not promoted", "peer", p.String(), "error", err)
 			verdict = promote.Decline
 		}
 	}

@@ -77,7 +77,7 @@ func (m *mover) Connect() {
 			p.link.Unsettled = true
 		}
 		if p.unlock(); err != nil && !p.node.closed() {
-			p.node.options.Logger.Warn("peer not promoted", "peer", p.name, "error", err)
+			p.node.options.Logger.Warn("peer not promoted", "peer", p.String(), "error", err)
 		}
 	})
 }
@@ -237,7 +237,7 @@ func (p *Peer) swap() {
 		dedicated.Unclaim()
 	}
 	if moved {
-		p.node.options.Logger.Log(context.Background(), moveLevel, event, "peer", p.name, "transport", transport, "rate", int64(rate))
+		p.node.options.Logger.Log(context.Background(), moveLevel, event, "peer", p.String(), "transport", transport, "rate", int64(rate))
 	}
 }
 

@@ -42,6 +42,7 @@ func newDomain(m *Master, headSize int) *Domain {
 
 func newSource(m *Master) *Source {
 	s := new(Source)
+	s.Init(m)
 	s.Adopt(m, new(Domain))
 	return s
 }

@@ -35,7 +35,7 @@ type Options struct {
 	// QueuePairs is how many datagram queue pairs the connections share; by default 2, and at most 16.
 	// Connections on different ones can send in parallel.
 	QueuePairs int
-	// Depth is how many datagrams each of those can hold for receiving, from 8 to 4096; by default 256.
+	// Depth is how many datagrams each of those can hold for receiving, from 8 to 4096; by default 128.
 	// The peers' windows are shares of it. Each takes 5 KiB, which an adapter pins.
 	Depth int
 }
@@ -46,7 +46,7 @@ const (
 )
 
 func (o *Options) settle() error {
-	o.QueuePairs, o.Depth = cmp.Or(o.QueuePairs, 2), cmp.Or(o.Depth, 256)
+	o.QueuePairs, o.Depth = cmp.Or(o.QueuePairs, 2), cmp.Or(o.Depth, 128)
 	switch {
 	case o.QueuePairs < 0 || o.QueuePairs > maxQueuePairs:
 		return fmt.Errorf("%w: QueuePairs is %d, but must be from 1 to %d", verbs.ErrInvalid, o.QueuePairs, maxQueuePairs)

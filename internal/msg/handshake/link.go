@@ -30,6 +30,9 @@ type link struct {
 
 func newLink(config *Config, t *Transport) (*link, error) {
 	options, limits := config.QP, t.Device.Limits()
+	if t.Shared { // its queue pair serves for the handshake alone
+		options.SendDepth, options.InFlight, options.RecvDepth = 2, 2, 2
+	}
 	options.InFlight, options.MaxInline = min(options.InFlight, limits.QueueDepth), min(options.MaxInline, limits.Inline)
 	if t.Device.Capabilities().Pinning { // a header, and a payload in a region
 		options.SendPieces = max(options.SendPieces, min(2, limits.Pieces))
