@@ -147,6 +147,13 @@ type Patterned = interface {
 	PostPatterned([]verbs.SendRequest) (int, error)
 }
 
+// Bouncing is what a datagram queue pair has too, if its network says when nobody is at a destination.
+type Bouncing = interface {
+	// ReportBounces is called at most once, before the first send. The function gets the start of each such
+	// payload, keeps none of it, and mustn't block.
+	ReportBounces(func(start []byte))
+}
+
 // A Listener receives connection requests.
 type Listener = interface {
 	Addr() netip.AddrPort

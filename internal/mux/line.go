@@ -147,5 +147,5 @@ func HowLeft(kind wire.Kind) string {
 	if kind == wire.Leave {
 		return "the peer closed the connection"
 	}
-	return "the peer no longer knows the connection; it has closed it, given it up, or restarted"
+	return "the peer no longer has the connection: it has closed it or given it up, or its process has ended"
 }

@@ -39,6 +39,8 @@ func (p *port) dispatch(own *conn, now time.Duration) (taken, received bool) {
 	}
 	if p.polled = nil; received {
 		p.fail(p.postReceives())
+	} else if len(p.bounces) > 0 { // only now, since the peer's last words may have been waiting
+		p.takeBounces(own, now)
 	}
 	if p.exchange != nil {
 		p.exchange.Transmit(now)

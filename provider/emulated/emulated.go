@@ -9,7 +9,7 @@
 // Both ends must be of this provider, over devices that speak one wire. Addresses are those of the
 // other device's datagram services. Nothing is authenticated or encrypted, but the packets of a connection
 // made by address carry two random numbers of 63 bits, which whoever is off the path has to guess. A peer
-// whose process ends is found by its silence.
+// whose process ends is found by its silence, or on roce when a datagram bounces off its host.
 package emulated
 
 import (

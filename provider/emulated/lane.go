@@ -5,6 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/darter-rdma/darter/internal/driver"
 	"github.com/darter-rdma/darter/verbs"
 )
 
@@ -58,6 +59,9 @@ func (p *port) openLane(depth int) (*lane, error) {
 	}
 	if err != nil {
 		return nil, errors.Join(err, l.close())
+	}
+	if bouncing, ok := driver.Behind(l.qp).(driver.Bouncing); ok {
+		bouncing.ReportBounces(p.noteBounce)
 	}
 	return l, nil
 }

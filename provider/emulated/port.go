@@ -43,6 +43,10 @@ type port struct {
 	exchange    *mux.Exchange      // nil until it is opened
 	answering   chan struct{}      // has a token for each answer to a stranger
 
+	// bounces has the headers of datagrams that nobody was there for, and bounced wakes the watcher.
+	bounces chan wire.Header
+	bounced chan struct{}
+
 	mu       sync.RWMutex
 	sessions map[wire.ID]*session
 	failure  atomic.Pointer[verbs.QPError]
@@ -60,6 +64,7 @@ func openPort(d *device, options Options) (_ *port, err error) {
 	p := &port{
 		device: d, depth: options.Depth, stride: line + d.over.Limits().DatagramSize, emptied: make([]refill, options.QueuePairs),
 		sessions: make(map[wire.ID]*session), answering: make(chan struct{}, maxAnswers),
+		bounces: make(chan wire.Header, options.Depth), bounced: make(chan struct{}, 1),
 	}
 	receives := options.QueuePairs * p.depth
 	if p.pd, err = d.over.NewPD(); err != nil {
@@ -95,6 +100,8 @@ func (p *port) watch(ctx context.Context) {
 	for {
 		select {
 		case <-p.cq.Notified():
+			p.office.Link.Signal()
+		case <-p.bounced:
 			p.office.Link.Signal()
 		case <-ctx.Done():
 			return
@@ -224,7 +231,7 @@ func (p *port) Rest() (sys.Interest, bool) {
 			p.poll()
 		}
 	}
-	idle := len(p.polled) == 0 && !p.office.Listed()
+	idle := len(p.polled)+len(p.bounces) == 0 && !p.office.Listed()
 	if x := p.exchange; x != nil {
 		idle = x.Settle() && idle
 		p.flush()

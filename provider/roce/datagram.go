@@ -16,7 +16,8 @@ import (
 // A datagramQP is a queue pair of that type.
 type datagramQP struct {
 	*qp
-	box atomic.Pointer[mailbox] // its station's, for its groups; nil while it has none
+	box     atomic.Pointer[mailbox] // its station's, for its groups; nil while it has none
+	bounced atomic.Pointer[func([]byte)]
 }
 
 func (d *device) wrapQP(base *soft.QP) driver.QP {
@@ -42,6 +43,9 @@ func (q *datagramQP) Modify(attrs verbs.QPAttrs, mask verbs.AttrMask) error {
 		return q.Attach(s, nil)
 	})
 }
+
+// ReportBounces implements driver.Bouncing.
+func (q *datagramQP) ReportBounces(to func([]byte)) { q.bounced.Store(&to) }
 
 // A station is the soft.Conn of a datagram queue pair, and a tenant of the port. All of it belongs to the
 // owner of qp.Link.

@@ -107,8 +107,25 @@ func (p *port) takeFaults(own *mailbox) {
 		case len(fault.Bytes) < ib.BaseSize:
 		case ib.DestQP(fault.Bytes) == managerQP:
 			p.device.manager.takeFault(&fault)
+		case ib.Opcode(fault.Bytes[0]).Datagram():
+			p.bounce(&fault)
 		case fault.Err == syscall.ECONNREFUSED || fault.Err == syscall.EMSGSIZE:
 			p.report(own, fault.Remote, ib.DestQP(fault.Bytes), &sys.UDPFault{Err: fault.Err, MTU: fault.MTU})
+		}
+	}
+}
+
+// bounce tells the sender of a datagram that the port is closed, if it wants to know.
+func (p *port) bounce(fault *sys.UDPFault) {
+	var packet ib.Packet
+	if fault.Err != syscall.ECONNREFUSED || packet.Parse(fault.Bytes[:len(fault.Bytes)&^3]) != nil {
+		return
+	}
+	p.mu.RLock()
+	defer p.mu.RUnlock()
+	if m := p.boxes[packet.SourceQP]; m != nil {
+		if s, ok := m.Tenant.(*station); ok && s.qp.bounced.Load() != nil {
+			(*s.qp.bounced.Load())(packet.Payload)
 		}
 	}
 }

@@ -35,9 +35,10 @@ var (
 	overShm    = path{transport: "shm"}
 	overIWARP  = path{transport: "iwarp"}
 	overRoCE   = path{transport: "roce"}
-	transports = []path{overShm, overIWARP, overRoCE}
+	shared     = path{transport: "emulated"}
+	transports = []path{overShm, overIWARP, overRoCE, shared}
 	shmPaths   = []path{overShm, {"shm", true}}
-	paths      = []path{overShm, {"shm", true}, overIWARP, {"iwarp", true}, overRoCE, {"roce", true}}
+	paths      = []path{overShm, {"shm", true}, overIWARP, {"iwarp", true}, overRoCE, {"roce", true}, shared}
 )
 
 func (p path) String() string {
@@ -49,9 +50,12 @@ func (p path) String() string {
 
 // unconnected reports whether the kernel knows of no connection. It then neither reports a
 // process's death, nor delivers what that had left to send.
-func (p path) unconnected() bool { return p.transport == "roce" }
+func (p path) unconnected() bool { return p.transport == "roce" || p == shared }
 
 func (p path) options() darter.Options {
+	if p == shared { // insisting would rule streams out
+		return darter.Options{Sharing: &darter.Sharing{}}
+	}
 	return darter.Options{Transport: p.transport, DisableOffload: p.plain}
 }
 
@@ -70,7 +74,7 @@ func (p path) openWatchful(t *testing.T) *darter.Node {
 
 func open(t *testing.T, options darter.Options) *darter.Node {
 	t.Helper()
-	if options.Transport == overRoCE.transport {
+	if options.Transport == overRoCE.transport || options.Sharing != nil {
 		device, err := roce.Open(roce.Options{Port: rig.SparePort()})
 		rig.Check(t, err)
 		rig.CloseAtEnd(t, device)

@@ -47,7 +47,7 @@ func TestFrozenIdlePeerIsFound(t *testing.T) {
 }
 
 func TestPartitionedIdlePeerIsFound(t *testing.T) {
-	together(t, []path{overIWARP, {"iwarp", true}, overRoCE, {"roce", true}}, func(t *testing.T, p path) {
+	together(t, []path{overIWARP, {"iwarp", true}, overRoCE, {"roce", true}, shared}, func(t *testing.T, p path) {
 		acrossLink(t, func(near *rig.Pipe) {
 			ln := listen(t, p.openWatchful(t), farAddress)
 			rig.Tell(near, ln.Addr().String())
