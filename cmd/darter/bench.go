@@ -35,11 +35,16 @@ on the package darter. These move their payload in blocks:
 
 Latency has one operation in flight: it is from issue to completion for read, atomic,
 get and fadd, and half a round trip for the others. A rate run lasts until its last
-byte has arrived.`,
+byte has arrived.
+
+The operation alltoall runs alone, as a job: start it with mpiexec or srun --mpi=pmi2, or
+with RANK, WORLD_SIZE, MASTER_ADDR and MASTER_PORT set. Every rank sends a message to every
+other. Its latency is that of a whole exchange, and its rates are those of all ranks together.`,
 		Example: `  darter bench
   darter bench --transport shm --op tag,put --mode latency --cpus 0,1
   darter bench --op get --mode rate --size 64KiB,1MiB --window 1 --json
   darter bench --op strided,tag --size 1MiB --blocks 4096
+  mpiexec -n 8 darter bench --op alltoall
 
   darter bench --listen :7471 --secret-file darter.secret          # on one host
   darter bench --connect server:7471 --secret-file darter.secret   # on the other`,
@@ -57,6 +62,9 @@ byte has arrived.`,
 					return failed(err)
 				}
 			}
+			if flags.asJob() {
+				return runJob(cmd, &flags)
+			}
 			if flags.child {
 				return serveParent(cmd, &flags)
 			}
@@ -67,7 +75,7 @@ byte has arrived.`,
 			if flags.listen != "" {
 				return listen(cmd, &flags, secret)
 			}
-			plan, err := flags.plan()
+			plan, err := flags.plan(bench.Selection.Plan)
 			if err != nil {
 				return err
 			}
@@ -93,7 +101,7 @@ func measure(cmd *cobra.Command, flags *benchFlags, secret []byte, plan bench.Pl
 	if err := session.Run(plan, report); err != nil {
 		return err
 	}
-	return report.finish()
+	return report.finish(benchLegend)
 }
 
 func openSession(cmd *cobra.Command, flags *benchFlags, secret []byte) (*bench.Session, error) {

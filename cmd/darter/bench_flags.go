@@ -35,13 +35,18 @@ type benchFlags struct {
 // caseFlags are for the side that measures.
 var caseFlags = []string{"transport", "op", "mode", "size", "blocks", "window", "memory", "duration", "connect", "json"}
 
+// pairFlags are for the operations between two processes.
+var pairFlags = []string{"connect", "cpus"}
+
+func (f *benchFlags) asJob() bool { return slices.Contains(f.selection.Ops, bench.AllToAll) }
+
 func (f *benchFlags) define(cmd *cobra.Command) {
 	set, s := cmd.Flags(), &f.selection
 	set.SortFlags = false
 	set.StringSliceVar(&s.Transports, "transport", nil,
 		"`NAMES` from "+strings.Join(transport.Names(), ", ")+" (default those but roce that reach the peer)")
 	defineDevice(cmd, &f.adapter, "use the adapter `NAME` at this end, and by default no other transport")
-	set.StringSliceVar(&s.Ops, "op", nil, "`NAMES` from "+strings.Join(bench.Operations(), ", ")+" (default all)")
+	set.StringSliceVar(&s.Ops, "op", nil, "`NAMES` from "+strings.Join(bench.Operations(), ", ")+" (default all), or "+bench.AllToAll+" alone")
 	set.StringVar((*string)(&s.Mode), "mode", "", "`MODE` is latency or rate (default both)")
 	set.StringSliceVar(&f.sizes, "size", nil, "payload `SIZES` up to 1GiB (default 8, and for rate also 4KiB,1MiB; in blocks, see above)")
 	set.IntVar(&s.Blocks, "blocks", 0, fmt.Sprintf("split the payload into `N` equal blocks, up to %d (default see above)", bench.MaxBlocks))
@@ -53,6 +58,7 @@ func (f *benchFlags) define(cmd *cobra.Command) {
 	set.StringVar(&f.connect, "connect", "", "measure against the listener at `ADDR`")
 	f.defineSecret(cmd)
 	f.defineInsecure(cmd)
+	set.Lookup("insecure").Usage = "let --listen or alltoall go beyond loopback without a secret"
 	set.BoolVar(&f.json, "json", false, "print one line of JSON per case")
 	set.BoolVar(&f.child, "child", false, "respond to the parent process")
 	set.Lookup("child").Hidden = true
@@ -62,7 +68,7 @@ func (f *benchFlags) define(cmd *cobra.Command) {
 	}
 	for name, complete := range map[string]cobra.CompletionFunc{
 		"transport": listOf(transport.Names()...),
-		"op":        listOf(bench.Operations()...),
+		"op":        listOf(append(bench.Operations(), bench.AllToAll)...),
 		"size":      listOf("8", "64", "4KiB", "64KiB", "1MiB"),
 		"mode":      oneOf(string(bench.Latency), string(bench.Rate)),
 		"memory":    oneOf(string(bench.Alloc), string(bench.Heap)),
@@ -97,11 +103,14 @@ func (f *benchFlags) check(cmd *cobra.Command) error {
 	if named := f.selection.Transports; f.adapter != "" && len(named) > 0 && !slices.Contains(named, transport.Hardware) {
 		return fmt.Errorf("--device names an adapter, which only %s has; add that to --transport, or drop one of them", transport.Hardware)
 	}
-	if f.insecure && !listening {
-		return errors.New("--insecure goes with --listen only")
+	if i := slices.IndexFunc(pairFlags, set.Changed); f.asJob() && i >= 0 {
+		return fmt.Errorf("--%s doesn't go with --op %s, whose processes a launcher starts and places", pairFlags[i], bench.AllToAll)
 	}
-	if f.secretFile != "" && !listening && !set.Changed("connect") {
-		return errors.New("--secret-file goes with --listen or --connect")
+	if f.insecure && !listening && !f.asJob() {
+		return errors.New("--insecure goes with --listen or --op alltoall only")
+	}
+	if f.secretFile != "" && !listening && !set.Changed("connect") && !f.asJob() {
+		return errors.New("--secret-file goes with --listen or --connect, or with --op alltoall")
 	}
 	for name, address := range map[string]string{"listen": f.listen, "connect": f.connect} {
 		if set.Changed(name) && !isHostPort(address) {
@@ -141,7 +150,7 @@ func isHostPort(address string) bool {
 	return err == nil
 }
 
-func (f *benchFlags) plan() (bench.Plan, error) {
+func (f *benchFlags) plan(expand func(bench.Selection) (bench.Plan, error)) (bench.Plan, error) {
 	selection := f.selection
 	if f.adapter != "" && len(selection.Transports) == 0 {
 		selection.Transports = []string{transport.Hardware}
@@ -153,7 +162,7 @@ func (f *benchFlags) plan() (bench.Plan, error) {
 		}
 		selection.Sizes = append(selection.Sizes, size)
 	}
-	return selection.Plan()
+	return expand(selection)
 }
 
 func (f *benchFlags) pin(side int) error {

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	benchRow    = "%-9s  %-7s  %-7s  %9s  %7v  %6v  %9s  %9s  %8s  %8s\n"
+	benchRow    = "%-9s  %-8s  %-7s  %9s  %7v  %6v  %9s  %9s  %8s  %8s\n"
 	benchLegend = `
 Latency is from issue to completion for read, atomic, get and fadd, and otherwise half
 a round trip. M is 10^6 and GB is 10^9 bytes. Every case's bytes were verified.
@@ -71,12 +71,12 @@ func (r *benchReport) Measured(result bench.Result) error {
 	return err
 }
 
-func (r *benchReport) finish() error {
+func (r *benchReport) finish(legend string) error {
 	r.hideProgress()
 	if r.json {
 		return nil
 	}
-	_, err := io.WriteString(r.out, benchLegend)
+	_, err := io.WriteString(r.out, legend)
 	return err
 }
 

@@ -6,6 +6,7 @@ import "strings"
 // command can do. Where that is nothing, the command's own cure follows.
 var commandCures = strings.NewReplacer(
 	"by Options.Secret or", "by --secret-file or",
+	"set Options.Insecure", "add --insecure",
 	"streams; use DialStream", "streams",
 	"messages; use Dial", "messages",
 	"; set Options.TLS at both ends or at neither", "; the command has no TLS, so check the address",

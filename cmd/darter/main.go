@@ -59,7 +59,7 @@ func run() int {
 		fmt.Fprintf(os.Stderr, "darter: %s\n", oneLine(commandCures.Replace(err.Error())))
 		return exitFailure
 	case errors.Is(err, verbs.ErrInvalid): // an environment variable, of which --help says nothing
-		fmt.Fprintf(os.Stderr, "darter: %s\n", oneLine(err.Error()))
+		fmt.Fprintf(os.Stderr, "darter: %s\n", oneLine(commandCures.Replace(err.Error())))
 		return exitUsage
 	}
 	fmt.Fprintf(os.Stderr, "darter: %s (see %s --help)\n", oneLine(err.Error()), cmd.CommandPath())

@@ -132,7 +132,11 @@ func TestUsageErrors(t *testing.T) {
 		"selftest --run (":                            "a regular expression",
 		"selftest --run pigeon":                       `matches "pigeon"`,
 		"bench --transport shm,pigeon":                `"pigeon" is not one of`,
-		"bench --op alltoall":                         "not in this build",
+		"bench --op alltoall":                         "start it with mpiexec",
+		"bench --op alltoall,tag":                     "no other operation",
+		"bench --op alltoall --transport shm,iwarp":   "one transport",
+		"bench --op alltoall --cpus 0,1":              "--cpus doesn't go with",
+		"bench --op alltoall --blocks 2":              "one block",
 		"bench --op sned":                             "send, write, read, atomic",
 		"bench --op atomic --size 16":                 "8 bytes only",
 		"bench --mode fast":                           "latency or rate",
@@ -166,7 +170,7 @@ func TestUsageErrors(t *testing.T) {
 		"bench --listen 127.0.0.1:0 --size 8":         "--size doesn't go with --listen",
 		"bench --secret-file x":                       "with --listen or --connect",
 		"bench --op fadd --size 4":                    "8 bytes only",
-		"bench --insecure":                            "with --listen only",
+		"bench --insecure":                            "with --listen or --op alltoall only",
 	} {
 		start(t, args).wantError(t, exitUsage, want)
 	}

@@ -49,7 +49,7 @@ const (
 type Case struct {
 	// Transport is the provider's name.
 	Transport string `json:"transport"`
-	// Op is one of [Operations].
+	// Op is one of [Operations], or [AllToAll].
 	Op string `json:"op"`
 	// Mode says what is measured.
 	Mode Mode `json:"mode"`
@@ -78,9 +78,15 @@ func (c Case) check() error {
 		return err
 	}
 	op, err := findOperation(c.Op)
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
+	}
+	return c.checkFor(op)
+}
+
+// checkFor validates all but the transport.
+func (c Case) checkFor(op operation) error {
+	switch {
 	case c.Mode != Latency && c.Mode != Rate:
 		return fmt.Errorf("unknown mode %q; use %s or %s", c.Mode, Latency, Rate)
 	case c.Memory != Alloc && c.Memory != Heap:

@@ -13,6 +13,8 @@
 //
 // A payload in blocks is checked block by block, and so are the gaps between them.
 //
+// [AllToAll] alone runs among the ranks of a job ([RunJob]), with rank 0 as the initiator.
+//
 // The measuring loops are in the op_*.go files. But for object's they allocate nothing,
 // and like ucx_perftest they reuse one source and one destination on each side.
 package bench

@@ -15,6 +15,8 @@ type operation struct {
 	onlySize int  // the one size that it works on, or zero for any
 	pingPong bool // its latency is half of a round trip
 	blocking bool // it has blocking calls only, so its window is 1
+	// rateSizes are its usual sizes for rate, if it has its own.
+	rateSizes []int
 	// split is the usual payload in blocks, or zero if it moves one block only.
 	split  split
 	plain  bool             // it has a split, but moves one block unless asked
@@ -43,10 +45,7 @@ var operations = []operation{
 	{name: "object", pingPong: true, blocking: true, split: split{64 << 20, 64}, limits: objectTakes, open: openObject},
 }
 
-// reservedOperations are the names kept for operations that this build lacks.
-var reservedOperations = []string{"alltoall"}
-
-// Operations returns the names of the operations in this build, in a new slice.
+// Operations returns the names of the operations between two processes, in a new slice.
 func Operations() []string {
 	var names []string
 	for _, op := range operations {
@@ -59,11 +58,10 @@ func findOperation(name string) (operation, error) {
 	if i := slices.IndexFunc(operations, func(op operation) bool { return op.name == name }); i >= 0 {
 		return operations[i], nil
 	}
-	choices := strings.Join(Operations(), ", ")
-	if slices.Contains(reservedOperations, name) {
-		return operation{}, fmt.Errorf("operation %q is not in this build of Darter; use one of %s", name, choices)
+	if name == AllToAll {
+		return operation{}, fmt.Errorf("%s runs as a job, so no other operation goes with it", name)
 	}
-	return operation{}, fmt.Errorf("unknown operation %q; use one of %s", name, choices)
+	return operation{}, fmt.Errorf("unknown operation %q; use one of %s, or %s", name, strings.Join(Operations(), ", "), AllToAll)
 }
 
 // takes says why the operation can't move a case's payload, if it can't.

@@ -41,13 +41,7 @@ var usualSizes = map[Mode][]int{Latency: {8}, Rate: {8, 4 << 10, 1 << 20}}
 
 // Plan expands the selection, or says what is wrong with it.
 func (s Selection) Plan() (Plan, error) {
-	if s.Duration < MinDuration || s.Duration > MaxDuration {
-		return Plan{}, fmt.Errorf("the duration is %v, but must be from %v to %v", s.Duration, MinDuration, MaxDuration)
-	}
-	if err := checkWindow(s.Window); err != nil {
-		return Plan{}, err
-	}
-	if err := CheckBlocks(cmp.Or(s.Blocks, 1)); err != nil {
+	if err := s.checkNumbers(); err != nil {
 		return Plan{}, err
 	}
 	var unsuited error
@@ -79,6 +73,13 @@ func (s Selection) Plan() (Plan, error) {
 	return plan, nil
 }
 
+func (s Selection) checkNumbers() error {
+	if s.Duration < MinDuration || s.Duration > MaxDuration {
+		return fmt.Errorf("the duration is %v, but must be from %v to %v", s.Duration, MinDuration, MaxDuration)
+	}
+	return cmp.Or(checkWindow(s.Window), CheckBlocks(cmp.Or(s.Blocks, 1)))
+}
+
 func (s Selection) cases(transportName string, op operation) []Case {
 	modes := []Mode{Latency, Rate}
 	if s.Mode != "" {
@@ -95,6 +96,9 @@ func (s Selection) cases(transportName string, op operation) []Case {
 			c.Window = s.Window
 		}
 		usual := usualSizes[c.Mode]
+		if c.Mode == Rate && op.rateSizes != nil {
+			usual = op.rateSizes
+		}
 		if always || op.plain && c.Blocks > 1 {
 			usual = []int{op.split.size}
 		}

@@ -22,23 +22,33 @@ type Node struct {
 
 // OpenNode returns a node that insists on a device, or with the zero one takes the best that
 // reaches each peer. The caller must close it.
-func OpenNode(insist Device, secret []byte) (_ *Node, err error) {
-	n, options := new(Node), darter.Options{Transport: insist.Transport, Secret: secret}
-	if insist.Transport == "" || insist.Transport == Hardware {
-		if err := errors.Join(CheckDefault(), checkSettings()); err != nil {
-			return nil, err
-		}
-		switch n.adapter, n.NoAdapter = (Device{Hardware, insist.Adapter}).Open(); {
-		case n.NoAdapter == nil:
-			options.Devices = []*verbs.Device{n.adapter}
-		case insist.Transport == Hardware:
-			return nil, fmt.Errorf("%v is unusable: %w", Device{Hardware, insist.Adapter}, n.NoAdapter)
-		}
+func OpenNode(insist Device, secret []byte) (*Node, error) {
+	n, options := new(Node), darter.Options{Secret: secret}
+	err := n.equip(insist, &options)
+	if err != nil {
+		return nil, err
 	}
 	if n.Node, err = darter.Open(options); err != nil {
 		return nil, errors.Join(err, n.closeAdapter())
 	}
 	return n, nil
+}
+
+// equip opens the adapter, if it is of use, and sets the options that choose transports.
+func (n *Node) equip(insist Device, options *darter.Options) error {
+	options.Transport = insist.Transport
+	if insist.Transport == "" || insist.Transport == Hardware {
+		if err := errors.Join(CheckDefault(), checkSettings()); err != nil {
+			return err
+		}
+		switch n.adapter, n.NoAdapter = (Device{Hardware, insist.Adapter}).Open(); {
+		case n.NoAdapter == nil:
+			options.Devices = []*verbs.Device{n.adapter}
+		case insist.Transport == Hardware:
+			return fmt.Errorf("%v is unusable: %w", Device{Hardware, insist.Adapter}, n.NoAdapter)
+		}
+	}
+	return nil
 }
 
 // Close closes the node, and then its adapter.

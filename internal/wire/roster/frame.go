@@ -50,9 +50,9 @@ const (
 	Enrol                   // the sender's rank and card; the number is as by Enrolment
 	Place                   // the rank and card of the receiver's parent
 	Attach                  // the sender's rank
-	Call                    // the sender's rank
+	Call                    // the sender's rank, and a key that only its node honours
 	Crossed                 // the sender has called too, and its call counts
-	Dialed                  // where the connection comes from, as netip.AddrPort marshals it
+	Dialed                  // the sender has connected to the data port
 	Done                    // the last step has worked
 	Cards                   // every rank's card, in order
 	Arrive                  // the sender and all below it are in a barrier

@@ -1,0 +1,132 @@
+package job
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"sync"
+
+	"github.com/darter-rdma/darter"
+	"github.com/darter-rdma/darter/internal/wire/roster"
+)
+
+// A Job is one rank's part in a job. It owns a node and its peers, and is safe for concurrent use.
+type Job struct {
+	options    Options
+	rank, size int
+	id         uint64 // rank 0's random choice
+
+	node    *darter.Node
+	host    netip.Addr // that the listeners keep to, or zero
+	control net.Listener
+	data    *darter.Listener
+	card    roster.Card
+	badge   darter.Key // which tells this rank's connections from others'
+
+	registry *registry // at rank 0
+	tree     *tree
+	pairs    *pairs
+
+	lifetime context.Context
+	end      context.CancelCauseFunc
+	tasks    sync.WaitGroup
+
+	closeOnce sync.Once
+	closeErr  error
+}
+
+// Rank returns this process's number, from 0 to Size()-1.
+func (j *Job) Rank() int { return j.rank }
+
+// Size returns the number of ranks, which is at most 65,536.
+func (j *Job) Size() int { return j.size }
+
+// Node returns the node that the peers belong to, for receives from any rank, memory and
+// queues. The job owns it, and closes it.
+func (j *Job) Node() *darter.Node { return j.node }
+
+// Context returns a context that ends when the job has failed, with the [*RankError] as its
+// cause, or has been closed. Give it to calls of the node that would otherwise wait for ever for
+// a rank that is gone, such as a receive from any.
+func (j *Job) Context() context.Context { return j.lifetime }
+
+// Peer returns the connection to another rank. The first call for a pair, at either end, makes
+// it, and the other end needn't take part. The job owns the peer, and closes it.
+//
+// If the rank can't be reached within 30 s, or the node's Timeout if that is longer, this and every
+// later call for it return a [*RankError]. If ctx ends first, connecting goes on in the background.
+// Up to 64 calls connect at once, and further ones wait. A rank has no peer for itself.
+func (j *Job) Peer(ctx context.Context, rank int) (*darter.Peer, error) {
+	if rank < 0 || rank >= j.size || rank == j.rank {
+		return nil, fmt.Errorf("%w: rank %d of %d has no peer for rank %d", darter.ErrInvalid, j.rank, j.size, rank)
+	}
+	if j.lifetime.Err() != nil {
+		return nil, context.Cause(j.lifetime)
+	}
+	return j.pairs.get(ctx, rank)
+}
+
+// RankOf returns the rank at the other end of a peer, such as the sender of a message. It
+// reports false for a peer that isn't the job's.
+func (j *Job) RankOf(peer *darter.Peer) (rank int, ok bool) { return j.pairs.rankOf(peer) }
+
+// Barrier returns once every rank has called it. It takes time in proportion to the logarithm
+// of the job's size, and doesn't wait for the program's messages or puts. A rank that closes
+// the job in its place fails the job.
+//
+// If ctx ends first, this rank still counts as having arrived, and its next call waits for the
+// same barrier. So do calls that overlap.
+func (j *Job) Barrier(ctx context.Context) error { return j.tree.agree(ctx, roster.Arrive) }
+
+// Abort fails the job: every rank's calls return a [*RankError] with this rank and the text
+// of cause. It is for a rank that can't go on, while others may be waiting for its messages.
+// The caller must still close the job, which then doesn't wait.
+func (j *Job) Abort(cause error) {
+	j.tree.fail(&RankError{j.rank, cmp.Or(cause, errors.New("it has aborted the job"))})
+}
+
+// Close closes this rank's peers, which delivers what was sent. It then waits until every rank
+// has called Close, since each helps to watch the others, and closes the node. If others may still
+// need this rank's peer or memory, call Barrier first.
+//
+// A failure of the job ends the wait, and is the result. Further calls return the same.
+func (j *Job) Close() error {
+	j.closeOnce.Do(func() {
+		undelivered := j.pairs.close()
+		failure := j.tree.agree(context.Background(), roster.Leave)
+		j.closeErr = cmp.Or(failure, undelivered, j.release())
+	})
+	return j.closeErr
+}
+
+// release frees all that the job holds, however far Join has come.
+func (j *Job) release() (err error) {
+	j.end(errClosed)
+	if j.control != nil {
+		err = j.control.Close()
+	}
+	j.tasks.Wait()
+	if j.node != nil {
+		err = errors.Join(err, j.node.Close())
+	}
+	return err
+}
+
+// within returns a context that ends with ctx, or with the job and its cause.
+func (j *Job) within(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	stop := context.AfterFunc(j.lifetime, func() { cancel(context.Cause(j.lifetime)) })
+	return ctx, func() {
+		stop()
+		cancel(nil)
+	}
+}
+
+// exchange returns the context for one exchange with another rank.
+func (j *Job) exchange(ctx context.Context) (context.Context, context.CancelFunc) {
+	limit := j.options.patience()
+	return context.WithTimeoutCause(ctx, limit, fmt.Errorf("%w: no answer within %v", darter.ErrTimeout, limit))
+}

@@ -1,0 +1,147 @@
+package job
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/darter-rdma/darter"
+)
+
+// maxCalling is how many pairs a rank connects, or closes, at once.
+const maxCalling = 64
+
+// pairs has the connections to other ranks. A rank that hasn't been used has no entry.
+type pairs struct {
+	job     *Job
+	calling chan struct{} // a place for each call of this rank's
+
+	mu       sync.RWMutex
+	peers    map[int]*darter.Peer
+	ranks    map[*darter.Peer]int // from before the first message can come
+	attempts map[int]*attempt     // that are under way, or have failed
+	expected []*expectation
+	closed   bool
+}
+
+// An attempt is the one try at connecting a pair.
+type attempt struct {
+	rank     int
+	answered bool // it goes by the other rank's call
+	done     chan struct{}
+	peer     *darter.Peer
+	err      error
+}
+
+func newPairs(j *Job) *pairs {
+	return &pairs{
+		job: j, calling: make(chan struct{}, maxCalling),
+		peers: make(map[int]*darter.Peer), ranks: make(map[*darter.Peer]int), attempts: make(map[int]*attempt),
+	}
+}
+
+func (p *pairs) get(ctx context.Context, rank int) (*darter.Peer, error) {
+	p.mu.RLock()
+	peer, a := p.peers[rank], p.attempts[rank]
+	p.mu.RUnlock()
+	if peer != nil {
+		return peer, nil
+	}
+	bound, cancel := p.job.within(ctx)
+	defer cancel()
+	if a == nil {
+		select {
+		case p.calling <- struct{}{}:
+			if peer, a = p.begin(rank); peer != nil {
+				return peer, nil
+			} else if a == nil {
+				return nil, errClosed
+			}
+		case <-bound.Done():
+			return nil, context.Cause(bound)
+		}
+	}
+	select {
+	case <-a.done:
+		return a.peer, a.err
+	case <-bound.Done():
+		return nil, context.Cause(bound)
+	}
+}
+
+// begin takes a place in calling over, and calls a rank unless that has been done meanwhile.
+// It returns nothing if the job is closed.
+func (p *pairs) begin(rank int) (*darter.Peer, *attempt) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if peer, a := p.peers[rank], p.attempts[rank]; peer != nil || a != nil || p.closed {
+		<-p.calling
+		return peer, a
+	}
+	a := p.newAttempt(rank)
+	p.job.tasks.Go(func() { p.call(a) })
+	return nil, a
+}
+
+func (p *pairs) newAttempt(rank int) *attempt {
+	p.attempts[rank] = &attempt{rank: rank, done: make(chan struct{})}
+	return p.attempts[rank]
+}
+
+// name makes a peer known to rankOf.
+func (p *pairs) name(peer *darter.Peer, rank int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.ranks[peer] = rank
+}
+
+func (p *pairs) rankOf(peer *darter.Peer) (rank int, ok bool) {
+	p.mu.RLock()
+	defer p.mu.RUnlock()
+	rank, ok = p.ranks[peer]
+	return rank, ok
+}
+
+// settle ends an attempt. It closes the peer, if there is one, unless that becomes the pair's.
+func (p *pairs) settle(a *attempt, peer *darter.Peer, err error) {
+	p.mu.Lock()
+	switch {
+	case a.peer != nil || a.err != nil:
+	case p.closed:
+		a.err = errClosed
+		close(a.done)
+	case err != nil:
+		a.err = err
+		close(a.done)
+	default:
+		a.peer, p.peers[a.rank] = peer, peer
+		delete(p.attempts, a.rank)
+		close(a.done)
+	}
+	spare := peer != nil && peer != a.peer
+	p.mu.Unlock()
+	if spare {
+		_ = peer.Close() // the attempt's error says more
+	}
+}
+
+// close closes the peers, and refuses new ones.
+func (p *pairs) close() (undelivered error) {
+	p.mu.Lock()
+	peers := p.peers
+	p.peers, p.closed = nil, true
+	p.mu.Unlock()
+
+	places := make(chan error, maxCalling)
+	for range maxCalling {
+		places <- nil
+	}
+	for _, peer := range peers {
+		undelivered = errors.Join(undelivered, <-places)
+		go func() { places <- peer.Close() }()
+	}
+	for range maxCalling {
+		undelivered = errors.Join(undelivered, <-places)
+	}
+	return undelivered
+}
