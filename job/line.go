@@ -44,6 +44,9 @@ var errHungUp = fmt.Errorf("%w: it has hung up", darter.ErrDisconnected)
 func (l line) receive(ctx context.Context, kinds ...roster.Kind) (roster.Frame, error) {
 	stop := context.AfterFunc(ctx, func() { _ = l.conn.SetReadDeadline(time.Now()) }) // which never fails
 	f, err := l.read()
+	if detailed, ok := errors.AsType[*net.OpError](err); ok {
+		err = detailed.Err // which names the peer too
+	}
 	switch {
 	case !stop():
 		return f, context.Cause(ctx)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/darter-rdma/darter"
 	"github.com/darter-rdma/darter/internal/launcher"
+	"github.com/darter-rdma/darter/internal/logging"
 )
 
 // Options configures a rank. The zero value works. [Join] copies it.
@@ -50,6 +51,11 @@ func (o *Options) settle(getenv func(string) string) (err error) {
 	if text := strings.TrimSpace(getenv("DARTER_JOB_NETWORK")); !o.Network.IsValid() && text != "" {
 		if o.Network, err = netip.ParsePrefix(text); err != nil {
 			return fmt.Errorf("%w: DARTER_JOB_NETWORK is %.80q; set it to one network, such as 10.1.0.0/16", darter.ErrInvalid, text)
+		}
+	}
+	if o.Node.Logger == nil {
+		if o.Node.Logger, err = logging.Default(); err != nil {
+			return fmt.Errorf("%w: %w", darter.ErrInvalid, err)
 		}
 	}
 	if path := getenv("DARTER_SECRET_FILE"); o.Node.Secret == nil && path != "" {

@@ -43,6 +43,7 @@ func (j *Job) reach(ctx context.Context, to destination) (answer, error) {
 		}
 		if last == nil || ctx.Err() == nil {
 			last = a.err
+			j.options.Node.Logger.Debug("rank not reached yet", "rank", to.rank, "error", last)
 		}
 		select {
 		case <-time.After(pause/2 + rand.N(pause)):

@@ -87,8 +87,9 @@ func (r *registry) enrol(l line, request roster.Frame) (linked bool, _ error) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.linked[request.Rank] = true
-	if r.awaited--; r.awaited == 0 {
+	r.linked[request.Rank], r.awaited = true, r.awaited-1
+	j.options.Node.Logger.Debug("rank enrolled", "rank", request.Rank, "parent", place.Rank, "awaited", r.awaited)
+	if r.awaited == 0 {
 		close(r.complete)
 	}
 	return linked, nil

@@ -119,4 +119,5 @@ func (t *tree) failLocked(failure *RankError) {
 		child.report(failure)
 	}
 	t.job.end(failure)
+	t.job.options.Node.Logger.Warn("job failed", "error", failure)
 }
