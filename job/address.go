@@ -23,7 +23,7 @@ func networkID() (uint64, error) {
 	namespace, _ := os.Readlink("/proc/self/ns/net")
 	addresses, err := hostaddr.Advertisable(netip.Addr{})
 	hash := fnv.New64a()
-	fmt.Fprintln(hash, boot, namespace, addresses)
+	fmt.Fprintln(hash, string(boot), namespace, addresses)
 	return hash.Sum64(), err
 }
 

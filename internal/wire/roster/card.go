@@ -55,11 +55,12 @@ func ParseCard(b []byte) (_ Card, rest []byte, _ error) {
 		if len(rest) == 0 || len(rest) <= int(rest[0]) {
 			return Card{}, nil, ErrMalformed
 		}
-		end, ok := 1+int(rest[0]), false
-		if c.Addresses[i], ok = netip.AddrFromSlice(rest[1:end]); !ok {
+		end := 1 + int(rest[0])
+		addr, ok := netip.AddrFromSlice(rest[1:end])
+		if !ok {
 			return Card{}, nil, ErrMalformed
 		}
-		rest = rest[end:]
+		c.Addresses[i], rest = addr, rest[end:]
 	}
 	return c, rest, nil
 }

@@ -23,7 +23,7 @@ func TestInvitation(t *testing.T) {
 	if v, err := ParseInvitation(b); err != nil || v.Job != 7 || v.Card != sample.Card || !bytes.Equal(v.Secret, sample.Secret) {
 		t.Fatalf("it is read as %+v, with the error %v", v, err)
 	}
-	for n := range len(b) {
+	for n := range b {
 		if _, err := ParseInvitation(b[:n]); !errors.Is(err, ErrMalformed) {
 			t.Errorf("its first %d bytes give %v", n, err)
 		}
