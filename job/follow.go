@@ -17,6 +17,10 @@ var errNoLeader = fmt.Errorf("%w: it doesn't answer; check that it was started a
 // follow is the part of every rank but 0 in forming the job.
 func (j *Job) follow(ctx context.Context, leader destination, deadline time.Time) error {
 	search, cancel := context.WithDeadlineCause(ctx, deadline, errNoLeader)
+	select {
+	case <-time.After(min(spacing*time.Duration(j.rank), time.Until(deadline)/4)):
+	case <-search.Done():
+	}
 	a, err := j.reach(search, leader)
 	if cancel(); err != nil {
 		return unlessEnded(ctx, 0, err)

@@ -13,8 +13,11 @@ import (
 
 const (
 	// headStart is how long an address has to answer, before the next is tried beside it.
-	headStart  = 250 * time.Millisecond
-	firstPause = 10 * time.Millisecond
+	headStart = 250 * time.Millisecond
+	// spacing is about what a call costs the rank that answers. All may want rank 0 at once, and
+	// so they spread their tries over this much for each rank.
+	spacing                  = 500 * time.Microsecond
+	firstPause, longestPause = 10 * time.Millisecond, 250 * time.Millisecond
 )
 
 var errNoAddress = errors.New("it is on another host or in another network namespace, and has no address but loopback " +
@@ -33,10 +36,8 @@ func (j *Job) reach(ctx context.Context, to destination) (answer, error) {
 	if len(to.addresses) == 0 {
 		return answer{}, errNoAddress
 	}
-	// The larger the job, the more ranks may be asking for the same name and port.
-	longest := 250*time.Millisecond + time.Duration(j.size)*time.Millisecond/2
 	var last error
-	for pause := firstPause; ; pause = min(2*pause, longest) {
+	for pause := firstPause; ; pause = min(2*pause, longestPause) {
 		a := j.race(ctx, to)
 		if a.err == nil || errors.Is(a.err, darter.ErrAuth) || errors.Is(a.err, darter.ErrVersion) {
 			return a, a.err
@@ -46,7 +47,7 @@ func (j *Job) reach(ctx context.Context, to destination) (answer, error) {
 			j.options.Node.Logger.Debug("rank not reached yet", "rank", to.rank, "error", last)
 		}
 		select {
-		case <-time.After(pause/2 + rand.N(pause)):
+		case <-time.After(pause + rand.N(2*spacing*time.Duration(j.size))):
 		case <-ctx.Done():
 			cause := context.Cause(ctx)
 			if errors.Is(cause, darter.ErrTimeout) {
