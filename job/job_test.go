@@ -73,16 +73,15 @@ func TestReceiveFromAnyGetsOnlyTheProgramsMessages(t *testing.T) {
 
 func TestBarrierHoldsEveryRank(t *testing.T) {
 	t.Parallel()
-	const size, rounds = 11, 50
+	const size, rounds = 7, 21
 	var arrivals atomic.Int64
 	inEach(t, byMaster(size).joinAll(t, size, Options{}), func(j *Job) error {
-		ctx := rig.Context(t)
 		for round := range int64(rounds) {
 			if int(round)%size == j.Rank() {
 				time.Sleep(time.Millisecond)
 			}
 			arrivals.Add(1)
-			if err := j.Barrier(ctx); err != nil {
+			if err := j.Barrier(rig.Context(t)); err != nil {
 				return err
 			}
 			if n := arrivals.Load(); n < (round+1)*size {

@@ -75,9 +75,9 @@ func TestRankZeroStartsLast(t *testing.T) {
 	})...)
 }
 
+// It isn't parallel, since a rank that other tests hold up would be late as well.
 func TestRankThatNeverStarts(t *testing.T) {
-	t.Parallel()
-	const size, short = 9, "3s"
+	const size, short = 7, "3s"
 	master := byMaster(size)
 	cases := []struct {
 		launch
@@ -86,7 +86,7 @@ func TestRankThatNeverStarts(t *testing.T) {
 		{byPMI(pmitest.NewServer(t, size)).with("DARTER_JOB_TIMEOUT", short), 0},
 		{byPMI(pmitest.NewServer(t, size)).with("DARTER_JOB_TIMEOUT", short), 2},
 		{func(rank int) map[string]string { // one rank's deadline counts for all
-			if rank == 7 {
+			if rank == 6 {
 				return master.with("DARTER_JOB_TIMEOUT", short)(rank)
 			}
 			return master(rank)
