@@ -27,6 +27,10 @@
 // built-in transports have, transfers allocate nothing. A [Steering] spreads messages over
 // several queues by a rule.
 //
+// # Many peers
+//
+// With [Sharing], peers have no connection of their own until they are busy.
+//
 // # Streams
 //
 // [Node.ListenStream] and [Node.DialStream] give a net.Listener and a net.Conn.

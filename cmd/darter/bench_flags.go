@@ -28,6 +28,7 @@ type benchFlags struct {
 	cpus            []int
 	listen, connect string
 	adapter         string
+	budget          int
 	json            bool
 	child           bool
 }
@@ -44,7 +45,7 @@ func (f *benchFlags) define(cmd *cobra.Command) {
 	set, s := cmd.Flags(), &f.selection
 	set.SortFlags = false
 	set.StringSliceVar(&s.Transports, "transport", nil,
-		"`NAMES` from "+strings.Join(transport.Names(), ", ")+" (default those but roce that reach the peer)")
+		"`NAMES` from "+strings.Join(transport.Names(), ", ")+" (default those but roce and emulated that reach the peer)")
 	defineDevice(cmd, &f.adapter, "use the adapter `NAME` at this end, and by default no other transport")
 	set.StringSliceVar(&s.Ops, "op", nil, "`NAMES` from "+strings.Join(bench.Operations(), ", ")+" (default all), or "+bench.AllToAll+" alone")
 	set.StringVar((*string)(&s.Mode), "mode", "", "`MODE` is latency or rate (default both)")
@@ -53,6 +54,7 @@ func (f *benchFlags) define(cmd *cobra.Command) {
 	set.IntVar(&s.Window, "window", 32, fmt.Sprintf("keep `N` operations in flight for rate, up to %d", bench.MaxWindow))
 	set.StringVar((*string)(&s.Memory), "memory", string(bench.Alloc), "`KIND` of buffer: alloc (Darter's) or heap (Go's)")
 	set.DurationVar(&s.Duration, "duration", 150*time.Millisecond, "`TIME` to measure each case, from 1ms to 1h")
+	set.IntVar(&f.budget, "budget", 0, "for alltoall, share one transport among peers, and promote up to `N` of each rank's (default no sharing)")
 	set.IntSliceVar(&f.cpus, "cpus", nil, "pin the measuring and the responding process to CPUs `A,B`")
 	set.StringVar(&f.listen, "listen", "", "respond at `ADDR`, a host:port, until interrupted")
 	set.StringVar(&f.connect, "connect", "", "measure against the listener at `ADDR`")
@@ -73,7 +75,7 @@ func (f *benchFlags) define(cmd *cobra.Command) {
 		"mode":      oneOf(string(bench.Latency), string(bench.Rate)),
 		"memory":    oneOf(string(bench.Alloc), string(bench.Heap)),
 		"duration":  oneOf("200ms", "1s", "10s"),
-		"blocks":    oneOf(), "window": oneOf(), "cpus": oneOf(), "listen": oneOf(), "connect": oneOf(),
+		"blocks":    oneOf(), "window": oneOf(), "budget": oneOf(), "cpus": oneOf(), "listen": oneOf(), "connect": oneOf(),
 	} {
 		cobra.CheckErr(cmd.RegisterFlagCompletionFunc(name, complete))
 	}
@@ -105,6 +107,9 @@ func (f *benchFlags) check(cmd *cobra.Command) error {
 	}
 	if i := slices.IndexFunc(pairFlags, set.Changed); f.asJob() && i >= 0 {
 		return fmt.Errorf("--%s doesn't go with --op %s, whose processes a launcher starts and places", pairFlags[i], bench.AllToAll)
+	}
+	if set.Changed("budget") && (!f.asJob() || f.budget < 0) {
+		return errors.New("--budget goes with --op alltoall only, and takes a number from 0 up")
 	}
 	if f.insecure && !listening && !f.asJob() {
 		return errors.New("--insecure goes with --listen or --op alltoall only")

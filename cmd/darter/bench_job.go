@@ -34,6 +34,9 @@ func runJob(cmd *cobra.Command, flags *benchFlags) error {
 		return err
 	}
 	options := job.Options{Node: darter.Options{Secret: secret}, Insecure: flags.insecure}
+	if cmd.Flags().Changed("budget") {
+		options.Node.Sharing = &darter.Sharing{Budget: flags.budget}
+	}
 	j, err := transport.JoinJob(cmd.Context(), transport.Device{Transport: plan.Transport()}, options)
 	if errors.Is(err, darter.ErrInvalid) && !errors.As(err, new(*job.RankError)) {
 		return err

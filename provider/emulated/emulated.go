@@ -38,6 +38,8 @@ type Options struct {
 	// Depth is how many datagrams each of those can hold for receiving, from 8 to 4096; by default 128.
 	// The peers' windows are shares of it. Each takes 5 KiB, which an adapter pins.
 	Depth int
+	// Own has the new device close the other when it is closed itself, or when it can't be opened.
+	Own bool
 }
 
 const (
@@ -60,6 +62,9 @@ func (o *Options) settle() error {
 // new one first, and can use the other for anything else meanwhile. It is safe for concurrent use.
 func Open(over *verbs.Device, options Options) (*verbs.Device, error) {
 	d, err := open(over, options)
+	if err != nil && options.Own && over != nil {
+		err = errors.Join(err, over.Close())
+	}
 	if err != nil {
 		return nil, fmt.Errorf("open emulated: %w", err)
 	}
@@ -76,7 +81,7 @@ func open(over *verbs.Device, options Options) (*device, error) {
 	case !over.Capabilities().Datagrams:
 		return nil, fmt.Errorf("%w: device %s has no datagrams; use roce, shm, or an InfiniBand or RoCE adapter", verbs.ErrUnsupported, over.Name())
 	}
-	d := &device{over: over}
+	d := &device{over: over, owns: options.Own}
 	d.Device, err = soft.NewDevice(soft.Config{
 		Name: "emulated",
 		Capabilities: verbs.Capabilities{
@@ -101,6 +106,7 @@ func open(over *verbs.Device, options Options) (*device, error) {
 type device struct {
 	*soft.Device
 	over *verbs.Device
+	owns bool
 	port *port
 
 	malformed, misaddressed, noRoom atomic.Uint64
@@ -132,5 +138,9 @@ func (d *device) Counters() map[string]uint64 {
 func (d *device) Close() error {
 	d.port.stop()
 	d.EndTasks()
-	return errors.Join(d.port.close(), d.Device.Close())
+	err := errors.Join(d.port.close(), d.Device.Close())
+	if d.owns {
+		err = errors.Join(err, d.over.Close())
+	}
+	return err
 }

@@ -90,25 +90,30 @@ func RunJob(ctx context.Context, j *job.Job, plan Plan, observer Observer) error
 	return err
 }
 
-func (x *exchanger) lead(ctx context.Context, plan Plan, observer Observer) error {
-	var transports []string
+// transports names those that rank 0's peers are on just now.
+func (x *exchanger) transports() string {
+	var names []string
 	for _, peer := range x.peers[1:] {
-		transports = append(transports, peer.Route().Transport)
+		names = append(names, peer.Route().Transport)
 	}
-	slices.Sort(transports)
-	used := strings.Join(slices.Compact(transports), "+")
+	slices.Sort(names)
+	return strings.Join(slices.Compact(names), "+")
+}
+
+func (x *exchanger) lead(ctx context.Context, plan Plan, observer Observer) error {
 	for _, c := range plan.cases {
 		if err := x.checkMemory(c); err != nil {
 			return err
 		}
 	}
 	for i, c := range plan.cases {
-		c.Transport = used
+		c.Transport = x.transports()
 		observer.Starting(c, i)
 		result, err := x.measure(ctx, c, plan.duration)
 		if err != nil {
 			return fmt.Errorf("%v: %w", c, err)
 		}
+		result.Transport = x.transports()
 		if err := observer.Measured(result); err != nil {
 			return err
 		}

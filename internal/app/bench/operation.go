@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/darter-rdma/darter/internal/app/transport"
 )
 
 // An operation is a value of --op.
@@ -69,6 +71,8 @@ func (op operation) takes(c Case) error {
 	switch {
 	case op.onlySize != 0 && c.Size != op.onlySize:
 		return fmt.Errorf("%s works on %d bytes only; add %[2]d to --size", op.name, op.onlySize)
+	case op.name == "stream" && c.Transport == transport.Shared:
+		return fmt.Errorf("a stream needs a connection of its own, which %s doesn't give; choose another --op", c.Transport)
 	case c.Blocks == 1:
 	case op.split == split{}:
 		return fmt.Errorf("%s moves one block, not %d; leave out --blocks, or use --op strided", op.name, c.Blocks)

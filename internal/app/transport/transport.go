@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/darter-rdma/darter/provider/emulated"
 	"github.com/darter-rdma/darter/provider/ibverbs"
 	"github.com/darter-rdma/darter/provider/iwarp"
 	"github.com/darter-rdma/darter/provider/roce"
@@ -18,6 +19,9 @@ import (
 
 // Hardware is the name of the transport whose devices are adapters.
 const Hardware = "ibverbs"
+
+// Shared is the name of the one that carries all connections over datagrams, here those of roce.
+const Shared = "emulated"
 
 // A Device says what to open. It is a plain value.
 type Device struct {
@@ -38,6 +42,13 @@ var providers = []provider{
 	{"iwarp", false, func(string, netip.Addr) (*verbs.Device, error) { return iwarp.Open(iwarp.Options{}) }},
 	{"roce", true, func(_ string, confine netip.Addr) (*verbs.Device, error) {
 		return roce.Open(roce.Options{Addr: confine})
+	}},
+	{Shared, true, func(_ string, confine netip.Addr) (*verbs.Device, error) {
+		over, err := roce.Open(roce.Options{Addr: confine})
+		if err != nil {
+			return nil, err
+		}
+		return emulated.Open(over, emulated.Options{Own: true})
 	}},
 	{Hardware, false, openAdapter},
 }
@@ -102,7 +113,7 @@ func (d Device) OpenAt(address netip.Addr) (*verbs.Device, error) {
 // unusable are left for Open to report.
 func CheckEnvironment() error {
 	for _, name := range Names() {
-		if name == Hardware {
+		if name == Hardware || name == Shared { // which has no variables of its own, and would open a port
 			continue
 		}
 		device, err := Device{Transport: name}.Open()

@@ -1,7 +1,7 @@
 // Package node tests package darter in the situations that test/fault lists for
 // package verbs. It has no code of its own. Its tests run on Linux, with real
 // processes that are killed and frozen, on shm, iwarp and roce, with offload
-// and without.
+// and without, and on the shared transport.
 //
 // Those that need user namespaces, seccomp or the command ip skip without them, or
 // fail if the environment has CI=true. Only TestDifferentUsers needs root.
