@@ -23,7 +23,7 @@ func (n *Node) configure(address string, service handshake.Service) (*handshake.
 		insist, address = scheme, rest
 	}
 	config := n.handshake(insist, service)
-	if config.Full = n.full; service == handshake.Stream && insist == sharedName {
+	if config.Room = (*places)(n); service == handshake.Stream && insist == sharedName {
 		return nil, "", fmt.Errorf("%w: a stream needs a connection of its own, and can't be %s", ErrTransport, sharedName)
 	}
 	return config, address, n.checkTransport(insist)
@@ -63,8 +63,8 @@ func (n *Node) dial(ctx context.Context, address string, service handshake.Servi
 	}
 	defer n.makers.Done()
 	config, hostPort, err := n.configure(address, service)
-	if err == nil && n.full() {
-		err = n.errFull()
+	if err == nil && !config.Room.Reserve() {
+		err = fmt.Errorf("%w: the node has %d peers; close some, or raise Options.MaxPeers", ErrLimit, n.options.MaxPeers)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("dial %q: %w", address, err)
@@ -74,7 +74,7 @@ func (n *Node) dial(ctx context.Context, address string, service handshake.Servi
 	defer context.AfterFunc(n.lifetime, cancel)()
 	conn, err := handshake.Dial(ctx, config, hostPort)
 	if err != nil {
-		if n.closed() {
+		if config.Room.Release(); n.closed() {
 			return nil, errNodeClosed
 		}
 		return nil, err

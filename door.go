@@ -19,28 +19,29 @@ type doors struct {
 	mu      sync.Mutex // is taken after a link
 	tickets map[uint64]*Peer
 
-	listeners map[doorway]*handshake.Listener // belongs to the review
+	listeners map[netip.Addr]*handshake.Listener // belongs to the review
 }
 
-// A doorway is what the peers of one such listener have in common.
-type doorway struct {
-	host   netip.Addr
-	insist string
+func (h *hub) handshake() *handshake.Config {
+	var insist string
+	if s := h.node.options.Sharing; s != nil {
+		insist = s.Transport
+	}
+	return h.node.handshake(insist, handshake.Promotion)
 }
 
 // openDoor returns the port at which a peer is to connect, on the address that it has connected to before.
 func (h *hub) openDoor(p *Peer) (port uint16, err error) {
-	way := doorway{p.local.Addr(), p.roaming.insist}
-	ln := h.listeners[way]
+	host := p.local.Addr()
+	ln := h.listeners[host]
 	if ln == nil {
-		config := h.node.handshake(way.insist, handshake.Promotion)
-		if ln, err = handshake.Listen(config, netip.AddrPortFrom(way.host, 0).String(), h.takeDedicated); err != nil {
+		if ln, err = handshake.Listen(h.handshake(), netip.AddrPortFrom(host, 0).String(), h.takeDedicated); err != nil {
 			return 0, err
 		}
 		if h.listeners == nil {
-			h.listeners = make(map[doorway]*handshake.Listener)
+			h.listeners = make(map[netip.Addr]*handshake.Listener)
 		}
-		h.listeners[way] = ln
+		h.listeners[host] = ln
 	}
 	return ln.Addr().Port(), nil
 }
@@ -99,7 +100,7 @@ const dedicatedTimeout = 15 * time.Second
 func (h *hub) dialDedicated(p *Peer, ticket uint64, port uint16) (*handshake.Conn, error) {
 	ctx, cancel := context.WithTimeoutCause(h.node.lifetime, dedicatedTimeout, ErrTimeout)
 	defer cancel()
-	config := h.node.handshake(p.roaming.insist, handshake.Promotion)
+	config := h.handshake()
 	config.Terms.Ticket = ticket
 	conn, err := handshake.Dial(ctx, config, netip.AddrPortFrom(p.remote.Addr(), port).String())
 	if err != nil {

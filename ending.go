@@ -169,7 +169,11 @@ func (p *Peer) tick() {
 	}
 	timeout := p.node.options.Timeout
 	p.silent++
-	switch heard := p.channel.Heard(); {
+	heard := p.channel.Heard()
+	if p.paused() { // the peer may have said its last word here, and only takes what is left
+		heard += p.succeeded
+	}
+	switch {
 	case heard != p.heard:
 		// A peer that is sending can't get a Ping through a slow link, so it is told unasked.
 		if p.heard, p.silent = heard, 0; !p.ponged && p.ready {

@@ -23,14 +23,14 @@ func onEveryPath(t *testing.T, test func(*testing.T, darter.Options)) {
 	t.Run("shared", func(t *testing.T) { test(t, darter.Options{Sharing: &darter.Sharing{}}) })
 	t.Run("moving", func(t *testing.T) { test(t, darter.Options{Sharing: restless}) })
 	t.Run("moving-plain", func(t *testing.T) {
-		test(t, darter.Options{Sharing: restless, Transport: "iwarp", DisableOffload: true})
+		test(t, darter.Options{Sharing: restlessOnTCP, DisableOffload: true})
 	})
 	t.Run("like-siw", func(t *testing.T) { test(t, insistOn(slowToPin.Open(t).Device)) })
 	adaptertest.OnReal(t, func(t *testing.T, device *verbs.Device) { test(t, insistOn(device)) })
 }
 
-// restless has open return a node that promotes and demotes its peers all the time.
-var restless = &darter.Sharing{Budget: 1000}
+// These have open return a node that promotes and demotes its peers all the time.
+var restless, restlessOnTCP = &darter.Sharing{Budget: 1000}, &darter.Sharing{Budget: 1000, Transport: "iwarp"}
 
 // open returns a node that must close cleanly when the test ends.
 func open(t testing.TB, options darter.Options) *darter.Node {
@@ -38,7 +38,7 @@ func open(t testing.TB, options darter.Options) *darter.Node {
 	node, err := darter.Open(options)
 	rig.Check(t, err)
 	t.Cleanup(func() { rig.Check(t, node.Close()) })
-	if options.Sharing == restless {
+	if options.Sharing == restless || options.Sharing == restlessOnTCP {
 		node.KeepMoving(4 * time.Millisecond)
 	}
 	return node

@@ -111,18 +111,18 @@ func (h *hub) leaving() bool {
 
 // admit puts a new peer on the shared transport, and leaves the caller owning the link, unless it fails.
 func (h *hub) admit(p *Peer, conn *handshake.Conn, how joining) (err error) {
-	r := &roaming{hub: h, insist: how.insist, Switch: promote.Switch{Leads: how.greeted == nil}}
+	r := &roaming{hub: h, fixed: how.insist == sharedName, Switch: promote.Switch{Leads: how.greeted == nil}}
 	r.current.Store(h.link)
 	p.roaming, p.link = r, h.link
 	if r.line, err = driver.Behind(conn.QP).(mux.Splicer).Splice((*tenant)(p)); err != nil {
 		return errors.Join(err, conn.Close())
 	}
+	h.peers.Add(1)
 	h.link.Release()
 	if err := conn.Close(); err != nil {
 		h.hangUp(r.line)
 		return err
 	}
-	h.peers.Add(1)
 	p.lock()
 	return nil
 }

@@ -98,6 +98,9 @@ func (n *Node) checkSharing() error {
 	if device := n.options.Sharing.Device; n.confidential && (device == nil || !device.Capabilities().Confidential) {
 		return fmt.Errorf("%w: TLS rules Sharing out, whose datagrams would cross the network in clear; set only one of them", ErrInvalid)
 	}
+	if err := n.checkTransport(n.options.Sharing.Transport); err != nil {
+		return err
+	}
 	return n.transport(sharedName).Wake()
 }
 

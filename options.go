@@ -63,15 +63,18 @@ type Options struct {
 }
 
 // Sharing lets a node have very many peers. Each takes no descriptor and no goroutine, and while it is idle
-// under 2 KiB. A peer that becomes busy is promoted to a dedicated connection on the best transport, and
+// under 2 KiB, apart from the keys that it has used.
+// A peer that becomes busy is promoted to a dedicated connection on the best transport, and
 // demoted when it cools down. Operations and keys are unaffected by either. The zero value works.
 //
-// Streams always have connections of their own, and so do peers that the shared transport doesn't reach;
-// see [Route.Skipped]. Those don't count against the budget. [Options.Transport] and schemes apply to
-// dedicated connections, but for "emulated", which rules those out.
+// Streams always have connections of their own. So do peers that the shared transport doesn't reach, or for
+// which either end insists on another; see [Route.Skipped]. Those don't count against the budget. To insist on
+// "emulated" rules dedicated connections out.
 type Sharing struct {
 	// Budget is how many peers can be promoted at once. With zero, none is.
 	Budget int
+	// Transport, if set, is the only one that promoted peers take. [Options.Transport] must be empty.
+	Transport string
 	// HalfLife is how fast a peer's traffic is forgotten, from 10 ms to an hour; by default a second. A peer
 	// is busy with 22 operations in each such time, or with 32 at once.
 	HalfLife time.Duration
@@ -91,6 +94,8 @@ func (s *Sharing) settle() error {
 	switch s.HalfLife = cmp.Or(s.HalfLife, defaultHalfLife); {
 	case s.Budget < 0:
 		return fmt.Errorf("%w: Sharing.Budget is %d, but can't be negative", ErrInvalid, s.Budget)
+	case s.Transport == sharedName:
+		return fmt.Errorf("%w: Sharing.Transport is for dedicated connections; to have none, leave Budget at zero", ErrInvalid)
 	case s.HalfLife < minHalfLife || s.HalfLife > maxHalfLife:
 		return fmt.Errorf("%w: Sharing.HalfLife is %v, but must be from %v to %v", ErrInvalid, s.HalfLife, minHalfLife, maxHalfLife)
 	}
@@ -105,6 +110,9 @@ const (
 
 // settle checks the options, and fills in the defaults.
 func (o *Options) settle() (err error) {
+	if o.Sharing != nil && o.Transport != "" && o.Transport != sharedName {
+		return fmt.Errorf("%w: insisting on %q would rule Sharing out; name it in Sharing.Transport instead", ErrInvalid, o.Transport)
+	}
 	o.Transport = cmp.Or(o.Transport, os.Getenv("DARTER_TRANSPORT"))
 	o.Timeout = cmp.Or(o.Timeout, 30*time.Second)
 	o.UnexpectedMessages = cmp.Or(o.UnexpectedMessages, 8192)

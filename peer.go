@@ -55,16 +55,13 @@ type joining struct {
 	greeted chan struct{} // nil at the end that has dialled
 }
 
-// newPeer takes a connection over. On success the caller owns the link.
+// newPeer takes over a connection, and its place in the node. On success the caller owns the link.
 func (n *Node) newPeer(conn *handshake.Conn, how joining) (*Peer, error) {
 	p := &Peer{node: n, terms: conn.Peer, local: conn.Local, remote: conn.Remote, origin: conn.Transport, greeted: how.greeted}
 	p.credit = room{int(conn.Peer.Messages), int(conn.Peer.Bytes)}
 	p.source.Init(n.master)
 	if how.service == handshake.Stream {
 		p.stream = &Stream{peer: p}
-	}
-	if !n.makeRoom() {
-		return nil, errors.Join(n.errFull(), conn.Close())
 	}
 	n.options.Logger.Debug("peer connected", "peer", p.String(), "offload", conn.Offload, "skipped", conn.Skipped)
 	var err error
@@ -82,8 +79,10 @@ func (n *Node) newPeer(conn *handshake.Conn, how joining) (*Peer, error) {
 	return p, nil
 }
 
-// makeRoom counts a peer that is about to join, unless the node is full.
-func (n *Node) makeRoom() bool {
+// places is a node as its handshakes see it, and implements handshake.Room.
+type places Node
+
+func (n *places) Reserve() bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if len(n.peers)+n.arriving >= n.options.MaxPeers {
@@ -93,14 +92,10 @@ func (n *Node) makeRoom() bool {
 	return true
 }
 
-func (n *Node) full() bool {
+func (n *places) Release() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return len(n.peers)+n.arriving >= n.options.MaxPeers
-}
-
-func (n *Node) errFull() error {
-	return fmt.Errorf("%w: the node has %d peers; close some, or raise Options.MaxPeers", ErrLimit, n.options.MaxPeers)
+	n.arriving--
 }
 
 // connect is for a peer that keeps its connection, and leaves the caller owning the link, unless it fails.

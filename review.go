@@ -1,6 +1,7 @@
 package darter
 
 import (
+	"cmp"
 	"fmt"
 	"log/slog"
 	"math"
@@ -39,9 +40,9 @@ const (
 	// bytesPerOperation is how many bytes heat a peer as much as one more operation.
 	bytesPerOperation = 16 << 10
 	// maxUsage is more than any peer does between two reviews.
-	maxUsage = 1 << 32
-	// promotionPatience is the time that a peer which lives has for its part.
-	promotionPatience = time.Minute
+	maxUsage = 1 << 28
+	// movePatience is the time, beyond the node's Timeout, that a peer which lives has for its part in a move.
+	movePatience = time.Minute
 )
 
 func (h *hub) initReviews(s *Sharing) {
@@ -105,7 +106,7 @@ func (h *hub) review() {
 	promote.Review(h.cases, h.budget-int(h.placed.Load()))
 	for _, c := range h.cases {
 		if c.Verdict != promote.Keep {
-			c.Peer.obey(c.Verdict)
+			c.Peer.obey(c.Verdict, c.Dedicated)
 		}
 	}
 	clear(h.cases)
@@ -147,21 +148,40 @@ func (p *Peer) assess(now time.Duration) (warm bool) {
 	if shared && p.engaged != nil && !active {
 		p.disengage()
 	}
-	switch {
-	case p.ended:
+	if p.ended {
 		return shared && p.engaged != nil
-	case !shared:
-		p.reportUsage()
-	case r.tenure != nil && !r.Dedicated():
-		if r.reviews++; time.Duration(r.reviews)*h.policy.Interval() > promotionPatience+p.node.options.Timeout && r.placed {
-			h.caller = p
-			p.end(fmt.Errorf("%w: it has left a promotion unfinished for %v", ErrTimeout, promotionPatience))
-		}
 	}
-	if r.insist != sharedName || r.Invited() {
+	if !shared {
+		p.reportUsage()
+	}
+	p.timeMove()
+	if !r.fixed || r.Invited() {
 		h.cases = promote.Consider(h.cases, h.policy, p, &r.account, &r.Switch)
 	}
 	return !shared || p.engaged != nil || h.budget > 0 && h.policy.Hot(&r.account)
+}
+
+// timeMove counts reviews, so that a process that was frozen itself blames nobody. A demotion may rightly
+// wait for ever to be agreed.
+func (p *Peer) timeMove() {
+	r := p.roaming
+	switch {
+	case r.tenure == nil:
+	case r.Steady() || r.Invited() || r.Dedicated() && !r.Agreed():
+		r.reviews = 0
+	case time.Duration(r.reviews)*r.hub.policy.Interval() < movePatience+p.node.options.Timeout:
+		r.reviews++
+	default:
+		p.fault = cmp.Or(p.fault, fmt.Errorf("%w: it has left a promotion or demotion unfinished for over %v", ErrTimeout, movePatience))
+		p.unsettle()
+	}
+}
+
+// unsettle is for a caller that has only peeked.
+func (p *Peer) unsettle() {
+	if p.link.Unsettled = true; p.shared() {
+		p.roaming.hub.caller = p
+	}
 }
 
 // reportUsage tells the peer of the accesses that its device has served without its knowledge.
@@ -172,12 +192,16 @@ func (p *Peer) reportUsage() {
 	}
 }
 
-// obey carries a verdict out, unless events have overtaken it. It takes the link itself.
-func (p *Peer) obey(verdict promote.Verdict) {
+// obey carries out a verdict on a peer that was on a dedicated connection or not, unless events have
+// overtaken it. It takes the link itself.
+func (p *Peer) obey(verdict promote.Verdict, dedicated bool) {
 	r := p.roaming
-	h, shared := r.hub, p.shared()
+	h := r.hub
+	if !dedicated && (r.fixed || int(h.placed.Load()) >= h.budget) {
+		verdict = promote.Decline
+	}
 	var port uint16
-	if verdict == promote.Propose && shared && !r.Leads && r.insist != sharedName {
+	if verdict == promote.Propose && !dedicated && !r.Leads {
 		var err error
 		if port, err = h.openDoor(p); err != nil {
 			p.node.options.Logger.Warn("peer not promoted", "peer", p.String(), "error", err)
@@ -187,9 +211,9 @@ func (p *Peer) obey(verdict promote.Verdict) {
 	p.lock()
 	defer p.unlock()
 	switch now := progress.Now(); {
-	case p.ended || !p.ready || !r.Steady() && !r.Invited() || shared == r.Dedicated():
+	case p.ended || !p.ready || !r.Steady() && !r.Invited() || dedicated != r.Dedicated():
 		return
-	case verdict == promote.Decline || r.insist == sharedName:
+	case verdict == promote.Decline:
 		if !r.Invited() {
 			h.policy.Failed(&r.account, now)
 			return
@@ -197,7 +221,7 @@ func (p *Peer) obey(verdict promote.Verdict) {
 		r.Decline((*mover)(p))
 		r.endTenure()
 	default:
-		if shared {
+		if !dedicated {
 			p.takePlace(port)
 		}
 		h.policy.Moving(&r.account, now)

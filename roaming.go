@@ -2,7 +2,6 @@ package darter
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"sync/atomic"
 
@@ -23,7 +22,7 @@ type roaming struct {
 	line    *mux.Line // belongs to the owner of the hub's link, as does touched
 	touched bool
 	current atomic.Pointer[progress.Link]
-	insist  string // on the transport of dedicated connections
+	fixed   bool // this end insists on the shared transport
 
 	// The rest belongs to the owner of the peer's link.
 	promote.Switch
@@ -44,7 +43,7 @@ type tenure struct {
 	spare    *handshake.Conn // until the move
 	left     attachment      // after the move back, until the leader has made it too
 	reported uint64          // accesses that the peer knows of
-	reviews  int             // that the promotion has lasted
+	reviews  int             // that the present move has lasted
 }
 
 // A mover is a peer as its switch sees it, and implements promote.Host.
@@ -174,7 +173,9 @@ func (p *Peer) takeMove(c *message.Control) {
 		p.violate("a step of a promotion on a connection that isn't shared")
 		return
 	case c.Kind == message.Usage:
-		r.served += min(c.Word, maxUsage)
+		if r.Dedicated() { // or else it has crossed a demotion
+			r.served += min(c.Word, maxUsage)
+		}
 		return
 	}
 	steady := r.Steady()
@@ -188,7 +189,9 @@ func (p *Peer) takeMove(c *message.Control) {
 	case c.Kind == message.Switch && !r.Dedicated() && r.spare == nil:
 		p.violate("a move to a connection that it hasn't made")
 	}
-	if steady {
+	if steady && c.Kind == message.Demote {
+		r.hub.policy.Dismissed(&r.account, progress.Now())
+	} else if steady {
 		r.hub.policy.Moving(&r.account, progress.Now())
 	}
 	p.link.Unsettled = true
@@ -214,9 +217,9 @@ func (p *Peer) swap() {
 	}
 	var moved bool
 	switch {
-	case p.ended || !p.reap():
-	case p.inlet.Busy():
-		p.end(fmt.Errorf("%w: it went on sending after its last word on a connection", ErrProtocol))
+	case p.ended || p.fault != nil:
+	case p.inlet.Busy(): // ending may take long, and so waits until the hub's link is free
+		p.violate("more after its last word on a connection")
 	case p.shared():
 		moved = p.moveOut()
 	default:
@@ -297,7 +300,7 @@ func (p *Peer) arriveOnChannel() {
 			p.notices[i] = p.lookedUp(Key{c.Key})
 		}
 	}
-	r.atSwap = p.stats.operations()
+	r.atSwap, r.reviews = p.stats.operations(), 0
 	r.hub.policy.Moved(&r.account, progress.Now())
 	r.current.Store(p.link)
 	r.Swapped((*mover)(p))

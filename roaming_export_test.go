@@ -14,7 +14,7 @@ func (p *Peer) Move() {
 	h.reviewing.Lock()
 	defer h.reviewing.Unlock()
 	if !p.node.closed() {
-		p.obey(promote.Propose)
+		p.obey(promote.Propose, !p.shared())
 	}
 }
 

@@ -191,7 +191,7 @@ func TestDemotionWaitsForAnOfferAndHoldsUpNothing(t *testing.T) {
 func TestPromotionThatFindsNoWayLeavesThePeerShared(t *testing.T) {
 	var log journal
 	from, to := brisk(1), brisk(1)
-	from.Transport, to.Transport, from.Logger = "shm", "iwarp", slog.New(slog.NewTextHandler(&log, nil))
+	from.Sharing.Transport, to.Sharing.Transport, from.Logger = "shm", "iwarp", slog.New(slog.NewTextHandler(&log, nil))
 	a, b := connect(t, open(t, from), open(t, to))
 	rig.Eventually(t, "two promotions have failed", func() bool {
 		burst(t, a, b)
@@ -236,12 +236,14 @@ func TestSharingOnAGivenDevice(t *testing.T) {
 func TestInvalidSharing(t *testing.T) {
 	shm := disguised(t, "shm", openSHM, nil)
 	for word, options := range map[string]darter.Options{
-		"Budget":         {Sharing: &darter.Sharing{Budget: -1}},
-		"HalfLife":       {Sharing: &darter.Sharing{HalfLife: time.Millisecond}},
-		"emulated.Open":  {Sharing: &darter.Sharing{Device: shm}},
-		"Sharing.Device": {Devices: []*verbs.Device{emulatedSHM(t)}},
-		"TLS":            {Sharing: &darter.Sharing{}, TLS: rig.TLSConfig(t)},
-		"MaxPeers":       {MaxPeers: -1},
+		"Budget":            {Sharing: &darter.Sharing{Budget: -1}},
+		"HalfLife":          {Sharing: &darter.Sharing{HalfLife: time.Millisecond}},
+		"emulated.Open":     {Sharing: &darter.Sharing{Device: shm}},
+		"Sharing.Device":    {Devices: []*verbs.Device{emulatedSHM(t)}},
+		"TLS":               {Sharing: &darter.Sharing{}, TLS: rig.TLSConfig(t)},
+		"Sharing.Transport": {Sharing: &darter.Sharing{}, Transport: "shm"},
+		"dedicated":         {Sharing: &darter.Sharing{Transport: "emulated"}},
+		"MaxPeers":          {MaxPeers: -1},
 	} {
 		failsWith(t, openError(options), darter.ErrInvalid, word)
 	}
@@ -265,6 +267,34 @@ func TestPeerBeyondTheLimitIsRefused(t *testing.T) {
 			a, b = connect(t, other, full)
 			burst(t, a, b)
 		})
+	}
+}
+
+func TestCrowdBeyondTheLimitIsToldSo(t *testing.T) {
+	const limit, crowd = 2, 8
+	ctx, other := rig.Context(t), open(t, darter.Options{})
+	ln, err := open(t, darter.Options{MaxPeers: limit}).Listen(anyPort(t))
+	rig.Check(t, err)
+	var results []<-chan error
+	for range crowd {
+		results = append(results, started(func() error { return errorOf(other.Dial(ctx, ln.Addr().String())) }))
+	}
+	for _, result := range results {
+		if err := <-result; err != nil {
+			rig.Is(t, err, darter.ErrLimit)
+		}
+	}
+	if stats := other.Stats(); stats.Peers != limit {
+		t.Fatalf("the node has %+v", stats)
+	}
+}
+
+func TestSchemeGivesAConnectionFromTheStart(t *testing.T) {
+	ln, err := open(t, brisk(0)).Listen(anyPort(t))
+	rig.Check(t, err)
+	peer, err := open(t, brisk(0)).Dial(rig.Context(t), "iwarp://"+ln.Addr().String())
+	if err != nil || peer.Route().Transport != "iwarp" {
+		t.Fatalf("Dial gives %v, %v", peer, err)
 	}
 }
 

@@ -2,6 +2,7 @@ package verbs
 
 import (
 	"context"
+	"slices"
 	"sync"
 )
 
@@ -40,7 +41,7 @@ var eventNames = []string{
 func (k EventKind) String() string { return nameOf(eventNames, "EventKind", uint8(k)) }
 
 // An Event is something that happened outside any call. It is a plain value, and
-// the object that it names may have been closed since.
+// the object that it names may have been closed since it was returned.
 type Event struct {
 	// Kind says what happened, and which of QP, SRQ and CQ is set, if any.
 	Kind EventKind
@@ -60,7 +61,7 @@ const maxEvents = 4096
 
 // NextEvent waits for the device's next event, until ctx ends or the device is
 // closed. Each event goes to one caller. Reading events is optional: the device
-// keeps the latest 4096.
+// keeps the latest 4096. Those of a queue pair go when that is closed.
 func (d *Device) NextEvent(ctx context.Context) (Event, error) {
 	for {
 		if event, ok := d.events.pop(); ok {
@@ -119,6 +120,19 @@ func (q *eventQueue) pop() (Event, bool) {
 		signal(q.ready) // for the next waiter
 	}
 	return q.shift(), true
+}
+
+// forget drops a closed queue pair's events, which would keep its memory.
+func (q *eventQueue) forget(qp *QP) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if len(q.pending) == 0 {
+		return
+	}
+	lost := q.pending[0].Lost // no other has any
+	if q.pending = slices.DeleteFunc(q.pending, func(e Event) bool { return e.QP == qp }); len(q.pending) > 0 {
+		q.pending[0].Lost = lost
+	}
 }
 
 func (q *eventQueue) shift() Event {

@@ -3,6 +3,7 @@ package verbs_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"testing"
 
 	"github.com/darter-rdma/darter/verbs"
@@ -53,5 +54,17 @@ func TestEachEventGoesToOneWaiter(t *testing.T) {
 	check(errors.Join(qp.Close(), srq.Close(), f.cq.Close(), f.pd.Close(), f.device.Close()))
 	for range waiters - events {
 		wantError(t, <-outcomes, verbs.ErrClosed)
+	}
+}
+
+func TestEventsGoWithTheirQueuePair(t *testing.T) {
+	var q eventQueue
+	q.init()
+	closed, open := new(QP), new(QP)
+	for _, e := range []Event{{QP: closed, Lost: 3}, {QP: open}, {QP: closed}, {Kind: EventPortUp}} {
+		q.push(e)
+	}
+	if q.forget(closed); !slices.Equal(q.pending, []Event{{QP: open, Lost: 3}, {Kind: EventPortUp}}) {
+		t.Fatalf("the events are %v", q.pending)
 	}
 }

@@ -165,6 +165,7 @@ func (qp *QP) Close() error {
 			qp.cancelConnect()
 		}
 		undelivered = errors.Join(qp.leaveGroups(), qp.driver.Close())
+		qp.device.events.forget(qp)
 		return nil
 	})
 	if undelivered != nil {

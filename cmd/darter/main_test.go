@@ -125,7 +125,7 @@ func TestUsageErrors(t *testing.T) {
 		"bench --\x1b[2J":             `\x1b[2J`,
 		"info --peer 127.0.0.1:7471":  "without a port",
 		"selftest now":                "takes no arguments",
-		"selftest --transport pigeon": `"pigeon" is not one of shm, iwarp, roce, ibverbs`,
+		"selftest --transport pigeon": `"pigeon" is not one of shm, iwarp, roce, emulated, ibverbs`,
 		"selftest --transport shm --device mlx5_0":    "drop one of them",
 		"selftest --device roce":                      "write --transport roce",
 		"selftest --device=":                          "name an adapter",
@@ -225,7 +225,7 @@ func TestInfo(t *testing.T) {
 			Addresses    []net.IP
 		}
 	}
-	if err := json.Unmarshal([]byte(output(t, "info --json")), &report); err != nil || report.Version != 1 || len(report.Devices) != 4 {
+	if err := json.Unmarshal([]byte(output(t, "info --json")), &report); err != nil || report.Version != 1 || len(report.Devices) != 5 {
 		t.Fatalf("%+v, %v", report, err)
 	}
 	for _, d := range report.Devices {

@@ -43,16 +43,16 @@ func TestSelftestJSON(t *testing.T) {
 	p := start(t, "selftest --json --run ^processes/(atomic/values|datagram/multicast)$")
 	p.wantStatus(t, 0)
 	report := p.selftestReport(t)
-	if len(report.Devices) != 4 || report.Host.Version == "" || report.Host.Kernel == "" {
+	if len(report.Devices) != 5 || report.Host.Version == "" || report.Host.Kernel == "" {
 		t.Fatalf("%+v", report)
 	}
-	for _, d := range report.Devices[:3] {
-		if d.Outcome != "passed" || d.Wire != d.Name || d.Address != "127.0.0.1" || !d.Capabilities["atomics"] || len(d.Checks) != 2 ||
+	for _, d := range report.Devices[:4] {
+		if d.Outcome != "passed" || !strings.HasPrefix(d.Wire, d.Name) || d.Address != "127.0.0.1" || !d.Capabilities["atomics"] || len(d.Checks) != 2 ||
 			d.Checks[0] != (checkReport{"processes/atomic/values", "passed", ""}) || d.Checks[1].Outcome != "skipped" || d.Checks[1].Reason == "" {
 			t.Errorf("%+v", d)
 		}
 	}
-	if d := report.Devices[3]; d.Name != "ibverbs" || d.Outcome != "skipped" || d.Reason == "" || d.Checks == nil {
+	if d := report.Devices[4]; d.Name != "ibverbs" || d.Outcome != "skipped" || d.Reason == "" || d.Checks == nil {
 		t.Errorf("%+v", d)
 	}
 }

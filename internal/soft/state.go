@@ -231,7 +231,7 @@ func (qp *QP) Close() error {
 	qp.Link.Lock()
 	qp.closed = true
 	qp.stop(nil)
-	qp.Send, qp.recv = workq.Send{}, workq.Recv{} // an unread event may keep the handle for long
+	qp.Send, qp.recv = workq.Send{}, workq.Recv{} // the program may keep the handle for long
 	parting := qp.parting
 	qp.Link.Release()
 	qp.device.removeQP(qp.number)

@@ -21,6 +21,10 @@ func JoinJob(ctx context.Context, insist Device, options job.Options) (*Job, err
 	if err != nil {
 		return nil, err
 	}
+	if node := &options.Node; node.Sharing != nil && node.Transport != Shared {
+		sharing := *node.Sharing
+		sharing.Transport, node.Transport, node.Sharing = node.Transport, "", &sharing
+	}
 	if j.Job, err = job.Join(ctx, options); err != nil {
 		return nil, errors.Join(err, j.equipment.closeAdapter())
 	}

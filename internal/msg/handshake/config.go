@@ -39,7 +39,7 @@ type Transport struct {
 	// it, or the peer asks for it. Wake sets Device and PD, which are read only after it has
 	// succeeded. It is called before each use, from any goroutine.
 	Wake func() error
-	// Shared marks one in reserve that an end takes if it wants to Share, whatever else it insists on.
+	// Shared marks one in reserve that an end takes if it wants to Share.
 	Shared bool
 	// Wire is what the device of a transport in reserve will speak.
 	Wire string
@@ -106,8 +106,8 @@ type Config struct {
 	Insist string
 	// Share asks for the transport that is Shared. Either end may.
 	Share bool
-	// Full, if set, has a listener refuse clients while it reports true. It is called from any goroutine.
-	Full    func() bool
+	// Room, if set, bounds a listener's clients.
+	Room    Room
 	Service Service
 	Terms   Terms
 	// QP is the template of a connection's queue pair, without completion queues. Its InFlight
@@ -120,6 +120,14 @@ type Config struct {
 	Background func(closing func())
 	// Logger is told of the clients that a listener drops. It may be nil.
 	Logger *slog.Logger
+}
+
+// A Room has places for peers. It is safe for concurrent use.
+type Room interface {
+	// Reserve reports whether it had a place for a client that has proved itself. That goes with the
+	// connection, or else to Release.
+	Reserve() bool
+	Release()
 }
 
 // A role is an end's part in the handshake. It goes into MACs, and into reasons, which
@@ -176,9 +184,9 @@ func (c *Config) checkUsable(obstacle func(index int) string) error {
 }
 
 // inReserve reports whether a transport is only for a peer that asks for it.
-func (c *Config) inReserve(t *Transport) bool { return t.Wake != nil && !c.asksFor(t) }
-
-func (c *Config) asksFor(t *Transport) bool { return c.Insist == t.Name || t.Shared && c.Share }
+func (c *Config) inReserve(t *Transport) bool {
+	return t.Wake != nil && c.Insist != t.Name && (!t.Shared || !c.Share)
+}
 
 // insistsOnAdapter reports whether t is an adapter that is to meet even a device in software.
 func (c *Config) insistsOnAdapter(t *Transport) bool {
@@ -200,7 +208,7 @@ func (c *Config) wishes() (proof hello.Proof) {
 // obstacle says why this end won't use a transport with any peer, or is empty. It wakes one
 // that is in reserve.
 func (c *Config) obstacle(t *Transport, self role) string {
-	if c.Insist != "" && !c.asksFor(t) {
+	if c.Insist != "" && c.Insist != t.Name {
 		return fmt.Sprintf("the %s insists on %s", self, c.Insist)
 	}
 	err := t.Err

@@ -22,12 +22,22 @@ type session struct {
 	doors      []*door // of the offer's routes, but for one that is the first connection
 }
 
-func (s *session) run(request *verbs.ConnRequest) (*Conn, error) {
+func (s *session) run(request *verbs.ConnRequest) (conn *Conn, _ error) {
 	defer func() { s.first.close() }()
 	if err := s.authenticate(request); err != nil {
 		return nil, err
 	}
 	s.place.secure()
+	if room := s.ln.config.Room; room != nil {
+		if !room.Reserve() {
+			return nil, s.refuse(hello.Full)
+		}
+		defer func() {
+			if conn == nil {
+				room.Release()
+			}
+		}()
+	}
 	chosen, choice, err := s.negotiate()
 	defer chosen.close()
 	if err == nil {
@@ -38,6 +48,15 @@ func (s *session) run(request *verbs.ConnRequest) (*Conn, error) {
 	}
 	chosen.conn.record(s.info, &s.offer, &choice, listener)
 	return chosen.handOver()
+}
+
+// refuse answers a proof.
+func (s *session) refuse(cause hello.Cause) error {
+	ctx, cancel := context.WithTimeout(s.ln.ctx, s.ln.limits.patience)
+	defer cancel()
+	refusal := s.ln.config.refusal(cause)
+	_ = s.first.send(ctx, refusal.Append(nil)) // a courtesy
+	return explainOn(s.info, refusal, spoken)
 }
 
 // vet returns the version to speak, or the cause to refuse the hello for.
@@ -60,8 +79,6 @@ func (s *session) vet() (version uint8, asked hello.Versions, _ hello.Cause) {
 		return 0, asked, hello.SecretNeeded
 	case greeting.HasSecret && config.Secret == nil:
 		return 0, asked, hello.SecretUnexpected
-	case config.Full != nil && config.Full():
-		return 0, asked, hello.Full
 	}
 	return version, asked, 0
 }
@@ -89,9 +106,7 @@ func (s *session) authenticate(request *verbs.ConnRequest) error {
 	}
 	message, ok := s.transcript.verify(dialer, proof)
 	if !ok {
-		refusal := config.refusal(hello.WrongSecret)
-		_ = s.first.send(ctx, refusal.Append(nil)) // a courtesy
-		return explainOn(s.info, refusal, asked)
+		return s.refuse(hello.WrongSecret)
 	}
 	if s.proof, err = hello.ParseProof(message); err != nil {
 		return broken(err)

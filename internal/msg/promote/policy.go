@@ -21,6 +21,10 @@ const (
 	maxStarts = 64
 	// reviewsPerHalfLife is how often a host reviews its active peers.
 	reviewsPerHalfLife = 10
+	// The other end waits for an answer, and knows nothing of this one's half-life.
+	maxInterval, maxAnswer = time.Second, 10 * time.Second
+	// brief is how many half-lives a promotion has to last, if the other end is not to count as unwilling.
+	brief = 16
 )
 
 // A Policy chooses the peers that get dedicated connections. It is a plain value.
@@ -31,7 +35,7 @@ type Policy struct {
 }
 
 // Interval returns the time between two reviews.
-func (p Policy) Interval() time.Duration { return p.HalfLife / reviewsPerHalfLife }
+func (p Policy) Interval() time.Duration { return min(p.HalfLife/reviewsPerHalfLife, maxInterval) }
 
 // An Account is what a policy knows of one peer. The zero value is of a new one. It belongs to one goroutine
 // at a time. Times are positive.
@@ -41,7 +45,10 @@ type Account struct {
 	counted  uint64
 	moved    time.Duration // or began to
 	holdOff  time.Duration // no proposal is made before
-	setbacks uint8
+	setbacks uint8         // promotions in a row that have failed
+	// dismissals counts those in a row that the other end has cut short, and dismissed is set while it does.
+	dismissals uint8
+	dismissed  bool
 }
 
 func (p Policy) heat(a *Account, now time.Duration) float64 {
@@ -63,9 +70,21 @@ func (p Policy) Rate(a *Account, now time.Duration) float64 {
 // Moving notes that either end has proposed a change.
 func (Policy) Moving(a *Account, now time.Duration) { a.moved = now }
 
+// Dismissed is Moving for a demotion that the other end has proposed.
+func (p Policy) Dismissed(a *Account, now time.Duration) {
+	if a.dismissals = min(a.dismissals+1, maxSetbacks); now-a.moved >= brief*p.HalfLife || a.heat < hot {
+		a.dismissals = 0
+	}
+	a.moved, a.dismissed = now, true
+}
+
 // Moved notes that the change has been made.
 func (p Policy) Moved(a *Account, now time.Duration) {
-	a.moved, a.holdOff, a.setbacks = now, now+tenure*p.HalfLife, 0
+	wait := tenure * p.HalfLife
+	if a.dismissed {
+		wait <<= a.dismissals
+	}
+	a.moved, a.holdOff, a.setbacks, a.dismissed = now, now+wait, 0, false
 }
 
 // Failed notes that a promotion was declined, or found no way.
@@ -91,6 +110,7 @@ type standing uint8
 const (
 	candidate standing = iota
 	invited
+	doubtful // a candidate that has failed lately, and so is worth no other's place
 	holder
 	leaving
 )
@@ -99,6 +119,8 @@ const (
 type Case[P any] struct {
 	Peer    P
 	Verdict Verdict
+	// Dedicated is where the peer was. If it has moved since, the verdict is void.
+	Dedicated bool
 
 	heat     float64
 	standing standing
@@ -107,7 +129,7 @@ type Case[P any] struct {
 
 // Consider appends a peer's case to those of a review, if it has one. Its account is up to date.
 func Consider[P any](cases []Case[P], p Policy, peer P, a *Account, s *Switch) []Case[P] {
-	c := Case[P]{Peer: peer, heat: a.heat, overdue: a.at-a.moved >= tenure*p.HalfLife}
+	c := Case[P]{Peer: peer, Dedicated: s.dedicated, heat: a.heat, overdue: a.at-a.moved >= min(tenure*p.HalfLife, maxAnswer)}
 	switch {
 	case s.Invited():
 		c.standing = invited
@@ -121,6 +143,8 @@ func Consider[P any](cases []Case[P], p Policy, peer P, a *Account, s *Switch) [
 		c.standing = holder
 	case a.heat < hot:
 		return cases
+	case a.setbacks > 0 && a.at < a.holdOff+p.HalfLife<<maxSetbacks:
+		c.standing = doubtful
 	}
 	return append(cases, c)
 }
@@ -144,7 +168,7 @@ func Review[P any](cases []Case[P], free int) {
 			coldest--
 		}
 		switch {
-		case c.standing >= holder || starts == maxStarts:
+		case c.standing >= doubtful || starts == maxStarts:
 		case free > 0:
 			c.Verdict, free, starts = Propose, free-1, starts+1
 		case c.standing == invited && c.overdue:
@@ -155,6 +179,11 @@ func Review[P any](cases []Case[P], free int) {
 			cases[coldest].Verdict, cases[coldest].standing = Propose, leaving
 		case c.standing == invited:
 			c.Verdict = Decline
+		}
+	}
+	for i := range cases {
+		if c := &cases[i]; c.standing == doubtful && free > 0 && starts < maxStarts {
+			c.Verdict, free, starts = Propose, free-1, starts+1
 		}
 	}
 }

@@ -78,6 +78,9 @@ func (s *Switch) Dedicated() bool { return s.dedicated }
 // Steady reports whether no change is under way, or proposed.
 func (s *Switch) Steady() bool { return s.phase == agreeing && !s.wants && !s.heard }
 
+// Agreed reports whether both ends have proposed the change that is under way.
+func (s *Switch) Agreed() bool { return s.said && s.heard }
+
 // Invited reports whether the peer has proposed a promotion, and waits for Propose or Decline.
 func (s *Switch) Invited() bool { return s.heard && !s.wants }
 
