@@ -3,7 +3,6 @@ package verbs_test
 import (
 	"context"
 	"errors"
-	"slices"
 	"testing"
 
 	"github.com/darter-rdma/darter/verbs"
@@ -58,13 +57,13 @@ func TestEachEventGoesToOneWaiter(t *testing.T) {
 }
 
 func TestEventsGoWithTheirQueuePair(t *testing.T) {
-	var q eventQueue
-	q.init()
-	closed, open := new(QP), new(QP)
-	for _, e := range []Event{{QP: closed, Lost: 3}, {QP: open}, {QP: closed}, {Kind: EventPortUp}} {
-		q.push(e)
-	}
-	if q.forget(closed); !slices.Equal(q.pending, []Event{{QP: open, Lost: 3}, {Kind: EventPortUp}}) {
-		t.Fatalf("the events are %v", q.pending)
+	ctx, f := patiently(t), newFixture(t)
+	options := verbs.QPOptions{SRQ: keep(t, must(f.pd.NewSRQ(verbs.SRQOptions{})))}
+	closed, open := f.qp(options), f.qp(options)
+	raise(closed, 2)
+	raise(open, 1)
+	check(closed.Close())
+	if got := must(f.device.NextEvent(ctx)); got != (verbs.Event{Kind: verbs.EventLastReceive, QP: open}) {
+		t.Fatalf("the first event is %+v", got)
 	}
 }
