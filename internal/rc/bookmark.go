@@ -21,7 +21,10 @@ func (c *Conn[R]) Idle() bool {
 func (c *Conn[R]) Bookmark() Bookmark {
 	b := Bookmark{next: c.tail, expected: c.expected, roundTrip: c.timer.roundTrip, deviation: c.timer.deviation}
 	if c.originals.len() > 0 {
-		b.originals, c.originals = new(c.originals), queue[original]{}
+		if b.originals = c.shelf; b.originals == nil {
+			b.originals = new(queue[original])
+		}
+		*b.originals, c.originals, c.shelf = c.originals, queue[original]{}, nil
 	}
 	c.stopped = true
 	return b
@@ -39,6 +42,6 @@ func (c *Conn[R]) Reopen(config Config, host Host[R], b Bookmark) {
 		t.period = max(t.period, t.least())
 	}
 	if b.originals != nil {
-		c.originals = *b.originals
+		c.originals, c.shelf = *b.originals, b.originals
 	}
 }

@@ -22,7 +22,8 @@ type responder struct {
 	fresh        int // of those that aren't for duplicates
 	answersFirst bool
 	pace         pace
-	originals    queue[original] // of the latest atomics
+	originals    queue[original]  // of the latest atomics
+	shelf        *queue[original] // where a Bookmark had those, and the next will
 
 	owed    debt
 	unasked int           // packets that a debt in a lull is for
