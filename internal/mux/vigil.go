@@ -14,6 +14,7 @@ import (
 type vigil struct {
 	round      []*Line
 	cursor     int
+	left       time.Duration // of the round, which lines that come and go mustn't stretch
 	nextPatrol time.Duration // zero without lines
 }
 
@@ -26,7 +27,7 @@ const (
 
 func (x *Exchange) watch(l *Line) {
 	if l.place, x.round = int32(len(x.round)), append(x.round, l); x.nextPatrol == 0 {
-		x.nextPatrol = x.config.Now() + x.config.Timeout/roundsPerTimeout
+		x.nextPatrol, x.left = x.config.Now()+x.config.Timeout/roundsPerTimeout, 0
 	}
 }
 
@@ -54,12 +55,14 @@ func (x *Exchange) patrol(now time.Duration) {
 	if x.nextPatrol == 0 || now < x.nextPatrol {
 		return
 	}
-	if x.cursor == len(x.round) {
-		x.cursor = 0
+	if x.cursor == len(x.round) && x.left == 0 {
+		x.cursor, x.left = 0, x.config.Timeout/roundsPerTimeout
 	}
-	visited := x.round[x.cursor:][:min(linesPerPatrol, len(x.round)-x.cursor)]
-	x.cursor += len(visited)
-	pause := x.config.Timeout / roundsPerTimeout * time.Duration(len(visited)) / time.Duration(len(x.round))
+	visited, pause := x.round[x.cursor:], x.left
+	if len(visited) > linesPerPatrol {
+		visited, pause = visited[:linesPerPatrol], x.left/time.Duration(len(visited))*linesPerPatrol
+	}
+	x.cursor, x.left = x.cursor+len(visited), x.left-pause
 	// A timer is always a little late, which many patrols would add up.
 	x.nextPatrol = max(x.nextPatrol+pause, now+pause/2)
 	for _, l := range visited {
