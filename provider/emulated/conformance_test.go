@@ -1,43 +1,56 @@
 package emulated_test
 
 import (
-	"net/netip"
+	"os"
+	"regexp"
 	"testing"
 
-	"github.com/darter-rdma/darter/internal/driver/drivertest"
 	"github.com/darter-rdma/darter/provider/emulated"
+	"github.com/darter-rdma/darter/provider/ibverbs"
 	"github.com/darter-rdma/darter/provider/roce"
-	"github.com/darter-rdma/darter/provider/shm"
 	"github.com/darter-rdma/darter/verbs"
 	"github.com/darter-rdma/darter/verbs/verbstest"
 )
 
-var loopback = netip.MustParseAddr("127.0.0.1")
+// An adapter is used only if it is named for the tests, in a network made for the purpose.
+var testAdapter = os.Getenv("DARTER_TEST_ADAPTER")
 
-func overRoCE(options roce.Options) func() (*verbs.Device, error) {
-	options.Addr = loopback
-	return func() (*verbs.Device, error) { return roce.Open(options) }
-}
+func overAdapter() (*verbs.Device, error) { return ibverbs.Open(ibverbs.Options{Adapter: testAdapter}) }
 
-func overSHM() (*verbs.Device, error) { return shm.Open(shm.Options{}) }
-
-func opener(lower func() (*verbs.Device, error), options emulated.Options) func() (*verbs.Device, error) {
-	return drivertest.Stacked(lower, func(over *verbs.Device) (*verbs.Device, error) { return emulated.Open(over, options) })
-}
-
-var configs = []verbstest.Config{
-	{Name: "roce", Open: opener(overRoCE(roce.Options{}), emulated.Options{})},
-	{Name: "shm", Open: opener(overSHM, emulated.Options{})},
-	{Name: "small", Open: opener(overRoCE(roce.Options{MTU: 256}), emulated.Options{QueuePairs: 1, Depth: 8})},
-}
+var (
+	onRoCE    = verbstest.Config{Name: "roce", Open: opener(overRoCE(roce.Options{}), emulated.Options{})}
+	onSHM     = verbstest.Config{Name: "shm", Open: opener(overSHM, emulated.Options{})}
+	onAdapter = verbstest.Config{Name: "adapter", Open: opener(overAdapter, emulated.Options{}), Host: os.Getenv("DARTER_TEST_HOST")}
+	small     = verbstest.Config{Name: "small", Open: opener(overRoCE(roce.Options{MTU: 256}), emulated.Options{QueuePairs: 1, Depth: 8})}
+)
 
 func TestMain(m *testing.M) {
-	verbstest.Serve(configs...)
+	verbstest.Serve(onRoCE, onSHM, onAdapter)
 	m.Run()
 }
 
+// With eight packets of 200 bytes on their way at most, the cases that move megabytes would take minutes.
+var lightCases = regexp.MustCompile(`^goroutines$|/`)
+
 func TestConformance(t *testing.T) {
-	for _, config := range configs {
-		t.Run(config.Name, func(t *testing.T) { verbstest.Run(t, config) })
+	t.Run(onRoCE.Name, func(t *testing.T) { verbstest.Run(t, onRoCE) })
+	t.Run(onSHM.Name, func(t *testing.T) { verbstest.Run(t, onSHM) })
+	t.Run(small.Name, func(t *testing.T) { verbstest.Run(choosy{t, lightCases}, small) })
+}
+
+func TestConformanceOnAdapter(t *testing.T) {
+	if testAdapter == "" || onAdapter.Host == "" {
+		t.Skip("lacks an adapter: the interop tests set DARTER_TEST_ADAPTER and DARTER_TEST_HOST in their guests")
 	}
+	verbstest.Run(t, onAdapter)
+}
+
+// A choosy reporter runs only the parts whose names match.
+type choosy struct {
+	*testing.T
+	names *regexp.Regexp
+}
+
+func (c choosy) Run(name string, f func(choosy)) bool {
+	return !c.names.MatchString(name) || c.T.Run(name, func(t *testing.T) { f(choosy{t, c.names}) })
 }

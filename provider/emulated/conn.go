@@ -64,6 +64,10 @@ func (c *conn) open() {
 func (q *qp) establish(c *conn, reads int, kind wire.Kind, payload []byte) error {
 	q.Link.Lock()
 	defer q.Link.Release()
+	if failure := q.device.port.failure.Load(); failure != nil {
+		c.alarm.Stop()
+		return failure
+	}
 	if err := q.Adopt(c, nil, reads); err != nil {
 		c.alarm.Stop()
 		return err

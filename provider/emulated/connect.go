@@ -58,7 +58,9 @@ func (s *session) ask(ctx context.Context, own wire.Terms) (wire.Terms, error) {
 	request := own.Append(nil)
 	tell(&s.ends, wire.Request, request)
 	n, err := s.repeat(ctx, wire.Request, request, func(n *notice) bool { return n.Kind != wire.Ping })
-	if err != nil {
+	if failure := s.port.failure.Load(); failure != nil {
+		return wire.Terms{}, failure
+	} else if err != nil {
 		return wire.Terms{}, fmt.Errorf("%w: the listener has neither accepted nor rejected; its program may be busy, or its datagrams not pass", err)
 	}
 	switch peer, err := wire.ParseTerms(n.payload); {

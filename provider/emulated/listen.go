@@ -117,6 +117,8 @@ func (ln *listener) Next(ctx context.Context) (driver.ConnRequest, error) {
 		return request, nil
 	case <-ln.ctx.Done():
 		return nil, verbs.ErrClosed
+	case <-ln.device.port.failed:
+		return nil, ln.device.port.failure.Load()
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}

@@ -50,6 +50,7 @@ type port struct {
 	mu       sync.RWMutex
 	sessions map[wire.ID]*session
 	failure  atomic.Pointer[verbs.QPError]
+	failed   chan struct{} // is closed once there is one
 }
 
 // A refill is the receives that a lane is to get back.
@@ -63,7 +64,7 @@ func openPort(d *device, options Options) (_ *port, err error) {
 	const line = 64 // which also keeps short datagrams from sharing one set of the cache
 	p := &port{
 		device: d, depth: options.Depth, stride: line + d.over.Limits().DatagramSize, emptied: make([]refill, options.QueuePairs),
-		sessions: make(map[wire.ID]*session), answering: make(chan struct{}, maxAnswers),
+		sessions: make(map[wire.ID]*session), answering: make(chan struct{}, maxAnswers), failed: make(chan struct{}),
 		bounces: make(chan wire.Header, options.Depth), bounced: make(chan struct{}, 1),
 	}
 	receives := options.QueuePairs * p.depth
@@ -200,6 +201,7 @@ func (p *port) fail(err error) {
 	}
 	failure := &verbs.QPError{Status: verbs.StatusRetryExceeded, Reason: fmt.Sprintf("the datagrams of %s have failed: %v", p.device.over.Name(), err)}
 	p.failure.Store(failure)
+	close(p.failed)
 	p.device.LogAside(slog.LevelError, "device failed", slog.Any("error", err))
 	if p.exchange != nil {
 		p.exchange.Abandon(failure)

@@ -91,6 +91,8 @@ func (s *session) repeat(ctx context.Context, kind wire.Kind, payload []byte, wa
 			tell(&s.ends, kind, payload)
 			pause = min(2*pause, lastPause)
 			timer.Reset(pause)
+		case <-s.port.failed:
+			return notice{}, s.port.failure.Load()
 		case <-ctx.Done():
 			return notice{}, context.Cause(ctx)
 		}

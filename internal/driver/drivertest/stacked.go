@@ -28,3 +28,10 @@ type stacked struct {
 }
 
 func (s stacked) Close() error { return errors.Join(s.Device.Close(), s.over.Close()) }
+
+func (s stacked) Counters() map[string]uint64 {
+	if counting, ok := s.Device.(driver.Counting); ok {
+		return counting.Counters()
+	}
+	return map[string]uint64{}
+}
