@@ -29,8 +29,8 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// With eight packets of 200 bytes on their way at most, the cases that move megabytes would take minutes.
-var lightCases = regexp.MustCompile(`^goroutines$|/`)
+// With at most eight packets of 200 bytes on their way, the cases that move megabytes would take a minute.
+var lightCases = regexp.MustCompile(`^goroutines$|^(connect|out-of-band|atomic|flow|srq|teardown)/|^pattern/random/|/hundred-queue-pairs$|^stress/heap$`)
 
 func TestConformance(t *testing.T) {
 	t.Run(onRoCE.Name, func(t *testing.T) { verbstest.Run(t, onRoCE) })

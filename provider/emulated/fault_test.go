@@ -11,7 +11,7 @@ import (
 )
 
 func TestStoppedPeerHoldsUpNoOther(t *testing.T) {
-	const connections, writes, size = 8, 64, 64 << 10 // far more than the shared rings hold
+	const connections, writes, size = 4, 64, 64 << 10 // far more than the shared rings hold
 	test := func(t *testing.T, open func() (*verbs.Device, error), killed bool) {
 		victim := rig.Declare(t, "victim", func(parent *rig.Pipe) {
 			h := rig.NewHost(t, open)

@@ -5,6 +5,7 @@ package interop
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -27,8 +28,24 @@ var suites = []suite{
 	{"object", "../../object", "-test.run '/^adapter$'", secondGuest, "TestValuesSurvive/adapter"},
 }
 
+// The emulated device needs datagrams, which iWARP lacks. Its conformance suite runs within one process,
+// and each guest takes half of the time.
+const (
+	emulatedCases = "TestConformanceOnAdapter/goroutines"
+	bulkCases     = "'" + emulatedCases + "/^(transfer|no-allocation|stress|post)$'"
+)
+
+var datagramSuites = []suite{
+	{"emulated-bulk", "../../provider/emulated", "-test.run " + bulkCases, firstGuest, emulatedCases + "/transfer/write/sizes"},
+	{"emulated-rest", "../../provider/emulated", "-test.run " + emulatedCases + " -test.skip " + bulkCases, secondGuest, emulatedCases + "/connect/addresses"},
+}
+
 // runSuites keeps both guests busy, each with one suite at a time.
 func (a adapter) runSuites(t *testing.T) {
+	suites := suites
+	if a.wire == "roce" {
+		suites = slices.Concat(suites, datagramSuites)
+	}
 	for _, guest := range []machine{firstGuest, secondGuest} {
 		t.Run(guest.address, func(t *testing.T) {
 			t.Parallel()

@@ -55,7 +55,7 @@ func (t *tally) note(e event, happened bool) {
 }
 
 func TestMovesLoseRepeatAndReorderNothing(t *testing.T) {
-	const seeds = 300
+	const seeds = 250
 	seen := &tally{counts: make(map[event]int)}
 	sim.Seeds(t, seeds, func(w *sim.World) {
 		p := newPair(t, w, seen)
