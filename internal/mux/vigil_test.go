@@ -52,7 +52,7 @@ func TestBlackHoleForLargePacketsIsFound(t *testing.T) {
 		t.Run(op.String(), func(t *testing.T) {
 			sim.Seeds(t, 10, func(w *sim.World) {
 				s := newStar(t, w)
-				e := s.join(sim.Conditions{Delay: 20 * ms}) // a gap is reported in every round trip
+				e := s.join(sim.Conditions{Delay: 200 * ms}) // a gap is reported in every round trip
 				e.out.Drop, e.peer.out.Drop = large, large
 				w.Run(w.UpTo(timeout))
 				since := w.Now()

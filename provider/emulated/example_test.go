@@ -3,6 +3,7 @@ package emulated_test
 import (
 	"context"
 	"fmt"
+	"io"
 	"log"
 	"net/netip"
 
@@ -14,29 +15,27 @@ import (
 // A device connects to itself, and writes to its own memory. Only the opening differs from any other provider.
 func Example() {
 	over := must(roce.Open(roce.Options{Addr: netip.MustParseAddr("127.0.0.1")}))
-	defer over.Close()
+	defer release(over)
 	device := must(emulated.Open(over, emulated.Options{}))
-	defer device.Close()
+	defer release(device)
 
 	pd := must(device.NewPD())
-	defer pd.Close()
+	defer release(pd)
 	cq := must(device.NewCQ(verbs.CQOptions{}))
-	defer cq.Close()
+	defer release(cq)
 	memory := must(pd.Register([]byte("hello....."), verbs.MROptions{Access: verbs.LocalWrite | verbs.RemoteWrite}))
-	defer memory.Close()
+	defer release(memory)
 	client, server := must(pd.NewQP(verbs.QPOptions{SendCQ: cq})), must(pd.NewQP(verbs.QPOptions{SendCQ: cq}))
-	defer client.Close()
-	defer server.Close()
+	defer release(client)
+	defer release(server)
 
 	ctx := context.Background()
 	ln := must(device.Listen("127.0.0.1:0", verbs.ListenOptions{}))
-	defer ln.Close()
+	defer release(ln)
 	accepted := make(chan error)
 	go func() { accepted <- must(ln.Next(ctx)).Accept(ctx, server, verbs.ConnOptions{}) }()
 	must(client.Connect(ctx, ln.Addr().String(), verbs.ConnOptions{}))
-	if err := <-accepted; err != nil {
-		log.Fatal(err)
-	}
+	check(<-accepted)
 
 	must(client.PostSend([]verbs.SendRequest{{Op: verbs.OpWrite, Local: []verbs.Piece{memory.Slice(0, 5)}, Remote: memory.Remote(5)}}))
 	var done [1]verbs.Completion
@@ -45,9 +44,15 @@ func Example() {
 	// Output: emulated/roce success hellohello
 }
 
-func must[T any](value T, err error) T {
+func check(err error) {
 	if err != nil {
 		log.Fatal(err)
 	}
+}
+
+func must[T any](value T, err error) T {
+	check(err)
 	return value
 }
+
+func release(object io.Closer) { check(object.Close()) }

@@ -17,7 +17,7 @@ func TestStoppedPeerHoldsUpNoOther(t *testing.T) {
 			h := rig.NewHost(t, open)
 			ln := h.ListenLocally()
 			rig.Tell(parent, ln.Addr().String())
-			rig.Tell(parent, h.Heap(size).Remote(0))
+			rig.Tell(parent, h.Heap(connections*size).Remote(0))
 			for range connections {
 				h.NewEnd().Accept(ln)
 			}
@@ -26,21 +26,21 @@ func TestStoppedPeerHoldsUpNoOther(t *testing.T) {
 		}).Start()
 		h, other := rig.NewHost(t, open), rig.NewHost(t, open)
 		address, remote, source := rig.Hear[string](victim.Pipe), rig.Hear[verbs.Remote](victim.Pipe), h.Heap(size)
-		write := rig.Request(verbs.OpWrite, source, size, remote)
+		write := func(i int) verbs.SendRequest { return rig.Request(verbs.OpWrite, source, size, remote.At(i*size)) }
 		var stuck []*rig.End
-		for range connections {
+		for i := range connections {
 			stuck = append(stuck, h.NewEnd().Connect(address))
-			stuck[len(stuck)-1].Do(write)
+			stuck[i].Do(write(i))
 		}
 		if victim.Await(); killed {
 			victim.Kill()
 		} else {
 			victim.Freeze()
 		}
-		for _, e := range stuck {
+		for i, e := range stuck {
 			e.SetTimeout(0)
 			for range writes {
-				e.Post(write)
+				e.Post(write(i))
 			}
 		}
 
