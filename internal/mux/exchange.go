@@ -42,7 +42,8 @@ type Config struct {
 	// Room is how many datagrams can wait to be received, and Crowd counts those who share it.
 	Room  int
 	Crowd *rc.Crowd
-	// Timeout is the time within which a silent peer is given up.
+	// Timeout is the time within which a silent peer is given up. That can take an eighth more while other
+	// lines end, which changes the order of the patrol.
 	Timeout time.Duration
 }
 

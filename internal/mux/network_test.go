@@ -151,7 +151,7 @@ func (s *star) expectOnly(station *muxtest.Station, lines int) {
 // expectNothingLeft checks that every connection comes to be forgotten everywhere.
 func (s *star) expectNothingLeft() {
 	s.t.Helper()
-	s.Run(timeout + 3*time.Second)
+	s.Run(timeout*9/8 + 2*time.Second)
 	for _, station := range s.stations {
 		s.expectOnly(station, 0)
 	}

@@ -19,7 +19,7 @@ func expectGivenUp(t *testing.T, e *end, since, least, most time.Duration, reaso
 }
 
 func TestSilentPeersAreGivenUpInTime(t *testing.T) {
-	for _, lines := range []int{1, 33, 1000} {
+	for lines, most := range map[int]time.Duration{1: timeout, 33: timeout * 9 / 8, 1000: timeout * 9 / 8} {
 		t.Run(fmt.Sprint(lines), func(t *testing.T) {
 			sim.Seeds(t, uint64(2+100/lines), func(w *sim.World) {
 				s := newStar(t, w)
@@ -39,7 +39,7 @@ func TestSilentPeersAreGivenUpInTime(t *testing.T) {
 				}
 				s.expectNothingLeft()
 				for _, e := range s.ends {
-					expectGivenUp(t, e, since, timeout*3/4, timeout+10*ms, "silent for 30s")
+					expectGivenUp(t, e, since, timeout*3/4, most+ms, "silent for 30s")
 				}
 			})
 		})
@@ -152,7 +152,7 @@ func TestChurnHidesNoSilentPeer(t *testing.T) {
 			w.Run(timeout / 400)
 		}
 		for _, e := range silent {
-			expectGivenUp(t, e, sim.Start, timeout*3/4, timeout+10*ms, "silent")
+			expectGivenUp(t, e, sim.Start, timeout*3/4, timeout*9/8, "silent")
 		}
 		s.expectRest(len(live))
 	})
