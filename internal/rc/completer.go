@@ -45,10 +45,7 @@ func (c *Conn[R]) takeResponse(now time.Duration, p *ib.Packet) {
 		c.takeNotReady(now, p.Syndrome)
 	case kind == ib.NAK:
 		c.advanced(now, before)
-		if c.resume != 0 {
-			c.endWait(now)
-		}
-		c.goBack()
+		c.takeGap(now)
 	default:
 		c.advanced(now, before)
 		c.Counters.Stale++

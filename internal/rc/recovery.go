@@ -56,6 +56,7 @@ func (c *Conn[R]) tick(now time.Duration) {
 func (c *Conn[R]) timeOut(now time.Duration) {
 	c.Counters.Timeouts++
 	c.retries++
+	c.fruitless = min(c.fruitless, maxFruitless-1)
 	c.timer.start(now)
 	c.timer.stagger()
 	if limit := c.config.Retries; limit > 0 && c.retries >= limit {
@@ -76,7 +77,24 @@ func (c *Conn[R]) timeOut(now time.Duration) {
 // come for ever from behind a path that loses every long packet.
 func (c *Conn[R]) heard(now time.Duration) {
 	c.timer.hear(now)
-	c.retries, c.silentSince = 0, now
+	c.retries, c.fruitless, c.silentSince = 0, 0, now
+}
+
+// maxFruitless is how often in a row the requester goes back to no avail. After that it does so once for
+// each time-out, or a path that loses every long packet would be flooded.
+const maxFruitless = 8
+
+// takeGap takes the peer's report that a packet is missing.
+func (c *Conn[R]) takeGap(now time.Duration) {
+	switch {
+	case c.resume != 0:
+		c.endWait(now)
+	case c.fruitless == maxFruitless:
+		return
+	default:
+		c.fruitless++
+	}
+	c.goBack()
 }
 
 // endWait ends the wait for a receive, which was no silence.

@@ -143,7 +143,7 @@ func TestPathThatLosesLongPacketsEndsTheConnection(t *testing.T) {
 			p.forth.Drop = func(p sim.Packet) bool { return len(p.Bytes) > 1000 }
 			p.back.Drop = p.forth.Drop
 			p.a.post(message(o, 2100))
-			if p.RunUntil(2*time.Second, p.failed); p.a.status != verbs.StatusRetryExceeded {
+			if p.RunUntil(2*time.Second, p.failed); p.a.status != verbs.StatusRetryExceeded || p.forth.Sent > 200 {
 				t.Errorf("%v: after %d packets the end is %q", o, p.forth.Sent, p.a.reason)
 			}
 		}

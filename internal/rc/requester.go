@@ -25,6 +25,7 @@ type requester[R any] struct {
 	timedAt time.Duration
 
 	probe       probe
+	fruitless   uint8 // how often it has gone back since the peer last got on
 	retries     int
 	silentSince time.Duration
 
