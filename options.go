@@ -76,7 +76,7 @@ type Sharing struct {
 	// Transport, if set, is the only one that promoted peers take. [Options.Transport] must be empty.
 	Transport string
 	// HalfLife is how fast a peer's traffic is forgotten, from 10 ms to an hour; by default a second. A peer
-	// is busy with 22 operations in each such time, or with 32 at once.
+	// is busy with 6 operations in each such time, or with 8 at once.
 	HalfLife time.Duration
 	// Device, if set, is one from emulated.Open that no other node has used. The caller closes it, after
 	// the node. By default the node opens one over software RoCE, and so needs UDP to pass.

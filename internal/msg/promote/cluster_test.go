@@ -138,6 +138,8 @@ func (s *stub) take(kind message.Kind) {
 		c.t.Fatalf("kind %d for %+v: %v", kind, s.Switch, err)
 	}
 	switch {
+	case s == &p.near && steady && kind == message.Demote:
+		c.policy.Dismissed(&p.account, c.Now())
 	case s == &p.near && steady:
 		c.policy.Moving(&p.account, c.Now())
 	case s == &p.near || !s.Invited():

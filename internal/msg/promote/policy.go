@@ -10,8 +10,9 @@ import (
 // A peer's heat is its count of operations, in which each weighs half as much after every half-life.
 const (
 	// hot is the heat from which a peer is worth a connection, and cold that below which it gives one back.
-	hot, cold = 32, 1
-	// margin is how many times as hot a peer must be to take another's place.
+	hot, cold = 8, 1
+	// margin is how many times as hot a peer must be to take another's place. It must lead by hot on top
+	// of that, since small counts differ so much by chance.
 	margin = 2
 	// tenure is how many half-lives a peer stays where it is, once it has moved.
 	tenure = 1
@@ -175,7 +176,7 @@ func Review[P any](cases []Case[P], free int) {
 			c.Verdict = Decline
 		case coming > 0:
 			coming--
-		case coldest >= 0 && c.heat >= hot && c.heat > margin*cases[coldest].heat:
+		case coldest >= 0 && c.heat > margin*cases[coldest].heat+hot:
 			cases[coldest].Verdict, cases[coldest].standing = Propose, leaving
 		case c.standing == invited:
 			c.Verdict = Decline

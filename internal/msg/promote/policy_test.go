@@ -36,11 +36,11 @@ func TestRateFollowsTheTraffic(t *testing.T) {
 
 func TestThresholds(t *testing.T) {
 	c := newCluster(t, sim.New(1), 3, 3)
-	c.peers[0].operations, c.peers[1].operations, c.peers[2].operations = 31, 32, 128
+	c.peers[0].operations, c.peers[1].operations, c.peers[2].operations = 7, 8, 32
 	c.Run(reviewed)
 	c.expect("-DD")
 	// Each gives its connection back once its operations have decayed to one.
-	c.Run(5*halfLife - reviewed)
+	c.Run(3*halfLife - reviewed)
 	c.expect("-DD")
 	c.Run(2 * reviewed)
 	c.expect("--D")
@@ -78,14 +78,14 @@ func TestPeerKeepsANewPlaceForAHalfLife(t *testing.T) {
 
 func TestEqualPeersDoNotFlap(t *testing.T) {
 	for name, c := range map[string]struct {
-		rate   float64
-		budget int
-	}{"busy": {1000, 4}, "light": {60, 4}, "at the threshold": {22, 16}} {
+		rate             float64
+		budget, byChance int
+	}{"busy": {1000, 4, 0}, "light": {60, 4, 0}, "very light": {10, 4, 8}, "at the threshold": {6, 16, 0}} {
 		t.Run(name, func(t *testing.T) {
 			sim.Seeds(t, 5, func(w *sim.World) {
 				cluster := newCluster(t, w, 16, c.budget)
 				cluster.setRates(slices.Repeat([]float64{c.rate}, 16)...)
-				if w.Run(100 * halfLife); cluster.moves != c.budget {
+				if w.Run(100 * halfLife); cluster.moves < c.budget || cluster.moves > c.budget+c.byChance {
 					t.Errorf("%d moves for %d places", cluster.moves, c.budget)
 				}
 			})
@@ -225,11 +225,46 @@ func TestFailedPromotionsBackOff(t *testing.T) {
 	expectWaits(1, 2)
 }
 
+func TestPeerThatDeclinesTakesNoPlaceFromAnother(t *testing.T) {
+	c := newCluster(t, sim.New(1), 2, 1)
+	c.setRates(100)
+	c.Run(3 * halfLife)
+	c.peers[1].refuses = true
+	c.setRates(100, 1e4)
+	c.Run(10 * halfLife) // in which it is believed
+	moves := c.moves
+	c.Run(50 * halfLife)
+	if c.expect("D-"); c.moves != moves {
+		t.Errorf("the holder has moved %d more times", c.moves-moves)
+	}
+}
+
+func TestPromotionsThatTheOtherEndUndoesBackOff(t *testing.T) {
+	c := newCluster(t, sim.New(1), 1, 1)
+	p := c.peers[0]
+	c.setRates(1000)
+	for range 100 {
+		if c.Run(halfLife); p.far.Dedicated() {
+			p.far.propose()
+		}
+	}
+	if len(p.proposed) < 3 || len(p.proposed) > 7 {
+		t.Errorf("it was proposed at %v", p.proposed)
+	}
+}
+
+func TestLongHalfLifeDelaysNoAnswer(t *testing.T) {
+	if interval := (promote.Policy{HalfLife: time.Hour}).Interval(); interval > time.Second {
+		t.Errorf("reviews are %v apart", interval)
+	}
+}
+
 func TestZipfTrafficWithAMovingHotSet(t *testing.T) {
 	const peers, budget, settling, measured = 1000, 32, 2 * halfLife, 4 * halfLife
 	sim.Seeds(t, 5, func(w *sim.World) {
 		c := newCluster(t, w, peers, budget)
-		zipf, perTick := rand.NewZipf(w.Rand, 1.2, 1, peers-1), sim.Pick(w, 50, 500) // with much less, fewer than 32 peers are hot
+		zipf, perTick := rand.NewZipf(w.Rand, 1.2, 1, peers-1), sim.Pick(w, 10, 50, 500) // with much less, fewer than 32 peers are hot
+		least := map[int]float64{10: 0.87, 50: 0.9, 500: 0.9}[perTick]
 		for range 3 {
 			ranking, counts, dedicated := w.Perm(peers), make([]int, peers), 0
 			c.traffic = func() {
@@ -254,7 +289,7 @@ func TestZipfTrafficWithAMovingHotSet(t *testing.T) {
 			}
 			early, late := share(settling), share(measured)
 			t.Logf("%d operations a second: %.1f%% while it adapts, then %.1f%% with %d moves", perTick*100, 100*early, 100*late, c.moves)
-			if late < 0.9 || c.moves > 2*budget {
+			if late < least || c.moves > 2*budget {
 				t.Error("that is too little, or too many")
 			}
 		}
