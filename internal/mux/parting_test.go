@@ -69,7 +69,7 @@ func TestPeerThatMissedTheLeaveLearnsItLater(t *testing.T) {
 	e.peer.Send(1)
 	e.peer.start()
 	s.Run(ms)
-	expectDisconnected(t, e.peer, "no longer knows")
+	expectDisconnected(t, e.peer, "no longer has")
 	s.expectNothingLeft()
 }
 

@@ -2,6 +2,7 @@ package emulated_test
 
 import (
 	"context"
+	"strings"
 	"testing"
 	"time"
 
@@ -50,6 +51,12 @@ func TestStoppedPeerHoldsUpNoOther(t *testing.T) {
 			for range 10 {
 				c.use()
 			}
+		}
+		if killed && strings.Contains(t.Name(), "/roce/") { // the closed port is reported, so it takes no time-out
+			for _, e := range stuck {
+				expectMention(t, e.Failure(), "its process has ended")
+			}
+			return
 		}
 		for _, e := range stuck {
 			if n, err := e.CQ.Poll(make([]verbs.Completion, 1)); n > 0 || err != nil {

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/darter-rdma/darter/internal/driver/drivertest"
 	"github.com/darter-rdma/darter/internal/rig"
 	"github.com/darter-rdma/darter/provider/emulated"
 	"github.com/darter-rdma/darter/provider/roce"
@@ -26,7 +25,14 @@ func overRoCE(options roce.Options) func() (*verbs.Device, error) {
 func overSHM() (*verbs.Device, error) { return shm.Open(shm.Options{}) }
 
 func opener(lower func() (*verbs.Device, error), options emulated.Options) func() (*verbs.Device, error) {
-	return drivertest.Stacked(lower, func(over *verbs.Device) (*verbs.Device, error) { return emulated.Open(over, options) })
+	options.Own = true
+	return func() (*verbs.Device, error) {
+		over, err := lower()
+		if err != nil {
+			return nil, err
+		}
+		return emulated.Open(over, options)
+	}
 }
 
 // overEach runs a test over both software providers with datagrams.
