@@ -4,14 +4,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"strconv"
 	"time"
 
 	"github.com/darter-rdma/darter/verbs"
 )
 
-// rollCallTime bounds the search for a rank that is absent.
-const rollCallTime = 2 * time.Second
+const (
+	// signInTime is about how long a rank waits before it signs in. Until then it may be taken for absent.
+	signInTime = time.Second
+	// rollCallTime bounds the search for a rank that is absent.
+	rollCallTime = 2 * time.Second
+)
 
 // An AbsentError names a rank that hasn't reached the launcher's barrier. It belongs to the caller.
 type AbsentError struct{ Rank int }
@@ -27,7 +32,9 @@ func (c *Client) barrier(ctx context.Context, deadline time.Time) error {
 		return err
 	}
 	c.waiting = true
-	if err := c.await(ctx, time.Until(deadline)/4); err != nil || !c.waiting {
+	pause := max(0, min(time.Until(deadline)/4, signInTime))
+	pause += rand.N(pause/2 + 1) // so that the head isn't asked by all at once
+	if err := c.await(ctx, pause); err != nil || !c.waiting {
 		return err
 	}
 	if err := c.publish(ctx, strconv.Itoa(c.Rank), c.Rank); err != nil {
@@ -37,6 +44,9 @@ func (c *Client) barrier(ctx context.Context, deadline time.Time) error {
 		return err
 	}
 	rank, err := c.findAbsent(ctx)
+	if !c.waiting && !errors.Is(err, context.DeadlineExceeded) { // after which a reply is still owed
+		return ctx.Err() // the last rank has come meanwhile
+	}
 	if err != nil {
 		return fmt.Errorf("%w: some rank hasn't joined, and the launcher doesn't say which (%w)", verbs.ErrTimeout, err)
 	}
@@ -66,7 +76,7 @@ func (c *Client) findAbsent(ctx context.Context) (int, error) {
 	if _, err := c.lookUp(ctx, strconv.Itoa(c.Rank)); err != nil {
 		return 0, err // without a name service, all would seem absent
 	}
-	for step := 1; step < c.Size; step++ {
+	for step := 1; step < c.Size && c.waiting; step++ {
 		if rank, err := c.lookUp(ctx, verdict); !errors.Is(err, errRefused) {
 			return rank, err
 		}

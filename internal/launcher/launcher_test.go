@@ -1,7 +1,11 @@
 package launcher
 
 import (
+	"bufio"
+	"context"
 	"errors"
+	"fmt"
+	"net"
 	"os"
 	"strconv"
 	"strings"
@@ -137,4 +141,43 @@ func TestNobodyIsBlamedWithoutNameService(t *testing.T) {
 	if rig.Is(t, err, verbs.ErrTimeout); errors.As(err, new(*AbsentError)) {
 		t.Errorf("the error is %v", err)
 	}
+}
+
+func TestRankWithMuchTimeSignsInSoon(t *testing.T) {
+	t.Parallel()
+	server := pmitest.NewServer(t, 2)
+	patient, other := connect(t, server, 0), connect(t, server, 1)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	ended := make(chan error, 1)
+	go func() { ended <- patient.barrier(ctx, time.Now().Add(time.Hour)) }()
+	rig.Eventually(t, "it signs in", func() bool {
+		_, err := other.lookUp(rig.Context(t), "0")
+		return err == nil
+	})
+	cancel()
+	rig.Is(t, <-ended, context.Canceled)
+}
+
+func TestLastRankComesDuringTheRollCall(t *testing.T) {
+	ours, theirs := net.Pipe()
+	rig.CloseAtEnd(t, ours)
+	rig.CloseAtEnd(t, theirs)
+	go func() {
+		requests := bufio.NewScanner(theirs)
+		for _, reply := range []string{
+			"", // to barrier_in
+			"cmd=publish_result rc=0\n",
+			"cmd=lookup_result port=0\n",
+			"cmd=lookup_result info=fail\n",
+			"cmd=barrier_out\ncmd=lookup_result info=fail\n",
+			"cmd=publish_result rc=0\n",
+		} {
+			if requests.Scan() && reply != "" {
+				fmt.Fprint(theirs, reply)
+			}
+		}
+	}()
+	client := &Client{Size: 2, conn: ours, reader: bufio.NewReader(ours)}
+	rig.Check(t, client.barrier(rig.Context(t), time.Now()))
 }
