@@ -62,6 +62,7 @@ func (j *Job) form(ctx context.Context, env launcher.Environment, deadline time.
 	switch {
 	case env.PMI != launcher.Endpoint{}:
 		leader, err = j.meetByPMI(ctx, env.PMI, deadline)
+		deadline = time.Now().Add(j.enrolmentTime(time.Until(deadline)))
 	case j.size > 1:
 		leader, err = j.meetAtMaster(env)
 	default:
@@ -74,6 +75,13 @@ func (j *Job) form(ctx context.Context, env launcher.Environment, deadline time.
 		return j.lead(ctx, deadline)
 	}
 	return j.follow(ctx, leader, deadline)
+}
+
+// enrolmentTime is how long ranks have to enrol after the launcher's barrier. All have started by
+// then, so one that stays away has died. A barrier that ends at the last moment still counts.
+func (j *Job) enrolmentTime(left time.Duration) time.Duration {
+	const least, perRank = 2 * time.Second, 20 * spacing
+	return min(max(left, least), j.options.patience()+perRank*time.Duration(j.size))
 }
 
 // openNode is the one place that makes the node.

@@ -106,6 +106,17 @@ func TestRankThatNeverStarts(t *testing.T) {
 	}
 }
 
+func TestTimeToEnrolAfterTheLaunchersBarrier(t *testing.T) {
+	j := &Job{size: 1000}
+	for left, want := range map[time.Duration]time.Duration{
+		-time.Second: 2 * time.Second, 10 * time.Second: 10 * time.Second, time.Hour: 40 * time.Second,
+	} {
+		if got := j.enrolmentTime(left); got != want {
+			t.Errorf("with %v left it is %v, want %v", left, got, want)
+		}
+	}
+}
+
 func TestRankZeroNeverStarts(t *testing.T) {
 	_, err := byMaster(2).join(t, 1, Options{JoinTimeout: 50 * time.Millisecond})
 	rig.Check(t, blames(err, 0))
