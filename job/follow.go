@@ -11,8 +11,8 @@ import (
 	"github.com/darter-rdma/darter/internal/wire/roster"
 )
 
-var errNoLeader = fmt.Errorf("%w: it doesn't answer; check that it was started and can be reached, or raise DARTER_JOB_TIMEOUT",
-	darter.ErrTimeout)
+var errNoLeader = fmt.Errorf("%w: it doesn't answer; check that it was started, can be reached and listens beyond loopback "+
+	"if it is on another host, or raise DARTER_JOB_TIMEOUT", darter.ErrTimeout)
 
 // follow is the part of every rank but 0 in forming the job.
 func (j *Job) follow(ctx context.Context, leader destination, deadline time.Time) error {

@@ -1,6 +1,7 @@
 package job
 
 import (
+	"cmp"
 	"context"
 	cryptorand "crypto/rand"
 	"errors"
@@ -95,8 +96,8 @@ func (j *Job) meetAtMaster(env launcher.Environment) (destination, error) {
 		return destination{}, err
 	}
 	host := env.MasterHost
-	if j.host.IsValid() {
-		host = j.host.String()
+	if local := cmp.Or(j.host, masterLoopback(env)); local.IsValid() {
+		host = local.String()
 	}
 	leader := destination{addresses: []string{net.JoinHostPort(host, strconv.Itoa(int(env.MasterPort)))}}
 	if j.rank != 0 {

@@ -123,6 +123,13 @@ func TestRankZeroNeverStarts(t *testing.T) {
 	rig.Is(t, err, darter.ErrTimeout)
 }
 
+func TestTimeOutMentionsLoopback(t *testing.T) {
+	for rank := range 2 {
+		_, err := byMaster(2).join(t, rank, Options{JoinTimeout: 10 * time.Millisecond})
+		wantText(t, err, "loopback")
+	}
+}
+
 func TestCancelledJoin(t *testing.T) {
 	for rank := range 2 {
 		ctx, cancel := context.WithCancel(t.Context())
@@ -135,7 +142,7 @@ func TestCancelledJoin(t *testing.T) {
 
 func TestMisfitsAreRefusedAndTheJobGoesOn(t *testing.T) {
 	t.Parallel()
-	l, options := byMaster(2), Options{Node: darter.Options{Secret: rig.Pattern(1, 32)}}
+	l, options := byMaster(2).with("DARTER_JOB_NETWORK", "127.0.0.0/8"), Options{Node: darter.Options{Secret: rig.Pattern(1, 32)}}
 	jobs := l.joinAll(t, 2, options)
 	_, err := l.join(t, 1, options)
 	wantText(t, err, "has a rank 1 already")

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/net/dns/dnsmessage"
 
+	"github.com/darter-rdma/darter"
 	"github.com/darter-rdma/darter/internal/launcher/pmitest"
 	"github.com/darter-rdma/darter/internal/rig"
 	"github.com/darter-rdma/darter/internal/wire/roster"
@@ -30,6 +31,23 @@ func TestMasterNameThatResolvesLate(t *testing.T) {
 		}}
 		jobs := masterAt("head.test.", 2).joinAll(t, 2, Options{Insecure: true})
 		inEach(t, jobs, func(j *Job) error { return errors.Join(greetAll(rig.Context(t), j), j.Close()) })
+	})
+}
+
+func TestMasterIsLocalhostOnRankZeroOnly(t *testing.T) {
+	t.Parallel()
+	rig.InOwnNetwork(t, func() {
+		rig.IP(t, "link set lo up\nlink add eth0 up type veth peer name port\nlink set port up\naddress add 10.1.0.1/24 dev eth0")
+		rig.AwaitCarrier(t, "eth0")
+		network := netip.MustParsePrefix("10.1.0.0/24")
+		for _, options := range []Options{{Network: network, Insecure: true}, {Node: darter.Options{Secret: rig.Pattern(1, 32)}}} {
+			worker := masterAt("10.1.0.1", 2)
+			launches := []launch{worker.with("MASTER_ADDR", "localhost"), worker}
+			jobs := launch(func(rank int) map[string]string { return launches[rank](rank) }).joinAll(t, 2, options)
+			inEach(t, jobs, func(j *Job) error { return errors.Join(greetAll(rig.Context(t), j), j.Close()) })
+		}
+		_, err := masterAt("localhost", 2).join(t, 0, Options{Network: network})
+		wantText(t, err, "network 10.1.0.0/24 is beyond loopback")
 	})
 }
 

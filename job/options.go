@@ -23,11 +23,12 @@ type Options struct {
 	// DARTER_JOB_TIMEOUT, such as 90s, or else 5 minutes.
 	JoinTimeout time.Duration
 	// Network restricts the addresses that this rank gives to the others. With one on loopback, it
-	// also listens only there. By default it is DARTER_JOB_NETWORK, such as 10.1.0.0/16, or else
-	// every network but loopback and the bridges of containers.
+	// listens only there; with another, everywhere, whatever MASTER_ADDR is. By default it is
+	// DARTER_JOB_NETWORK, such as 10.1.0.0/16, or else every network but loopback and the bridges
+	// of containers.
 	Network netip.Prefix
-	// Insecure lets a job with a MASTER_ADDR beyond loopback run with neither a secret nor TLS that
-	// verifies clients. Whoever reaches its ports can then pose as a rank.
+	// Insecure lets a job with a MASTER_ADDR or Network beyond loopback run with neither a secret nor
+	// TLS that verifies clients. Whoever reaches its ports can then pose as a rank.
 	Insecure bool
 }
 
@@ -66,21 +67,29 @@ func (o *Options) settle(getenv func(string) string) (err error) {
 	return nil
 }
 
-// listenHost returns the loopback address that a job within one host keeps to, or else zero.
+// masterLoopback returns the loopback address that MASTER_ADDR stands for, or else zero.
 // A name that merely resolves to loopback doesn't count: many hosts see their own name so.
-func (o *Options) listenHost(env launcher.Environment) netip.Addr {
+func masterLoopback(env launcher.Environment) netip.Addr {
 	if addr, _ := netip.ParseAddr(env.MasterHost); addr.IsLoopback() {
 		return addr.Unmap()
 	} else if addr.IsUnspecified() || strings.EqualFold(env.MasterHost, "localhost") {
 		return loopback
 	}
-	switch {
-	case !o.Network.Addr().IsLoopback():
+	return netip.Addr{}
+}
+
+// listenHost returns the loopback address that a job within one host keeps to, or else zero.
+// MASTER_ADDR has the last say, since some launchers give localhost to rank 0 alone.
+func (o *Options) listenHost(env launcher.Environment) netip.Addr {
+	switch network := o.Network.Addr(); {
+	case network.IsLoopback() && network.Is6():
+		return cmp.Or(masterLoopback(env), netip.IPv6Loopback())
+	case network.IsLoopback():
+		return cmp.Or(masterLoopback(env), loopback)
+	case network.IsValid() || o.Node.Secret != nil:
 		return netip.Addr{}
-	case o.Network.Addr().Is6():
-		return netip.IPv6Loopback()
 	}
-	return loopback
+	return masterLoopback(env)
 }
 
 // checkExposure is for a job whose launcher can't carry a secret.
@@ -89,9 +98,13 @@ func (o *Options) checkExposure(env launcher.Environment) error {
 	if o.Node.Secret != nil || verifies || o.Insecure || o.listenHost(env).IsValid() {
 		return nil
 	}
-	return fmt.Errorf("%w: MASTER_ADDR %q is beyond loopback, where anyone could pose as a rank; make a secret with "+
+	setting := fmt.Sprintf("MASTER_ADDR %q", env.MasterHost)
+	if masterLoopback(env).IsValid() {
+		setting = fmt.Sprint("the job's network ", o.Network)
+	}
+	return fmt.Errorf("%w: %s is beyond loopback, where anyone could pose as a rank; make a secret with "+
 		"(umask 077; head -c 32 /dev/urandom | base64 > FILE) and name it in every rank's DARTER_SECRET_FILE, "+
-		"or set Options.Insecure if you trust the network", darter.ErrInvalid, env.MasterHost)
+		"or set Options.Insecure if you trust the network", darter.ErrInvalid, setting)
 }
 
 // patience bounds one exchange between two ranks.

@@ -58,7 +58,11 @@ func (r *registry) conclude() ([]byte, error) {
 		if missing < 0 {
 			missing = slices.Index(r.linked, false)
 		}
-		return nil, &RankError{missing, errAbsent(r.awaited - 1)}
+		err := errAbsent(r.awaited - 1)
+		if r.job.host.IsValid() {
+			err = fmt.Errorf("%w; rank 0 listens only on loopback, so for ranks on other hosts name their network in DARTER_JOB_NETWORK", err)
+		}
+		return nil, &RankError{missing, err}
 	}
 	cards := slices.Concat(r.cards...)
 	r.cards, r.order, r.linked = nil, nil, nil
