@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"time"
 
 	"github.com/darter-rdma/darter"
 	"github.com/darter-rdma/darter/internal/hostaddr"
@@ -14,9 +13,6 @@ import (
 
 // This file connects a pair. The ends agree on a line of their own who dials, so that there is
 // never a second connection, and no message on the first that the program could receive.
-
-// newsTime is how long a broken call waits to hear from the tree which rank was the cause.
-const newsTime = time.Second
 
 // call carries an attempt of this rank's out, in a place of calling.
 func (p *pairs) call(a *attempt) {
@@ -50,13 +46,13 @@ func (p *pairs) explain(rank int, err error) error {
 	if failure, ok := errors.AsType[*RankError](err); ok {
 		j.tree.fail(failure)
 	} else if errors.Is(err, darter.ErrDisconnected) || errors.Is(err, darter.ErrRefused) {
-		select {
-		case <-j.lifetime.Done():
-		case <-time.After(newsTime):
-		}
+		j.awaitNews()
 	}
 	if j.lifetime.Err() != nil {
 		return context.Cause(j.lifetime)
+	}
+	if errors.Is(err, darter.ErrLimit) { // which is no rank's failure
+		return fmt.Errorf("connect to rank %d: %w", rank, err)
 	}
 	return &RankError{rank, fmt.Errorf("rank %d can't connect to it: %w", j.rank, err)}
 }
@@ -65,7 +61,7 @@ func (p *pairs) explain(rank int, err error) error {
 func (p *pairs) dial(ctx context.Context, rank int) (*darter.Peer, error) {
 	j := p.job
 	card := j.tree.directory.Load().card(rank)
-	l, err := j.reach(ctx, j.locate(rank, card))
+	l, err := j.reach(ctx, j.locate(rank, card), darter.ErrLimit)
 	if err != nil {
 		return nil, err
 	}
@@ -78,6 +74,7 @@ func (p *pairs) dial(ctx context.Context, rank int) (*darter.Peer, error) {
 	peer, err := j.node.Dial(ctx, netip.AddrPortFrom(hostaddr.AddrPort(l.conn.RemoteAddr()).Addr(), card.DataPort).String())
 	if err != nil {
 		l.refuse(err)
+		_, _ = l.receive(ctx) // until the other end has given up too, or it would take the next call for a crossing one
 		return nil, err
 	}
 	p.name(peer, rank)

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/netip"
 	"sync"
+	"time"
 
 	"github.com/darter-rdma/darter"
 	"github.com/darter-rdma/darter/internal/wire/roster"
@@ -57,8 +58,11 @@ func (j *Job) Context() context.Context { return j.lifetime }
 // it, and the other end needn't take part. The job owns the peer, and closes it.
 //
 // If the rank can't be reached within 30 s, or the node's Timeout if that is longer, this and every
-// later call for it return a [*RankError]. If ctx ends first, connecting goes on in the background.
-// Up to 64 calls connect at once, and further ones wait. A rank has no peer for itself.
+// later call for it return a [*RankError]. After any other error, the next call tries again. A node
+// that is at its MaxPeers, at either end, gives a [darter.ErrLimit] and no RankError.
+//
+// If ctx ends first, connecting goes on in the background. Up to 64 calls connect at once, and
+// further ones wait. A rank has no peer for itself.
 func (j *Job) Peer(ctx context.Context, rank int) (*darter.Peer, error) {
 	if rank < 0 || rank >= j.size || rank == j.rank {
 		return nil, fmt.Errorf("%w: rank %d of %d has no peer for rank %d", darter.ErrInvalid, j.rank, j.size, rank)
@@ -113,6 +117,14 @@ func (j *Job) release() (err error) {
 		err = errors.Join(err, j.node.Close())
 	}
 	return err
+}
+
+// awaitNews gives the tree a moment to say which rank was the cause of a broken connection.
+func (j *Job) awaitNews() {
+	select {
+	case <-j.lifetime.Done():
+	case <-time.After(time.Second):
+	}
 }
 
 // within returns a context that ends with ctx, or with the job and its cause.

@@ -180,3 +180,32 @@ func TestTransportsThatDoNotMeet(t *testing.T) {
 	rig.Check(t, blames(err, 0))
 	inEach(t, jobs, (*Job).Close)
 }
+
+func TestPairConnectsOnceThereIsRoom(t *testing.T) {
+	// Rank 0 has a link, and room for a call's stream and its peer. With two others, even the stream has none.
+	rig.Each(t, []int{1, 2}, func(t *testing.T, others int) {
+		t.Parallel()
+		l, jobs, ctx := byMaster(2), make([]*Job, 2), rig.Context(t)
+		rig.Check(t, atOnce(2, func(rank int) (err error) {
+			jobs[rank], err = l.join(t, rank, Options{Node: darter.Options{MaxPeers: []int{3, 0}[rank]}})
+			return err
+		})...)
+		listener, err := jobs[1].Node().Listen("127.0.0.1:0")
+		rig.Check(t, err)
+		peers := make([]*darter.Peer, others)
+		for i := range peers {
+			peers[i], err = jobs[0].Node().Dial(ctx, listener.Addr().String())
+			rig.Check(t, err)
+		}
+		_, err = jobs[0].Peer(ctx, 1)
+		if rig.Is(t, err, darter.ErrLimit); errors.As(err, new(*RankError)) {
+			t.Errorf("%q blames a rank", err)
+		}
+		for _, peer := range peers {
+			rig.Check(t, peer.Close())
+		}
+		_, err = jobs[0].Peer(ctx, 1)
+		rig.Check(t, err)
+		inEach(t, jobs, func(j *Job) error { return errors.Join(greetAll(ctx, j), j.Close()) })
+	})
+}

@@ -19,12 +19,12 @@ type pairs struct {
 	mu       sync.RWMutex
 	peers    map[int]*darter.Peer
 	ranks    map[*darter.Peer]int // from before the first message can come
-	attempts map[int]*attempt     // that are under way, or have failed
+	attempts map[int]*attempt     // that are under way, or have timed out
 	expected []*expectation
 	closed   bool
 }
 
-// An attempt is the one try at connecting a pair.
+// An attempt is a try at connecting a pair.
 type attempt struct {
 	rank     int
 	answered bool // it goes by the other rank's call
@@ -105,6 +105,14 @@ func (p *pairs) rankOf(peer *darter.Peer) (rank int, ok bool) {
 // settle ends an attempt. It closes the peer, if there is one, unless that becomes the pair's.
 func (p *pairs) settle(a *attempt, peer *darter.Peer, err error) {
 	p.mu.Lock()
+	if a.err != nil && err == nil && p.peers[a.rank] == nil {
+		// A call that crossed this one has failed first. The other end has kept this peer all the same.
+		if rank := a.rank; p.attempts[rank] != nil {
+			a = p.attempts[rank]
+		} else {
+			a = p.newAttempt(rank)
+		}
+	}
 	switch {
 	case a.peer != nil || a.err != nil:
 	case p.closed:
@@ -112,6 +120,10 @@ func (p *pairs) settle(a *attempt, peer *darter.Peer, err error) {
 		close(a.done)
 	case err != nil:
 		a.err = err
+		// Only a time-out is remembered, since it is slow to find again.
+		if !errors.Is(err, darter.ErrTimeout) && !errors.Is(err, context.DeadlineExceeded) {
+			delete(p.attempts, a.rank)
+		}
 		close(a.done)
 	default:
 		a.peer, p.peers[a.rank] = peer, peer

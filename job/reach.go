@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/darter-rdma/darter"
@@ -31,15 +32,17 @@ type answer struct {
 }
 
 // reach opens a line to a rank, and tries until ctx ends. The rank may not listen yet. If it
-// has died, the tree says so soon, and knows best which rank was first.
-func (j *Job) reach(ctx context.Context, to destination) (answer, error) {
+// has died, the tree says so soon, and knows best which rank was first. An error of a final
+// kind ends the tries, as does one that no further try can cure.
+func (j *Job) reach(ctx context.Context, to destination, final ...error) (answer, error) {
+	final = append(final, darter.ErrAuth, darter.ErrVersion)
 	if len(to.addresses) == 0 {
 		return answer{}, errNoAddress
 	}
 	var last error
 	for pause := firstPause; ; pause = min(2*pause, longestPause) {
 		a := j.race(ctx, to)
-		if a.err == nil || errors.Is(a.err, darter.ErrAuth) || errors.Is(a.err, darter.ErrVersion) {
+		if a.err == nil || slices.ContainsFunc(final, func(kind error) bool { return errors.Is(a.err, kind) }) {
 			return a, a.err
 		}
 		if last == nil || ctx.Err() == nil {
