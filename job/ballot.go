@@ -7,18 +7,19 @@ import (
 	"github.com/darter-rdma/darter/internal/wire/roster"
 )
 
-// A ballot is one barrier, or the closing of the job. Each rank votes Arrive or Leave, and passes
+// A ballot is one barrier, or the finishing of the job. Each rank votes Arrive or Leave, and passes
 // that up once its children have too. The root then sends Release down. Mixed votes fail the job.
 type ballot struct {
 	own      roster.Kind
 	passed   bool          // up, so Release is due
 	released chan struct{} // of the last vote, until a call has seen it closed
 	leaving  bool
+	finished bool // every rank has left
 }
 
 var (
-	errLeftEarly = errors.New("it has closed the job while others are in a barrier")
-	errLeftAmid  = errors.New("it has closed the job in the middle of a barrier")
+	errLeftEarly = errors.New("it has finished while others are in a barrier")
+	errLeftAmid  = errors.New("it has finished in the middle of a barrier")
 )
 
 // agree casts this rank's vote, and waits for all others'.
@@ -36,7 +37,7 @@ func (t *tree) agree(ctx context.Context, vote roster.Kind) error {
 	defer t.mu.Unlock()
 	select {
 	case <-released: // which counts even if a rank has failed since
-		if t.released == released {
+		if t.released == released && !t.leaving {
 			t.released = nil
 		}
 		return nil
@@ -55,8 +56,10 @@ func (t *tree) cast(vote roster.Kind) (released chan struct{}, _ error) {
 		t.failLocked(&RankError{t.job.rank, errLeftAmid})
 	}
 	switch err := context.Cause(t.job.lifetime); {
+	case vote == roster.Leave && t.finished:
 	case err != nil:
 		return nil, err
+	case vote == roster.Leave && t.leaving:
 	case t.leaving:
 		return nil, errClosed
 	case vote == roster.Leave || t.released == nil:
@@ -71,6 +74,7 @@ func (t *tree) hear(from *link, f roster.Frame) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	switch {
+	case t.leaving && t.job.lifetime.Err() != nil: // so that Finish and Close agree on the outcome
 	case f.Kind == roster.Release && t.passed:
 		t.release()
 	case f.Kind != roster.Release && from.vote == 0:
@@ -113,6 +117,7 @@ func (t *tree) release() {
 	t.own, t.passed = 0, false
 	close(t.released)
 	if t.leaving {
+		t.finished = true
 		t.job.end(errClosed) // so that links that end from now on are no failure
 	}
 }

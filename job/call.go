@@ -123,7 +123,7 @@ func (p *pairs) accept(caller int, e *expectation) (*attempt, error) {
 	a := p.attempts[caller]
 	switch {
 	case p.closed:
-		return nil, errors.New("it has closed the job")
+		return nil, errors.New("it has finished")
 	case p.peers[caller] != nil:
 		return nil, nil
 	case a == nil:

@@ -7,6 +7,7 @@
 // A pair of ranks is connected when either first asks for the other. The job's own messages
 // travel on streams, so every tag is the program's, and no receive can take one of them.
 //
-// A rank that dies, falls silent or never starts fails the job, and the calls of all others
-// then return a [*RankError]. docs/jobs.md is the manual.
+// Every rank ends with [Job.Finish] and [Job.Close]. One that closes without finishing, dies, falls
+// silent or never starts fails the job, and the calls of all others then return a [*RankError].
+// docs/jobs.md is the manual.
 package job

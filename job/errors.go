@@ -1,6 +1,7 @@
 package job
 
 import (
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -25,7 +26,11 @@ func (e *RankError) Error() string { return fmt.Sprintf("rank %d: %v", e.Rank, e
 // Unwrap returns Err.
 func (e *RankError) Unwrap() error { return e.Err }
 
-var errClosed = fmt.Errorf("%w: the job", darter.ErrClosed)
+var (
+	errClosed     = fmt.Errorf("%w: the job", darter.ErrClosed)
+	errAborted    = errors.New("it has aborted the job")
+	errUnfinished = errors.New("it has closed the job without finishing it")
+)
 
 // A refusal is another rank's reason for ending an exchange, while the job goes on.
 type refusal struct{ text string }

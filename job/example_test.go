@@ -1,6 +1,7 @@
 package job_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log"
@@ -18,7 +19,7 @@ func Example() {
 	if err := gather(j.Context(), j); err != nil {
 		j.Abort(err)
 	}
-	if err := j.Close(); err != nil {
+	if err := cmp.Or(j.Finish(context.Background()), j.Close()); err != nil {
 		log.Fatal(err)
 	}
 	// Output: rank 0 has heard from 0 others

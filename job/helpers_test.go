@@ -44,10 +44,7 @@ func (l launch) join(t *testing.T, rank int, options Options) (*Job, error) {
 	variables := l(rank)
 	j, err := join(rig.Context(t), options, func(name string) string { return variables[name] })
 	if err == nil {
-		t.Cleanup(func() {
-			j.Abort(nil)
-			_ = j.Close()
-		})
+		t.Cleanup(func() { _ = j.Close() })
 	}
 	return j, err
 }
@@ -75,6 +72,13 @@ func atOnce(n int, work func(i int) error) []error {
 func inEach(t *testing.T, jobs []*Job, work func(*Job) error) {
 	t.Helper()
 	rig.Check(t, atOnce(len(jobs), func(i int) error { return work(jobs[i]) })...)
+}
+
+// finish ends a rank's part in a job that has gone well.
+func finish(j *Job) error {
+	ctx, cancel := context.WithTimeout(context.Background(), rig.Patience)
+	defer cancel()
+	return errors.Join(j.Finish(ctx), j.Close())
 }
 
 // blames returns nil if err is a RankError for that rank.

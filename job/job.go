@@ -50,7 +50,7 @@ func (j *Job) Size() int { return j.size }
 func (j *Job) Node() *darter.Node { return j.node }
 
 // Context returns a context that ends when the job has failed, with the [*RankError] as its
-// cause, or has been closed. Give it to calls of the node that would otherwise wait for ever for
+// cause, or has finished. Give it to calls of the node that would otherwise wait for ever for
 // a rank that is gone, such as a receive from any.
 func (j *Job) Context() context.Context { return j.lifetime }
 
@@ -78,8 +78,8 @@ func (j *Job) Peer(ctx context.Context, rank int) (*darter.Peer, error) {
 func (j *Job) RankOf(peer *darter.Peer) (rank int, ok bool) { return j.pairs.rankOf(peer) }
 
 // Barrier returns once every rank has called it. It takes time in proportion to the logarithm
-// of the job's size, and doesn't wait for the program's messages or puts. A rank that closes
-// the job in its place fails the job.
+// of the job's size, and doesn't wait for the program's messages or puts. A rank that calls
+// Finish in its place fails the job.
 //
 // If ctx ends first, this rank still counts as having arrived, and its next call waits for the
 // same barrier. So do calls that overlap.
@@ -87,23 +87,88 @@ func (j *Job) Barrier(ctx context.Context) error { return j.tree.agree(ctx, rost
 
 // Abort fails the job: every rank's calls return a [*RankError] with this rank and the text
 // of cause. It is for a rank that can't go on, while others may be waiting for its messages.
-// The caller must still close the job, which then doesn't wait.
+// The caller must still close the job. Once that has failed or finished, Abort does nothing.
+//
+// A cause that is another rank's doing names that rank. A RankError keeps its own. For a
+// [darter.ErrDisconnected], Abort waits up to a second for the job to learn who was first, and
+// otherwise names the rank whose peer gave the error.
 func (j *Job) Abort(cause error) {
-	j.tree.fail(&RankError{j.rank, cmp.Or(cause, errors.New("it has aborted the job"))})
+	failure := blame(j.rank, cmp.Or(cause, errAborted))
+	if failure.Rank < 0 || failure.Rank >= j.size || failure.Err == nil {
+		failure = &RankError{j.rank, cause}
+	} else if errors.Is(cause, darter.ErrDisconnected) && !errors.As(cause, new(*RankError)) {
+		j.awaitNews()
+		for rank, err := range j.pairs.disconnected() {
+			if errors.Is(cause, err) {
+				failure = j.lost(rank, cause)
+			}
+		}
+	}
+	j.tree.fail(failure)
 }
 
-// Close closes this rank's peers, which delivers what was sent. It then waits until every rank
-// has called Close, since each helps to watch the others, and closes the node. If others may still
-// need this rank's peer or memory, call Barrier first.
+// Finish ends this rank's part in a job that has gone well. It closes this rank's peers, which
+// delivers what was sent, and waits until every rank has called Finish, since each helps to watch
+// the others. If others may still need this rank's peer or memory, call Barrier first. The caller
+// must still close the job.
 //
-// A failure of the job ends the wait, and is the result. Further calls return the same.
+// A failure of the job ends the wait, and is the result. If ctx ends first, the next call goes on
+// waiting. Calls may overlap.
+func (j *Job) Finish(ctx context.Context) error {
+	select {
+	case <-j.pairs.close():
+	case <-j.lifetime.Done():
+	case <-ctx.Done():
+		if j.lifetime.Err() == nil {
+			return ctx.Err()
+		}
+	}
+	if err := j.tree.agree(ctx, roster.Leave); err != nil {
+		return err
+	}
+	return j.pairs.undelivered
+}
+
+// Close closes the node, and frees all that the job holds. Unless Finish has seen every rank
+// finish, Close aborts the job first, so it is right to defer it. It waits for no other rank's
+// call, and gives up on a stalled connection within a few seconds.
+//
+// If the job has failed, by this call too, the result is the [*RankError]. Further calls return the same.
 func (j *Job) Close() error {
 	j.closeOnce.Do(func() {
-		undelivered := j.pairs.close()
-		failure := j.tree.agree(context.Background(), roster.Leave)
-		j.closeErr = cmp.Or(failure, undelivered, j.release())
+		j.abandon()
+		closing := j.pairs.seal()
+		j.closeErr = j.release()
+		if closing != nil {
+			<-closing
+		}
+		if failure, ok := errors.AsType[*RankError](context.Cause(j.lifetime)); ok {
+			j.closeErr = failure
+		}
 	})
 	return j.closeErr
+}
+
+// abandon is Abort without a cause, which may have been the loss of a peer.
+func (j *Job) abandon() {
+	if j.lifetime.Err() != nil {
+		return
+	}
+	failure, disconnected := &RankError{j.rank, errUnfinished}, j.pairs.disconnected()
+	if len(disconnected) > 0 {
+		j.awaitNews()
+	}
+	for rank, err := range disconnected {
+		if errors.Is(err, darter.ErrTimeout) { // one that has hung up may merely have finished
+			failure = j.lost(rank, err)
+		}
+	}
+	j.tree.fail(failure)
+}
+
+// lost blames a rank for the end of a connection to it.
+func (j *Job) lost(rank int, err error) *RankError {
+	return blame(rank, fmt.Errorf("rank %d has lost it: %w", j.rank, err))
 }
 
 // release frees all that the job holds, however far Join has come.

@@ -27,7 +27,7 @@ func TestCrossingCallsMakeOnePeer(t *testing.T) {
 			}
 			return err
 		})...)
-		inEach(t, jobs, func(j *Job) error { return errors.Join(greetAll(rig.Context(t), j), j.Close()) })
+		inEach(t, jobs, func(j *Job) error { return errors.Join(greetAll(rig.Context(t), j), finish(j)) })
 		for _, j := range jobs {
 			if len(j.pairs.ranks) != size-1 {
 				t.Errorf("rank %d has made %d connections", j.rank, len(j.pairs.ranks))
@@ -68,7 +68,7 @@ func TestReceiveFromAnyGetsOnlyTheProgramsMessages(t *testing.T) {
 	if n, err := queue.Poll(c[:]); n > 0 || err != nil {
 		t.Errorf("the last receive got %+v, with the error %v", c[0], err)
 	}
-	inEach(t, jobs, (*Job).Close)
+	inEach(t, jobs, finish)
 }
 
 func TestBarrierHoldsEveryRank(t *testing.T) {
@@ -88,7 +88,7 @@ func TestBarrierHoldsEveryRank(t *testing.T) {
 				return fmt.Errorf("barrier %d let rank %d go after %d arrivals", round, j.Rank(), n)
 			}
 		}
-		return j.Close()
+		return finish(j)
 	})
 }
 
@@ -102,17 +102,17 @@ func TestCancelledCallsAreResumed(t *testing.T) {
 	if _, err := jobs[1].Peer(ended, 0); err != nil {
 		rig.Is(t, err, context.Canceled)
 	}
-	inEach(t, jobs, func(j *Job) error { return errors.Join(greetAll(rig.Context(t), j), j.Close()) })
+	inEach(t, jobs, func(j *Job) error { return errors.Join(greetAll(rig.Context(t), j), finish(j)) })
 }
 
-func TestRankThatClosesFirst(t *testing.T) {
+func TestRankThatFinishesFirst(t *testing.T) {
 	t.Parallel()
 	jobs, ctx := byMaster(4).joinAll(t, 4, Options{}), rig.Context(t)
 	peer, err := jobs[0].Peer(ctx, 1)
 	rig.Check(t, err)
 	rig.Check(t, peer.Send(ctx, 7, nil))
-	closed := make(chan error, 1)
-	go func() { closed <- jobs[0].Close() }()
+	finished := make(chan error, 1)
+	go func() { finished <- finish(jobs[0]) }()
 
 	peer, err = jobs[1].Peer(ctx, 0)
 	rig.Check(t, err)
@@ -122,19 +122,19 @@ func TestRankThatClosesFirst(t *testing.T) {
 	rig.Is(t, err, darter.ErrDisconnected)
 	_, err = jobs[2].Peer(ctx, 0)
 	rig.Check(t, blames(err, 0))
-	wantText(t, err, "it has closed the job")
+	wantText(t, err, "it has finished")
 
 	_, err = jobs[2].Peer(ctx, 3)
 	rig.Check(t, err)
-	inEach(t, jobs[1:], (*Job).Close)
-	rig.Check(t, <-closed)
+	inEach(t, jobs[1:], finish)
+	rig.Check(t, <-finished)
 }
 
-func TestCloseInPlaceOfBarrierFailsTheJob(t *testing.T) {
+func TestFinishInPlaceOfBarrierFailsTheJob(t *testing.T) {
 	rig.Each(t, []int{0, 6}, func(t *testing.T, leaver int) {
 		inEach(t, byMaster(7).joinAll(t, 7, Options{}), func(j *Job) error {
 			if j.Rank() == leaver {
-				return blames(j.Close(), leaver)
+				return blames(finish(j), leaver)
 			}
 			return blames(j.Barrier(rig.Context(t)), leaver)
 		})
@@ -150,7 +150,59 @@ func TestAbortReachesEveryRankAsText(t *testing.T) {
 		if cause := context.Cause(j.Context()); err == nil || cause.Error() != `rank 5: no \x1b[2J input` {
 			return errors.Join(errors.New("the receive ended wrongly"), err, cause)
 		}
-		return blames(j.Close(), 5)
+		return blames(finish(j), 5)
+	})
+}
+
+func TestCloseWithoutFinishAborts(t *testing.T) {
+	t.Parallel()
+	jobs := byMaster(4).joinAll(t, 4, Options{})
+	rig.Check(t, blames(jobs[2].Close(), 2)) // while no other rank is in a call
+	inEach(t, jobs, func(j *Job) error {
+		err := j.Finish(rig.Context(t))
+		wantText(t, err, "without finishing")
+		return errors.Join(blames(err, 2), blames(j.Close(), 2))
+	})
+}
+
+func TestCancelledFinish(t *testing.T) {
+	rig.Each(t, []string{"resumed", "closed"}, func(t *testing.T, then string) {
+		jobs := byMaster(2).joinAll(t, 2, Options{})
+		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
+		defer cancel()
+		rig.Is(t, jobs[0].Finish(ctx), context.DeadlineExceeded)
+		if then == "closed" {
+			rig.Check(t, blames(jobs[0].Close(), 0), blames(finish(jobs[1]), 0))
+			return
+		}
+		rig.Check(t, atOnce(4, func(i int) error { return jobs[i%2].Finish(jobs[i%2].Context()) })...)
+		inEach(t, jobs, (*Job).Close)
+	})
+}
+
+func TestAbortNamesTheRankAtFault(t *testing.T) {
+	rig.Each(t, []string{"peer", "rank error", "no such rank", "stranger"}, func(t *testing.T, source string) {
+		t.Parallel()
+		jobs, ctx := byMaster(3).joinAll(t, 3, Options{}), rig.Context(t)
+		inEach(t, jobs, func(j *Job) error { return greetAll(ctx, j) })
+		// Only the pair breaks, so the tree has no news.
+		ours, err := jobs[1].Peer(ctx, 2)
+		rig.Check(t, err)
+		theirs, err := jobs[2].Peer(ctx, 1)
+		rig.Check(t, err)
+		rig.Check(t, theirs.Close())
+		_, cause := ours.Recv(ctx, 1, nil)
+		want := 2
+		switch source {
+		case "rank error":
+			cause, want = &RankError{0, cause}, 0
+		case "no such rank":
+			cause, want = &RankError{3, cause}, 1
+		case "stranger":
+			cause, want = darter.ErrDisconnected, 1
+		}
+		jobs[1].Abort(fmt.Errorf("step 5: %w", cause))
+		inEach(t, jobs, func(j *Job) error { return blames(j.Barrier(ctx), want) })
 	})
 }
 
@@ -178,7 +230,7 @@ func TestTransportsThatDoNotMeet(t *testing.T) {
 	rig.Is(t, err, darter.ErrTransport)
 	_, err = jobs[1].Peer(rig.Context(t), 0)
 	rig.Check(t, blames(err, 0))
-	inEach(t, jobs, (*Job).Close)
+	inEach(t, jobs, finish)
 }
 
 func TestPairConnectsOnceThereIsRoom(t *testing.T) {
@@ -206,6 +258,6 @@ func TestPairConnectsOnceThereIsRoom(t *testing.T) {
 		}
 		_, err = jobs[0].Peer(ctx, 1)
 		rig.Check(t, err)
-		inEach(t, jobs, func(j *Job) error { return errors.Join(greetAll(ctx, j), j.Close()) })
+		inEach(t, jobs, func(j *Job) error { return errors.Join(greetAll(ctx, j), finish(j)) })
 	})
 }

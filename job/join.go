@@ -20,8 +20,8 @@ import (
 )
 
 // Join makes this process a rank of the job that its environment describes, and returns once
-// all ranks have joined. The caller must close the job. Under mpiexec and srun, a process can
-// join only once.
+// all ranks have joined. The caller must close the job, after [Job.Finish] if all has gone well.
+// Under mpiexec and srun, a process can join only once.
 //
 // If a rank dies meanwhile, or hasn't come within [Options.JoinTimeout] or nine tenths of the
 // time that ctx has left, the error is a [*RankError]. A bad variable or option is an

@@ -34,7 +34,7 @@ func TestJobOfOne(t *testing.T) {
 			_, err := j.Peer(rig.Context(t), rank)
 			rig.Is(t, err, darter.ErrInvalid)
 		}
-		rig.Check(t, j.Barrier(rig.Context(t)), j.Close(), j.Close())
+		rig.Check(t, j.Barrier(rig.Context(t)), finish(j), finish(j))
 		rig.Is(t, j.Barrier(rig.Context(t)), darter.ErrClosed)
 		rig.Is(t, context.Cause(j.Context()), darter.ErrClosed)
 	}
@@ -56,7 +56,7 @@ func TestLauncherCarriesOnlyARandomSecret(t *testing.T) {
 		rig.CloseAtEnd(t, stranger)
 		_, err = stranger.Dial(rig.Context(t), jobs[1].data.Addr().String())
 		rig.Is(t, err, darter.ErrAuth)
-		inEach(t, jobs, func(j *Job) error { return errors.Join(greetAll(rig.Context(t), j), j.Close()) })
+		inEach(t, jobs, func(j *Job) error { return errors.Join(greetAll(rig.Context(t), j), finish(j)) })
 	}
 }
 
@@ -71,7 +71,7 @@ func TestRankZeroStartsLast(t *testing.T) {
 		if err != nil {
 			return err
 		}
-		return errors.Join(greetAll(rig.Context(t), j), j.Close())
+		return errors.Join(greetAll(rig.Context(t), j), finish(j))
 	})...)
 }
 
@@ -152,7 +152,7 @@ func TestMisfitsAreRefusedAndTheJobGoesOn(t *testing.T) {
 	wantText(t, err, "a MASTER_PORT that nothing else uses")
 	_, err = l.join(t, 1, Options{})
 	rig.Is(t, err, darter.ErrAuth)
-	inEach(t, jobs, func(j *Job) error { return errors.Join(greetAll(rig.Context(t), j), j.Close()) })
+	inEach(t, jobs, func(j *Job) error { return errors.Join(greetAll(rig.Context(t), j), finish(j)) })
 }
 
 func TestBadSettings(t *testing.T) {
@@ -226,7 +226,7 @@ func TestPeersTakeNoGoroutineAndNothingLeaks(t *testing.T) {
 			rig.Check(t, err)
 		}
 		rig.Eventually(t, "the calls' goroutines end", func() bool { return runtime.NumGoroutine() < before+size/2 })
-		inEach(t, jobs, (*Job).Close)
+		inEach(t, jobs, finish)
 	}
 	rig.Alone(t, func() {
 		run()

@@ -30,7 +30,7 @@ func TestMasterNameThatResolvesLate(t *testing.T) {
 			return client, nil
 		}}
 		jobs := masterAt("head.test.", 2).joinAll(t, 2, Options{Insecure: true})
-		inEach(t, jobs, func(j *Job) error { return errors.Join(greetAll(rig.Context(t), j), j.Close()) })
+		inEach(t, jobs, func(j *Job) error { return errors.Join(greetAll(rig.Context(t), j), finish(j)) })
 	})
 }
 
@@ -44,7 +44,7 @@ func TestMasterIsLocalhostOnRankZeroOnly(t *testing.T) {
 			worker := masterAt("10.1.0.1", 2)
 			launches := []launch{worker.with("MASTER_ADDR", "localhost"), worker}
 			jobs := launch(func(rank int) map[string]string { return launches[rank](rank) }).joinAll(t, 2, options)
-			inEach(t, jobs, func(j *Job) error { return errors.Join(greetAll(rig.Context(t), j), j.Close()) })
+			inEach(t, jobs, func(j *Job) error { return errors.Join(greetAll(rig.Context(t), j), finish(j)) })
 		}
 		_, err := masterAt("localhost", 2).join(t, 0, Options{Network: network})
 		wantText(t, err, "network 10.1.0.0/24 is beyond loopback")
@@ -103,7 +103,7 @@ func TestRanksInFourNamespaces(t *testing.T) {
 			if j.card.Addresses != want {
 				t.Errorf("it advertises %v", j.card.Addresses)
 			}
-			rig.Check(t, greetAll(rig.Context(t), j), j.Close())
+			rig.Check(t, greetAll(rig.Context(t), j), finish(j))
 		})
 		rig.InOwnNetwork(t, func() {
 			rig.IP(t, "link set lo up\nlink add switch up type bridge")

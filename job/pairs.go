@@ -3,6 +3,7 @@ package job
 import (
 	"context"
 	"errors"
+	"maps"
 	"sync"
 
 	"github.com/darter-rdma/darter"
@@ -22,6 +23,9 @@ type pairs struct {
 	attempts map[int]*attempt     // that are under way, or have timed out
 	expected []*expectation
 	closed   bool
+	closing  chan struct{} // if Finish has begun to close the peers; closed when it has
+
+	undelivered error // set before closing is closed
 }
 
 // An attempt is a try at connecting a pair.
@@ -137,13 +141,44 @@ func (p *pairs) settle(a *attempt, peer *darter.Peer, err error) {
 	}
 }
 
-// close closes the peers, and refuses new ones.
-func (p *pairs) close() (undelivered error) {
-	p.mu.Lock()
-	peers := p.peers
-	p.peers, p.closed = nil, true
-	p.mu.Unlock()
+// disconnected returns the errors of the peers that have ended other than by this rank's wish, by rank.
+func (p *pairs) disconnected() map[int]error {
+	p.mu.RLock()
+	peers := maps.Clone(p.peers)
+	p.mu.RUnlock()
+	errs := make(map[int]error)
+	for rank, peer := range peers {
+		if err := peer.Err(); errors.Is(err, darter.ErrDisconnected) {
+			errs[rank] = err
+		}
+	}
+	return errs
+}
 
+// seal refuses new peers, and leaves the present ones to the node. It returns close's channel, if there is one.
+func (p *pairs) seal() <-chan struct{} {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.peers, p.closed = nil, true
+	return p.closing
+}
+
+// close refuses new peers, and closes the present ones in the background. The channel says when that is done.
+func (p *pairs) close() <-chan struct{} {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closing == nil {
+		peers := p.peers
+		p.peers, p.closed, p.closing = nil, true, make(chan struct{})
+		go func() {
+			p.undelivered = closeAll(peers)
+			close(p.closing)
+		}()
+	}
+	return p.closing
+}
+
+func closeAll(peers map[int]*darter.Peer) (undelivered error) {
 	places := make(chan error, maxCalling)
 	for range maxCalling {
 		places <- nil

@@ -76,6 +76,41 @@ func TestLostRankFailsEveryCall(t *testing.T) {
 	})
 }
 
+func TestSurvivorsAreNotBlamed(t *testing.T) {
+	rig.Each(t, []string{"Abort", "Close"}, func(t *testing.T, reaction string) {
+		const size, lost = 7, 5
+		role := rig.Declare(t, "victim", func(parent *rig.Pipe) {
+			_, err := Join(rig.Context(t), Options{})
+			rig.Check(t, err)
+			parent.Signal()
+			parent.Linger()
+		})
+		t.Parallel()
+		l, jobs, peers := byMaster(size), make([]*Job, size), make([]*darter.Peer, size)
+		victim := role.Start(l.asRank(lost))
+		rig.Check(t, atOnce(size, func(rank int) (err error) {
+			if rank == lost {
+				return nil
+			}
+			if jobs[rank], err = l.join(t, rank, Options{}); err == nil {
+				peers[rank], err = jobs[rank].Peer(rig.Context(t), lost)
+			}
+			return err
+		})...)
+		victim.Await()
+		rig.Check(t, atOnce(size, func(rank int) error {
+			if rank == lost {
+				victim.Kill()
+				return nil
+			}
+			if _, err := peers[rank].Recv(rig.Context(t), 1, nil); reaction == "Abort" {
+				jobs[rank].Abort(err)
+			}
+			return blames(jobs[rank].Close(), lost)
+		})...)
+	})
+}
+
 func TestRankKilledWhileOthersJoin(t *testing.T) {
 	role := rig.Declare(t, "victim", func(*rig.Pipe) {
 		_, err := Join(rig.Context(t), Options{})

@@ -78,7 +78,7 @@ func (t *tree) watch(k *link, kinds ...roster.Kind) {
 				err = t.hear(k, f)
 			}
 			if err != nil {
-				t.fail(blame(k.rank, fmt.Errorf("rank %d has lost it: %w", t.job.rank, err)))
+				t.fail(t.job.lost(k.rank, err))
 				return
 			}
 		}

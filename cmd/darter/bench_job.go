@@ -44,13 +44,18 @@ func runJob(cmd *cobra.Command, flags *benchFlags) error {
 		return failed(err)
 	}
 	if j.Size() == 1 {
-		return errors.Join(errAlone, j.Close())
+		return errors.Join(errAlone, j.Finish(cmd.Context()), j.Close())
 	}
 	defer context.AfterFunc(cmd.Context(), func() { j.Abort(errors.New("it was interrupted")) })()
 	report := newBenchReport(cmd.OutOrStdout(), os.Stderr, flags.json, plan.Len())
 	defer report.hideProgress()
 	if err = bench.RunJob(cmd.Context(), j.Job, plan, report); err != nil {
 		j.Abort(err)
+		if failure, ok := errors.AsType[*job.RankError](context.Cause(j.Context())); ok && failure.Rank != j.Rank() {
+			err = failure
+		}
+	} else {
+		err = j.Finish(cmd.Context())
 	}
 	if err = cmp.Or(err, j.Close()); err == nil && j.Rank() == 0 {
 		err = report.finish(fmt.Sprintf(jobLegend, j.Size()))

@@ -28,13 +28,14 @@ func run(ctx context.Context, out io.Writer) error {
 	if err != nil {
 		return err
 	}
+	defer j.Close()
 	// The job's context ends if any rank dies, and with it every call that waits.
 	if sum, err := circle(j.Context(), j); err != nil {
-		j.Abort(err) // or the next rank would wait for ever
+		j.Abort(err) // which tells the others why, and is then the result of Finish
 	} else if j.Rank() == 0 {
 		fmt.Fprintf(out, "the ranks from 0 to %d add up to %d\n", j.Size()-1, sum)
 	}
-	return j.Close()
+	return j.Finish(ctx)
 }
 
 func circle(ctx context.Context, j *job.Job) (uint64, error) {

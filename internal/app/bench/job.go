@@ -11,7 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/darter-rdma/darter"
 	"github.com/darter-rdma/darter/job"
 )
 
@@ -76,13 +75,6 @@ func RunJob(ctx context.Context, j *job.Job, plan Plan, observer Observer) error
 		err = x.lead(ctx, plan, observer)
 	} else if err == nil {
 		err = x.follow(ctx)
-	}
-	if errors.Is(err, darter.ErrDisconnected) {
-		// A peer hangs up when another rank dies, and the job is about to say which.
-		select {
-		case <-ctx.Done():
-		case <-time.After(patience):
-		}
 	}
 	if err != nil && j.Context().Err() != nil {
 		return context.Cause(j.Context())

@@ -31,5 +31,5 @@ func JoinJob(ctx context.Context, insist Device, options job.Options) (*Job, err
 	return j, nil
 }
 
-// Close closes the job, and then its adapter.
+// Close closes the job, which aborts it unless it has finished, and then its adapter.
 func (j *Job) Close() error { return errors.Join(j.Job.Close(), j.equipment.closeAdapter()) }
