@@ -4,6 +4,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"fmt"
@@ -23,12 +24,12 @@ func main() {
 	}
 }
 
-func run(ctx context.Context, out io.Writer) error {
+func run(ctx context.Context, out io.Writer) (err error) {
 	j, err := job.Join(ctx, job.Options{})
 	if err != nil {
 		return err
 	}
-	defer j.Close()
+	defer func() { err = cmp.Or(err, j.Close()) }()
 	// The job's context ends if any rank dies, and with it every call that waits.
 	if sum, err := circle(j.Context(), j); err != nil {
 		j.Abort(err) // which tells the others why, and is then the result of Finish
