@@ -1,5 +1,5 @@
-// Darter inspects, checks and measures RDMA transports, and copies files over them. See
-// docs/command.md and docs/copy.md.
+// Darter inspects, checks and measures RDMA transports, copies files over them, and runs DAT programs
+// on them. See docs/command.md, docs/copy.md and docs/run.md.
 package main
 
 import (
@@ -22,6 +22,8 @@ import (
 const (
 	exitFailure     = 1
 	exitUsage       = 2
+	exitCannotRun   = 126
+	exitNotFound    = 127
 	exitInterrupted = 130
 )
 
@@ -40,10 +42,10 @@ func failed(err error) error {
 
 func main() {
 	selftest.Serve()
-	os.Exit(run())
+	os.Exit(execute())
 }
 
-func run() int {
+func execute() int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second Ctrl-C doesn't wait for the clean-up
@@ -57,7 +59,7 @@ func run() int {
 		return exitInterrupted
 	case errors.As(err, new(failure)):
 		fmt.Fprintf(os.Stderr, "darter: %s\n", oneLine(commandCures.Replace(err.Error())))
-		return exitFailure
+		return failureStatus(err)
 	case errors.Is(err, verbs.ErrInvalid): // an environment variable, of which --help says nothing
 		fmt.Fprintf(os.Stderr, "darter: %s\n", oneLine(commandCures.Replace(err.Error())))
 		return exitUsage
@@ -83,7 +85,8 @@ func newRootCommand() *cobra.Command {
 	}
 	root.SetVersionTemplate("darter {{.Version}}\n")
 	root.SetFlagErrorFunc(explainFlagError)
-	root.AddCommand(newInfoCommand(), newSelftestCommand(), newBenchCommand(), newSendCommand(), newRecvCommand(), newVersionCommand())
+	root.AddCommand(newInfoCommand(), newSelftestCommand(), newBenchCommand(), newSendCommand(), newRecvCommand(),
+		newRunCommand(), newVersionCommand())
 	addStandardCommands(root)
 	return root
 }

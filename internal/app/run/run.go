@@ -1,0 +1,75 @@
+// Package run turns this process into another program, with Darter's C libraries in place. Nothing stands
+// between that program and its parent, and nothing is written to a file system.
+package run
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/darter-rdma/darter/internal/app/registry"
+	"github.com/darter-rdma/darter/internal/app/transport"
+	"github.com/darter-rdma/darter/internal/datconf"
+)
+
+const loaderVariable = "LD_LIBRARY_PATH"
+
+// Prepare changes this process's environment for [Exec]. An empty transport narrows nothing more than an outer
+// run has. It returns the problems of the registry's lines, which don't keep the others from working.
+// It isn't safe for concurrent use.
+func Prepare(only string) ([]datconf.Problem, error) {
+	folder, err := Libraries()
+	if err != nil {
+		return nil, err
+	}
+	if _, err := transport.Devices(only); err != nil {
+		return nil, fmt.Errorf("%s is unusable: %w", only, err)
+	}
+	own := datconf.Override(os.Getenv)
+	if own != "" {
+		if own, err = filepath.Abs(own); err != nil { // a wrapper may change directory
+			return nil, err
+		}
+	}
+	if err := errors.Join(
+		os.Setenv(loaderVariable, prepend(folder, os.Getenv(loaderVariable))),
+		os.Setenv(datconf.RunVariable, cmp.Or(only, os.Getenv(datconf.RunVariable), datconf.AnyTransport)),
+	); err != nil {
+		return nil, err
+	}
+	config := registry.Load(os.Getenv)
+	if own != "" && len(config.Problems) > 0 && config.Problems[0].Line == 0 {
+		return nil, config.Problems[0]
+	}
+	path, err := publish(standIn(config, folder))
+	if err != nil {
+		return nil, fmt.Errorf("make a dat.conf in memory: %w", err)
+	}
+	return config.Problems, errors.Join(
+		os.Setenv(datconf.OverrideVariable, path), os.Setenv(datconf.StandInVariable, path), os.Setenv(datconf.DisplacedVariable, own))
+}
+
+// prepend never adds an empty element, which to the loader is the working directory.
+func prepend(folder, list string) string {
+	if list == "" {
+		return folder
+	}
+	return folder + ":" + list
+}
+
+// standIn returns a file for a program that gets the system's libdat2 after all, by an RPATH or a full path.
+// That library finds a line only with the thread safety that the program asks for, and Darter has both.
+func standIn(config datconf.Config, folder string) []byte {
+	var entries []datconf.Entry
+	for _, e := range config.Entries {
+		if e.API == datconf.V20 {
+			e.Library = filepath.Join(folder, datconf.Library)
+			for _, e.ThreadSafe = range []bool{false, true} {
+				entries = append(entries, e)
+			}
+		}
+	}
+	return datconf.Format(entries)
+}
