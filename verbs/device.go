@@ -24,6 +24,9 @@ type Capabilities struct {
 	Datagrams bool `json:"datagrams"`
 	// OutOfBand covers connecting by [QP.Address] and [QP.Modify].
 	OutOfBand bool `json:"out_of_band"`
+	// Sockets covers connecting on the program's own TCP connection, by [QP.ConnectOn] and
+	// [Device.RequestOn].
+	Sockets bool `json:"sockets"`
 	// ReceiverNotReady means that a message waits for a receive to be posted.
 	// Without it, a message that finds none ends the connection.
 	ReceiverNotReady bool `json:"receiver_not_ready"`

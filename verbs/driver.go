@@ -3,6 +3,7 @@ package verbs
 import (
 	"context"
 	"log/slog"
+	"net"
 	"net/netip"
 
 	"github.com/darter-rdma/darter/internal/driver/hook"
@@ -86,6 +87,12 @@ type (
 	}
 	driverPatterned = interface {
 		PostPatterned([]SendRequest) (int, error)
+	}
+	driverSocketQP = interface {
+		ConnectOn(context.Context, *net.TCPConn, ConnOptions) (ConnInfo, error)
+	}
+	driverSocketDevice = interface {
+		RequestOn(context.Context, *net.TCPConn) (driverConnRequest, error)
 	}
 	driverListener = interface {
 		Addr() netip.AddrPort

@@ -12,6 +12,7 @@ package driver
 import (
 	"context"
 	"log/slog"
+	"net"
 	"net/netip"
 
 	"github.com/darter-rdma/darter/internal/driver/hook"
@@ -152,6 +153,18 @@ type Bouncing = interface {
 	// ReportBounces is called at most once, before the first send. The function gets the start of each such
 	// payload, keeps none of it, and mustn't block.
 	ReportBounces(func(start []byte))
+}
+
+// SocketQP is what the queue pairs of a device with verbs.Capabilities.Sockets have too.
+type SocketQP = interface {
+	// ConnectOn takes over the connection, whatever the result.
+	ConnectOn(context.Context, *net.TCPConn, verbs.ConnOptions) (verbs.ConnInfo, error)
+}
+
+// SocketDevice is what that device has too.
+type SocketDevice = interface {
+	// RequestOn takes over the connection, whatever the result.
+	RequestOn(context.Context, *net.TCPConn) (ConnRequest, error)
 }
 
 // A Listener receives connection requests.

@@ -134,6 +134,11 @@ func (q *qp) Connect(ctx context.Context, address string, options verbs.ConnOpti
 	if err != nil {
 		return verbs.ConnInfo{}, soft.Classify(err)
 	}
+	return q.start(ctx, conn, address, options)
+}
+
+// start runs the initiator's handshake on a TCP connection to address, and takes conn.
+func (q *qp) start(ctx context.Context, conn net.Conn, address string, options verbs.ConnOptions) (verbs.ConnInfo, error) {
 	request := newRequest(q.device.options.MPARevision, q.device.wantsCRC(conn), q.Query())
 	request.PrivateData = options.PrivateData
 	var reply *mpa.Startup

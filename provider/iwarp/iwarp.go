@@ -5,7 +5,7 @@
 //
 // The standard shows through in [verbs.Capabilities]. A message that finds no
 // receive ends the connection. A send or write completes when TCP has it. Immediate
-// data goes with writes only. Connections are made by address only. Atomics and
+// data goes with writes only. No connection is made out of band. Atomics and
 // immediate data aren't negotiated, so a peer that lacks them ends the connection.
 // Remote patterns are described only to Darter; other peers get a request for each run.
 package iwarp
@@ -72,7 +72,7 @@ func Open(options Options) (*verbs.Device, error) {
 		d.Device, err = soft.NewDevice(soft.Config{
 			Name: "iwarp",
 			Capabilities: verbs.Capabilities{
-				Atomics: true, WriteImmediate: true, Windows: true, SharedReceive: true,
+				Atomics: true, WriteImmediate: true, Windows: true, SharedReceive: true, Sockets: true,
 				HostAtomics: true, TagOffload: true, Patterns: true, Confidential: options.TLS != nil,
 			},
 			Logger: options.Logger,

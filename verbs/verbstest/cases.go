@@ -31,7 +31,7 @@ func oneSided(name string, initiator func(*side), needs ...need) testCase {
 
 func allCases() []testCase {
 	return slices.Concat(
-		connectCases(), outOfBandCases(), stateCases(), transferCases(), postCases(),
+		connectCases(), outOfBandCases(), socketCases(), stateCases(), transferCases(), postCases(),
 		orderCases(), atomicCases(), windowCases(), cqCases(), srqCases(), flowCases(),
 		teardownCases(), refusalCases(), revokeCases(), stressCases(), allocationCases(),
 		patternCases(), patternOrderCases(), patternFaultCases(), datagramCases(),
@@ -48,6 +48,7 @@ const (
 	windows          need = "Capabilities.Windows"
 	sharedReceive    need = "Capabilities.SharedReceive"
 	outOfBand        need = "Capabilities.OutOfBand"
+	sockets          need = "Capabilities.Sockets"
 	receiverNotReady need = "Capabilities.ReceiverNotReady"
 	datagrams        need = "Capabilities.Datagrams"
 	groups           need = "Config.Multicast"
@@ -69,6 +70,7 @@ func (c testCase) lacks(caps verbs.Capabilities, config Config) string {
 		windows:          caps.Windows,
 		sharedReceive:    caps.SharedReceive,
 		outOfBand:        caps.OutOfBand,
+		sockets:          caps.Sockets,
 		receiverNotReady: caps.ReceiverNotReady,
 		datagrams:        caps.Datagrams,
 		groups:           config.Multicast,

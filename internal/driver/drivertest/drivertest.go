@@ -16,7 +16,7 @@ import (
 	"github.com/darter-rdma/darter/verbs"
 )
 
-// A Disguise describes a device without Patterns and TagOffload, whose driver refuses any
+// A Disguise describes a device without Patterns, TagOffload and Sockets, whose driver refuses any
 // pattern. Its Close fails if a region is still registered. It is a plain value.
 type Disguise struct {
 	// Name replaces the provider's, if it is set.
@@ -47,7 +47,7 @@ type device struct {
 
 func (d *device) Describe() (string, verbs.Capabilities, verbs.Limits) {
 	name, caps, limits := d.Device.Describe()
-	if caps.Patterns, caps.TagOffload = false, false; d.disguise.Change != nil {
+	if caps.Patterns, caps.TagOffload, caps.Sockets = false, false, false; d.disguise.Change != nil {
 		d.disguise.Change(&caps)
 	}
 	return cmp.Or(d.disguise.Name, name), caps, limits
