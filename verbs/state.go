@@ -62,6 +62,9 @@ type QPAttrs struct {
 	// Peer is the other end of a connection made out of band. It is set on
 	// entering StateReadyToReceive, and only then.
 	Peer QPAddress
+	// Source is set with Peer. On RoCE it is the one of [Device.GIDs] that this end uses, which
+	// the peer must be given in place of that of [QP.Address], the default.
+	Source GID
 	// QKey is the key that a datagram must carry to be received; by default 0x01234567, as
 	// with rdma_cm. It and State are all that a datagram queue pair heeds.
 	QKey uint32
@@ -86,7 +89,7 @@ type QPAttrs struct {
 // An AttrMask selects fields of [QPAttrs].
 type AttrMask uint32
 
-// The bits of an AttrMask, each named after its field.
+// The bits of an AttrMask, each named after its field. AttrPeer also selects Source.
 const (
 	AttrState AttrMask = 1 << iota
 	AttrPeer

@@ -62,6 +62,7 @@ func (qp *QP) modify(attrs verbs.QPAttrs, mask verbs.AttrMask) error {
 		qp.session, qp.endSession = context.WithCancel(qp.device.lifetime)
 	}
 	set(mask&verbs.AttrPeer, &qp.Attrs.Peer, attrs.Peer)
+	set(mask&verbs.AttrPeer, &qp.Attrs.Source, attrs.Source)
 	set(mask&verbs.AttrAccess, &qp.Attrs.Access, attrs.Access)
 	set(mask&verbs.AttrMaxReads, &qp.Attrs.MaxReads, attrs.MaxReads)
 	set(mask&verbs.AttrMaxPeerReads, &qp.Attrs.MaxPeerReads, attrs.MaxPeerReads)

@@ -92,6 +92,7 @@ func (q *qp) Modify(attrs verbs.QPAttrs, mask verbs.AttrMask) error {
 func merge(into, from verbs.QPAttrs, mask verbs.AttrMask) verbs.QPAttrs {
 	copyIf(mask&verbs.AttrState, &into.State, from.State)
 	copyIf(mask&verbs.AttrPeer, &into.Peer, from.Peer)
+	copyIf(mask&verbs.AttrPeer, &into.Source, from.Source)
 	copyIf(mask&verbs.AttrAccess, &into.Access, from.Access)
 	copyIf(mask&verbs.AttrMaxReads, &into.MaxReads, from.MaxReads)
 	copyIf(mask&verbs.AttrMaxPeerReads, &into.MaxPeerReads, from.MaxPeerReads)
@@ -225,7 +226,10 @@ func (q *qp) meet(next verbs.QPAttrs) error {
 		return err
 	}
 	path := peer.Path()
-	if own := home.gids[0].GID; !home.ethernet() || addrOf(own).Is4() == addrOf(peer.GID).Is4() {
+	switch own := home.gids[0].GID; {
+	case home.ethernet() && next.Source != verbs.GID{}:
+		path.Source = next.Source
+	case !home.ethernet() || addrOf(own).Is4() == addrOf(peer.GID).Is4():
 		path.Source = own // The peer was told to expect it.
 	}
 	attr, mask := q.rights(next)

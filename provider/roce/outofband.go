@@ -2,7 +2,9 @@ package roce
 
 import (
 	"cmp"
+	"context"
 	"fmt"
+	"net/netip"
 
 	"github.com/darter-rdma/darter/internal/wire/ib"
 	"github.com/darter-rdma/darter/verbs"
@@ -29,7 +31,7 @@ func (q *qp) Modify(attrs verbs.QPAttrs, mask verbs.AttrMask) error {
 	var t terms
 	var err error
 	if mask&verbs.AttrPeer != 0 {
-		t, err = q.termsWith(attrs.Peer)
+		t, err = q.termsWith(attrs.Peer, attrs.Source)
 	}
 	if err == nil {
 		err = q.QP.Modify(attrs, mask)
@@ -49,7 +51,31 @@ func (q *qp) Modify(attrs verbs.QPAttrs, mask verbs.AttrMask) error {
 	return err
 }
 
-func (q *qp) termsWith(peer verbs.QPAddress) (t terms, err error) {
+// lastReads bounds the reads of the socket before a disconnection.
+const lastReads = 64
+
+// Disconnect first takes what has arrived. The program may have heard by other means that the peer has gone,
+// and that news can overtake the peer's last acknowledgement.
+func (q *qp) Disconnect(ctx context.Context) error {
+	q.Link.Lock()
+	c, _ := q.Conn().(*conn)
+	if q.Link.Unlock(); c != nil && c.record == nil {
+		source := &c.port.office.Link
+		source.Lock()
+		for range lastReads {
+			if !source.Advance() {
+				break
+			}
+		}
+		source.Release()
+		q.Link.Lock()
+		c.takeLast()
+		q.Link.Release()
+	}
+	return q.QP.Disconnect(ctx)
+}
+
+func (q *qp) termsWith(peer verbs.QPAddress, source verbs.GID) (t terms, err error) {
 	d := q.device
 	t = terms{peer: d.peerOf(peer.GID, peer.UDPPort), peerQPN: peer.QPN, receivePSN: peer.PSN, mtu: cmp.Or(int(peer.MTU), usualMTU)}
 	switch addr := t.peer.Addr(); {
@@ -64,6 +90,13 @@ func (q *qp) termsWith(peer verbs.QPAddress) (t terms, err error) {
 	home, homeMTU, err := d.home()
 	if err != nil {
 		return t, err
+	}
+	if source != (verbs.GID{}) {
+		chosen := d.canonical(netip.AddrFrom16(source))
+		if chosen.IsUnspecified() || chosen.IsMulticast() || d.options.Addr.IsValid() && chosen != d.canonical(home) {
+			return t, fmt.Errorf("%w: the Source, %v, isn't one of the device's GIDs", verbs.ErrInvalid, chosen)
+		}
+		home = chosen
 	}
 	// The peer takes packets only from the GID that it was given.
 	if home.Is4() != t.peer.Addr().Is4() {
