@@ -65,7 +65,11 @@ func (r Role) Start(options ...Option) *Process {
 
 	// Another user can run the binary by this name, though not by its path.
 	pattern := "^" + strings.ReplaceAll(regexp.QuoteMeta(t.Name()), "/", "$/^") + "$"
-	p.cmd = exec.Command("/proc/self/exe", "-test.run="+pattern, "-test.timeout=5m")
+	var timeout time.Duration // that of the test, which a long run raises
+	if deadline, ok := t.Deadline(); ok {
+		timeout = time.Until(deadline) + Patience
+	}
+	p.cmd = exec.Command("/proc/self/exe", "-test.run="+pattern, "-test.timeout="+timeout.String())
 	p.cmd.Env = append(os.Environ(), roleVariable+"="+r.name, "GORACE=atexit_sleep_ms=0")
 	p.cmd.ExtraFiles = []*os.File{childIn, childOut}
 	p.cmd.Stdout, p.cmd.Stderr = &p.output, &p.output
