@@ -62,7 +62,7 @@ func (pz *PZ) localPiece(target RemoteSegment) (verbs.Piece, error) {
 	defer pz.mu.Unlock()
 	var whole verbs.Piece
 	var privileges Privileges
-	if rmr := pz.rmrs[target.Key]; rmr != nil && rmr.bound() {
+	if rmr := pz.rmrs[target.Key]; rmr != nil {
 		whole, privileges = rmr.binding.Local, rmr.binding.Privileges
 	} else if lmr := pz.lmrs[target.Key]; lmr != nil {
 		whole, privileges = lmr.Slice(0, len(lmr.Bytes())), lmr.options.Privileges

@@ -1,6 +1,8 @@
 package dat
 
 import (
+	"errors"
+
 	"github.com/darter-rdma/darter/verbs"
 )
 
@@ -20,10 +22,11 @@ const (
 type RMR struct {
 	object
 	pz    *PZ
-	mw    *verbs.MW
 	scope Scope
 
 	// These are under pz.mu, and change when a binding is posted.
+	mw      *verbs.MW
+	binds   uint32 // numbers the bindings, so that only the failure of the latest counts
 	binding Binding
 	key     uint32
 	through *session
@@ -71,6 +74,7 @@ func (pz *PZ) NewRMR(scope Scope) (*RMR, error) {
 
 // Bind posts a new binding among the requests of a connected endpoint, and returns what a peer needs to use it. That can be
 // sent at once, since later requests wait their turn. A binding of no bytes unbinds the region. [EventBind] reports the outcome.
+// A binding that was started and fails leaves the region unbound.
 func (rmr *RMR) Bind(ep *EP, binding Binding, cookie uint64, flags Flags) (RemoteSegment, error) {
 	if err := live(rmr, SubHandleRMR); err != nil {
 		return RemoteSegment{}, err
@@ -86,10 +90,13 @@ func (rmr *RMR) Bind(ep *EP, binding Binding, cookie uint64, flags Flags) (Remot
 	s := &ep.requests
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.pz != rmr.pz && s.mode == modeLive {
+	if s.pz != rmr.pz && s.pz != nil && s.mode != modeClosed {
 		return RemoteSegment{}, failure(ErrProtectionViolation, SubProtectionRDMAWrite, "the endpoint is of another zone than the remote region")
 	}
-	key, err := rmr.prepare(s, binding)
+	if s.mode != modeLive {
+		return RemoteSegment{}, s.post(slot{cookie: cookie, op: OpBind, flags: flags, rmr: rmr}, nil)
+	}
+	number, err := rmr.prepare(s, binding)
 	if err != nil {
 		return RemoteSegment{}, err
 	}
@@ -97,18 +104,22 @@ func (rmr *RMR) Bind(ep *EP, binding Binding, cookie uint64, flags Flags) (Remot
 	if s.send[0].Op == verbs.OpBind {
 		local = []verbs.Piece{binding.Local}
 	}
-	if err := s.post(slot{cookie: cookie, op: OpBind, flags: flags, rmr: rmr}, local); err != nil || s.mode != modeLive {
-		return RemoteSegment{}, err
-	}
+	err = s.post(slot{cookie: cookie, op: OpBind, flags: flags, rmr: rmr, bind: number}, local)
 	rmr.pz.mu.Lock()
 	defer rmr.pz.mu.Unlock()
-	rmr.unbind()
-	if binding.LMR == nil {
-		return RemoteSegment{}, nil
+	switch {
+	case rmr.binds != number: // it has failed already
+	case err != nil:
+		rmr.binds--
+	case binding.LMR == nil:
+		rmr.unbind()
+	default:
+		rmr.unbind()
+		rmr.binding, rmr.key, rmr.through = binding, s.send[0].Key, s.session
+		rmr.pz.rmrs[rmr.key] = rmr
+		return RemoteSegment{Addr: binding.Local.Addr, Len: binding.Local.Len, Key: rmr.key}, nil
 	}
-	rmr.binding, rmr.key, rmr.through = binding, key, s.session
-	rmr.pz.rmrs[key] = rmr
-	return RemoteSegment{Addr: binding.Local.Addr, Len: binding.Local.Len, Key: key}, nil
+	return RemoteSegment{}, err
 }
 
 func (rmr *RMR) check(binding Binding) error {
@@ -127,7 +138,7 @@ func (rmr *RMR) check(binding Binding) error {
 	return binding.Privileges.check(SubArg4)
 }
 
-// prepare fills in the request for a binding, and returns its key.
+// prepare fills in the request for a binding, and returns its number.
 func (rmr *RMR) prepare(s *stream, binding Binding) (uint32, error) {
 	rmr.pz.mu.Lock()
 	defer rmr.pz.mu.Unlock()
@@ -142,13 +153,12 @@ func (rmr *RMR) prepare(s *stream, binding Binding) (uint32, error) {
 	default:
 		r.Op, r.Key = verbs.OpInvalidate, rmr.key
 	}
-	return r.Key, nil
+	rmr.binds++
+	return rmr.binds, nil
 }
 
-// bound and unbind need pz.mu.
-func (rmr *RMR) bound() bool {
-	return rmr.binding.LMR != nil && (rmr.scope == ScopePZ || !rmr.through.over())
-}
+// bound, unbind and renew need pz.mu.
+func (rmr *RMR) bound() bool { return rmr.binding.LMR != nil }
 
 func (rmr *RMR) unbind() {
 	if rmr.pz.rmrs[rmr.key] == rmr {
@@ -157,11 +167,41 @@ func (rmr *RMR) unbind() {
 	rmr.binding, rmr.key, rmr.through = Binding{}, 0, nil
 }
 
-// revoke notes that a binding has failed, or is gone.
-func (rmr *RMR) revoke() {
+// renew unbinds the region when no request can, by replacing its window.
+func (rmr *RMR) renew() {
+	rmr.unbind()
+	rmr.binds++
+	if !rmr.open.Load() {
+		return
+	}
+	err := rmr.mw.Close()
+	mw, failed := rmr.pz.pd.NewMW(verbs.MWOptions{DomainWide: rmr.scope == ScopePZ})
+	if err = errors.Join(err, failed); err != nil {
+		rmr.ia.log.Error("a remote region can't be renewed", "error", err)
+	}
+	if failed == nil {
+		rmr.mw = mw
+	}
+}
+
+// bindFailed leaves the region unbound, whatever became of the key that it had before.
+func (rmr *RMR) bindFailed(number uint32) {
 	rmr.pz.mu.Lock()
 	defer rmr.pz.mu.Unlock()
-	rmr.unbind()
+	if number != 0 && number == rmr.binds {
+		rmr.renew()
+	}
+}
+
+// unbindThrough ends the bindings that lasted only as long as a connection.
+func (pz *PZ) unbindThrough(s *session) {
+	pz.mu.Lock()
+	defer pz.mu.Unlock()
+	for _, rmr := range pz.rmrs {
+		if rmr.scope == ScopeEP && rmr.through == s {
+			rmr.renew()
+		}
+	}
 }
 
 // invalidated notes that a peer has unbound the remote region with a key.
@@ -192,6 +232,8 @@ func (rmr *RMR) Close() error { return closeMember(rmr, SubHandleRMR, nil) }
 
 func (rmr *RMR) destroy() error {
 	defer rmr.ia.forget(rmr, &rmr.pz.object)
-	rmr.revoke()
+	rmr.pz.mu.Lock()
+	defer rmr.pz.mu.Unlock()
+	rmr.unbind()
 	return translate(rmr.mw.Close(), NoSubtype, NoSubtype)
 }

@@ -34,15 +34,6 @@ type session struct {
 
 func (s *session) abort() { s.cancel(nil) }
 
-func (s *session) over() bool {
-	select {
-	case <-s.done:
-		return true
-	default:
-		return false
-	}
-}
-
 // begin runs a handshake in the background, in a state. If it returns nil the handshake is called, exactly once. The caller has ia.mu.
 func (ep *EP) begin(state State, shake handshake) error {
 	s := ep.session
@@ -228,6 +219,7 @@ func (s *session) end(kind EventKind, detail EventDetail) {
 	ep.requests.stop(modeFlushing)
 	ep.recvs.stop(modeFlushing)
 	ep.unlockStreams()
+	ep.options.PZ.unbindThrough(s)
 
 	ia.mu.Lock()
 	defer ia.mu.Unlock()

@@ -26,6 +26,7 @@ const (
 type slot struct {
 	cookie uint64
 	rmr    *RMR
+	bind   uint32 // the number of the binding, if it was started
 	op     Op
 	flags  Flags
 }
@@ -33,7 +34,7 @@ type slot struct {
 func (p slot) failed(ep *EP, status Status) Event {
 	event := Event{Kind: EventTransfer, Op: p.op, Status: status, Cookie: p.cookie, EP: ep}
 	if p.rmr != nil {
-		p.rmr.revoke()
+		p.rmr.bindFailed(p.bind)
 		event.Kind, event.Detail = EventBind, &EventDetail{RMR: p.rmr}
 	}
 	return event
