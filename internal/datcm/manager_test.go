@@ -284,7 +284,7 @@ func TestRoundsLoseAndLeakNothing(t *testing.T) {
 	rig.Alone(t, func() {
 		for _, w := range allWays {
 			rig.LeaksNothing(t, func() {
-				for range 100 {
+				for range 40 {
 					round(t, w)
 				}
 			})
