@@ -86,7 +86,7 @@ func newRootCommand() *cobra.Command {
 	root.SetVersionTemplate("darter {{.Version}}\n")
 	root.SetFlagErrorFunc(explainFlagError)
 	root.AddCommand(newInfoCommand(), newSelftestCommand(), newBenchCommand(), newSendCommand(), newRecvCommand(),
-		newRunCommand(), newVersionCommand())
+		newDATCommand(), newRunCommand(), newVersionCommand())
 	addStandardCommands(root)
 	return root
 }

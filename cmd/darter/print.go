@@ -7,11 +7,12 @@ import (
 	"reflect"
 
 	"github.com/darter-rdma/darter/internal/app/info"
+	"github.com/darter-rdma/darter/internal/app/registry"
 	"github.com/darter-rdma/darter/internal/app/selftest"
 	"github.com/darter-rdma/darter/verbs"
 )
 
-func printJSON[R info.Report | selftest.Report](w io.Writer, report R) error {
+func printJSON[R info.Report | registry.Report | selftest.Report](w io.Writer, report R) error {
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(report)

@@ -6,7 +6,7 @@ import (
 )
 
 // A Problem is a mistake in a file. Text from the file is quoted in it.
-type Problem struct {
+type Problem struct { //nolint:errname // mostly a row of a report
 	// Path is the file's.
 	Path string
 	// Line counts from 1, and is 0 if the whole file is concerned.
