@@ -27,6 +27,7 @@ const (
 	againstGob        = "gob"        // encoding/gob on a TCP socket
 
 	againstOneQueue = "one-queue" // Darter, with one steered queue instead of two
+	againstVerbs    = "verbs"     // Darter, with the package verbs instead of dat
 )
 
 // ucxTable says how many times as fast as UCX Darter should be. shm is compared
@@ -143,6 +144,10 @@ func allGoals() []goal {
 		for _, transport := range []string{"shm", "iwarp"} {
 			goals = append(goals, goal{"steering", transport, op, rate, 256, 1, 0, heap, againstOneQueue, "", 1.7, 0})
 		}
+	}
+	for _, transport := range []string{"shm", "iwarp", "roce"} {
+		// Package dat may take 1.2 times as long.
+		goals = append(goals, goal{"dat", transport, "pingpong", latency, 8, 1, 0, alloc, againstVerbs, "", 0.84, 0})
 	}
 	var stock []goal
 	for _, row := range roceTable {

@@ -37,6 +37,10 @@ handlers that take 20 µs a message:
   pool     LeastLoaded, so a message goes to whichever queue is free
   shards   a strict ByTag, so each queue has its own messages, in order
 
+This sets the package dat against the package verbs:
+
+  pingpong  one message there and back
+
 The distance between two cores can change within seconds on a shared machine, so a
 pair of samples counts only if it held still. The ratio is the median of the pairs'.
 A goal is met at 100% or more, within noise from 90%, and short below that. The exit
@@ -78,8 +82,8 @@ func run(args []string, stdout, stderr io.Writer) int {
 func parseArgs(args []string, help io.Writer) (options, []goal, error) {
 	var o options
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
-	flags.StringVar(&o.filter.group, "group", "", "only this `group` of goals: verbs, messaging, patterns, steering or roce")
-	flags.StringVar(&o.filter.against, "against", "", "only this `baseline`: ucx, unix, tcp, grpc, copy, puts, contiguous, gob or one-queue")
+	flags.StringVar(&o.filter.group, "group", "", "only this `group` of goals: verbs, messaging, patterns, steering, dat or roce")
+	flags.StringVar(&o.filter.against, "against", "", "only this `baseline`: ucx, unix, tcp, grpc, copy, puts, contiguous, gob, one-queue or verbs")
 	flags.StringVar(&o.filter.transport, "transport", "", "only this `transport`, such as shm")
 	flags.StringVar(&o.filter.op, "op", "", "only this `operation`, such as send")
 	flags.IntVar(&o.pairs, "pairs", 5, "the `number` of pairs of samples per goal")

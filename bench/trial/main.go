@@ -71,6 +71,9 @@ var contenders = map[[2]string]contender{
 	{"pool", "one-queue"}:   drainWith(1),
 	{"shards", "darter"}:    drainWith(2),
 	{"shards", "one-queue"}: drainWith(1),
+
+	{"pingpong", "darter"}: {initiateDAT, respondToDAT},
+	{"pingpong", "verbs"}:  {initiateVerbs, respondToVerbs},
 }
 
 func main() {
@@ -102,10 +105,10 @@ func run(args []string) error {
 func parseSpec(args []string) (spec, error) {
 	var s spec
 	flags := flag.NewFlagSet("trial", flag.ExitOnError)
-	flags.StringVar(&s.op, "op", "stream", "the `workload`: stream, crowd, cold, strided, object, pool or shards")
-	flags.StringVar(&s.with, "with", "darter", "the `contender`: darter; unix or tcp for stream; grpc for crowd; copy for cold; puts for strided; gob or gob-slices for object; one-queue for pool and shards")
-	flags.StringVar(&s.transport, "transport", "shm", "shm or iwarp; for gRPC, the `name` means a Unix or a TCP socket")
-	flags.StringVar(&s.mode, "mode", rate, "`rate`, or for stream also latency")
+	flags.StringVar(&s.op, "op", "stream", "the `workload`: stream, crowd, cold, strided, object, pool, shards or pingpong")
+	flags.StringVar(&s.with, "with", "darter", "the `contender`: darter; unix or tcp for stream; grpc for crowd; copy for cold; puts for strided; gob or gob-slices for object; one-queue for pool and shards; verbs for pingpong")
+	flags.StringVar(&s.transport, "transport", "shm", "shm or iwarp, or for pingpong also roce; for gRPC, the `name` means a Unix or a TCP socket")
+	flags.StringVar(&s.mode, "mode", rate, "`rate`, or for stream also latency; pingpong always measures that")
 	flags.IntVar(&s.size, "size", 8, "the payload in `bytes`")
 	flags.IntVar(&s.window, "window", 32, "for strided, the `number` of puts in flight")
 	flags.StringVar(&s.memory, "memory", alloc, "for object, the `kind` of receive: alloc, into memory that is there, or heap")
@@ -125,9 +128,9 @@ func parseSpec(args []string) (spec, error) {
 		return s, err
 	case flags.NArg() > 0:
 		return s, fmt.Errorf("unexpected argument %q", flags.Arg(0))
-	case s.transport != "shm" && s.transport != "iwarp":
+	case s.transport != "shm" && s.transport != "iwarp" && (s.transport != "roce" || s.op != "pingpong"):
 		return s, fmt.Errorf("unknown transport %q; use shm or iwarp", s.transport)
-	case s.mode != rate && (s.mode != latency || s.op != "stream"):
+	case s.mode != rate && (s.mode != latency || s.op != "stream" && s.op != "pingpong"):
 		return s, fmt.Errorf("%q has no mode %q; use rate", s.op, s.mode)
 	case s.size < 1 || s.size > largest:
 		return s, fmt.Errorf("--size is %d, but must be from 1 to %d", s.size, largest)

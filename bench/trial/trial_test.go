@@ -73,6 +73,8 @@ func TestEveryContenderVerifies(t *testing.T) {
 			variants = []string{"--transport shm --size 8 --window 1", "--transport iwarp --size 20008 --window 1000"}
 		case "pool", "shards":
 			variants = []string{"--transport shm --size 8 --procs 1", "--transport iwarp --size 1021"}
+		case "pingpong":
+			variants = []string{"--mode latency", "--mode latency --transport iwarp --size 20001", "--mode latency --transport roce"}
 		case "object":
 			variants = []string{"--size 64", "--size 2097152", "--transport iwarp --size 2097216", "--size 2097152 --memory heap"}
 		}
