@@ -19,7 +19,7 @@ var loopback = netip.MustParseAddr("127.0.0.1")
 var transports = map[string]func() (*verbs.Device, error){
 	"shm":   func() (*verbs.Device, error) { return shm.Open(shm.Options{}) },
 	"iwarp": func() (*verbs.Device, error) { return iwarp.Open(iwarp.Options{}) },
-	"roce":  func() (*verbs.Device, error) { return roce.Open(roce.Options{Port: rig.SparePort()}) },
+	"roce":  func() (*verbs.Device, error) { return roce.Open(roce.Options{}) },
 }
 
 var methods = map[string]func(*verbs.Device, Options) (Manager, error){"cma": NewCMA, "scm": NewSCM, "ucm": NewUCM}

@@ -46,7 +46,7 @@ func TestFaults(t *testing.T) {
 		}
 	}
 	whole := sample.Append(nil)
-	for n := range len(whole) {
+	for n := range whole {
 		if _, err := Parse(whole[:n]); err == nil {
 			t.Errorf("the first %d bytes passed", n)
 		}
