@@ -10,7 +10,7 @@ import (
 )
 
 // A Code is the type of a DAT return code, with DAT's value. Test for one with [errors.Is].
-type Code uint32
+type Code uint32 //nolint:errname // as syscall.Errno
 
 // The codes.
 const (

@@ -46,13 +46,13 @@ func TestNilAndStaleHandles(t *testing.T) {
 		return b.next(b.callers, dat.EventDatagramRequest).Detail.CR
 	}
 	rig.Check(t, request().Accept(p.bEP, nil))
+	p.a.next(p.a.conns, dat.EventDatagramEstablished)
 	srq := must(b.pz.NewSRQ(dat.SRQOptions{}))(t)
 	objects := []any{
 		b.ia, b.pz, b.lmr, b.recvs, b.conns, b.ia.AsyncEVD(), p.bEP, b.newEP(), b.newEP(func(o *dat.EPOptions) { o.SRQ = srq }), sp, srq, request(),
 		b.next(b.conns, dat.EventDatagramEstablished).Detail.AH, must(b.ia.NewCNO())(t), must(b.pz.NewRMR(dat.ScopePZ))(t),
 	}
 	rig.Check(t, b.ia.Abort())
-	p.a.next(p.a.conns, dat.EventDatagramEstablished)
 	p.a.next(p.a.conns, dat.EventDatagramError)
 	for _, object := range objects {
 		stale := reflect.ValueOf(object)
@@ -111,7 +111,10 @@ func TestClosingRacesWithEverything(t *testing.T) {
 			var racing sync.WaitGroup
 			repeat := func(call func() error) {
 				racing.Go(func() {
-					for i := 0; i < 200 && !errors.Is(call(), dat.ErrInvalidHandle); i++ {
+					for range 200 {
+						if errors.Is(call(), dat.ErrInvalidHandle) {
+							return
+						}
 					}
 				})
 			}

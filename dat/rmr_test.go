@@ -101,9 +101,9 @@ func TestPeerInvalidates(t *testing.T) {
 }
 
 func TestReadToRMR(t *testing.T) {
-	p := newPair(t, onIWARP).connect()
-	rmr := must(p.b.pz.NewRMR(dat.ScopePZ))(t)
+	p := newPair(t, onIWARP)
 	copy(p.a.lmr.Bytes(), "12345678")
+	rmr := must(p.connect().b.pz.NewRMR(dat.ScopePZ))(t)
 	from := p.a.lmr.Remote(0, 8)
 	wantCode(t, p.bEP.PostReadToRMR(1, 0, from, p.bind(rmr, 16, dat.RemoteRead)), dat.ErrPrivilegesViolation, dat.SubPrivilegesRDMARead)
 	to := p.bind(rmr, 16, dat.RemoteWrite)
