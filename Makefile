@@ -1,0 +1,81 @@
+# The C libraries; see docs/capi.md. Everything else is built by go alone.
+#
+#	make capi [BUILD=build]
+#	make install [PREFIX=/usr/local] [DESTDIR=]
+
+BUILD ?= build
+PREFIX ?= /usr/local
+GO ?= go
+CFLAGS ?= -O2 -g
+
+lib := $(BUILD)/lib
+include := $(BUILD)/include
+
+headers_2_0 := $(notdir $(wildcard capi/include/dat2/*.h))
+headers_1_2 := $(filter-out dat_ib_% dat_iw_%,$(headers_2_0))
+public_headers := $(headers_2_0:%=$(include)/dat2/%) $(headers_1_2:%=$(include)/dat/%)
+all_headers := $(wildcard capi/include/*/*.h capi/front/*.h capi/dat/*.h)
+
+front := $(wildcard capi/front/*.c)
+registry := $(addprefix capi/dat/,dispatch.c registry.c strerror.c)
+provider := $(addprefix capi/dat/,extensions.c provider.c table_1_2.c table_2_0.c)
+
+# No library is ever unloaded: stale handles point into the provider, and threads have destructors in all.
+link = $(CC) -std=gnu11 -D_GNU_SOURCE -Wall -Wextra -fPIC -fvisibility=hidden -pthread $(CPPFLAGS) $(CFLAGS) \
+	-shared -Wl,-soname,$(@F),-z,defs,-z,nodelete,-Bsymbolic $(LDFLAGS) -o $@ $(filter %.c,$^) -ldl
+
+# In a C program, Go must keep the room that capi/core/thread.go makes on stacks, leave SIGURG alone,
+# and put up with the program's bad pointers.
+runtime_settings := gcshrinkstackoff=1,asyncpreemptoff=1,invalidptr=0
+
+.PHONY: capi install clean always
+.DELETE_ON_ERROR:
+
+capi: $(addprefix $(lib)/,libdarter-core.so libdarter-dat.so libdat2.so libdat.so pkgconfig/dat2.pc pkgconfig/dat.pc) $(public_headers)
+
+# Go knows best what has changed, but for headers outside a package: their checksum tells it.
+$(lib)/libdarter-core.so: always
+	@mkdir -p $(@D) $(BUILD)/obj
+	CGO_ENABLED=1 CGO_CFLAGS='$(filter-out -Werror,$(CFLAGS)) -DDARTER_HEADERS=$(firstword $(shell cat $(all_headers) capi/core/core.map | cksum))' \
+		$(GO) build -buildmode=c-shared -buildvcs=false -o $(BUILD)/obj/$(@F) \
+		-ldflags='-X runtime.godebugDefault=$(runtime_settings) -extldflags=-Wl,-soname,$(@F),--version-script=$(CURDIR)/capi/core/core.map' \
+		./capi/core
+	@ln -f $(BUILD)/obj/$(@F) $@ 2>/dev/null || cmp -s $(BUILD)/obj/$(@F) $@ || install $(BUILD)/obj/$(@F) $@
+
+$(lib)/libdarter-dat.so: $(provider) $(front) $(all_headers)
+	@mkdir -p $(@D)
+	$(link)
+
+$(lib)/libdat2.so.2: $(registry) $(front) $(all_headers) $(public_headers) capi/dat/libdat2.map
+	@mkdir -p $(@D)
+	$(link) -I$(include)/dat2 -Wl,--version-script=capi/dat/libdat2.map
+
+$(lib)/libdat.so.1: $(registry) $(front) $(all_headers) $(public_headers) capi/dat/libdat.map
+	@mkdir -p $(@D)
+	$(link) -I$(include)/dat -Wl,--version-script=capi/dat/libdat.map
+
+$(lib)/libdat2.so: $(lib)/libdat2.so.2
+$(lib)/libdat.so: $(lib)/libdat.so.1
+$(lib)/libdat2.so $(lib)/libdat.so:
+	ln -sf $(<F) $@
+
+$(lib)/pkgconfig/dat2.pc: version := 2.0
+$(lib)/pkgconfig/dat.pc: version := 1.2
+$(lib)/pkgconfig/%.pc: capi/dat/dat.pc.in
+	@mkdir -p $(@D)
+	sed 's/@LIBRARY@/$*/; s/@VERSION@/$(version)/' $< >$@
+
+$(include)/%.h: capi/include/%.h
+	@install -D -m 644 $< $@
+
+# 1.2 shares the headers that it has no file of its own for.
+$(filter-out $(patsubst capi/include/%,$(include)/%,$(wildcard capi/include/dat/*.h)),$(headers_1_2:%=$(include)/dat/%)): \
+		$(include)/dat/%.h: capi/include/dat2/%.h
+	@install -D -m 644 $< $@
+
+install: capi
+	mkdir -p '$(DESTDIR)$(PREFIX)'
+	cp -RP --remove-destination $(lib) $(include) '$(DESTDIR)$(PREFIX)'
+
+clean:
+	rm -rf $(lib) $(include) $(BUILD)/obj

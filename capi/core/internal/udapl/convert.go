@@ -1,0 +1,111 @@
+//go:build cgo && linux
+
+package udapl
+
+// #include "bridge.h"
+import "C"
+
+import (
+	"encoding/binary"
+	"math"
+	"net"
+	"net/netip"
+	"strconv"
+
+	"github.com/darter-rdma/darter/capi/core/internal/cmem"
+	"github.com/darter-rdma/darter/dat"
+	"golang.org/x/sys/unix"
+)
+
+// answer stores a call's result through the pointer at a place among its arguments.
+func answer[T any](out *T, value T, place int) C.DAT_RETURN {
+	if !cmem.Store(out, &value) {
+		return badArgument(place)
+	}
+	return success
+}
+
+// optional is answer, for a result that the program needn't ask for.
+func optional[T any](out *T, value T, place int) C.DAT_RETURN {
+	if out == nil {
+		return success
+	}
+	return answer(out, value, place)
+}
+
+func fromContext(c C.DAT_CONTEXT) uint64 { return binary.NativeEndian.Uint64(c[:]) }
+
+func toContext(value uint64) (c C.DAT_CONTEXT) {
+	binary.NativeEndian.PutUint64(c[:], value)
+	return c
+}
+
+func count(n int) C.DAT_COUNT { return C.DAT_COUNT(min(n, math.MaxInt32)) }
+
+func segmentLength(n int) C.DAT_SEG_LENGTH { return C.DAT_SEG_LENGTH(min(uint64(n), math.MaxUint32)) }
+
+// bytesAt returns the program's bytes, whose size is at a place among the arguments, and whose address at the next.
+func bytesAt(size C.DAT_COUNT, address C.DAT_PVOID, place int) ([]byte, C.DAT_RETURN) {
+	if size < 0 || size > maxBytes {
+		return nil, badArgument(place)
+	}
+	b, ok := cmem.Slice(cmem.At[byte](uintptr(address)), int32(size))
+	if !ok {
+		return nil, badArgument(place + 1)
+	}
+	return b, success
+}
+
+// maxBytes bounds private data, which every device bounds further, and the last message on a socket.
+const maxBytes = 1 << 20
+
+// fromAddress reads the socket address at a place among the arguments.
+func fromAddress(p *C.struct_sockaddr, place int) (netip.AddrPort, C.DAT_RETURN) {
+	four, six := cmem.Member[unix.RawSockaddrInet4](p), cmem.Member[unix.RawSockaddrInet6](p)
+	switch {
+	case !cmem.Readable(four):
+	case four.Family == unix.AF_INET:
+		return netip.AddrPortFrom(netip.AddrFrom4(four.Addr), swapPort(four.Port)), success
+	case four.Family != unix.AF_INET6:
+		return netip.AddrPort{}, failure(dat.ErrInvalidAddress, dat.SubAddressUnsupported)
+	case cmem.Readable(six):
+		addr := netip.AddrFrom16(six.Addr).Unmap()
+		if six.Scope_id != 0 {
+			addr = addr.WithZone(strconv.Itoa(int(six.Scope_id)))
+		}
+		return netip.AddrPortFrom(addr, swapPort(six.Port)), success
+	}
+	return netip.AddrPort{}, badArgument(place)
+}
+
+// toAddress returns a socket address of either family, with room for both. That of the zero value has no family.
+func toAddress(a netip.AddrPort) (room C.struct_sockaddr_in6) {
+	switch addr := a.Addr().Unmap(); {
+	case addr.Is4():
+		*cmem.Member[unix.RawSockaddrInet4](&room) = unix.RawSockaddrInet4{Family: unix.AF_INET, Port: swapPort(a.Port()), Addr: addr.As4()}
+	case addr.Is6():
+		*cmem.Member[unix.RawSockaddrInet6](&room) = unix.RawSockaddrInet6{
+			Family: unix.AF_INET6, Port: swapPort(a.Port()), Addr: addr.As16(), Scope_id: scopeID(addr.Zone()),
+		}
+	}
+	return room
+}
+
+func scopeID(zone string) uint32 {
+	if n, err := strconv.ParseUint(zone, 10, 32); err == nil || zone == "" {
+		return uint32(n)
+	}
+	if link, err := net.InterfaceByName(zone); err == nil {
+		return uint32(link.Index)
+	}
+	return 0
+}
+
+// swapPort converts between the network's byte order and the host's.
+func swapPort(port uint16) uint16 {
+	return binary.NativeEndian.Uint16(binary.BigEndian.AppendUint16(make([]byte, 0, 2), port))
+}
+
+func asAddress(room *C.struct_sockaddr_in6) *C.struct_sockaddr {
+	return cmem.Member[C.struct_sockaddr](room)
+}
