@@ -42,7 +42,7 @@ func TestConnectionGoesThroughItsStates(t *testing.T) {
 			rig.Check(t, p.bEP.Disconnect())
 			a.next(a.conns, dat.EventDisconnected)
 			b.next(b.conns, dat.EventDisconnected)
-			if event := must(a.recvs.Dequeue())(t); event.Status != dat.StatusFlushed {
+			if event := dequeue(t, a.recvs); event.Status != dat.StatusFlushed {
 				t.Errorf("the receive has %+v", event)
 			}
 			rig.Check(t, p.aEP.Disconnect(), p.aEP.PostSend(2, dat.Suppress))
@@ -111,7 +111,7 @@ func TestAbortCutsAGracefulDisconnectionShort(t *testing.T) {
 		p := newPair(t, w).connect()
 		rig.Check(t, p.aEP.PostSend(1, 0), p.aEP.Disconnect()) // the message waits for a receive
 		wantCode(t, p.aEP.PostSend(2, 0), dat.ErrInvalidState, dat.SubEPDisconnectPending)
-		_, _, err := p.a.conns.Wait(briefly(t), 1)
+		_, err := p.a.conns.Wait(briefly(t), 1, new(dat.Event))
 		wantCode(t, err, dat.ErrTimeoutExpired, dat.NoSubtype)
 		rig.Check(t, p.aEP.Abort())
 		p.a.next(p.a.conns, dat.EventDisconnected)

@@ -3,9 +3,9 @@ package dat
 import (
 	"cmp"
 	"errors"
-	"sync"
 	"sync/atomic"
 
+	"github.com/darter-rdma/darter/internal/soft/progress"
 	"github.com/darter-rdma/darter/verbs"
 )
 
@@ -69,7 +69,7 @@ type EVD struct {
 	streams  Streams
 	discards bool
 
-	mu      sync.Mutex
+	mu      progress.Owner
 	wanted  atomic.Int32  // goroutines that are blocked on mu, which a waiter holds while it spins
 	waiting atomic.Uint32 // 1 during Wait
 	wake    chan struct{} // for a waiter that sleeps
@@ -324,7 +324,8 @@ func (evd *EVD) shut() error {
 	signal(evd.wake)
 	var unseen []*CR
 	for evd.queue.len() > 0 {
-		if event := evd.pop(); event.Detail != nil && event.Detail.CR != nil {
+		var event Event
+		if evd.pop(&event); event.Detail != nil && event.Detail.CR != nil {
 			unseen = append(unseen, event.Detail.CR)
 		}
 	}

@@ -30,15 +30,30 @@ var errLost = errors.New("the dispatcher is far past its length, and has dropped
 
 // push adds an event. Only one that notifies ends a wait, or reaches the CNO. Like all that follows, it needs mu.
 func (evd *EVD) push(event Event, srq *SRQ, notifies bool) {
+	if e := evd.reserve(srq); e != nil {
+		*e = event
+		evd.publish(notifies)
+	}
+}
+
+// reserve returns the place of the next event, whose pointers are nil, or nil if that is dropped.
+func (evd *EVD) reserve(srq *SRQ) *Event {
 	q := &evd.queue
 	if evd.discards || q.len() >= evd.length && !evd.overflow() {
 		srq.taken()
-		return
+		return nil
 	}
 	if q.len() == len(q.entries) {
 		q.grow()
 	}
-	*q.at(q.tail) = entry{event, srq}
+	e := q.at(q.tail)
+	e.srq = srq
+	return &e.event
+}
+
+// publish adds the event that was written there.
+func (evd *EVD) publish(notifies bool) {
+	q := &evd.queue
 	q.tail++
 	switch {
 	case evd.waiting.Load() != 0:
@@ -66,17 +81,18 @@ func (evd *EVD) overflow() bool {
 }
 
 // pop takes the oldest event, of which there must be one.
-func (evd *EVD) pop() Event {
+func (evd *EVD) pop(to *Event) {
 	q := &evd.queue
 	e := q.at(q.head)
-	event, srq := e.event, e.srq
-	e.event.EP, e.event.Detail, e.srq = nil, nil, nil
+	from := &e.event
+	to.Kind, to.Op, to.Status, to.Immediate = from.Kind, from.Op, from.Status, from.Immediate // see complete
+	to.Len, to.Cookie, to.EP, to.Detail = from.Len, from.Cookie, from.EP, from.Detail
+	e.srq.taken()
+	from.EP, from.Detail, e.srq = nil, nil, nil
 	q.head++
-	srq.taken()
 	if evd.cno != nil || evd.roomMade != nil || evd.overflowed || evd.behind {
 		evd.popped()
 	}
-	return event
 }
 
 func (evd *EVD) popped() {

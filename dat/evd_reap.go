@@ -70,20 +70,26 @@ func (evd *EVD) complete(completions []verbs.Completion) {
 			s = evd.shared[c.QP]
 			srq, posted = s.srq, slot{cookie: s.srq.completed(uint32(c.ID)), op: s.recvOp()}
 		}
-		event := Event{Kind: EventTransfer, Op: posted.op, Len: c.Len, Cookie: posted.cookie, EP: s.ep}
-		notifies := posted.flags&Unsignalled == 0
+		op, value, notifies := posted.op, uint32(0), posted.flags&Unsignalled == 0
 		switch {
 		case c.Status != verbs.StatusSuccess:
 			evd.push(posted.failed(s.ep, statusOf(c.Status)), srq, true)
 			continue
 		case s.receives:
-			notifies = s.received(c, &event) && notifies
+			op, value = s.received(c)
+			notifies = notifies && (!s.solicited || c.Solicited)
 		case posted.flags&Suppress != 0:
 			continue
-		case posted.rmr != nil:
-			event.Kind, event.Len, event.Detail = EventBind, 0, &EventDetail{RMR: posted.rmr}
+		case posted.bind != nil:
+			evd.push(Event{Kind: EventBind, Op: OpBind, Cookie: posted.cookie, EP: s.ep, Detail: &EventDetail{RMR: posted.bind.rmr}}, nil, notifies)
+			continue
 		}
-		evd.push(event, srq, notifies)
+		// Field by field: to copy a struct that was just written stalls the processor, which here would double the cost.
+		if e := evd.reserve(srq); e != nil {
+			e.Kind, e.Op, e.Status, e.Immediate = EventTransfer, op, StatusSuccess, value
+			e.Len, e.Cookie, e.EP = c.Len, posted.cookie, s.ep
+			evd.publish(notifies)
+		}
 	}
 }
 

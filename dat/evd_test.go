@@ -16,6 +16,7 @@ func TestSoftwareEventsAndResizing(t *testing.T) {
 	evd := s.newEVD(0, 2)
 	rig.Check(t, evd.Post(0), evd.Post(1))
 	wantCode(t, evd.Post(2), dat.ErrQueueFull, dat.NoSubtype)
+	wantCode(t, evd.Dequeue(nil), dat.ErrInvalidParameter, dat.SubArg2)
 	wantCode(t, evd.Resize(1), dat.ErrInvalidState, dat.SubEVDInUse)
 	wantCode(t, evd.Resize(0), dat.ErrInvalidParameter, dat.SubArg2)
 	rig.Check(t, evd.Resize(1000))
@@ -23,7 +24,7 @@ func TestSoftwareEventsAndResizing(t *testing.T) {
 		rig.Check(t, evd.Post(i))
 	}
 	for i := range uint64(1000) {
-		if event := must(evd.Dequeue())(t); event.Kind != dat.EventSoftware || event.Cookie != i {
+		if event := dequeue(t, evd); event.Kind != dat.EventSoftware || event.Cookie != i {
 			t.Fatalf("event %d is %+v", i, event)
 		}
 	}
@@ -41,17 +42,17 @@ func TestThreshold(t *testing.T) {
 		p.bEP = b.newEP(func(o *dat.EPOptions) { o.RecvEVD = evd })
 		p.connect().message(1, 0, 0)
 		rig.Eventually(t, "one event is too few", func() bool {
-			_, more, err := evd.Wait(briefly(t), 3)
+			more, err := evd.Wait(briefly(t), 3, new(dat.Event))
 			wantCode(t, err, dat.ErrTimeoutExpired, dat.NoSubtype)
 			return more == 1
 		})
-		_, _, err := evd.Wait(b.ctx, 4)
+		_, err := evd.Wait(b.ctx, 4, new(dat.Event))
 		wantCode(t, err, dat.ErrInvalidParameter, dat.SubArg3)
 
 		result := b.startWaiting(evd, 3)
-		_, err = evd.Dequeue()
+		err = evd.Dequeue(new(dat.Event))
 		wantCode(t, err, dat.ErrInvalidState, dat.SubEVDWaiter)
-		_, _, err = evd.Wait(b.ctx, 1)
+		_, err = evd.Wait(b.ctx, 1, new(dat.Event))
 		wantCode(t, err, dat.ErrInvalidState, dat.SubEVDWaiter)
 		rig.Check(t, evd.Post(2))
 		p.message(3, 0, 0)
@@ -67,7 +68,7 @@ func TestWhatEndsAWait(t *testing.T) {
 		evd := s.newEVD(streams, 0)
 		cancelled, cancel := context.WithCancel(context.Background())
 		cancel()
-		_, _, err := evd.Wait(cancelled, 1)
+		_, err := evd.Wait(cancelled, 1, new(dat.Event))
 		wantCode(t, err, dat.ErrInterrupted, dat.SubInterrupted)
 		rig.Is(t, err, context.Canceled)
 
@@ -75,9 +76,9 @@ func TestWhatEndsAWait(t *testing.T) {
 		rig.Check(t, evd.SetWaitable(false), evd.SetWaitable(true))
 		wantCode(t, (<-result).err, dat.ErrInvalidState, dat.SubEVDUnwaitable)
 		rig.Check(t, evd.SetWaitable(false), evd.Post(1))
-		_, _, err = evd.Wait(s.ctx, 1)
+		_, err = evd.Wait(s.ctx, 1, new(dat.Event))
 		wantCode(t, err, dat.ErrInvalidState, dat.SubEVDUnwaitable)
-		must(evd.Dequeue())(t)
+		dequeue(t, evd)
 		rig.Check(t, evd.SetWaitable(true))
 
 		result = s.startWaiting(evd, 1)
@@ -100,7 +101,7 @@ func TestEventsThatNotifyNobody(t *testing.T) {
 		} {
 			p := newPair(t, w, func(o *dat.EPOptions) { o.RecvFlags = c.option }).connect()
 			b := p.b
-			_, _, err := b.recvs.Wait(b.ctx, 2)
+			_, err := b.recvs.Wait(b.ctx, 2, new(dat.Event))
 			wantCode(t, err, dat.ErrInvalidState, c.subtype)
 			result := b.startWaiting(b.recvs, 1)
 			p.message(1, c.quietRecv, 0)
@@ -148,7 +149,7 @@ func TestCNOHearsOfEachEvent(t *testing.T) {
 			if must(cno.Wait(b.ctx))(t) != want {
 				t.Fatal("the notice names the wrong dispatcher")
 			}
-			return must(want.Dequeue())(t)
+			return dequeue(t, want)
 		}
 		// More than the dispatcher holds, with one dequeue for each notice.
 		for i := range uint64(40) {
@@ -161,7 +162,7 @@ func TestCNOHearsOfEachEvent(t *testing.T) {
 		}
 		rig.Check(t, short.Post(1), short.Post(2))
 		hear(short)
-		must(short.Dequeue())(t)
+		dequeue(t, short)
 		_, err := cno.Wait(briefly(t))
 		wantCode(t, err, dat.ErrTimeoutExpired, dat.NoSubtype)
 

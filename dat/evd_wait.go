@@ -1,6 +1,7 @@
 package dat
 
 import (
+	"cmp"
 	"context"
 	"sync/atomic"
 
@@ -13,10 +14,10 @@ var (
 	errUnwaitable = &Error{Code: ErrInvalidState, Subtype: SubEVDUnwaitable, Reason: "the dispatcher is unwaitable"}
 )
 
-// claim locks the dispatcher for taking events.
-func (evd *EVD) claim() error {
-	if evd == nil {
-		return invalidHandle(SubHandle1)
+// claim locks the dispatcher for taking an event.
+func (evd *EVD) claim(event *Event) error {
+	if evd == nil || event == nil {
+		return cmp.Or(live(evd, SubHandle1), failure(ErrInvalidParameter, SubArg2, "the place for the event is nil"))
 	}
 	if !evd.mu.TryLock() {
 		if evd.waiting.Load() != 0 {
@@ -34,34 +35,34 @@ func (evd *EVD) claim() error {
 	return errWaiter
 }
 
-// Dequeue advances the dispatcher's connections, and takes the oldest event. It doesn't block: without
+// Dequeue advances the dispatcher's connections, and moves the oldest event to event. It doesn't block: without
 // one, the error is [ErrQueueEmpty] itself.
-func (evd *EVD) Dequeue() (Event, error) {
-	if err := evd.claim(); err != nil {
-		return Event{}, err
+func (evd *EVD) Dequeue(event *Event) error {
+	if err := evd.claim(event); err != nil {
+		return err
 	}
 	// A batch of suppressed completions may hide an event.
 	for evd.queue.len() == 0 {
 		if full := evd.poll(evd.length); !full && evd.queue.len() == 0 {
 			evd.counts.notFound++
 			evd.mu.Unlock()
-			return Event{}, ErrQueueEmpty
+			return ErrQueueEmpty
 		}
 	}
 	evd.counts.found++
-	event := evd.pop()
+	evd.pop(event)
 	evd.mu.Unlock()
-	return event, nil
+	return nil
 }
 
-// Wait blocks until there are at least threshold events, and takes the oldest. It also returns how many it has seen
+// Wait blocks until there are at least threshold events, and moves the oldest to event. It returns how many it has seen
 // and left. It spins briefly while that pays, and then sleeps. When ctx ends, the error is [ErrTimeoutExpired] or [ErrInterrupted].
 //
 // The threshold is from 1 to the dispatcher's length. It must be 1 if an endpoint has [Unsignalled] or [Solicited] in its
 // options. Events that don't notify then end no wait, but a wait that finds them there takes the oldest.
-func (evd *EVD) Wait(ctx context.Context, threshold int) (event Event, more int, err error) {
-	if err := evd.claim(); err != nil {
-		return Event{}, 0, err
+func (evd *EVD) Wait(ctx context.Context, threshold int, event *Event) (more int, err error) {
+	if err := evd.claim(event); err != nil {
+		return 0, err
 	}
 	evd.counts.waits++
 	if threshold != 1 || evd.unwaitable || evd.unsignalled+evd.solicited > 0 {
@@ -71,11 +72,11 @@ func (evd *EVD) Wait(ctx context.Context, threshold int) (event Event, more int,
 		err = evd.await(ctx, threshold)
 	}
 	if err == nil {
-		event = evd.pop()
+		evd.pop(event)
 	}
 	more = evd.queue.len()
 	evd.mu.Unlock()
-	return event, more, err
+	return more, err
 }
 
 func (evd *EVD) prepareWait(threshold int) error {

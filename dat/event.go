@@ -11,11 +11,12 @@ import (
 type Event struct {
 	// Kind says what happened, and which of the other fields are set.
 	Kind EventKind
-	// Op and Status say what completed, and how, for EventTransfer and EventBind.
-	Op     Op
-	Status Status
+	// Op says what completed, for EventTransfer and EventBind.
+	Op Op
 	// Immediate is the peer's value for the operations that have one, and for OpRecvInvalidate the key that it revoked.
 	Immediate uint32
+	// Status says how it completed.
+	Status Status
 	// Len is the number of bytes that a successful transfer moved. That of a received datagram
 	// includes its header, of [verbs.GRHSize].
 	Len int

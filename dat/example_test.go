@@ -32,7 +32,8 @@ func Example() {
 		return ia, evd, ep, checked(pz.Alloc(64, dat.LMROptions{Privileges: dat.LocalWrite}))
 	}
 	next := func(evd *dat.EVD) dat.Event {
-		event, _, err := evd.Wait(ctx, 1)
+		var event dat.Event
+		_, err := evd.Wait(ctx, 1, &event)
 		check(err)
 		return event
 	}

@@ -120,8 +120,8 @@ func TestClosingRacesWithEverything(t *testing.T) {
 			}
 			repeat(func() error { return p.aEP.PostRead(0, 0, p.b.lmr.Remote(0, 8), a.lmr.Slice(0, 8)) })
 			repeat(func() error { return p.aEP.PostRecv(0, 0) })
-			repeat(func() error { _, _, err := a.requests.Wait(a.ctx, 1); return err })
-			repeat(func() error { _, err := a.recvs.Dequeue(); return err })
+			repeat(func() error { _, err := a.requests.Wait(a.ctx, 1, new(dat.Event)); return err })
+			repeat(func() error { return a.recvs.Dequeue(new(dat.Event)) })
 			repeat(func() error { _, err := p.aEP.Query(); return err })
 			repeat(func() error { _, err := p.aEP.Counters(); return err })
 			repeat(func() error { return errors.Join(a.requests.SetCNO(cno), a.requests.SetCNO(nil)) })

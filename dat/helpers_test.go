@@ -117,7 +117,8 @@ func qualifierOf(t testing.TB, sp *dat.ServicePoint) uint64 { return must(sp.Que
 // next waits for an event, which must be of a kind.
 func (s *side) next(evd *dat.EVD, kind dat.EventKind) dat.Event {
 	s.t.Helper()
-	event, _, err := evd.Wait(s.ctx, 1)
+	var event dat.Event
+	_, err := evd.Wait(s.ctx, 1, &event)
 	if rig.Check(s.t, err); event.Kind != kind {
 		s.t.Fatalf("the event is %+v with %+v, want %q", event, event.Detail, kind)
 	}
@@ -136,9 +137,16 @@ func (s *side) done(evd *dat.EVD, cookie uint64, op dat.Op, status dat.Status) d
 
 func (s *side) wantEmpty(evd *dat.EVD) {
 	s.t.Helper()
-	if event, err := evd.Dequeue(); !errors.Is(err, dat.ErrQueueEmpty) {
+	var event dat.Event
+	if err := evd.Dequeue(&event); !errors.Is(err, dat.ErrQueueEmpty) {
 		s.t.Fatalf("got %+v and %v, want nothing", event, err)
 	}
+}
+
+func dequeue(t testing.TB, evd *dat.EVD) (event dat.Event) {
+	t.Helper()
+	rig.Check(t, evd.Dequeue(&event))
+	return event
 }
 
 func wantState(t testing.TB, ep *dat.EP, state dat.State) {
@@ -193,7 +201,8 @@ type waited struct {
 func (s *side) startWaiting(evd *dat.EVD, threshold int) <-chan waited {
 	result, before := make(chan waited, 1), must(evd.Counters())(s.t)["wait_blocked"]
 	go func() {
-		event, more, err := evd.Wait(s.ctx, threshold)
+		var event dat.Event
+		more, err := evd.Wait(s.ctx, threshold, &event)
 		result <- waited{event, more, err}
 	}()
 	rig.Eventually(s.t, "the waiter sleeps", func() bool { return must(evd.Counters())(s.t)["wait_blocked"] > before })

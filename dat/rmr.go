@@ -94,7 +94,7 @@ func (rmr *RMR) Bind(ep *EP, binding Binding, cookie uint64, flags Flags) (Remot
 		return RemoteSegment{}, failure(ErrProtectionViolation, SubProtectionRDMAWrite, "the endpoint is of another zone than the remote region")
 	}
 	if s.mode != modeLive {
-		return RemoteSegment{}, s.post(slot{cookie: cookie, op: OpBind, flags: flags, rmr: rmr}, nil)
+		return RemoteSegment{}, s.post(slot{cookie: cookie, op: OpBind, flags: flags, bind: &bindRequest{rmr: rmr}}, nil)
 	}
 	number, err := rmr.prepare(s, binding)
 	if err != nil {
@@ -104,7 +104,7 @@ func (rmr *RMR) Bind(ep *EP, binding Binding, cookie uint64, flags Flags) (Remot
 	if s.send[0].Op == verbs.OpBind {
 		local = []verbs.Piece{binding.Local}
 	}
-	err = s.post(slot{cookie: cookie, op: OpBind, flags: flags, rmr: rmr, bind: number}, local)
+	err = s.post(slot{cookie: cookie, op: OpBind, flags: flags, bind: &bindRequest{rmr, number}}, local)
 	rmr.pz.mu.Lock()
 	defer rmr.pz.mu.Unlock()
 	switch {
@@ -184,11 +184,18 @@ func (rmr *RMR) renew() {
 	}
 }
 
-// bindFailed leaves the region unbound, whatever became of the key that it had before.
-func (rmr *RMR) bindFailed(number uint32) {
+// A bindRequest is a binding among an endpoint's requests.
+type bindRequest struct {
+	rmr    *RMR
+	number uint32 // zero if it was never started
+}
+
+// failed leaves the region unbound, whatever became of the key that it had before.
+func (b *bindRequest) failed() {
+	rmr := b.rmr
 	rmr.pz.mu.Lock()
 	defer rmr.pz.mu.Unlock()
-	if number != 0 && number == rmr.binds {
+	if b.number != 0 && b.number == rmr.binds {
 		rmr.renew()
 	}
 }

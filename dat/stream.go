@@ -5,9 +5,9 @@ import (
 	"math"
 	"math/bits"
 	"slices"
-	"sync"
 	"sync/atomic"
 
+	"github.com/darter-rdma/darter/internal/soft/progress"
 	"github.com/darter-rdma/darter/verbs"
 )
 
@@ -22,20 +22,19 @@ const (
 	modeFlushing             // completes it at once, with StatusFlushed
 )
 
-// A slot is what a transfer's event needs beyond its completion.
+// A slot is what a transfer's event needs beyond its completion. With at most four fields, the compiler keeps it in registers.
 type slot struct {
 	cookie uint64
-	rmr    *RMR
-	bind   uint32 // the number of the binding, if it was started
+	bind   *bindRequest
 	op     Op
 	flags  Flags
 }
 
 func (p slot) failed(ep *EP, status Status) Event {
 	event := Event{Kind: EventTransfer, Op: p.op, Status: status, Cookie: p.cookie, EP: ep}
-	if p.rmr != nil {
-		p.rmr.bindFailed(p.bind)
-		event.Kind, event.Detail = EventBind, &EventDetail{RMR: p.rmr}
+	if p.bind != nil {
+		p.bind.failed()
+		event.Kind, event.Detail = EventBind, &EventDetail{RMR: p.bind.rmr}
 	}
 	return event
 }
@@ -53,7 +52,7 @@ type stream struct {
 	ep       *EP
 	receives bool
 
-	mu   sync.Mutex
+	mu   progress.Owner
 	mode mode
 	// These change under mu, and only while the stream isn't attached to its dispatcher.
 	pz        *PZ
@@ -102,9 +101,10 @@ func (s *stream) post(p slot, local []verbs.Piece) error {
 	}
 	s.pieces = s.pieces[:len(local)]
 	var bytes uint64
-	for i, piece := range local {
-		s.pieces[i] = piece
-		bytes += uint64(piece.Len)
+	for i := range local {
+		from, to := &local[i], &s.pieces[i]
+		to.Addr, to.Len, to.Key = from.Addr, from.Len, from.Key // see EVD.complete
+		bytes += uint64(from.Len)
 	}
 	*s.slot(s.tail) = p
 	if err := s.submit(p.flags); err != nil {
@@ -211,25 +211,25 @@ func (s *stream) flush(p slot) error {
 	return nil
 }
 
-// received adds to the event of a successful receive, and reports whether the message may notify. It needs the dispatcher's lock.
-func (s *stream) received(c *verbs.Completion, event *Event) bool {
-	switch c.Op {
+// received returns the operation and the value of a successful receive. It needs the dispatcher's lock.
+func (s *stream) received(c *verbs.Completion) (op Op, value uint32) {
+	switch op = s.recvOp(); c.Op {
 	case verbs.OpRecvImmediate:
-		if event.Op, event.Immediate = OpRecvImmediate, c.Immediate; s.datagrams {
-			event.Op = OpRecvDatagramImmediate
+		if op, value = OpRecvImmediate, c.Immediate; s.datagrams {
+			op = OpRecvDatagramImmediate
 		}
 	case verbs.OpRecvWrite:
-		event.Op, event.Immediate = OpRecvWrite, c.Immediate
+		op, value = OpRecvWrite, c.Immediate
 	case verbs.OpRecvInvalidate:
-		event.Op, event.Immediate = OpRecvInvalidate, c.Invalidated
-		s.pz.invalidated(c.Invalidated)
+		op, value = OpRecvInvalidate, c.Invalidated
+		s.pz.invalidated(value)
 	}
-	s.arrived[event.Op].transfers++
-	s.arrived[event.Op].bytes += uint64(c.Len)
+	s.arrived[op].transfers++
+	s.arrived[op].bytes += uint64(c.Len)
 	if s.ep.watermarks.Load() != 0 {
 		s.ep.passWatermarks(s.session)
 	}
-	return !s.solicited || c.Solicited
+	return op, value
 }
 
 // start attaches the stream to its dispatcher, and posts the receives that it held. It needs mu.

@@ -213,9 +213,9 @@ func TestTransfersAllocateNothing(t *testing.T) {
 	allocations := testing.AllocsPerRun(200, func() {
 		ok := p.bEP.PostRecv(1, 0, p.b.lmr.Slice(0, 8)) == nil && p.aEP.PostSend(1, dat.Suppress, p.a.lmr.Slice(0, 8)) == nil &&
 			p.aEP.PostRead(2, 0, p.b.lmr.Remote(0, 4), p.a.lmr.Slice(8, 8)) == nil
-		_, _, received := p.b.recvs.Wait(p.b.ctx, 1)
-		_, _, read := p.a.requests.Wait(p.a.ctx, 1)
-		_, empty := p.b.recvs.Dequeue()
+		_, received := p.b.recvs.Wait(p.b.ctx, 1, new(dat.Event))
+		_, read := p.a.requests.Wait(p.a.ctx, 1, new(dat.Event))
+		empty := p.b.recvs.Dequeue(new(dat.Event))
 		if !ok || received != nil || read != nil || dat.Return(empty) == 0 {
 			t.Fatal(ok, received, read, empty)
 		}

@@ -47,7 +47,8 @@ func newDATPaddle(s spec) (*datPaddle, error) {
 }
 
 func (p *datPaddle) expect(kind dat.EventKind) (dat.Event, error) {
-	event, _, err := p.evd.Wait(context.Background(), 1)
+	var event dat.Event
+	_, err := p.evd.Wait(context.Background(), 1, &event)
 	if err == nil && event.Kind != kind {
 		err = fmt.Errorf("the event is %q, not %q", event.Kind, kind)
 	}
@@ -104,7 +105,8 @@ func (p *datPaddle) hit(n int) error {
 
 func (p *datPaddle) await() (int, error) {
 	for {
-		event, _, err := p.evd.Wait(context.Background(), 1)
+		var event dat.Event
+		_, err := p.evd.Wait(context.Background(), 1, &event)
 		switch {
 		case err != nil:
 			return 0, err
