@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/darter-rdma/darter/internal/rig"
 	wire "github.com/darter-rdma/darter/internal/wire/datcm"
@@ -135,8 +136,11 @@ func TestAddressesAndQualifiers(t *testing.T) {
 			rig.Is(t, err, ErrUnreachable)
 			_, err = client.Connect(ctx, client.qp, netip.Addr{}, 1234, nil)
 			rig.Is(t, err, verbs.ErrInvalid)
-			if w.method == "scm" { // the others try for half a second, as the conformance suite shows
-				rig.Is(t, client.connect(ctx, wide, ""), verbs.ErrRefused)
+			if w.method == "scm" { // the conformance suite shows this for the others
+				began := time.Now()
+				if rig.Is(t, client.connect(ctx, wide, ""), verbs.ErrRefused); time.Since(began) < 400*time.Millisecond {
+					t.Error("a refusal wasn't retried for half a second")
+				}
 			}
 			ln, err := server.Listen(netip.IPv4Unspecified(), wide)
 			rig.Check(t, err)

@@ -42,7 +42,7 @@ func (m *scm) Connect(ctx context.Context, qp *verbs.QP, to netip.Addr, qualifie
 }
 
 func (m *scm) connect(ctx context.Context, qp *verbs.QP, target netip.AddrPort, qualifier uint64, privateData []byte) (Connection, error) {
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", target.String())
+	conn, err := knock(ctx, target)
 	if deadline, ok := ctx.Deadline(); ok && !time.Now().Before(deadline) {
 		<-ctx.Done() // a socket can notice the deadline first
 	}
@@ -51,6 +51,22 @@ func (m *scm) connect(ctx context.Context, qp *verbs.QP, target netip.AddrPort, 
 	}
 	local, remote := endsOf(conn)
 	return m.dial(ctx, &tcpLine{conn: conn.(*net.TCPConn)}, qp, Peer{Local: local, Remote: remote}, qualifier, privateData)
+}
+
+// knock retries a refusal for about half a second, as the other methods do: programs announce a service point before they make it.
+func knock(ctx context.Context, target netip.AddrPort) (net.Conn, error) {
+	const first, last = 4 * time.Millisecond, 256 * time.Millisecond
+	for pause := first; ; pause *= 2 {
+		conn, err := new(net.Dialer).DialContext(ctx, "tcp", target.String())
+		if !errors.Is(err, syscall.ECONNREFUSED) || pause > last {
+			return conn, err
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return nil, err
+		}
+	}
 }
 
 func endsOf(conn net.Conn) (local, remote netip.AddrPort) {
