@@ -267,3 +267,34 @@ func TestSocketBecomesAConnection(t *testing.T) {
 	rig.Check(t, client.Close())
 	wantState(t, b.next(b.conns, dat.EventAcceptError).EP, dat.StateDisconnected)
 }
+
+func TestServerHearsOfAllConnectionsBeforeTheirEnds(t *testing.T) {
+	const rounds, connections = 5, 30
+	rig.Each(t, allWays, func(t *testing.T, w way) {
+		a, b := newSide(t, w), newSide(t, w)
+		qualifier := b.listen()
+		for range rounds {
+			var clients []*dat.EP
+			for i := range connections {
+				clients = append(clients, a.newEP())
+				rig.Check(t, clients[i].Connect(loopback, qualifier, dat.ConnectOptions{}))
+			}
+			for range connections {
+				rig.Check(t, b.next(b.callers, dat.EventRequest).Detail.CR.Accept(b.newEP(), nil))
+			}
+			for range connections {
+				a.next(a.conns, dat.EventEstablished)
+			}
+			for _, ep := range clients {
+				rig.Check(t, ep.Disconnect())
+			}
+			for range connections {
+				b.next(b.conns, dat.EventEstablished)
+			}
+			for range connections {
+				a.next(a.conns, dat.EventDisconnected)
+				b.next(b.conns, dat.EventDisconnected)
+			}
+		}
+	})
+}

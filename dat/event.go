@@ -80,7 +80,8 @@ const (
 	EventOverflow EventKind = 0x08001
 	// EventCatastrophic means that the device has failed. The program should abort the adapter.
 	EventCatastrophic EventKind = 0x08002
-	// EventEPBroken means that a fault ended a datagram endpoint, which has no connection to break.
+	// EventEPBroken means that a fault ended a datagram endpoint, which has no connection to break. It also comes at any end of
+	// the connection of an endpoint with a shared receive queue, to say that it takes no more receives.
 	EventEPBroken EventKind = 0x08003
 	// EventLowWatermark means that a shared receive queue fell below its watermark.
 	EventLowWatermark EventKind = 0x08f01

@@ -80,6 +80,7 @@ type IA struct {
 
 	members        map[member]struct{}
 	sessions       map[*verbs.QP]*session
+	accepting      map[*session]acceptance
 	srqs           map[*verbs.SRQ]*SRQ
 	sink           *EVD // drops the completions of endpoints that have no dispatcher for them
 	created, freed [kinds]uint64
@@ -98,6 +99,7 @@ func NewIA(device *verbs.Device, options IAOptions) (_ *IA, err error) {
 	ia := &IA{
 		device: device, log: options.Logger, closed: options.closed,
 		members: map[member]struct{}{}, sessions: map[*verbs.QP]*session{}, srqs: map[*verbs.SRQ]*SRQ{},
+		accepting: map[*session]acceptance{},
 	}
 	ia.ia = ia
 	if ia.log == nil {

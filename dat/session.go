@@ -53,6 +53,9 @@ func (ep *EP) begin(state State, shake handshake) error {
 		return nil
 	}
 	ep.setState(state)
+	if state == StateCompletionPending {
+		ep.ia.accepting[s] = acceptance{make(chan struct{}), time.Now().Add(acceptancePrecedence)}
+	}
 	go s.serve(shake, state == StateCompletionPending)
 	return nil
 }
@@ -88,16 +91,22 @@ func (s *session) serve(shake handshake, passive bool) {
 	conn, err := shake(s.ctx, s.qp)
 	if err != nil {
 		s.end(s.handshakeFailure(err, passive))
+		s.reported()
 		return
 	}
 	s.establish(conn.Peer(), passive)
+	s.reported()
 	deadline, parent := abruptDeadline, context.Background()
 	if s.await(conn.Ended()) {
 		deadline, parent = gracefulDeadline, s.ctx
 	}
 	ctx, cancel := context.WithTimeout(parent, deadline)
 	defer cancel()
-	s.end(s.ending(cmp.Or(s.fault(), conn.Close(ctx))))
+	kind, detail := s.ending(cmp.Or(s.fault(), conn.Close(ctx)))
+	if passive && kind == EventDisconnected {
+		s.followAcceptances()
+	}
+	s.end(kind, detail)
 }
 
 // fault returns what has broken the session, if anything has.
@@ -238,6 +247,9 @@ func (s *session) end(kind EventKind, detail EventDetail) {
 		ia.counts.qpErrors++
 	}
 	if ep.open.Load() && ia.open.Load() {
+		if ep.options.SRQ != nil && (kind == EventDisconnected || kind == EventBroken) && !ep.options.Datagram {
+			ia.async.deliver(EventEPBroken, ep, detail) // programs wait for it before they free the endpoint
+		}
 		ep.options.ConnectEVD.deliver(kind, ep, detail)
 	}
 }

@@ -58,6 +58,17 @@ func TestSharedReceiveQueue(t *testing.T) {
 	})
 }
 
+func TestSharingEndpointSaysWhenItIsDone(t *testing.T) {
+	p, _ := sharing(t, onShm, 1)
+	rig.Check(t, p.aEP.Disconnect())
+	p.b.next(p.b.conns, dat.EventDisconnected)
+	if p.b.next(p.b.ia.AsyncEVD(), dat.EventEPBroken).EP != p.bEP {
+		t.Error("the event names the wrong endpoint")
+	}
+	p.a.next(p.a.conns, dat.EventDisconnected)
+	p.a.wantEmpty(p.a.ia.AsyncEVD())
+}
+
 func TestHighWatermarks(t *testing.T) {
 	p, _ := sharing(t, onShm, 4)
 	b, async := p.b, p.b.ia.AsyncEVD()
