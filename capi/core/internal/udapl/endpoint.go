@@ -70,6 +70,10 @@ func (a *adapter) newEndpoint(srq *dat.SRQ, pz, recv, request, connect C.DAT_HAN
 	if s := setHandles(&options, pz, recv, request, connect); s != success {
 		return s
 	}
+	// OpenFabrics' provider takes another adapter's, and dapltest counts endpoints that way. Such a one is left unconfigured.
+	if d := find[*dispatcher](connect); d != nil && d.owner != a {
+		options.ConnectEVD = nil
+	}
 	switch {
 	case attr != nil && !(cmem.Readable(attr) && a.setAttributes(&options, &e.hints, attr, C.DAT_EP_FIELD_EP_ATTR_ALL)):
 		return badArgument(place)
