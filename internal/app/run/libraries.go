@@ -44,7 +44,7 @@ func places(home string) []string {
 	for _, near := range []string{".", "lib", "build/lib", "../lib/darter", "../lib"} {
 		folders = append(folders, filepath.Join(home, near))
 	}
-	folders = append(folders, "/usr/local/lib/darter")
+	folders = append(folders, "/usr/local/lib/darter", "/usr/local/lib") // the second is where make install puts them
 	if machine, known := map[string]string{"amd64": "x86_64", "arm64": "aarch64"}[runtime.GOARCH]; known {
 		folders = append(folders, "/usr/lib/"+machine+"-linux-gnu/darter")
 	}
