@@ -20,6 +20,7 @@ struct adapter {
 	struct adapter *next;
 	DAT_IA_HANDLE handle;
 	struct provider *provider;
+	bool closing;
 };
 
 /* Held, before the other lock, while providers are loaded and unloaded. One may be built on another. */
@@ -293,25 +294,26 @@ static void enlist(struct adapter *adapter, DAT_IA_HANDLE handle)
 }
 
 /* The caller has the lock. */
-static struct adapter **link_to_adapter(DAT_IA_HANDLE handle)
+static struct adapter *find_adapter(DAT_IA_HANDLE handle)
 {
-	struct adapter **link = &adapters;
+	struct adapter *adapter = adapters;
 
-	while (*link && (*link)->handle != handle)
-		link = &(*link)->next;
-	return link;
+	while (adapter && adapter->handle != handle)
+		adapter = adapter->next;
+	return adapter;
 }
 
-/* Takes an adapter off the list, so that only one thread closes it. */
-static struct adapter *withdraw(DAT_IA_HANDLE handle)
+/* Returns an open adapter, unless another thread is closing it. */
+static struct adapter *begin_close(DAT_IA_HANDLE handle)
 {
-	struct adapter **link, *adapter;
+	struct adapter *adapter;
 
 	pthread_mutex_lock(&lock);
-	link = link_to_adapter(handle);
-	adapter = *link;
-	if (adapter)
-		*link = adapter->next;
+	adapter = find_adapter(handle);
+	if (adapter && adapter->closing)
+		adapter = NULL;
+	else if (adapter)
+		adapter->closing = true;
 	pthread_mutex_unlock(&lock);
 	return adapter;
 }
@@ -327,10 +329,17 @@ static DAT_RETURN finish_open(struct adapter *adapter, const DAT_IA_HANDLE *ia, 
 
 static DAT_RETURN finish_close(struct adapter *adapter, DAT_RETURN status)
 {
+	struct adapter **link = &adapters;
+
+	pthread_mutex_lock(&lock);
+	while (*link != adapter)
+		link = &(*link)->next;
+	if (status == DAT_SUCCESS)
+		*link = adapter->next;
+	adapter->closing = false;
+	pthread_mutex_unlock(&lock);
 	if (status == DAT_SUCCESS)
 		discard(adapter);
-	else
-		enlist(adapter, adapter->handle);
 	return status;
 }
 
@@ -339,7 +348,7 @@ bool registry_is_open(DAT_IA_HANDLE ia)
 	bool open;
 
 	pthread_mutex_lock(&lock);
-	open = *link_to_adapter(ia) != NULL;
+	open = find_adapter(ia) != NULL;
 	pthread_mutex_unlock(&lock);
 	return open;
 }
@@ -373,7 +382,7 @@ PUBLIC DAT_RETURN dat_ia_openv(DAT_NAME_PTR name, DAT_COUNT async_length, DAT_EV
 
 PUBLIC DAT_RETURN dat_ia_close(DAT_IA_HANDLE ia, DAT_CLOSE_FLAGS flags)
 {
-	struct adapter *adapter = withdraw(ia);
+	struct adapter *adapter = begin_close(ia);
 
 	if (!adapter)
 		return BAD_HANDLE(DAT_INVALID_HANDLE_IA);
@@ -451,7 +460,7 @@ DAT_RETURN registry_open_extension(DAT_EXTENDED_OP op, va_list args)
 
 DAT_RETURN registry_close_extension(DAT_IA_HANDLE ia, DAT_EXTENDED_OP op, va_list args)
 {
-	struct adapter *adapter = withdraw(ia);
+	struct adapter *adapter = begin_close(ia);
 	DAT_HANDLE_EXTENDEDOP_FUNC extend;
 
 	if (!adapter)
@@ -469,7 +478,7 @@ static DAT_HA_RELATIONSHIP opinion(const char *name, DAT_NAME_PTR other)
 
 	pthread_mutex_lock(&lock);
 	for (const struct adapter *adapter = adapters; adapter && !ask; adapter = adapter->next) {
-		if (strcmp(adapter->provider->info.ia_name, name) == 0) {
+		if (!adapter->closing && strcmp(adapter->provider->info.ia_name, name) == 0) {
 			ia = adapter->handle;
 			ask = adapter->provider->table->ia_ha_related_func;
 		}

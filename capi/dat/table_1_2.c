@@ -12,7 +12,7 @@ static DAT_RETURN old_status(DAT_RETURN status)
 {
 	DAT_UINT32 type = DAT_GET_TYPE(status), subtype = DAT_GET_SUBTYPE(status);
 
-	if (status == DAT_SUCCESS)
+	if (!(status & DAT_CLASS_ERROR)) /* success, or an empty queue */
 		return status;
 	if (type == DAT_NOT_IMPLEMENTED)
 		type = OLD_NOT_IMPLEMENTED;

@@ -160,7 +160,8 @@ func udapl_evd_dequeue(h C.DAT_HANDLE, out *C.DAT_EVENT) C.DAT_RETURN {
 	case !cmem.Plausible(out):
 		return badArgument(2)
 	}
-	event, err := d.evd.Dequeue()
+	var event dat.Event
+	err := d.evd.Dequeue(&event)
 	switch err { //nolint:errorlint // the short way for an empty poll
 	case nil:
 		return d.deliver(&event, out, 2)
@@ -182,7 +183,8 @@ func udapl_evd_wait(h C.DAT_HANDLE, timeout C.DAT_TIMEOUT, threshold C.DAT_COUNT
 		return badArgument(5)
 	}
 	ctx := within(timeout)
-	event, left, err := d.evd.Wait(ctx, int(threshold))
+	var event dat.Event
+	left, err := d.evd.Wait(ctx, int(threshold), &event)
 	stop(ctx)
 	if *more = count(left); err != nil {
 		return status(err)

@@ -165,5 +165,5 @@ func udapl_get_consumer_context(h C.DAT_HANDLE, context *C.DAT_CONTEXT) C.DAT_RE
 	if o == nil {
 		return badHandle(dat.SubHandle1)
 	}
-	return answer(context, toContext(o.context.Load()), 2)
+	return answer(cmem.Member[uint64](context), o.context.Load(), 2)
 }
