@@ -7,8 +7,8 @@ import (
 )
 
 // A CNO is a consumer notification object: one place to wait for the events of many dispatchers. It is told of each
-// event that notifies, unless the dispatcher is disabled or has a waiter of its own. It forgets notices once their events are taken, so a
-// program can dequeue one event for each notice, or all. It is safe for concurrent use, with any number of waiters.
+// event that notifies, unless the dispatcher is disabled or has a waiter of its own. It forgets notices once their events are taken. So where
+// all events notify, a program can dequeue one for each notice, or all. It is safe for concurrent use, with any number of waiters.
 type CNO struct {
 	object
 	notified chan struct{}
@@ -169,9 +169,16 @@ func (cno *CNO) Query() (CNOAttrs, error) {
 	return CNOAttrs{IA: cno.ia, HasAgent: cno.agent != nil}, nil
 }
 
-// Close releases the object, and ends its waits with [ErrAbort]. It fails with [ErrInvalidState] while a dispatcher uses it.
+// Close releases the object. It fails with [ErrInvalidState] while a dispatcher uses it, or a goroutine waits on it.
 func (cno *CNO) Close() error {
-	return closeMember(cno, SubHandleCNO, func() error { return cno.unused(SubCNOInUse, "dispatchers") })
+	return closeMember(cno, SubHandleCNO, func() error {
+		cno.mu.Lock()
+		defer cno.mu.Unlock()
+		if cno.waiters > 0 {
+			return failure(ErrInvalidState, SubCNOInUse, "a goroutine is waiting on it; end that wait first")
+		}
+		return cno.unused(SubCNOInUse, "dispatchers")
+	})
 }
 
 func (cno *CNO) destroy() error {

@@ -11,7 +11,7 @@
 // # Errors
 //
 // Every error wraps one of DAT's return codes, a [Code], and [Return] gives it with its [Subtype].
-// A call on an object that is nil or closed returns [ErrInvalidHandle], and so does a second Close.
+// On an object that is nil or closed, every call that can fail returns [ErrInvalidHandle], Close too.
 //
 // # Ownership
 //

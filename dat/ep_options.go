@@ -12,13 +12,16 @@ const (
 	defaultReads    = 32
 )
 
+// NoReads is the value of [EPOptions.ReadsIn] or ReadsOut that allows none.
+const NoReads = -1
+
 // EPOptions configures an endpoint. It is a plain value. To connect, an endpoint needs PZ and ConnectEVD.
 // A default that is above the adapter's limit is lowered to it.
 type EPOptions struct {
 	// PZ is its protection zone.
 	PZ *PZ
-	// RecvEVD and RequestEVD get the events of its receives, and of all else that is posted. They need [StreamTransfer].
-	// Without one, those events are dropped.
+	// RecvEVD and RequestEVD get the events of its receives, and of all else that is posted. They need [StreamTransfer], though [StreamBind]
+	// does for RequestEVD. Without one, those events are dropped.
 	RecvEVD, RequestEVD *EVD
 	// ConnectEVD gets the events of its connection, and needs [StreamConnection].
 	ConnectEVD *EVD
@@ -31,7 +34,7 @@ type EPOptions struct {
 	// RecvSegments and RequestSegments are the most local segments of each; by default 4.
 	RecvSegments, RequestSegments int
 	// ReadsIn is how many of the peer's reads and atomics it serves at once, and ReadsOut how many of its own it
-	// has under way; by default 32. More wait their turn.
+	// has under way; by default 32. More wait their turn. [NoReads] allows none.
 	ReadsIn, ReadsOut int
 	// RecvFlags says which receives notify: by default all; with [Unsignalled], those that aren't posted with it; with
 	// [Solicited], those whose message has it. A device without [verbs.Capabilities.Detailed] treats all messages as solicited.
@@ -58,6 +61,9 @@ func (o *EPOptions) settle(ia *IA) error {
 		{"ReadsIn", &o.ReadsIn, defaultReads, limits.Reads},
 		{"ReadsOut", &o.ReadsOut, defaultReads, limits.Reads},
 	} {
+		if *size.value == NoReads && (size.value == &o.ReadsIn || size.value == &o.ReadsOut) {
+			continue
+		}
 		if err := checkCount(size.name, *size.value, size.limit, SubArg6); err != nil {
 			return err
 		}
@@ -158,7 +164,7 @@ func (o *EPOptions) newQP(sink *EVD) (*verbs.QP, error) {
 			err = cmp.Or(err, qp.Modify(verbs.QPAttrs{State: state}, verbs.AttrState))
 		}
 	} else {
-		err = qp.Modify(verbs.QPAttrs{MaxReads: o.ReadsOut, MaxPeerReads: o.ReadsIn}, verbs.AttrMaxReads|verbs.AttrMaxPeerReads)
+		err = qp.Modify(verbs.QPAttrs{MaxReads: max(o.ReadsOut, 0), MaxPeerReads: max(o.ReadsIn, 0)}, verbs.AttrMaxReads|verbs.AttrMaxPeerReads)
 	}
 	if err != nil {
 		return nil, cmp.Or(err, qp.Close())

@@ -76,7 +76,7 @@ type EVD struct {
 
 	// The rest is under mu.
 	queue                  eventQueue
-	length                 int
+	length, cqDepth        int
 	dead                   bool
 	disabled, unwaitable   bool
 	asleep                 bool
@@ -127,7 +127,8 @@ func (ia *IA) newEVD(options EVDOptions) (*EVD, error) {
 	evd := &EVD{streams: cmp.Or(options.Streams, allStreams), length: cmp.Or(options.Length, min(defaultLength, limit)), wake: make(chan struct{}, 1)}
 	evd.ia, evd.spin.wanted = ia, &evd.wanted
 	if evd.streams&(StreamTransfer|StreamBind) != 0 {
-		cq, err := ia.device.NewCQ(verbs.CQOptions{Depth: min(max(evd.length, minCQDepth), limit)})
+		evd.cqDepth = min(max(evd.length, minCQDepth), limit)
+		cq, err := ia.device.NewCQ(verbs.CQOptions{Depth: evd.cqDepth})
 		if err != nil {
 			return nil, translate(err, SubResourceEVD, SubArg2)
 		}
@@ -194,10 +195,11 @@ func (evd *EVD) Resize(length int) error {
 		return failure(ErrInvalidState, SubEVDInUse, "%d events wouldn't fit; dequeue some first", evd.queue.len())
 	}
 	// A deep completion queue harms nothing, so it only ever grows.
-	if evd.cq != nil && length > max(evd.length, minCQDepth) {
+	if evd.cq != nil && length > evd.cqDepth {
 		if err := evd.cq.Resize(length); err != nil {
 			return translate(err, SubResourceEVD, SubArg2)
 		}
+		evd.cqDepth = length
 	}
 	evd.length = length
 	evd.offerRoom()

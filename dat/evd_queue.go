@@ -55,10 +55,10 @@ func (evd *EVD) reserve(srq *SRQ) *Event {
 func (evd *EVD) publish(notifies bool) {
 	q := &evd.queue
 	q.tail++
+	notifies = notifies || q.len() >= evd.length // or a full queue would hide the event that does
 	switch {
 	case evd.waiting.Load() != 0:
-		// A full queue would hide the event that notifies.
-		if evd.notified = evd.notified || notifies || q.len() >= evd.length; evd.asleep && evd.notified {
+		if evd.notified = evd.notified || notifies; evd.asleep && evd.notified {
 			signal(evd.wake)
 		}
 	case notifies && evd.cno != nil && !evd.disabled:

@@ -4,6 +4,7 @@ package dat_test
 
 import (
 	"context"
+	"runtime"
 	"testing"
 
 	"github.com/darter-rdma/darter/dat"
@@ -202,8 +203,74 @@ func TestDisabledDispatcherAndAgent(t *testing.T) {
 		ended <- err
 	}()
 	<-briefly(t).Done()
-	rig.Check(t, cno.Close())
+	rig.Check(t, s.ia.Abort())
 	if code := dat.Code(dat.Return(<-ended) & 0x3fff0000); code != dat.ErrAbort && code != dat.ErrInvalidHandle {
 		t.Errorf("closing ended the wait with %v", code)
+	}
+}
+
+func TestCNOHearsOfWhatAWaiterLeaves(t *testing.T) {
+	p := newPair(t, onShm).connect()
+	b, cno := p.b, must(p.b.ia.NewCNO())(t)
+	evd := must(b.ia.NewEVD(dat.EVDOptions{CNO: cno}))(t)
+	result := b.startWaiting(evd, 2)
+	rig.Check(t, evd.Post(1), evd.SetWaitable(false))
+	rig.Is(t, (<-result).err, dat.ErrInvalidState)
+	must(cno.Take())(t)
+
+	// A message may come just as a wait gives up.
+	rig.Check(t, b.recvs.SetCNO(cno))
+	expired, cancel := context.WithTimeout(context.Background(), 0)
+	defer cancel()
+	for range 100 {
+		sent := make(chan error)
+		rig.Check(t, p.bEP.PostRecv(1, 0))
+		go func() { sent <- p.aEP.PostSend(1, dat.Suppress) }()
+		for ; ; runtime.Gosched() {
+			more, err := b.recvs.Wait(expired, 1, new(dat.Event))
+			if rig.Check(t, b.ctx.Err()); err == nil {
+				break
+			} else if more > 0 {
+				t.Fatalf("the wait left an event, and says %v", err)
+			}
+		}
+		rig.Check(t, <-sent)
+	}
+}
+
+func TestQuietEventsThatFillADispatcherNotify(t *testing.T) {
+	p := newPair(t, onShm)
+	cno := must(p.b.ia.NewCNO())(t)
+	short := must(p.b.ia.NewEVD(dat.EVDOptions{Length: 2, CNO: cno}))(t)
+	p.bEP = p.b.newEP(func(o *dat.EPOptions) { o.RecvEVD, o.RecvFlags = short, dat.Solicited })
+	p.connect().message(1, 0, 0)
+	p.message(2, 0, 0)
+	p.message(3, 0, dat.Solicited)
+	if must(cno.Wait(p.b.ctx))(t) != short {
+		t.Error("the notice names the wrong dispatcher")
+	}
+}
+
+func TestBacklogOfOneEndpointBreaksNoOther(t *testing.T) {
+	const backlog = 400
+	p := newPair(t, onShm, func(o *dat.EPOptions) { o.RequestDepth = backlog })
+	a, b, evd := p.a, p.b, p.b.newEVD(dat.StreamTransfer, 8)
+	crowded := func(o *dat.EPOptions) { o.RecvEVD, o.RecvDepth = evd, backlog }
+	p.bEP = b.newEP(crowded)
+	for i := range uint64(backlog) {
+		rig.Check(t, p.bEP.PostRecv(i, 0))
+	}
+	p.connect()
+	for range backlog {
+		rig.Check(t, p.aEP.PostSend(0, 0))
+	}
+	for range backlog {
+		a.done(a.requests, 0, dat.OpSend, dat.StatusSuccess)
+	}
+	next := &pair{a, b, a.newEP(), b.newEP(crowded)}
+	rig.Check(t, next.bEP.PostRecv(backlog, 0))
+	rig.Check(t, next.connect().aEP.PostSend(0, 0))
+	for i := range uint64(backlog + 1) {
+		b.done(evd, i, dat.OpRecv, dat.StatusSuccess)
 	}
 }

@@ -68,11 +68,15 @@ func (evd *EVD) Wait(ctx context.Context, threshold int, event *Event) (more int
 	if threshold != 1 || evd.unwaitable || evd.unsignalled+evd.solicited > 0 {
 		err = evd.prepareWait(threshold)
 	}
-	if err == nil && evd.queue.len() < threshold {
+	waits := err == nil && evd.queue.len() < threshold
+	if waits {
 		err = evd.await(ctx, threshold)
 	}
 	if err == nil {
 		evd.pop(event)
+	}
+	if waits && evd.cno != nil && evd.notified {
+		evd.announceAll() // what came meanwhile and is left
 	}
 	more = evd.queue.len()
 	evd.mu.Unlock()
@@ -108,7 +112,10 @@ func (evd *EVD) await(ctx context.Context, threshold int) (err error) {
 		}
 	}
 	if slept && !evd.dead && evd.watched > 0 {
-		evd.catchUp() // the signal that ended the sleep may have been the watcher's
+		// The signal that ended the sleep may have been the watcher's.
+		if evd.catchUp(); !evd.evicted && evd.satisfies(threshold) {
+			err = nil
+		}
 	}
 	sys.Release32(&evd.waiting, 0)
 	return err

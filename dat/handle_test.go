@@ -136,3 +136,11 @@ func TestClosingRacesWithEverything(t *testing.T) {
 		}
 	})
 }
+
+func TestAbortClosesRegionsInsideOthersFirst(t *testing.T) {
+	s := newSide(t, onShm)
+	for range 20 {
+		must(s.pz.Register(must(s.pz.Alloc(64, dat.LMROptions{}))(t).Bytes()[8:], dat.LMROptions{}))(t)
+	}
+	rig.Check(t, s.ia.Abort())
+}

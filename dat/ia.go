@@ -190,7 +190,8 @@ func (ia *IA) shut(graceful bool) ([]member, error) {
 		s.abort()
 	}
 	return slices.SortedFunc(maps.Keys(ia.members), func(a, b member) int {
-		return cmp.Compare(a.base().kind, b.base().kind)
+		// The newest first, since a region may lie in an older one's allocation.
+		return cmp.Or(cmp.Compare(a.base().kind, b.base().kind), cmp.Compare(b.base().serial, a.base().serial))
 	}), nil
 }
 

@@ -28,6 +28,7 @@ var kindNames = [kinds]string{"psp", "rsp", "csp", "ssp", "cr", "ep", "ah", "srq
 type object struct {
 	ia     *IA
 	kind   kind
+	serial uint64      // its place among those of its kind, by age
 	open   atomic.Bool // changes under ia.mu
 	users  int         // the objects that hold this one; under ia.mu
 	cookie atomic.Uint64
@@ -134,6 +135,7 @@ func (ia *IA) admit(m member, k kind, holds ...*object) {
 	o.open.Store(true)
 	ia.members[m] = struct{}{}
 	ia.created[k]++
+	o.serial = ia.created[k]
 	for _, held := range holds {
 		held.users++
 	}

@@ -79,8 +79,8 @@ func (ep *EP) request(p slot, o *operands, local []verbs.Piece) (err error) {
 	return err
 }
 
-// PostSend sends a message to the peer's next receive. Like every request, it needs [StateConnected], is carried out
-// in the order of posting, and otherwise reports as [EP.PostRecv] does.
+// PostSend sends a message to the peer's next receive. Like every request, it is carried out in the order of posting, and reports
+// as [EP.PostRecv] does. A request needs [StateConnected], but may be taken just before [EventEstablished], since a message can come that early.
 func (ep *EP) PostSend(cookie uint64, flags Flags, local ...verbs.Piece) error {
 	return ep.request(slot{cookie: cookie, op: OpSend, flags: flags}, &operands{op: verbs.OpSend}, local)
 }

@@ -2,6 +2,7 @@ package dat
 
 import (
 	"errors"
+	"sync"
 
 	"github.com/darter-rdma/darter/verbs"
 )
@@ -23,6 +24,7 @@ type RMR struct {
 	object
 	pz    *PZ
 	scope Scope
+	turn  sync.Mutex // one binding is posted at a time; taken before a stream's lock
 
 	// These are under pz.mu, and change when a binding is posted.
 	mw      *verbs.MW
@@ -30,6 +32,7 @@ type RMR struct {
 	binding Binding
 	key     uint32
 	through *session
+	lastKey uint32 // outlasts its binding
 }
 
 // A Binding is what a remote memory region opens. It is a plain value, whose zero opens nothing.
@@ -87,6 +90,8 @@ func (rmr *RMR) Bind(ep *EP, binding Binding, cookie uint64, flags Flags) (Remot
 	} else if err := rmr.check(binding); err != nil {
 		return RemoteSegment{}, err
 	}
+	rmr.turn.Lock()
+	defer rmr.turn.Unlock()
 	s := &ep.requests
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -116,7 +121,7 @@ func (rmr *RMR) Bind(ep *EP, binding Binding, cookie uint64, flags Flags) (Remot
 	default:
 		rmr.unbind()
 		rmr.binding, rmr.key, rmr.through = binding, s.send[0].Key, s.session
-		rmr.pz.rmrs[rmr.key] = rmr
+		rmr.pz.rmrs[rmr.key], rmr.lastKey = rmr, rmr.key
 		return RemoteSegment{Addr: binding.Local.Addr, Len: binding.Local.Len, Key: rmr.key}, nil
 	}
 	return RemoteSegment{}, err
@@ -146,6 +151,9 @@ func (rmr *RMR) prepare(s *stream, binding Binding) (uint32, error) {
 	switch unbinding := binding.LMR == nil; {
 	case rmr.scope == ScopePZ, !unbinding && !rmr.bound():
 		r.Op, r.Window, r.Access, r.Key = verbs.OpBind, rmr.mw, binding.Privileges.remoteAccess(), rmr.mw.NextKey()
+		if r.Key == rmr.lastKey { // posts that were refused have taken the keys once round
+			r.Key = rmr.mw.NextKey()
+		}
 	case !unbinding:
 		return 0, failure(ErrInvalidState, NoSubtype, "a remote region of ScopeEP is bound already; unbind it first")
 	case !rmr.bound() || rmr.through != s.session:

@@ -137,3 +137,20 @@ func TestWrongBindingsAreRefused(t *testing.T) {
 		t.Errorf("a binding after the disconnection has %+v", event)
 	}
 }
+
+func TestRefusedBindingsBringNoKeyBack(t *testing.T) {
+	p := newPair(t, onShm).connect()
+	rmr := must(p.b.pz.NewRMR(dat.ScopePZ))(t)
+	old := p.bind(rmr, 0, dat.RemoteRead)
+	for range 255 {
+		_, err := rmr.Bind(p.bEP, dat.Binding{LMR: p.b.lmr, Local: p.b.lmr.Slice(0, 8)}, 0, dat.Unsignalled)
+		rig.Is(t, err, dat.ErrInvalidParameter)
+	}
+	p.bind(rmr, 0, dat.RemoteRead)
+	p.read(old, dat.StatusRemoteAccess)
+}
+
+func TestEndpointThatAllowsNoReads(t *testing.T) {
+	p := newPair(t, onShm, func(o *dat.EPOptions) { o.ReadsIn = dat.NoReads }).connect()
+	p.read(p.b.lmr.Remote(0, 8), dat.StatusLocalEP)
+}

@@ -219,12 +219,16 @@ func (s *session) end(kind EventKind, detail EventDetail) {
 	s.closing = true
 	ia.mu.Unlock()
 
-	// A post meanwhile waits, so that its flush comes after those of the posts before it.
 	ep.lockStreams()
 	recvEVD := ep.recvs.evd
+	if ep.recvs.mode = modeEnding; ep.requests.mode == modeLive {
+		ep.requests.mode = modeEnding
+	}
+	ep.unlockStreams()
 	if err := s.qp.Close(); err != nil {
 		ia.log.Warn("an endpoint's peer may not have all that was sent", "error", err)
 	}
+	ep.lockStreams()
 	ep.requests.stop(modeFlushing)
 	ep.recvs.stop(modeFlushing)
 	ep.unlockStreams()
@@ -248,8 +252,20 @@ func (s *session) end(kind EventKind, detail EventDetail) {
 	}
 	if ep.open.Load() && ia.open.Load() {
 		if ep.options.SRQ != nil && (kind == EventDisconnected || kind == EventBroken) && !ep.options.Datagram {
-			ia.async.deliver(EventEPBroken, ep, detail) // programs wait for it before they free the endpoint
+			ep.reportLastReceive(detail)
 		}
 		ep.options.ConnectEVD.deliver(kind, ep, detail)
+	}
+}
+
+// reportLastReceive posts the event that some programs wait for before they free an endpoint with a shared receive queue. Most
+// never read it, so only so many are kept. The caller has ia.mu.
+func (ep *EP) reportLastReceive(detail EventDetail) {
+	async := ep.ia.async
+	async.lock()
+	room := async.queue.len() < max(async.length, defaultLength)
+	async.mu.Unlock()
+	if room {
+		async.deliver(EventEPBroken, ep, detail)
 	}
 }

@@ -84,8 +84,13 @@ func (srq *SRQ) PostRecv(cookie uint64, local ...verbs.Piece) error {
 	if len(local) > srq.options.Segments {
 		return tooManySegments(len(local), srq.options.Segments)
 	}
+	// The device frees a place before its completion is taken, so its own limit wouldn't bound those.
+	if srq.posted() >= srq.options.Depth {
+		if err := srq.makeRoom(); err != nil {
+			return err
+		}
+	}
 	if len(srq.free) == 0 {
-		// The device enforces the depth, but frees a place before its completion is taken here.
 		srq.free = append(srq.free, uint32(len(srq.cookies)))
 		srq.cookies = append(srq.cookies, 0)
 	}
@@ -98,6 +103,28 @@ func (srq *SRQ) PostRecv(cookie uint64, local ...verbs.Piece) error {
 	srq.cookies[place], srq.free = cookie, srq.free[:len(srq.free)-1]
 	srq.outstanding.Add(1)
 	return nil
+}
+
+// posted counts the receives whose completions haven't been seen. It needs mu.
+func (srq *SRQ) posted() int { return len(srq.cookies) - len(srq.free) }
+
+// makeRoom looks for completions that the program hasn't asked for yet. It gives up mu meanwhile.
+func (srq *SRQ) makeRoom() error {
+	srq.mu.Unlock()
+	ia, err := enter(srq, SubHandleSRQ)
+	if err == nil {
+		srq.available()
+		ia.mu.Unlock()
+	}
+	if srq.mu.Lock(); err == nil && srq.posted() >= srq.options.Depth {
+		return errSRQFull
+	}
+	return err
+}
+
+var errSRQFull = &Error{
+	Code: ErrInsufficientResources, Subtype: SubResourceSRQ,
+	Reason: "the shared receive queue is full; take events, then post again",
 }
 
 // completed frees a place, and returns its cookie.
@@ -124,7 +151,7 @@ func (srq *SRQ) available() int {
 	}
 	srq.mu.Lock()
 	defer srq.mu.Unlock()
-	return len(srq.cookies) - len(srq.free)
+	return srq.posted()
 }
 
 // SetLowWatermark asks for one [EventLowWatermark] on [IA.AsyncEVD] when fewer than so many receives are available,

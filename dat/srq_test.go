@@ -89,3 +89,24 @@ func TestHighWatermarks(t *testing.T) {
 	receive(2)
 	b.next(b.conns, dat.EventBroken)
 }
+
+// The device would take receives for ever, as long as messages use them up.
+func TestSharedQueueBoundsWhatIsNotDequeued(t *testing.T) {
+	const depth, length = 2, 8
+	p := newPair(t, onShm)
+	a, evd := p.a, p.b.newEVD(dat.StreamTransfer, length)
+	srq := must(p.b.pz.NewSRQ(dat.SRQOptions{Depth: depth}))(t)
+	p.bEP = p.b.newEP(func(o *dat.EPOptions) { o.SRQ, o.RecvEVD = srq, evd })
+	p.connect()
+	taken := 0
+	for ; taken <= depth+length && srq.PostRecv(0) == nil; taken++ {
+		rig.Check(t, p.aEP.PostSend(0, 0))
+		a.done(a.requests, 0, dat.OpSend, dat.StatusSuccess)
+	}
+	if rig.Check(t, p.bEP.Close()); taken < depth || taken > depth+length {
+		t.Fatalf("the queue took %d receives", taken)
+	}
+	for range taken {
+		p.b.done(evd, 0, dat.OpRecv, dat.StatusSuccess)
+	}
+}

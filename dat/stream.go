@@ -19,6 +19,7 @@ const (
 	modeLive                 // passes it to the queue pair
 	modeEarly                // there is no queue pair yet: receives are held, and requests refused
 	modeDraining             // refuses it, until the requests before it are done
+	modeEnding               // holds it, to be flushed after those in the queue pair
 	modeFlushing             // completes it at once, with StatusFlushed
 )
 
@@ -39,7 +40,7 @@ func (p slot) failed(ep *EP, status Status) Event {
 	return event
 }
 
-type heldRecv struct {
+type heldTransfer struct {
 	slot
 	local []verbs.Piece
 }
@@ -69,7 +70,7 @@ type stream struct {
 	slots     []slot // a power of two of them
 
 	tail   uint32
-	held   []heldRecv
+	held   []heldTransfer
 	pieces []verbs.Piece // a copy, so that the caller's don't escape
 	send   [1]verbs.SendRequest
 	recv   [1]verbs.RecvRequest
@@ -180,14 +181,14 @@ func (s *stream) postOtherwise(p slot, local []verbs.Piece) error {
 		return failure(ErrInvalidParameter, SubArg3, "a segment has a negative length")
 	case s.mode == modeFlushing:
 		return s.flush(p)
-	case !s.receives:
+	case !s.receives && s.mode != modeEnding:
 		return s.ep.wrongState("post a request")
 	case s.pz == nil:
 		return failure(ErrInvalidState, SubEPPZ, "the endpoint has no protection zone; give it one with Modify")
 	case len(s.held) >= int(s.depth):
 		return errQueueFull
 	}
-	held := heldRecv{p, make([]verbs.Piece, len(local))}
+	held := heldTransfer{p, make([]verbs.Piece, len(local))}
 	copy(held.local, local)
 	s.held = append(s.held, held)
 	return nil
@@ -247,7 +248,15 @@ func (s *stream) start(session *session, sink *EVD) error {
 	s.head.Store(s.tail)
 	s.id = s.evd.attach(s, s.qp.Number())
 	for len(s.held) > 0 {
-		if err := s.post(s.held[0].slot, s.held[0].local); err != nil {
+		err := s.post(s.held[0].slot, s.held[0].local)
+		if errors.Is(err, errQueueFull) {
+			// It was promised a place, whatever other endpoints have left in the device's queue.
+			s.evd.lock()
+			s.evd.reap(unlimited)
+			s.evd.mu.Unlock()
+			err = s.post(s.held[0].slot, s.held[0].local)
+		}
+		if err != nil {
 			return err
 		}
 		s.held = s.held[1:]
@@ -282,5 +291,5 @@ func (s *stream) outstanding() int {
 	s.evd.lock()
 	defer s.evd.mu.Unlock()
 	s.evd.reap(s.evd.length)
-	return int(s.tail - s.head.Load())
+	return int(s.tail-s.head.Load()) + len(s.held)
 }
