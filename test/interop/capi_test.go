@@ -4,7 +4,6 @@ package interop
 
 import (
 	"bufio"
-	"cmp"
 	"debug/elf"
 	"fmt"
 	"io"
@@ -255,7 +254,7 @@ func TestCProgramKeepsItsProcess(t *testing.T) {
 }
 
 func TestCLeaksNothing(t *testing.T) {
-	rounds := cmp.Or(os.Getenv("DARTER_TEST_ROUNDS"), "300")
+	const rounds = "300"
 	withCSuite(t, func(_, ours, system cSuite) {
 		ours.run("leaks", "shm", rounds)
 		system.run("leaks", "iwarp", rounds)

@@ -23,8 +23,10 @@ func Member[T, U any](union *U) *T { return (*T)(unsafe.Pointer(union)) }
 // Trusted returns n elements that are known to be at p.
 func Trusted[T any](p *T, n int) []T { return unsafe.Slice(p, n) }
 
-// Plausible reports whether a pointer is aligned, and outside the first page.
-func Plausible[T any](p *T) bool { return Address(p) >= pageSize && Address(p)%unsafe.Alignof(*p) == 0 }
+// Plausible reports whether a pointer is aligned, past the first page, and below the kernel's half of the addresses.
+func Plausible[T any](p *T) bool {
+	return int64(Address(p)) >= pageSize && Address(p)%unsafe.Alignof(*p) == 0
+}
 
 // Readable reports whether *p can be read.
 func Readable[T any](p *T) bool { return Plausible(p) && probe(Address(p), unsafe.Sizeof(*p), false) }

@@ -1,3 +1,7 @@
+// The race detector does atomics on a stack of its own, where Go survives no fault.
+
+//go:build !race
+
 package cmem
 
 import (

@@ -162,10 +162,10 @@ func udapl_evd_dequeue(h C.DAT_HANDLE, out *C.DAT_EVENT) C.DAT_RETURN {
 	}
 	var event dat.Event
 	err := d.evd.Dequeue(&event)
-	switch err { //nolint:errorlint // the short way for an empty poll
-	case nil:
+	switch {
+	case err == nil:
 		return d.deliver(&event, out, 2)
-	case dat.ErrQueueEmpty:
+	case err == dat.ErrQueueEmpty: //nolint:errorlint // the short way for an empty poll
 		return d.empty
 	}
 	return status(err)

@@ -75,7 +75,7 @@ func (a *adapter) newEndpoint(srq *dat.SRQ, pz, recv, request, connect C.DAT_HAN
 		options.ConnectEVD = nil
 	}
 	switch {
-	case attr != nil && !(cmem.Readable(attr) && a.setAttributes(&options, &e.hints, attr, C.DAT_EP_FIELD_EP_ATTR_ALL)):
+	case attr != nil && (!cmem.Readable(attr) || !a.setAttributes(&options, &e.hints, attr, C.DAT_EP_FIELD_EP_ATTR_ALL)):
 		return badArgument(place)
 	case !cmem.Writable(out):
 		return badArgument(place + 1)

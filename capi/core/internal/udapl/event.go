@@ -57,7 +57,7 @@ func transferEvent(event *dat.Event, c *C.DAT_EVENT) {
 	dto := data[C.DAT_DTO_COMPLETION_EVENT_DATA](c)
 	*dto = C.DAT_DTO_COMPLETION_EVENT_DATA{
 		ep_handle: handleOf(event.EP), user_cookie: toContext(event.Cookie), status: C.DAT_DTO_COMPLETION_STATUS(event.Status),
-		transfered_length: C.DAT_SEG_LENGTH(event.Len), operation: C.DAT_DTOS(event.Op),
+		transfered_length: C.DAT_SEG_LENGTH(event.Len), operation: C.DAT_DTOS(event.Op), //nolint:misspell // the standard's name
 	}
 	switch {
 	case event.Op == dat.OpRecvInvalidate:

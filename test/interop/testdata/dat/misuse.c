@@ -236,6 +236,7 @@ static void pointers(void)
 	pointer(scratch + 1);
 	pointer((void *)8);
 	pointer((void *)(UINTPTR_MAX / 16 * 8));
+	pointer((void *)(UINTPTR_MAX - 7));
 #endif
 	BAD_ARGUMENT(dat_evd_dequeue(a.transfers, NULL), 2);
 	BAD_ARGUMENT(dat_evd_wait(a.transfers, 0, 1, NULL, OUTPUT), 4);
