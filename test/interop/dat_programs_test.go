@@ -169,6 +169,9 @@ func dapltest(s *stage) {
 
 func limits(s *stage) {
 	line, says := "dapltest -T L -w 2 -m 20 limit_rpost", []string{`recv buffers posted per EP: [1-9]`}
+	if s.transport == "roce" { // a second adapter takes a UDP port at random, which may be one of the qualifiers
+		line = strings.Replace(line, "-w 2", "-w 1", 1)
+	}
 	for _, object := range []string{"IA", "PZ", "CNO", "EVD", "EP", "RSP", "PSP", "LMR"} {
 		line += " limit_" + strings.ToLower(object)
 		says = append(says, object+`s (opened|created): 20\n`)
