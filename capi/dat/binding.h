@@ -2,6 +2,8 @@
 #ifndef DARTER_DAT_BINDING_H
 #define DARTER_DAT_BINDING_H
 
+#include <stdbool.h>
+
 #include "calls.h"
 
 enum {
@@ -38,7 +40,7 @@ struct darter_dat_entry {
 	X(free_exchange, , , (H, DAT_HANDLE exchange), ) \
 	X(query_counters, , , (H, int counter, DAT_UINT64 *values, int reset), ) \
 	X(print_counters, , , (H, int counter, int reset), ) \
-	X(switch_counters, , , (H, int type), ) \
+	X(switch_counters, , , (H, int type, bool run), ) \
 	X(ssp_create, , , (H, int socket, DAT_HANDLE ep, DAT_HANDLE evd, DAT_PVOID message, DAT_COUNT size, DAT_HANDLE *ssp), ) \
 	X(ssp_query, , , (H, DAT_IW_SSP_PARAM *param), ) \
 	X(ssp_free, , , (H), ) \

@@ -123,7 +123,7 @@ DAT_RETURN dapl_extensions(H, DAT_EXTENDED_OP op, va_list args)
 		return print_counters(h, args);
 	case DAT_IB_START_COUNTERS_OP:
 	case DAT_IB_STOP_COUNTERS_OP:
-		RETURN_FROM_CORE(CONTROL, switch_counters(h, va_arg(args, int)));
+		RETURN_FROM_CORE(CONTROL, switch_counters(h, va_arg(args, int), op == DAT_IB_START_COUNTERS_OP));
 	case DAT_IB_OPEN_QUERY_OP:
 		return open_query(h, args); /* the registry passes the name in the handle's place */
 	case DAT_IB_CLOSE_QUERY_OP:

@@ -111,13 +111,13 @@ func udapl_print_counters(h C.DAT_HANDLE, counter, reset C.int) C.DAT_RETURN {
 // The connection manager's counters always run. The other two types are an InfiniBand port's.
 //
 //export udapl_switch_counters
-func udapl_switch_counters(h C.DAT_HANDLE, kind C.int) C.DAT_RETURN {
+func udapl_switch_counters(h C.DAT_HANDLE, kind C.int, run C.bool) C.DAT_RETURN {
 	switch {
 	case find[*adapter](h) == nil:
 		return badHandle(dat.SubHandleIA)
-	case kind == C.DCNT_IA_CM:
+	case kind == C.DCNT_IA_CM && bool(run):
 		return success
-	case kind == C.DCNT_IA_LNK || kind == C.DCNT_IA_DIAG:
+	case kind == C.DCNT_IA_CM || kind == C.DCNT_IA_LNK || kind == C.DCNT_IA_DIAG:
 		return failure(dat.ErrModelNotSupported, dat.NoSubtype)
 	}
 	return badArgument(2)

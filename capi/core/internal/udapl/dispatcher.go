@@ -162,13 +162,13 @@ func udapl_evd_dequeue(h C.DAT_HANDLE, out *C.DAT_EVENT) C.DAT_RETURN {
 	}
 	var event dat.Event
 	err := d.evd.Dequeue(&event)
-	switch {
-	case err == nil:
-		return d.deliver(&event, out, 2)
-	case err == dat.ErrQueueEmpty: //nolint:errorlint // the short way for an empty poll
+	if err == dat.ErrQueueEmpty { //nolint:errorlint // the short way for an empty poll
 		return d.empty
 	}
-	return status(err)
+	if err != nil {
+		return status(err)
+	}
+	return d.deliver(&event, out, 2)
 }
 
 //export udapl_evd_wait

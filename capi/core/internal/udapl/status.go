@@ -42,7 +42,7 @@ func status(err error) C.DAT_RETURN {
 // explained logs the reason, for which a return code has no room.
 func explained(err error) C.DAT_RETURN {
 	code := dat.Return(err)
-	// The first two are a poller's daily bread.
+	// A poller gets these two all the time.
 	if kind := dat.Code(code & C.DAT_TYPE_MASK); kind != dat.ErrTimeoutExpired && kind != dat.ErrQueueEmpty {
 		logger.Load().Info("a DAT call failed", "error", err)
 	}

@@ -63,7 +63,7 @@ static void counters(void)
 	CHECK(one == 1);
 	BAD_ARGUMENT(dat_ib_query_counters(a.ep, DCNT_EP_ALL_COUNTERS + 1, ia, 0), 2);
 	OK(dat_ib_start_counter(a.ia, DCNT_IA_CM));
-	FAILS(dat_ib_stop_counter(a.ia, DCNT_IA_LNK), DAT_MODEL_NOT_SUPPORTED, 0);
+	FAILS(dat_ib_stop_counter(a.ia, DCNT_IA_CM), DAT_MODEL_NOT_SUPPORTED, 0);
 }
 
 static void datagrams(void)

@@ -14,7 +14,7 @@ static __thread bool is_ours;
 /* It would wreck any goroutine's stack of the usual size. */
 static void greedy_handler(int number)
 {
-	volatile char room[96 << 10];
+	volatile char room[192 << 10];
 
 	for (size_t i = 0; i < sizeof(room); i += 64)
 		room[i] = number;

@@ -1,4 +1,6 @@
 /* Darter's own registry, with the file that TestCRegistry writes. */
+#include <dlfcn.h>
+
 #include "suite.h"
 
 static DAT_RETURN try_open(char *name, DAT_UINT32 minor, DAT_BOOLEAN thread_safe)
@@ -65,6 +67,23 @@ static void added_at_run_time(void)
 	CHECK(times_listed("own") == 0);
 }
 
+/* The other version's library, opened privately, serves beside this one with the same provider. */
+static void beside_the_other_version(void)
+{
+	const DAT_UINT32 major = 3 - DAT_VERSION_MAJOR, minor = 2 - DAT_VERSION_MINOR;
+	void *other = dlopen(major == 1 ? "libdat.so.1" : "libdat2.so.2", RTLD_NOW | RTLD_LOCAL);
+	DAT_EVD_HANDLE async = DAT_HANDLE_NULL;
+	DAT_IA_HANDLE ia;
+	static struct end own;
+
+	CHECK(other);
+	open_end(&own);
+	OK(((DAT_IA_OPENV_FUNC)dlsym(other, "dat_ia_openv"))(entry, 1, &async, &ia, major, minor, DAT_FALSE));
+	CHECK(DAT_HANDLE_TO_PROVIDER(ia) != DAT_HANDLE_TO_PROVIDER(own.ia));
+	OK(((DAT_IA_CLOSE_FUNC)dlsym(other, "dat_ia_close"))(ia, DAT_CLOSE_GRACEFUL_FLAG));
+	close_end(&own);
+}
+
 void test_registry(void)
 {
 	OK(TRY(entry));
@@ -85,4 +104,5 @@ void test_registry(void)
 	CHECK(DAT_GET_TYPE(TRY("debian")) != DAT_PROVIDER_NOT_FOUND);
 #endif
 	added_at_run_time();
+	beside_the_other_version();
 }
