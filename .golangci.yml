@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [interop]
+  build-tags: [interop, rdmacore]
 
 linters:
   default: standard

@@ -14,11 +14,15 @@ include := $(BUILD)/include
 headers_2_0 := $(notdir $(wildcard capi/include/dat2/*.h))
 headers_1_2 := $(filter-out dat_ib_% dat_iw_%,$(headers_2_0))
 public_headers := $(headers_2_0:%=$(include)/dat2/%) $(headers_1_2:%=$(include)/dat/%)
-all_headers := $(wildcard capi/include/*/*.h capi/front/*.h capi/dat/*.h)
+all_headers := $(wildcard capi/include/*/*.h capi/front/*.h capi/dat/*.h capi/verbs/*.h)
 
 front := $(wildcard capi/front/*.c)
 registry := $(addprefix capi/dat/,dispatch.c registry.c strerror.c)
 provider := $(addprefix capi/dat/,extensions.c provider.c table_1_2.c table_2_0.c)
+verbs := $(wildcard capi/verbs/*.c)
+
+# libdarter-verbs.so is compiled against rdma-core's headers. Without them the rest is still built.
+have_rdma_core := $(shell $(CC) $(CPPFLAGS) -E -include infiniband/verbs.h -include rdma/rdma_cma.h -x c /dev/null >/dev/null 2>&1 && echo yes)
 
 # No library is ever unloaded: stale handles point into the provider, and threads have destructors in all.
 link = $(CC) -std=gnu11 -D_GNU_SOURCE -Wall -Wextra -fPIC -fvisibility=hidden -pthread $(CPPFLAGS) $(CFLAGS) \
@@ -33,11 +37,17 @@ runtime_settings := gcshrinkstackoff=1,asyncpreemptoff=1,invalidptr=0
 
 capi: $(addprefix $(lib)/,libdarter-core.so libdarter-dat.so libdat2.so libdat.so pkgconfig/dat2.pc pkgconfig/dat.pc) $(public_headers)
 
+ifeq ($(have_rdma_core),yes)
+capi: $(lib)/libdarter-verbs.so
+else
+$(warning libdarter-verbs.so is left out; for it, install libibverbs-dev and librdmacm-dev, or rdma-core-devel)
+endif
+
 # Go knows best what has changed, but for headers outside a package: their checksum tells it.
 $(lib)/libdarter-core.so: always
 	@mkdir -p $(@D) $(BUILD)/obj
 	CGO_ENABLED=1 CGO_CFLAGS='$(filter-out -Werror,$(CFLAGS)) -DDARTER_HEADERS=$(firstword $(shell cat $(all_headers) capi/core/core.map | cksum))' \
-		$(GO) build -buildmode=c-shared -buildvcs=false -o $(BUILD)/obj/$(@F) \
+		$(GO) build -buildmode=c-shared -buildvcs=false $(if $(have_rdma_core),-tags rdmacore) -o $(BUILD)/obj/$(@F) \
 		-ldflags='-X runtime.godebugDefault=$(runtime_settings) -extldflags=-Wl,-soname,$(@F),--version-script=$(CURDIR)/capi/core/core.map' \
 		./capi/core
 	@ln -f $(BUILD)/obj/$(@F) $@ 2>/dev/null || cmp -s $(BUILD)/obj/$(@F) $@ || install $(BUILD)/obj/$(@F) $@
@@ -45,6 +55,11 @@ $(lib)/libdarter-core.so: always
 $(lib)/libdarter-dat.so: $(provider) $(front) $(all_headers)
 	@mkdir -p $(@D)
 	$(link)
+
+# It is preloaded, so its thread-local variables can take the fast way.
+$(lib)/libdarter-verbs.so: $(verbs) $(front) $(all_headers)
+	@mkdir -p $(@D)
+	$(link) -ftls-model=initial-exec
 
 $(lib)/libdat2.so.2: $(registry) $(front) $(all_headers) $(public_headers) capi/dat/libdat2.map
 	@mkdir -p $(@D)

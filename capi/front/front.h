@@ -31,6 +31,11 @@ enum core_path {
  */
 bool core_enter(enum core_path path);
 void core_leave(void);
+/* Reports, in silence, whether core_enter would agree. */
+bool core_usable(void);
+
+/* Reports whether a signal's handler may run on one of Go's threads. */
+bool signals_reach_go(int number);
 
 /* For loader.c; see signals.c. */
 void *signals_guard_load(void *(*load)(void));

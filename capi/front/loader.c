@@ -90,6 +90,11 @@ static bool refuse(const char *message)
 	return false;
 }
 
+bool core_usable(void)
+{
+	return !core->forked && thread_state != INSIDE;
+}
+
 bool core_enter(enum core_path path)
 {
 	if (core->forked)

@@ -102,9 +102,14 @@ static void move_to_alternate_stack(int number)
 		sigaction(number, &replaced, NULL);
 }
 
+/* Go also unblocks the signals of faults, but those go to the thread that caused them. */
+bool signals_reach_go(int number)
+{
+	return number == SIGCHLD || number == SIGPROF || number == SIGRTMIN;
+}
+
 void signals_repair(void)
 {
-	/* Go also unblocks the signals of faults, but those go to the thread that caused them. */
 	move_to_alternate_stack(SIGCHLD);
 	move_to_alternate_stack(SIGPROF);
 	move_to_alternate_stack(SIGRTMIN);

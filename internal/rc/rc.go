@@ -156,11 +156,17 @@ func (c *Conn[R]) Init(config Config, host Host[R]) {
 		period = cmp.Or(config.FirstPeriod, min(period, firstPeriod))
 	}
 	*c = Conn[R]{Share: maxWindow, config: config, host: host}
-	start := firstSequence(config.SendPSN)
-	c.acked, c.next, c.sent, c.tail, c.expected = start, start, start, start, firstSequence(config.ReceivePSN)
+	c.StartAt(config.SendPSN)
+	c.expected = firstSequence(config.ReceivePSN)
 	c.timer.init(period, config.Fixed)
 	c.timer.chance = config.SendPSN
 	c.window.init(config.Extended)
+}
+
+// StartAt replaces Config.SendPSN. No message may have been pushed.
+func (c *Conn[R]) StartAt(psn uint32) {
+	start := firstSequence(psn)
+	c.acked, c.next, c.sent, c.tail = start, start, start, start
 }
 
 // Stop makes the connection do nothing more.

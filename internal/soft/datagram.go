@@ -26,7 +26,7 @@ type Datagram struct {
 	// Header needs no HopLimit.
 	Header                    ib.GRH
 	QKey, SourceQP, Immediate uint32
-	SourceUDPPort             uint16
+	SourceLID, SourceUDPPort  uint16
 	HasImmediate, Solicited   bool
 	Payload                   []byte
 }
@@ -65,7 +65,7 @@ func (qp *QP) Deliver(d *Datagram, patient bool) bool {
 		qp.Fail(r.Status, BadPiece)
 	default:
 		c := qp.Received(verbs.OpRecv, length, d.Solicited)
-		if c.SourceQP, c.SourceUDPPort = d.SourceQP, d.SourceUDPPort; d.HasImmediate {
+		if c.SourceQP, c.SourceLID, c.SourceUDPPort = d.SourceQP, d.SourceLID, d.SourceUDPPort; d.HasImmediate {
 			c.Op, c.Immediate = verbs.OpRecvImmediate, d.Immediate
 		}
 	}

@@ -67,6 +67,8 @@ type QP struct {
 	// session lasts from the start of a connection made out of band to its end.
 	session    context.Context
 	endSession context.CancelFunc
+	// outlivesPeer is set by OutlivePeer.
+	outlivesPeer bool
 
 	// Type doesn't change, and anybody may read it.
 	Type   verbs.QPType

@@ -153,7 +153,13 @@ func (qp *QP) FailOldest(status verbs.Status, reason string) {
 }
 
 // PeerLeft is Fail for a connection that the peer has ended.
-func (qp *QP) PeerLeft(how string) { qp.stop(fmt.Errorf("%w: %s", verbs.ErrDisconnected, how)) }
+func (qp *QP) PeerLeft(how string) {
+	if qp.outlivesPeer && qp.session != nil {
+		qp.outlive(how)
+	} else {
+		qp.stop(fmt.Errorf("%w: %s", verbs.ErrDisconnected, how))
+	}
+}
 
 // Hush is Fail for a connection that the provider has put to another use, which is no event.
 func (qp *QP) Hush() { qp.stop(nil) }

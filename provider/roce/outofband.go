@@ -51,6 +51,22 @@ func (q *qp) Modify(attrs verbs.QPAttrs, mask verbs.AttrMask) error {
 	return err
 }
 
+// SetPSN implements driver.Numbered.
+func (q *qp) SetPSN(psn uint32) {
+	q.Link.Lock()
+	defer q.Link.Unlock()
+	if q.Attrs.State >= verbs.StateReadyToSend {
+		return
+	}
+	q.firstPSN = psn & ib.NumberMask
+	switch c := q.Conn().(type) {
+	case *conn:
+		c.Machine.StartAt(q.firstPSN)
+	case *station:
+		c.psn = q.firstPSN
+	}
+}
+
 // lastReads bounds the reads of the socket before a disconnection.
 const lastReads = 64
 

@@ -24,7 +24,7 @@ func (*ah) MTU() int { return datagramSize }
 func (*ah) Close() error { return nil }
 
 func (d *device) newAH(path verbs.Path) (driver.AH, error) {
-	if path.GID == (verbs.GID{}) || path.Source != (verbs.GID{}) && path.Source != d.gid {
+	if path.GID = d.gidOf(path.GID, path.LID); path.GID == (verbs.GID{}) || path.Source != (verbs.GID{}) && path.Source != d.gid {
 		return nil, fmt.Errorf("%w: the Path needs a GID, and its Source can only be the device's own", verbs.ErrInvalid)
 	}
 	return &ah{path.GID, path.TrafficClass}, nil
@@ -61,7 +61,7 @@ func (d *device) wrapQP(base *soft.QP) driver.QP {
 }
 
 func (q *datagramQP) Address() (verbs.QPAddress, error) {
-	return verbs.QPAddress{GID: q.device.gid, QPN: q.Number(), MTU: datagramSize}, nil
+	return verbs.QPAddress{GID: q.device.gid, QPN: q.Number(), LID: q.device.lidOf(&q.device.gid), MTU: datagramSize}, nil
 }
 
 func (q *datagramQP) Modify(attrs verbs.QPAttrs, mask verbs.AttrMask) error {

@@ -143,7 +143,7 @@ func (s *station) take(in *inbox, patient bool) bool {
 	d := &s.arrival
 	d.Header.Source, d.Header.Dest, d.Header.TrafficClass = netip.AddrFrom16(l.from), netip.AddrFrom16(l.to), l.class
 	d.Header.Length, d.Payload = overhead+l.length, in.payload(in.taken, l.length)
-	d.QKey, d.SourceQP, d.Immediate = l.qkey, l.sourceQP, l.immediate
+	d.QKey, d.SourceQP, d.SourceLID, d.Immediate = l.qkey, l.sourceQP, s.qp.device.lidOf(&l.from), l.immediate
 	d.HasImmediate, d.Solicited = l.marks&markImmediate != 0, l.marks&markSolicited != 0
 	return s.qp.Deliver(d, patient)
 }

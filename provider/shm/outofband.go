@@ -37,12 +37,17 @@ func lower(a, b verbs.QPAddress) bool {
 	return cmp.Or(bytes.Compare(a.GID[:], b.GID[:]), cmp.Compare(a.QPN, b.QPN)) < 0
 }
 
-func (q *qp) Address() (verbs.QPAddress, error) { return q.address(), q.device.listenOutOfBand() }
+func (q *qp) Address() (verbs.QPAddress, error) {
+	address := q.address()
+	address.LID = q.device.lidOf(&address.GID)
+	return address, q.device.listenOutOfBand()
+}
 
 func (q *qp) Modify(attrs verbs.QPAttrs, mask verbs.AttrMask) error {
 	if mask&verbs.AttrPeer == 0 {
 		return q.modifyAndFence(attrs, mask)
 	}
+	attrs.Peer.GID = q.device.gidOf(attrs.Peer.GID, attrs.Peer.LID)
 	peer := verbs.QPAddress{GID: attrs.Peer.GID, QPN: attrs.Peer.QPN}
 	if peer.GID == (verbs.GID{}) || peer == q.address() {
 		return fmt.Errorf("%w: Peer must be the Address of another queue pair", verbs.ErrInvalid)

@@ -87,7 +87,8 @@ type device struct {
 	*soft.Device
 	options Options
 	gid     verbs.GID
-	nonce   [8]byte // what a peer reads to prove that it has the right process
+	lid     *sys.Socket // whose name is the claim to one; or nil
+	nonce   [8]byte     // what a peer reads to prove that it has the right process
 
 	imports, mappedRings atomic.Int32
 	counters             counters
@@ -119,6 +120,9 @@ func (d *device) Close() error {
 		if ln != nil {
 			err = errors.Join(err, ln.Close())
 		}
+	}
+	if d.lid != nil {
+		defer d.lid.Close()
 	}
 	return errors.Join(err, d.Device.Close())
 }

@@ -208,6 +208,9 @@ func (q *Send) InFlight() int { return q.inFlight.Len() }
 // Len returns the number of requests in the ring and the table.
 func (q *Send) Len() int { return q.ring.Len() + q.inFlight.Len() }
 
+// Capacity returns the most that Len can be.
+func (q *Send) Capacity() int { return int(q.ring.limit + q.inFlight.limit) }
+
 // At returns the request that has i before it in the table.
 func (q *Send) At(i int) *Request { return q.inFlight.At(i) }
 

@@ -1,0 +1,73 @@
+//go:build cgo && linux && rdmacore
+
+package uverbs
+
+// #include "bridge.h"
+import "C"
+
+import (
+	"sync"
+
+	"github.com/darter-rdma/darter/capi/core/internal/cmem"
+	"github.com/darter-rdma/darter/verbs"
+)
+
+// A poller is the part of a completion queue that takes from it, and passes on its notifications.
+type poller struct {
+	stopped chan struct{}
+
+	polling sync.Mutex
+	batch   [32]verbs.Completion
+}
+
+func (q *completionQueue) startPoller(*C.struct_darter_cq) {
+	if q.stopped = make(chan struct{}); q.channel != nil {
+		go q.relayNotifications()
+	}
+}
+
+func (q *completionQueue) stopPoller() { close(q.stopped) }
+
+func (q *completionQueue) relayNotifications() {
+	for {
+		select {
+		case <-q.cq.Notified():
+			q.notify()
+		case <-q.stopped:
+			return
+		}
+	}
+}
+
+//export uverbs_poll_cq
+func uverbs_poll_cq(h C.darter_handle, room C.int, first *C.struct_ibv_wc, taken *C.int) C.int {
+	q := find[*completionQueue](h)
+	if q == nil || room < 0 {
+		return stale()
+	}
+	q.polling.Lock()
+	defer q.polling.Unlock()
+	*taken = 0
+	for out := cmem.Trusted(first, int(room)); len(out) > 0; out = out[len(q.batch):] {
+		n, err := q.cq.Poll(q.batch[:min(len(out), len(q.batch))])
+		for i := range n {
+			showCompletion(&out[i], &q.batch[i])
+		}
+		if *taken += C.int(n); n < len(q.batch) {
+			return status(err)
+		}
+	}
+	return 0
+}
+
+//export uverbs_arm_cq
+func uverbs_arm_cq(h C.darter_handle, solicitedOnly C.bool) C.int {
+	q, mode := find[*completionQueue](h), verbs.ArmNext
+	if q == nil {
+		return stale()
+	}
+	if solicitedOnly {
+		mode = verbs.ArmSolicited
+	}
+	return status(q.cq.Arm(mode))
+}

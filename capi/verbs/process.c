@@ -1,0 +1,73 @@
+/* The library's part in the life of the process: forks, late signal handlers, and the exit. */
+#include <dlfcn.h>
+
+#include "library.h"
+
+/* No device reaches memory behind the kernel's back, so a fork needs no precaution. */
+PUBLIC int ibv_fork_init(void)
+{
+	return 0;
+}
+
+PUBLIC enum ibv_fork_status ibv_is_fork_initialized(void)
+{
+	return IBV_FORK_UNNEEDED;
+}
+
+PUBLIC int ibv_dontfork_range(void *base, size_t size)
+{
+	(void)base, (void)size;
+	return 0;
+}
+
+PUBLIC int ibv_dofork_range(void *base, size_t size)
+{
+	(void)base, (void)size;
+	return 0;
+}
+
+/*
+ * Some handlers can run on Go's threads, and need SA_ONSTACK; see front/signals.c. A program may install one after
+ * its last control call, so these two add the flag on the way to the C library.
+ */
+static __typeof__(sigaction) *next_sigaction;
+static __typeof__(signal) *next_signal;
+
+/* Another library's constructor may need them before this has run. A handler, which mustn't call dlsym, finds them set. */
+__attribute__((constructor)) static void find_next(void)
+{
+	next_sigaction = dlsym(RTLD_NEXT, "sigaction");
+	next_signal = dlsym(RTLD_NEXT, "signal");
+}
+
+PUBLIC int sigaction(int number, const struct sigaction *action, struct sigaction *previous)
+{
+	struct sigaction repaired;
+
+	if (!next_sigaction)
+		find_next();
+	if (action && verbs_core && signals_reach_go(number)) {
+		repaired = *action;
+		repaired.sa_flags |= SA_ONSTACK;
+		action = &repaired;
+	}
+	return next_sigaction(number, action, previous);
+}
+
+PUBLIC sighandler_t signal(int number, sighandler_t handler)
+{
+	struct sigaction action = {.sa_handler = handler, .sa_flags = SA_RESTART}, previous;
+
+	if (!next_signal)
+		find_next();
+	if (!verbs_core || !signals_reach_go(number) || handler == SIG_ERR)
+		return next_signal(number, handler);
+	return sigaction(number, &action, &previous) == 0 ? previous.sa_handler : SIG_ERR;
+}
+
+/* An adapter goes on for a moment after its program has ended, and its peers rely on that. */
+__attribute__((destructor)) static void finish(void)
+{
+	if (verbs_core && core_usable())
+		(void)CALL(DATA, finish());
+}

@@ -1,0 +1,24 @@
+package driver
+
+// These optional interfaces give what programs for libibverbs expect of an adapter, and package verbs has no use for.
+
+// Classic is what the queue pairs of a software device have too.
+type Classic = interface {
+	// OutlivePeer is called before any connection. One that is made out of band then takes no notice of its peer's end:
+	// the receives stay posted, and the oldest request, now or after QPAttrs.Timeout, fails with verbs.StatusRetryExceeded.
+	OutlivePeer()
+	// SendRoom returns how many requests PostSend has room for. Only a post makes that less.
+	SendRoom() int
+}
+
+// Numbered is what a queue pair has too whose peer must know the sequence number of its first packet.
+type Numbered = interface {
+	// SetPSN replaces the one in its Address, until it is reset. From verbs.StateReadyToSend on it does nothing.
+	SetPSN(uint32)
+}
+
+// Local is what a Device has too that can be reached by a LID alone, as on InfiniBand.
+type Local = interface {
+	// ClaimLID gives the device one that no other has, and may change its GID. It is called once, before any object is made.
+	ClaimLID() error
+}

@@ -1,0 +1,29 @@
+package soft
+
+import "github.com/darter-rdma/darter/verbs"
+
+// OutlivePeer implements driver.Classic.
+func (qp *QP) OutlivePeer() {
+	qp.Link.Lock()
+	defer qp.Link.Unlock()
+	qp.outlivesPeer = true
+}
+
+// outlive lets go of the connection to a peer that has left. The watchdog fails what is posted later.
+func (qp *QP) outlive(how string) {
+	if qp.Send.InFlight() > 0 {
+		qp.FailOldest(verbs.StatusRetryExceeded, how)
+	} else {
+		qp.hangUp(verbs.ErrDisconnected)
+	}
+}
+
+// SendRoom implements driver.Classic.
+func (qp *QP) SendRoom() int {
+	qp.Link.Lock()
+	defer qp.Link.Unlock()
+	if qp.Link.Outlet.SendCQ.Overfull() {
+		return 0
+	}
+	return qp.Send.Capacity() - qp.Send.Len()
+}
