@@ -13,6 +13,7 @@ import (
 func init() {
 	hook.NewDevice = newDevice
 	hook.QPDriver = func(qp *QP) driverQP { return bareQP(qp.driver) }
+	hook.CQDriver = func(cq *CQ) driverCQ { return cq.driver }
 	hook.AHDriver = func(ah *AH) driverAH { return ah.driver }
 	hook.DeviceDriver = func(d *Device) driverDevice { return bareDevice(d.driver) }
 }

@@ -31,6 +31,9 @@ var Unwrap = hook.DeviceDriver.(func(*verbs.Device) Device)
 // Behind returns the driver of a queue pair, which may have optional interfaces.
 var Behind = hook.QPDriver.(func(*verbs.QP) QP)
 
+// BehindCQ returns the driver of a completion queue, which may have optional interfaces.
+var BehindCQ = hook.CQDriver.(func(*verbs.CQ) CQ)
+
 // BehindAH returns the driver of an address handle.
 var BehindAH = hook.AHDriver.(func(*verbs.AH) AH)
 
@@ -59,9 +62,18 @@ type Counting = interface{ Counters() map[string]uint64 }
 // Identified is what a Device with a standard wire has too.
 type Identified = interface{ Identify() (wire, adapter string) }
 
+// Roomy is what a Device has too whose other messages take more private data than a connection request.
+type Roomy = interface {
+	PrivateRoom() (acceptance, rejection, serviceRequest, serviceAnswer int)
+}
+
 // Watched is what a Device has too that has events of its own. Watch is called once, before
 // any object is made.
 type Watched = interface{ Watch(Notifier) }
+
+// Admitting is what a Device has too whose peers can store into registered memory by themselves, when nobody
+// polls it. AdmitWriters allows that. It is called before any object is made.
+type Admitting = interface{ AdmitWriters() }
 
 // A PD is a protection domain.
 type PD = interface {
@@ -106,6 +118,15 @@ type CQ = interface {
 	Arm(verbs.ArmMode) error
 	Resize(depth int) error
 	Close() error
+}
+
+// Watchable is what a CQ has too that can be polled from outside Go, by a lookout that comes in only if there may be news.
+type Watchable = interface {
+	// PostLookout is called once, before a queue pair uses the queue. Recall voids all signs that Glance has given or is
+	// giving, and returns once the lookout has let go of their words and sockets. It mustn't wait for a call of the driver.
+	PostLookout(recall func())
+	// Glance is Poll, and also sets the signs.
+	Glance([]verbs.Completion, *sys.Signs) (int, error)
 }
 
 // An SRQ is a shared receive queue.

@@ -84,6 +84,23 @@ func (p *Process) Read(addr uint64, dst, tail []byte) error {
 	return nil
 }
 
+// Write stores src, which isn't empty, at an address, with its last byte last: the kernel copies each buffer by itself.
+func (m *ProcessMemory) Write(addr uint64, src []byte) error {
+	last := len(src) - 1
+	buffers := [...]unix.Iovec{{Base: &src[0]}, {Base: &src[last]}}
+	buffers[0].SetLen(last)
+	buffers[1].SetLen(1)
+	n, _, errno := unix.RawSyscall6(unix.SYS_PWRITEV, uintptr(m.fd),
+		uintptr(unsafe.Pointer(&buffers)), uintptr(len(buffers)), uintptr(addr), uintptr(addr>>32), 0)
+	switch {
+	case errno != 0:
+		return errno
+	case int(n) != len(src):
+		return unix.EFAULT
+	}
+	return nil
+}
+
 // epollReady doesn't block, but tells the scheduler all the same. After an idle spell
 // that is what restarts preemption, without which a polling goroutine starves the rest.
 func epollReady(fd int, events []unix.EpollEvent) int {

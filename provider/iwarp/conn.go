@@ -116,6 +116,12 @@ func (c *conn) Rest() (sys.Interest, bool) {
 
 func (c *conn) Linger() bool { return c.Advance() }
 
+func (c *conn) Foresee(signs *sys.Signs) {
+	interest, idle := c.Rest()
+	signs.Busy = signs.Busy || !idle
+	signs.Await(c.socket, interest)
+}
+
 func (*conn) Rouse() {}
 
 func (*conn) Signalled() sys.Interest { return 0 }

@@ -206,6 +206,13 @@ func (c *conn) takeFault(fault *sys.UDPFault) {
 
 func (c *conn) Linger() bool { return c.Advance() }
 
+func (c *conn) Foresee(signs *sys.Signs) {
+	foresee(signs, &c.box, &c.out, c.Sending())
+	if deadline := c.Machine.Deadline(); deadline != 0 {
+		signs.Expire(deadline - c.Now)
+	}
+}
+
 func (c *conn) Rouse() { c.port.office.Rouse(&c.box.Box) }
 
 func (c *conn) Rest() (sys.Interest, bool) {

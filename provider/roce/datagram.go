@@ -166,6 +166,8 @@ func (s *station) stage(r *workq.Request) bool {
 
 func (s *station) Linger() bool { return s.Advance() }
 
+func (s *station) Foresee(signs *sys.Signs) { foresee(signs, &s.box, &s.out, s.qp.Send.Len() > 0) }
+
 func (s *station) Rouse() { s.port.office.Rouse(&s.box.Box) }
 
 func (s *station) Rest() (sys.Interest, bool) {

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/darter-rdma/darter/internal/soft/progress"
+	"github.com/darter-rdma/darter/internal/sys"
 )
 
 // This file is what a tenant needs when nobody polls it.
@@ -36,4 +37,11 @@ func settle(box *mailbox, out *outbox, alarm *progress.Alarm, active time.Durati
 		}
 	}
 	return !sending
+}
+
+// foresee is the common part of Foresee.
+func foresee(signs *sys.Signs, box *mailbox, out *outbox, sending bool) {
+	signs.Busy = signs.Busy || sending || !out.empty()
+	box.Foresee(signs)
+	signs.Await(out.port.socket.Socket(), sys.Readable)
 }

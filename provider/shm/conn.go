@@ -47,6 +47,7 @@ type conn struct {
 
 	mapping  mapping
 	pace     pace
+	poker    poker
 	copier   sys.Copier
 	process  *sys.Process // nil unless the peer's memory can be read
 	readable bool         // the peer may be told addresses in this process
@@ -90,6 +91,7 @@ func (c *conn) release() {
 	c.qp.Link.Lock()
 	c.ended = true
 	c.mapping.dropImports()
+	c.poker.close()
 	_ = c.memory.Close() // unmapping a whole mapping can't fail
 	c.memory = nil
 	c.qp.Link.Unlock()
@@ -177,6 +179,23 @@ func (c *conn) Rest() (sys.Interest, bool) {
 		c.wantsRoom && (c.requests.hasNews() || c.requests.acked != c.refusedAt) ||
 		c.qp.Send.InFlight() > 0 && (c.inResponses.ready() || c.requests.hasNews())
 	return sys.Readable, !busy
+}
+
+func (c *conn) Foresee(signs *sys.Signs) {
+	signs.Busy = signs.Busy || c.unfinished || c.gone
+	signs.Expect(&c.peer.attention, c.attended)
+	if c.blocked {
+		c.responses.foresee(signs)
+	} else if !c.starved {
+		c.inRequests.foresee(signs)
+	}
+	if c.inRequests.taken != c.inRequests.published {
+		signs.Expect(&c.peer.starved, 0)
+	}
+	if c.qp.Send.InFlight() > 0 {
+		c.requests.foresee(signs)
+		c.inResponses.foresee(signs)
+	}
 }
 
 func (c *conn) Rouse() { c.own.asleep.Store(0) }

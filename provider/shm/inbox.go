@@ -101,6 +101,7 @@ func (s *station) Advance() bool {
 		switch s.drain(in); {
 		case s.ended:
 		case in.spent():
+			s.qp.Link.RecallLookouts()
 			in.close()
 			s.inboxes = slices.Delete(s.inboxes, i, i+1)
 		case !in.retired: // it goes last, so that users take turns
@@ -193,6 +194,14 @@ func (s *station) Linger() bool {
 		}
 	}
 	return s.Advance()
+}
+
+func (s *station) Foresee(signs *sys.Signs) {
+	for _, in := range s.inboxes {
+		stamp := &in.cell(in.taken).stamp
+		signs.ExpectLow(stamp, stamp.Load())
+		signs.Busy = signs.Busy || in.ready()
+	}
 }
 
 func (s *station) Rouse() {

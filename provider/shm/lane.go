@@ -69,6 +69,9 @@ func (w *writer) ack(taken uint32) bool {
 
 func (w *writer) hasNews() bool { return w.lane.taken.Load() != w.seenTaken }
 
+// foresee adds the sign that it has.
+func (w *writer) foresee(signs *sys.Signs) { signs.Expect(&w.lane.taken, w.seenTaken) }
+
 // refresh is ack for the count in the lane.
 func (w *writer) refresh() bool {
 	taken := w.lane.taken.Load()
@@ -92,6 +95,11 @@ type reader struct {
 // ready reports whether the next slot has changed since the last lap.
 func (r *reader) ready() bool {
 	return r.lane.slots[r.taken%slotCount].lap.Load() != uint32(r.taken/slotCount)
+}
+
+// foresee adds the sign that it has.
+func (r *reader) foresee(signs *sys.Signs) {
+	signs.Expect(&r.lane.slots[r.taken%slotCount].lap, uint32(r.taken/slotCount))
 }
 
 // next returns the next slot if it has been written. A slot that belongs to no lap

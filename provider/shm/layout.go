@@ -43,7 +43,9 @@ type side struct {
 	writing atomic.Uint32
 	// pulse counts doorbells answered, which tells a starved end from a frozen one.
 	pulse atomic.Uint32
-	_     [stride - 8]byte
+	// pokes counts this end's writes into the peer's process.
+	pokes atomic.Uint32
+	_     [stride - 12]byte
 
 	// offered holds the ids of this end's segments, and mapped those of the peer's
 	// that this end has mapped. An id modulo segmentCount is its place.
@@ -77,15 +79,15 @@ const (
 	refusedAccess // plus a region.Fault
 )
 
-// A grant lets the peer reach a region through a segment that it has mapped. Its
-// place is that of grantFor.
+// A grant lets the peer reach a region through a segment that it has mapped, or with segment zero
+// write to it in this process. Its place is that of grantFor.
 type grant struct {
 	// stamp is a serial number above the region's key. It is zero while the other
 	// fields change, and once the grant is revoked.
 	stamp      atomic.Uint64
 	addr, size atomic.Uint64
 	segment    atomic.Uint64
-	offset     atomic.Uint64 // of the region in the segment
+	offset     atomic.Uint64 // of the region in the segment, or in the process
 	rights     atomic.Uint64
 	_          [16]byte
 }

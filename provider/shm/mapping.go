@@ -150,16 +150,18 @@ func (c *conn) withdraw(memory *sys.SharedMemory) {
 // grant lets the peer make its next accesses to a region directly. Windows are not
 // granted, because invalidating one can't wait for a peer.
 func (c *conn) grant(e *region.Entry) {
-	if e == nil || e.Backing == nil || c.mapping.fenced > 0 {
+	if e == nil || e.Backing == nil && !c.admitsPokes(e) || c.mapping.fenced > 0 {
 		return
 	}
 	m, g := &c.mapping, c.own.grantFor(e.Key())
 	if uint32(g.stamp.Load()) == e.Key() {
 		return
 	}
-	id := c.export(e.Backing)
-	if id == 0 {
-		return
+	id, offset := c.export(e.Backing), sys.Address(e.Bytes)
+	if e.Backing != nil {
+		if offset -= sys.Address(e.Backing.Bytes()); id == 0 {
+			return
+		}
 	}
 	markLent(e)
 	m.granted, m.rights = true, c.qp.Attrs.Access
@@ -168,7 +170,7 @@ func (c *conn) grant(e *region.Entry) {
 	g.addr.Store(e.Addr)
 	g.size.Store(uint64(len(e.Bytes)))
 	g.segment.Store(id)
-	g.offset.Store(sys.Address(e.Bytes) - sys.Address(e.Backing.Bytes()))
+	g.offset.Store(offset)
 	g.rights.Store(uint64(e.Access & m.rights))
 	g.stamp.Store(m.serial<<32 | uint64(e.Key()))
 }

@@ -14,7 +14,7 @@ func (c *conn) Post(requests []verbs.SendRequest) (posted int) {
 	if len(requests) > 0 && c.qp.Send.Open() {
 		if requests[0].Op == verbs.OpSend {
 			posted = c.postTiny(requests)
-		} else if c.writeWord(&requests[0]) || c.accessAtOnce(&requests[0]) {
+		} else if c.writeWord(&requests[0]) || c.accessAtOnce(&requests[0]) || len(requests) == 1 && c.poke(&requests[0]) {
 			posted = 1
 		}
 	}
@@ -85,13 +85,18 @@ func (c *conn) accessAtOnce(r *verbs.SendRequest) bool {
 	default:
 		return false
 	}
-	if out := &c.qp.Link.Outlet; urgent(r.Flags) {
-		if send.InFlight() > 0 {
-			c.qp.Retire(c.requests.acked)
-		}
-		out.Add(out.SendCQ, r.ID, r.Op, len(local))
+	if urgent(r.Flags) {
+		c.completeAtOnce(r, len(local))
 	}
 	return true
+}
+
+func (c *conn) completeAtOnce(r *verbs.SendRequest, length int) {
+	if c.qp.Send.InFlight() > 0 {
+		c.qp.Retire(c.requests.acked)
+	}
+	out := &c.qp.Link.Outlet
+	out.Add(out.SendCQ, r.ID, r.Op, length)
 }
 
 // maxAtOnce is the longest such access. Longer ones count against a pass's budget.

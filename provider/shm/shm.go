@@ -89,6 +89,7 @@ type device struct {
 	gid     verbs.GID
 	lid     *sys.Socket // whose name is the claim to one; or nil
 	nonce   [8]byte     // what a peer reads to prove that it has the right process
+	admits  bool        // pokes
 
 	imports, mappedRings atomic.Int32
 	counters             counters

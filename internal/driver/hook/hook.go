@@ -9,6 +9,9 @@ var NewDevice any
 // QPDriver is a func(*verbs.QP) driver.QP, set likewise.
 var QPDriver any
 
+// CQDriver is a func(*verbs.CQ) driver.CQ, set likewise.
+var CQDriver any
+
 // AHDriver is a func(*verbs.AH) driver.AH, set likewise.
 var AHDriver any
 

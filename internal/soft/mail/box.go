@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/darter-rdma/darter/internal/soft/progress"
+	"github.com/darter-rdma/darter/internal/sys"
 )
 
 // A Tenant is a queue pair as its office sees it. The owner of its link calls it. O is what the
@@ -23,7 +24,7 @@ type Box[O any] struct {
 
 	// roused means that somebody keeps advancing the link, and so needs no signal.
 	roused  atomic.Bool
-	waiting atomic.Bool // posted isn't empty
+	waiting atomic.Uint32 // 1 if posted isn't empty
 
 	mu     sync.Mutex
 	posted bundle[O]
@@ -62,19 +63,25 @@ func (b *Box[O]) Post(from *O, packet []byte) bool {
 	}
 	to.letters = append(to.letters, letter[O]{*from, len(to.bytes), len(to.bytes) + len(packet)})
 	if to.bytes = append(to.bytes, packet...); len(to.letters) == 1 {
-		b.waiting.Store(true)
+		b.waiting.Store(1)
 	}
 	return true
 }
 
 // Unnoticed reports whether there are packets that nobody will look at without a signal. It needs no link.
-func (b *Box[O]) Unnoticed() bool { return b.waiting.Load() && !b.roused.Load() }
+func (b *Box[O]) Unnoticed() bool { return b.waiting.Load() != 0 && !b.roused.Load() }
 
 // Roused reports whether somebody keeps advancing the tenant.
 func (b *Box[O]) Roused() bool { return b.roused.Load() }
 
 // Empty reports whether every packet has been taken.
-func (b *Box[O]) Empty() bool { return b.cursor == len(b.opened.letters) && !b.waiting.Load() }
+func (b *Box[O]) Empty() bool { return b.cursor == len(b.opened.letters) && b.waiting.Load() == 0 }
+
+// Foresee adds the sign that the box isn't empty.
+func (b *Box[O]) Foresee(signs *sys.Signs) {
+	signs.Busy = signs.Busy || b.cursor != len(b.opened.letters)
+	signs.Expect(&b.waiting, 0)
+}
 
 // Hand gives the tenant of an empty box a packet where it lies, and reports whether that is dealt with.
 func (b *Box[O]) Hand(from *O, packet []byte) bool { return b.closed || b.Tenant.Take(from, packet) }
@@ -93,11 +100,11 @@ func (b *Box[O]) Trim() {
 
 // Drain offers the packets to the tenant, and reports whether it took any.
 func (b *Box[O]) Drain() (moved bool) {
-	if moved = b.offer(); b.cursor == len(b.opened.letters) && b.waiting.Load() {
+	if moved = b.offer(); b.cursor == len(b.opened.letters) && b.waiting.Load() != 0 {
 		b.mu.Lock()
 		b.opened, b.posted, b.cursor = b.posted, bundle[O]{b.opened.letters[:0], b.opened.bytes[:0]}, 0
 		b.peak = max(b.peak, cap(b.opened.bytes))
-		b.waiting.Store(false)
+		b.waiting.Store(0)
 		b.mu.Unlock()
 		moved = b.offer() || moved
 	}

@@ -26,6 +26,9 @@ type lease struct {
 	renewed, lastDue time.Duration // since epoch
 	ends             atomic.Int64  // since epoch
 	listed           bool          // among the monitor's claims, and guarded by its lock
+	// trust remembers whether a lookout's leases pay, and needs no Owner. onTrust marks such a lease.
+	trust   Habit
+	onTrust bool
 }
 
 // polled counts a poll of a claimed link.
@@ -133,7 +136,7 @@ func (m *Monitor) reviewClaims() {
 	m.mu.Unlock()
 
 	for _, l := range m.lapsed {
-		l.HandBack()
+		l.lapse()
 	}
 	clear(m.lapsed)
 	m.lapsed = m.lapsed[:0]

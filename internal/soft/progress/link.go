@@ -95,6 +95,7 @@ func (l *Link) Detach() {
 	for _, s := range l.sets {
 		s.remove(l)
 	}
+	l.RecallLookouts()
 }
 
 // Tidy reports whether Release would do no more than Unlock, which costs no call.
@@ -103,6 +104,11 @@ func (l *Link) Tidy() bool { return l.mode.Load() == claimed && !l.Outlet.Batche
 // Release unlocks the link after anything that may have made work for its engine
 // or changed what that waits for.
 func (l *Link) Release() {
+	l.tidyUp()
+	l.Unlock()
+}
+
+func (l *Link) tidyUp() {
 	if l.Unsettled {
 		l.settle()
 	}
@@ -110,7 +116,6 @@ func (l *Link) Release() {
 		l.watch()
 	}
 	l.Outlet.Flush()
-	l.Unlock()
 }
 
 // watch leaves the link to its socket, or to a goroutine if it has work.

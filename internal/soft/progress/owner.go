@@ -55,6 +55,13 @@ func (o *Owner) Lock() {
 // Unlock releases the word.
 func (o *Owner) Unlock() { sys.Release64(&o.word, o.word.Load()+release-held) }
 
+// unlockUnchanged is Unlock for a holder that has done nothing, and returns the word, which is as before.
+func (o *Owner) unlockUnchanged() uint64 {
+	w := o.word.Load() - held
+	sys.Release64(&o.word, w)
+	return w
+}
+
 // Quiesce returns once the present holder, if any, has dropped whatever it looked
 // up before the call.
 func (o *Owner) Quiesce() {

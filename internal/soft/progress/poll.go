@@ -10,18 +10,27 @@ import (
 // maxSkips is how many sweeps in a row may leave the links be.
 const maxSkips = 3
 
-// sweep advances each hot link once, and fills out with what is complete. With claim,
-// it takes the links from the background.
-func (g *Group) sweep(out []verbs.Completion, claim bool) (n int, moved bool) {
+// takeQueued starts a sweep, and reports whether that is enough for this one.
+func (g *Group) takeQueued(out []verbs.Completion) (n int, enough bool) {
 	if !g.Queue.Empty() {
 		n = g.Queue.Take(out)
 	}
 	// A caller that gets completions comes back, so now and then is enough for it.
 	if skips := g.skips.Load(); n > 0 && skips < maxSkips {
 		sys.Release32(&g.skips, skips+1)
-		return n, false
+		return n, true
 	}
 	sys.Release32(&g.skips, 0)
+	return n, false
+}
+
+// sweep advances each hot link once, and fills out with what is complete. With claim,
+// it takes the links from the background.
+func (g *Group) sweep(out []verbs.Completion, claim bool) (n int, moved bool) {
+	n, enough := g.takeQueued(out)
+	if enough {
+		return n, false
+	}
 	for i := range g.Links() {
 		l := g.hot[i].Load()
 		if l == nil || !l.TryLock() && (!claim || !l.Wrest()) {

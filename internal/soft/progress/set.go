@@ -17,6 +17,7 @@ type Set struct {
 	hot     []atomic.Pointer[Link]
 	count   atomic.Int32         // of hot
 	sole    atomic.Pointer[Link] // the hot link, if there is exactly one
+	recall  func()               // of the lookout, if there is one
 
 	mu   sync.Mutex // guards changes to hot
 	hand int        // where the search for a link to displace goes on
@@ -51,6 +52,7 @@ func (s *Set) add(l *Link) {
 	if displaced := s.insert(l); displaced != nil {
 		displaced.Evict()
 	}
+	s.recallLookout()
 }
 
 func (s *Set) insert(l *Link) (displaced *Link) {

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/darter-rdma/darter/internal/sys"
 	"github.com/darter-rdma/darter/verbs"
 )
 
@@ -26,8 +27,8 @@ const (
 // Completions holds completions until they are polled. It is safe for concurrent
 // use.
 type Completions struct {
-	count atomic.Int32 // ring.Len(), for a look without the lock
-	depth atomic.Int32
+	count atomic.Uint32 // ring.Len(), for a look without the lock
+	depth atomic.Uint32
 	armed atomic.Uint32
 	// Sleepers counts the goroutines that wait on Wake.
 	Sleepers atomic.Int32
@@ -45,15 +46,18 @@ type Completions struct {
 // to notify.
 func (q *Completions) Init(depth int, notified chan<- struct{}, notify func(verbs.EventKind, error)) {
 	q.ring, q.Wake, q.notified, q.notify = NewRing[verbs.Completion](depth), make(chan struct{}, 1), notified, notify
-	q.depth.Store(int32(depth))
+	q.depth.Store(uint32(depth))
 }
 
 // Empty reports whether there is nothing to take.
 func (q *Completions) Empty() bool { return q.count.Load() == 0 }
 
+// Foresee adds the sign that the queue isn't empty.
+func (q *Completions) Foresee(signs *sys.Signs) { signs.Expect(&q.count, 0) }
+
 // Quiet reports whether new completions can bypass the queue: they would overtake
 // none, and it isn't armed.
-func (q *Completions) Quiet() bool { return uint32(q.count.Load())|q.armed.Load() == 0 }
+func (q *Completions) Quiet() bool { return q.count.Load()|q.armed.Load() == 0 }
 
 // Overfull reports whether the queue holds more than its depth.
 func (q *Completions) Overfull() bool { return q.count.Load() > q.depth.Load() }
@@ -95,7 +99,7 @@ func (q *Completions) add(completions []verbs.Completion) {
 		*q.ring.Push() = completions[i]
 	}
 	if armed := q.armed.Load(); armed&armedNext != 0 || armed != 0 && slices.ContainsFunc(completions, urgent) {
-		q.count.Store(int32(q.ring.Len())) // whoever is notified may poll at once
+		q.count.Store(uint32(q.ring.Len())) // whoever is notified may poll at once
 		q.armed.Store(0)
 		signal(q.notified)
 	}
@@ -108,7 +112,7 @@ func urgent(c verbs.Completion) bool { return c.Solicited || c.Status != verbs.S
 // one's Take wakes the next.
 func (q *Completions) publish() {
 	n := q.ring.Len()
-	q.count.Store(int32(n))
+	q.count.Store(uint32(n))
 	q.mu.Unlock()
 	if n > 0 && q.Sleepers.Load() > 0 {
 		signal(q.Wake)
@@ -150,7 +154,7 @@ func (q *Completions) Resize(depth int) error {
 		return fmt.Errorf("%w: a depth of %d can't hold the %d completions queued; poll first", verbs.ErrInvalid, depth, held)
 	}
 	q.reallocate(depth)
-	q.depth.Store(int32(depth))
+	q.depth.Store(uint32(depth))
 	return nil
 }
 

@@ -1,0 +1,29 @@
+package sys
+
+import (
+	"encoding/binary"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+)
+
+// A ProcessMemory is the address space of another process. Unlike a PID, it can't come to mean another: writes fail
+// once that process has ended, or has called exec. It belongs to one goroutine.
+type ProcessMemory struct{ fd int }
+
+// OpenMemory opens the process's memory for writing, if it has the nonce. The caller must close it.
+func (p *Process) OpenMemory() (*ProcessMemory, error) {
+	fd, err := unix.Open("/proc/"+strconv.Itoa(p.PID)+"/mem", unix.O_RDWR|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, callError("open a process's memory", err)
+	}
+	var nonce [8]byte
+	if n, _ := unix.Pread(fd, nonce[:], int64(p.NonceAddr)); n != len(nonce) || binary.NativeEndian.Uint64(nonce[:]) != p.Nonce {
+		CloseFD(fd)
+		return nil, unix.ESRCH
+	}
+	return &ProcessMemory{fd}, nil
+}
+
+// Close releases the descriptor.
+func (m *ProcessMemory) Close() { CloseFD(m.fd) }
