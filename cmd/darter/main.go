@@ -1,5 +1,5 @@
-// Darter inspects, checks and measures RDMA transports, copies files over them, and runs DAT programs
-// on them. See docs/command.md, docs/copy.md and docs/run.md.
+// Darter inspects, checks and measures RDMA transports, copies files over them, and runs libibverbs
+// and DAT programs on them. See docs/command.md, docs/copy.md and docs/run.md.
 package main
 
 import (

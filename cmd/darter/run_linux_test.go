@@ -5,6 +5,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -23,6 +25,11 @@ func fakeLibraries(t *testing.T) string {
 	for _, name := range []string{"libdarter-core.so", "libdarter-dat.so", "libdat2.so.2", "libdat.so.1"} {
 		writeFile(t, filepath.Join(folder, name), "", 0o600)
 	}
+	// The loader complains of a preloaded library that is empty, but not of one that the program has anyway.
+	maps, err := exec.Command("cat", "/proc/self/maps").Output()
+	rig.Check(t, err)
+	libc := regexp.MustCompile(`/\S+/(libc[.-]|ld-musl)\S+`).Find(maps)
+	rig.Check(t, os.Symlink(string(libc), filepath.Join(folder, "libdarter-verbs.so")))
 	t.Setenv("DARTER_LIBDIR", folder)
 	t.Setenv("DAT_OVERRIDE", os.DevNull)
 	return folder
@@ -79,7 +86,7 @@ faulty
 		`echo "<$LD_LIBRARY_PATH><$LD_PRELOAD>"; cd /; "$0" run cat /dev/null; cat "$DAT_OVERRIDE" 200<&-; :`, program)
 	p.wantStatus(t, 0)
 	provider := " u2.0 nonthreadsafe default " + folder + "/libdarter-dat.so darter.1.0 "
-	wantContains(t, p.stdout.String(), "<"+folder+":"+libraryPath+"><libc.so.6>", "\ntheirs u2.0 threadsafe ",
+	wantContains(t, p.stdout.String(), "<"+folder+":"+libraryPath+"><libc.so.6:"+folder+"/libdarter-verbs.so>", "\ntheirs u2.0 threadsafe ",
 		"mine"+provider+`"roce ucm"`, "theirs"+provider+`"roce"`, "ofa-v2-ib0"+provider+`"roce"`, "darter-roce"+provider+`"roce"`)
 	if strings.Contains(p.stdout.String(), "darter-shm") || strings.Count(p.stderr.String(), "my.conf:3: ") != 2 {
 		t.Errorf("want only roce, and a warning from each run:\n%s%s", &p.stdout, &p.stderr)
@@ -89,6 +96,35 @@ faulty
 	if got := output(t, "run printenv LD_LIBRARY_PATH"); got != folder+"\n" {
 		t.Errorf("LD_LIBRARY_PATH is %q", got)
 	}
+}
+
+func TestNestedRuns(t *testing.T) {
+	folder := fakeLibraries(t)
+	t.Setenv("LD_PRELOAD", "")
+	t.Setenv("ASAN_OPTIONS", "verbosity=0")
+	const show = `echo "$DARTER_RUN,$DARTER_RUN_LOOPBACK,$LD_PRELOAD,$ASAN_OPTIONS"`
+	rest := "," + folder + "/libdarter-verbs.so,verify_asan_link_order=0:verbosity=0\n"
+	for _, c := range []struct{ outer, inner, want string }{
+		{"", "", "any,"},
+		{"--transport roce --loopback", "", "roce,1"},
+		{"--transport roce", "--transport shm --loopback", "shm,1"},
+	} {
+		p := startWith(t, slices.Concat(strings.Fields("run "+c.outer), []string{program}, strings.Fields("run "+c.inner), []string{"sh", "-c", show})...)
+		if p.wantStatus(t, 0); p.stdout.String() != c.want+rest {
+			t.Errorf("%q around %q gave %q, want %q", c.outer, c.inner, &p.stdout, c.want+rest)
+		}
+	}
+}
+
+func TestRunWarnsOfAStaticProgramAndRunsIt(t *testing.T) {
+	fakeLibraries(t)
+	t.Chdir(t.TempDir())
+	compiler := exec.Command("go", "build", "-o", "static", writeFile(t, "static.go", `package main; func main() { println("ran") }`, 0o600))
+	compiler.Env = append(os.Environ(), "CGO_ENABLED=0")
+	rig.Check(t, compiler.Run())
+	p := start(t, "run ./static")
+	p.wantStatus(t, 0)
+	wantContains(t, p.stderr.String(), `darter: warning: "./static" is statically linked`, "\nran\n")
 }
 
 func TestRunFailures(t *testing.T) {

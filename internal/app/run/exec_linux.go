@@ -17,13 +17,17 @@ var (
 	ErrCannotRun = errors.New("the program can't run")
 )
 
-// Exec replaces this process with a program, which it looks for as a shell does.
-func Exec(args []string) error {
+// Exec replaces this process with a program, which it looks for as a shell does. If Darter's libraries
+// can't get into that program, it first calls warn with a line that says why. The program's children may still get them.
+func Exec(args []string, warn func(string)) error {
 	path, err := exec.LookPath(args[0])
 	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("%w: %q; check its name and PATH, or write ./ before one that is here", ErrNotFound, args[0])
 	}
 	if err == nil || errors.Is(err, exec.ErrDot) { // the user's own PATH says so
+		if line := warning(path); line != "" {
+			warn(line)
+		}
 		err = syscall.Exec(path, args, os.Environ())
 	}
 	cause := err.Error()

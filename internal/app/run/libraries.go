@@ -19,7 +19,7 @@ const folderVariable = "DARTER_LIBDIR"
 const howToBuild = "run make capi in a clone of github.com/darter-rdma/darter, and set " + folderVariable + " to its build/lib"
 
 // libraries must all be there, or a program would take one of the system's without a word.
-var libraries = []string{"libdarter-core.so", datconf.Library, "libdat2.so.2", "libdat.so.1"}
+var libraries = []string{"libdarter-core.so", datconf.Library, "libdat2.so.2", "libdat.so.1", verbsLibrary}
 
 // Libraries returns the absolute path of the folder that has Darter's C libraries. If DARTER_LIBDIR
 // is to blame, the error wraps [verbs.ErrInvalid].
@@ -52,7 +52,7 @@ func places(home string) []string {
 }
 
 func search(folders []string) (string, error) {
-	i := slices.IndexFunc(folders, func(folder string) bool { return has(folder, libraries[0]) })
+	i := slices.IndexFunc(folders, func(folder string) bool { return isRegular(filepath.Join(folder, libraries[0])) })
 	if i < 0 {
 		return "", fmt.Errorf("the C libraries are neither beside this program nor installed; %s", howToBuild)
 	}
@@ -65,7 +65,7 @@ func inspect(folder string) (string, error) {
 		return "", err
 	}
 	for _, name := range libraries {
-		if !has(folder, name) {
+		if !isRegular(filepath.Join(folder, name)) {
 			return "", fmt.Errorf("%s lacks %s; %s", folder, name, howToBuild)
 		}
 	}
@@ -75,7 +75,7 @@ func inspect(folder string) (string, error) {
 	return folder, nil
 }
 
-func has(folder, name string) bool {
-	info, err := os.Stat(filepath.Join(folder, name))
+func isRegular(path string) bool {
+	info, err := os.Stat(path)
 	return err == nil && info.Mode().IsRegular()
 }

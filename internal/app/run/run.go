@@ -8,24 +8,35 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/darter-rdma/darter/internal/app/registry"
 	"github.com/darter-rdma/darter/internal/app/transport"
 	"github.com/darter-rdma/darter/internal/datconf"
 )
 
-const loaderVariable = "LD_LIBRARY_PATH"
+const (
+	loaderVariable   = "LD_LIBRARY_PATH"
+	loopbackVariable = "DARTER_RUN_LOOPBACK"
+)
 
-// Prepare changes this process's environment for [Exec]. An empty transport narrows nothing more than an outer
-// run has. It returns the problems of the registry's lines, which don't keep the others from working.
-// It isn't safe for concurrent use.
-func Prepare(only string) ([]datconf.Problem, error) {
+// Options are a plain value. A field that is zero keeps what an outer run has chosen.
+type Options struct {
+	// Transport is the only one to offer.
+	Transport string
+	// Loopback lets a program bind to a loopback address through librdmacm, though the host has others.
+	Loopback bool
+}
+
+// Prepare changes this process's environment for [Exec]. It returns the problems of the registry's lines,
+// which don't keep the others from working. It isn't safe for concurrent use.
+func Prepare(options Options) ([]datconf.Problem, error) {
 	folder, err := Libraries()
 	if err != nil {
 		return nil, err
 	}
-	if _, err := transport.Devices(only); err != nil {
-		return nil, fmt.Errorf("%s is unusable: %w", only, err)
+	if _, err := transport.Devices(options.Transport); err != nil {
+		return nil, fmt.Errorf("%s is unusable: %w", options.Transport, err)
 	}
 	own := datconf.Override(os.Getenv)
 	if own != "" {
@@ -33,11 +44,14 @@ func Prepare(only string) ([]datconf.Problem, error) {
 			return nil, err
 		}
 	}
-	if err := errors.Join(
-		os.Setenv(loaderVariable, prepend(folder, os.Getenv(loaderVariable))),
-		os.Setenv(datconf.RunVariable, cmp.Or(only, os.Getenv(datconf.RunVariable), datconf.AnyTransport)),
-	); err != nil {
+	only := cmp.Or(options.Transport, os.Getenv(datconf.RunVariable), datconf.AnyTransport)
+	if err := errors.Join(prepend(loaderVariable, folder), preload(folder, only), os.Setenv(datconf.RunVariable, only)); err != nil {
 		return nil, err
+	}
+	if options.Loopback {
+		if err := os.Setenv(loopbackVariable, "1"); err != nil {
+			return nil, err
+		}
 	}
 	config := registry.Load(os.Getenv)
 	if own != "" && len(config.Problems) > 0 && config.Problems[0].Line == 0 {
@@ -51,12 +65,17 @@ func Prepare(only string) ([]datconf.Problem, error) {
 		os.Setenv(datconf.OverrideVariable, path), os.Setenv(datconf.StandInVariable, path), os.Setenv(datconf.DisplacedVariable, own))
 }
 
-// prepend never adds an empty element, which to the loader is the working directory.
-func prepend(folder, list string) string {
+// prepend puts an element at the head of a variable's list, unless an outer run has. It never adds
+// an empty one, which to the loader is the working directory.
+func prepend(variable, element string) error {
+	list := os.Getenv(variable)
 	if list == "" {
-		return folder
+		return os.Setenv(variable, element)
 	}
-	return folder + ":" + list
+	if head, _, _ := strings.Cut(list, ":"); head == element {
+		return nil
+	}
+	return os.Setenv(variable, element+":"+list)
 }
 
 // standIn returns a file for a program that gets the system's libdat2 after all, by an RPATH or a full path.
