@@ -28,6 +28,9 @@ const (
 
 	againstOneQueue = "one-queue" // Darter, with one steered queue instead of two
 	againstVerbs    = "verbs"     // Darter, with the package verbs instead of dat
+
+	againstBusyTCP = "busy-tcp" // a TCP socket whose ends never sleep
+	againstBench   = "bench"    // darter bench, instead of perftest under darter run
 )
 
 // ucxTable says how many times as fast as UCX Darter should be. shm is compared
@@ -103,6 +106,15 @@ var roceTable = []struct {
 	{"put", rate, 1 << 20, 32, "ucp_put_bw", 0.5},
 }
 
+// libibverbsGroup has the goals of perftest's programs under darter run, which register memory from malloc.
+const libibverbsGroup = "libibverbs"
+
+var libibverbsGoals = []goal{
+	{libibverbsGroup, "shm", "send", latency, 8, 1, 0, heap, againstBusyTCP, "", 4, 0},
+	{libibverbsGroup, "shm", "write", latency, 8, 1, 0, heap, againstBusyTCP, "", 1, 0},
+	{libibverbsGroup, "shm", "write", rate, 1 << 20, 1, 32, heap, againstBench, "", 0.8, 0},
+}
+
 // stockBuffer is Linux's usual net.core.rmem_max.
 const stockBuffer = 212992
 
@@ -149,6 +161,7 @@ func allGoals() []goal {
 		// Package dat may take 1.2 times as long.
 		goals = append(goals, goal{"dat", transport, "pingpong", latency, 8, 1, 0, alloc, againstVerbs, "", 0.84, 0})
 	}
+	goals = append(goals, libibverbsGoals...)
 	var stock []goal
 	for _, row := range roceTable {
 		g := goal{"roce", "roce", row.op, row.mode, row.size, 1, row.window, alloc, againstUCX, row.ucxTest, row.goal, 0}
@@ -158,9 +171,6 @@ func allGoals() []goal {
 	}
 	return append(goals, stock...)
 }
-
-// inTrial reports whether both contenders are in ./trial. Otherwise Darter's is darter bench.
-func (g goal) inTrial() bool { return g.Against != againstUCX && g.Against != againstContiguous }
 
 // caveat says why a goal's ratio must not be quoted as a win, or is empty.
 func (g goal) caveat() string {

@@ -41,6 +41,12 @@ This sets the package dat against the package verbs:
 
   pingpong  one message there and back
 
+The group libibverbs runs the programs of the package perftest under darter run. It
+builds the C libraries, unless DARTER_LIBDIR names them:
+
+  ib_send_lat, ib_write_lat  against a TCP ping-pong whose ends never sleep
+  ib_write_bw                against darter bench, on registered memory
+
 The distance between two cores can change within seconds on a shared machine, so a
 pair of samples counts only if it held still. The ratio is the median of the pairs'.
 A goal is met at 100% or more, within noise from 90%, and short below that. The exit
@@ -48,7 +54,7 @@ status is 1 if a goal is short, or couldn't be measured. The rows of roce come a
 with Linux's stock socket buffer, and then have no goal.
 
 ucx_perftest comes from $UCX_PREFIX/bin, PATH or ~/.cache/darter/ucx-1.22/bin. Its
-data goes over loopback, but its set-up port briefly listens on all addresses.
+data and perftest's stay on this host, but each briefly listens on all addresses.
 
 Flags:
 `
@@ -82,8 +88,8 @@ func run(args []string, stdout, stderr io.Writer) int {
 func parseArgs(args []string, help io.Writer) (options, []goal, error) {
 	var o options
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
-	flags.StringVar(&o.filter.group, "group", "", "only this `group` of goals: verbs, messaging, patterns, steering, dat or roce")
-	flags.StringVar(&o.filter.against, "against", "", "only this `baseline`: ucx, unix, tcp, grpc, copy, puts, contiguous, gob, one-queue or verbs")
+	flags.StringVar(&o.filter.group, "group", "", "only this `group` of goals: verbs, messaging, patterns, steering, dat, libibverbs or roce")
+	flags.StringVar(&o.filter.against, "against", "", "only this `baseline`: ucx, unix, tcp, grpc, copy, puts, contiguous, gob, one-queue, verbs, busy-tcp or bench")
 	flags.StringVar(&o.filter.transport, "transport", "", "only this `transport`, such as shm")
 	flags.StringVar(&o.filter.op, "op", "", "only this `operation`, such as send")
 	flags.IntVar(&o.pairs, "pairs", 5, "the `number` of pairs of samples per goal")
@@ -118,35 +124,18 @@ func score(ctx context.Context, o options, goals []goal, out io.Writer) error {
 	}
 	defer func() { _ = os.RemoveAll(scratch) }()
 
-	ours, both, theirs := darter{cores: cores}, trial{cores: cores}, ucx{}
-	for _, g := range goals {
-		if g.Against == againstUCX && theirs.perftest == "" {
-			if theirs, err = findUCX(ctx, cores); err != nil {
-				return err
-			}
-		}
-		program, source := &ours.program, "../cmd/darter"
-		if g.inTrial() {
-			program, source = &both.program, "trial"
-		}
-		if *program == "" {
-			if *program, err = build(ctx, source, scratch); err != nil {
-				return err
-			}
+	field := newField(cores, scratch)
+	contests := make([]contest, len(goals))
+	for i, g := range goals {
+		if contests[i], err = field.contest(ctx, g); err != nil {
+			return err
 		}
 	}
 
-	board := scoreboard{out: out, json: o.json, ucxVersion: theirs.version}
+	board := scoreboard{out: out, json: o.json, ucxVersion: field.ucx.version}
 	board.begin(cores)
-	for _, g := range goals {
-		match := contest{ours.sample, theirs.sample, cores.distance}
-		switch {
-		case g.inTrial():
-			match.ours, match.theirs = both.darter, both.baseline
-		case g.Against == againstContiguous:
-			match.theirs = ours.contiguous
-		}
-		pairs, err := match.play(ctx, g, o.pairs)
+	for i, g := range goals {
+		pairs, err := contests[i].play(ctx, g, o.pairs)
 		if ctx.Err() != nil {
 			return errors.New("interrupted")
 		}

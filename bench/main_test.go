@@ -20,7 +20,7 @@ func TestUsage(t *testing.T) {
 	}{
 		{"--help", "listens on all addresses", 0},
 		{"--group verbs --op sned", "read, send, write", 2},
-		{"--against mpi", "contiguous, copy, gob, grpc, one-queue, puts, tcp, ucx, unix", 2},
+		{"--against mpi", "bench, busy-tcp, contiguous, copy, gob, grpc, one-queue, puts, tcp, ucx, unix", 2},
 		{"--pairs 0", "from 1 to", 2},
 		{"--bogus", "not defined", 2},
 		{"shm", "unexpected argument", 2},

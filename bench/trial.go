@@ -17,6 +17,9 @@ func (t trial) darter(ctx context.Context, g goal) (float64, error) {
 }
 
 func (t trial) baseline(ctx context.Context, g goal) (float64, error) {
+	if g.Against == againstBusyTCP {
+		g.Op = "stream"
+	}
 	return t.sample(ctx, g, g.Against)
 }
 

@@ -2,9 +2,7 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -12,7 +10,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 )
 
 const ucxRelease = "1.22"
@@ -123,62 +120,20 @@ func (u ucx) sample(ctx context.Context, g goal) (float64, error) {
 }
 
 func (u ucx) run(ctx context.Context, env, args []string) (reading, error) {
-	ctx, cancel := context.WithTimeout(ctx, sampleLimit)
-	defer cancel()
-	port, err := freePort()
-	if err != nil {
-		return reading{}, err
-	}
-	command := func(core int, args ...string) *exec.Cmd {
-		cmd := exec.CommandContext(ctx, u.perftest, append([]string{"-p", strconv.Itoa(port), "-c", strconv.Itoa(core)}, args...)...)
+	out, err := duet{"ucx_perftest", func(ctx context.Context, port int, client bool) *exec.Cmd {
+		cmd := exec.CommandContext(ctx, u.perftest, "-p", strconv.Itoa(port))
 		cmd.Env = env
+		if client {
+			cmd.Args = slices.Concat(cmd.Args, []string{"-c", strconv.Itoa(u.cores[1]), "127.0.0.1", "-f", "-v"}, args)
+		} else {
+			cmd.Args = append(cmd.Args, "-c", strconv.Itoa(u.cores[0]))
+		}
 		return cmd
-	}
-	server := command(u.cores[0])
-	if err := server.Start(); err != nil {
-		return reading{}, err
-	}
-	ended := make(chan struct{})
-	go func() {
-		_ = server.Wait() // it is killed, unless it has finished
-		close(ended)
-	}()
-	defer func() {
-		cancel()
-		<-ended
-	}()
-	if err := awaitListener(port, ended); err != nil {
-		return reading{}, err
-	}
-	out, err := output(command(u.cores[1], append([]string{"127.0.0.1", "-f", "-v"}, args...)...))
+	}, u.cores}.run(ctx)
 	if err != nil {
 		return reading{}, err
 	}
-	return parsePerftest(string(out))
-}
-
-func freePort() (int, error) {
-	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
-	if err != nil {
-		return 0, err
-	}
-	return listener.Addr().(*net.TCPAddr).Port, listener.Close()
-}
-
-// awaitListener asks the kernel, because the server accepts one connection only.
-func awaitListener(port int, ended <-chan struct{}) error {
-	listening := fmt.Sprintf(":%04X 00000000:0000 0A", port)
-	for {
-		sockets, err := os.ReadFile("/proc/net/tcp")
-		if err != nil || strings.Contains(string(sockets), listening) {
-			return err
-		}
-		select {
-		case <-ended:
-			return errors.New("the server of ucx_perftest didn't start")
-		case <-time.After(5 * time.Millisecond):
-		}
-	}
+	return parsePerftest(out)
 }
 
 // The columns are iterations; median, recent and overall latency; recent and

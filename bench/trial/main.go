@@ -53,13 +53,15 @@ type contender struct {
 
 // contenders is indexed by --op and --with.
 var contenders = map[[2]string]contender{
-	{"stream", "darter"}: streamOver(dialDarter, listenDarter),
-	{"stream", "unix"}:   streamOver(unixSockets.dial, unixSockets.listen),
-	{"stream", "tcp"}:    streamOver(tcpSockets.dial, tcpSockets.listen),
-	{"crowd", "darter"}:  {initiateDarterCrowd, respondToDarterCrowd},
-	{"crowd", "grpc"}:    {initiateGRPCCrowd, respondToGRPCCrowd},
-	{"cold", "darter"}:   {initiateCold, respondToCold},
-	{"cold", "copy"}:     {initiate: initiateCopy},
+	{"stream", "darter"}:   streamOver(dialDarter, listenDarter, newStream),
+	{"stream", "unix"}:     streamOver(unixSockets.dial, unixSockets.listen, newStream),
+	{"stream", "tcp"}:      streamOver(tcpSockets.dial, tcpSockets.listen, newStream),
+	{"stream", "busy-tcp"}: streamOver(tcpSockets.dial, tcpSockets.listen, newBusyStream),
+
+	{"crowd", "darter"}: {initiateDarterCrowd, respondToDarterCrowd},
+	{"crowd", "grpc"}:   {initiateGRPCCrowd, respondToGRPCCrowd},
+	{"cold", "darter"}:  {initiateCold, respondToCold},
+	{"cold", "copy"}:    {initiate: initiateCopy},
 
 	{"strided", "darter"}:    {initiateStrided, respondToStrided},
 	{"strided", "puts"}:      {initiateElements, respondToStrided},
@@ -106,7 +108,7 @@ func parseSpec(args []string) (spec, error) {
 	var s spec
 	flags := flag.NewFlagSet("trial", flag.ExitOnError)
 	flags.StringVar(&s.op, "op", "stream", "the `workload`: stream, crowd, cold, strided, object, pool, shards or pingpong")
-	flags.StringVar(&s.with, "with", "darter", "the `contender`: darter; unix or tcp for stream; grpc for crowd; copy for cold; puts for strided; gob or gob-slices for object; one-queue for pool and shards; verbs for pingpong")
+	flags.StringVar(&s.with, "with", "darter", "the `contender`: darter; unix, tcp or busy-tcp for stream; grpc for crowd; copy for cold; puts for strided; gob or gob-slices for object; one-queue for pool and shards; verbs for pingpong")
 	flags.StringVar(&s.transport, "transport", "shm", "shm or iwarp, or for pingpong also roce; for gRPC, the `name` means a Unix or a TCP socket")
 	flags.StringVar(&s.mode, "mode", rate, "`rate`, or for stream also latency; pingpong always measures that")
 	flags.IntVar(&s.size, "size", 8, "the payload in `bytes`")

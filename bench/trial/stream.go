@@ -9,11 +9,14 @@ import (
 
 // streamOver returns the workload stream: the same loops on any net.Conn. A zero
 // in place of a payload closes a round, and the responder answers it.
-func streamOver(dial func(spec, string) (net.Conn, error), listen func(spec) (net.Listener, error)) contender {
+func streamOver(dial func(spec, string) (net.Conn, error), listen func(spec) (net.Listener, error), open func(spec, net.Conn) (side, error)) contender {
 	return contender{
 		initiate: func(s spec, address string) (side, error) {
 			conn, err := dial(s, address)
-			return newStream(s, conn), err
+			if err != nil {
+				return nil, err
+			}
+			return open(s, conn)
 		},
 		respond: func(s spec, announce func(string)) (side, error) {
 			listener, err := listen(s)
@@ -22,18 +25,23 @@ func streamOver(dial func(spec, string) (net.Conn, error), listen func(spec) (ne
 			}
 			announce(listener.Addr().String())
 			conn, err := listener.Accept()
-			return newStream(s, conn), err
+			if err != nil {
+				return nil, err
+			}
+			return open(s, conn)
 		},
 	}
 }
 
 type stream struct {
 	spec
-	conn                net.Conn
+	conn                io.ReadWriter
 	source, destination []byte
 }
 
-func newStream(s spec, conn net.Conn) stream {
+func newStream(s spec, conn net.Conn) (side, error) { return streamOn(s, conn), nil }
+
+func streamOn(s spec, conn io.ReadWriter) stream {
 	return stream{s, conn, make([]byte, s.size), make([]byte, s.size)}
 }
 
