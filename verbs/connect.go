@@ -14,6 +14,10 @@ type ConnOptions struct {
 	// PrivateData is handed to the peer. It holds at most [Limits.PrivateData]
 	// bytes, and is the caller's again when the call returns.
 	PrivateData []byte
+	// Source, if set, is the address of this host that [QP.Connect] or [Device.Resolve] asks
+	// from, in place of the route's. A port of zero leaves that to the transport, and so does
+	// any without [Capabilities.Detailed].
+	Source netip.AddrPort
 }
 
 // ConnInfo is what the other end said while connecting. It belongs to the caller.
@@ -23,6 +27,8 @@ type ConnInfo struct {
 	LocalAddr, RemoteAddr netip.AddrPort
 	// PrivateData is the peer's.
 	PrivateData []byte
+	// QPN is the number of the peer's queue pair, or zero if the transport doesn't say.
+	QPN uint32
 	// MaxReads and MaxPeerReads are the peer's own [QPAttrs], or zero if its
 	// protocol doesn't say.
 	MaxReads, MaxPeerReads int
@@ -48,7 +54,7 @@ const (
 // gives up with [ErrTimeout] after 30 s. After a failure it can be called again.
 func (qp *QP) Connect(ctx context.Context, address string, options ConnOptions) (ConnInfo, error) {
 	var info ConnInfo
-	err := qp.establish(ctx, options, func(ctx context.Context) error {
+	err := qp.establish(ctx, connectRequest, options, func(ctx context.Context) error {
 		return whileRefused(ctx, func() (err error) {
 			info, err = qp.driver.Connect(ctx, address, options)
 			return err
@@ -97,11 +103,11 @@ var errNoPeer = fmt.Errorf("%w: a datagram queue pair has no peer; give each req
 
 // establish runs a handshake, during which the state can't be modified and
 // Close cancels the context.
-func (qp *QP) establish(ctx context.Context, options ConnOptions, handshake func(context.Context) error) error {
+func (qp *QP) establish(ctx context.Context, own message, options ConnOptions, handshake func(context.Context) error) error {
 	if qp.options.Type == Datagram {
 		return errNoPeer
 	}
-	if err := qp.device.checkPrivateData(options.PrivateData); err != nil {
+	if err := qp.device.checkPrivateData(own, options.PrivateData); err != nil {
 		return err
 	}
 	ctx, stop := boundConnect(ctx)
@@ -129,10 +135,6 @@ func (qp *QP) establish(ctx context.Context, options ConnOptions, handshake func
 	defer qp.control.Unlock()
 	qp.cancelConnect = nil
 	return withCause(ctx, err)
-}
-
-func (d *Device) checkPrivateData(data []byte) error {
-	return checkRange("the length of the private data", len(data), d.limits.PrivateData)
 }
 
 // Disconnect ends the connection: the queue pair enters [StateError] and flushes

@@ -129,7 +129,7 @@ func (d *Device) Resolve(ctx context.Context, address string, options ConnOption
 	ctx, cancel := boundConnect(ctx)
 	defer cancel()
 	var call object // holds the device open
-	err := d.checkPrivateData(options.PrivateData)
+	err := d.checkPrivateData(serviceRequest, options.PrivateData)
 	if err == nil {
 		err = d.create(&call, kindResolution, unlimited, ctx.Err)
 	}
@@ -147,8 +147,8 @@ func (d *Device) Resolve(ctx context.Context, address string, options ConnOption
 }
 
 // announce is establish for a datagram queue pair, which the handshake leaves as it is.
-func (qp *QP) announce(ctx context.Context, options ConnOptions, handshake func(context.Context) error) error {
-	if err := errors.Join(qp.device.checkPrivateData(options.PrivateData), qp.checkOpen(), ctx.Err()); err != nil {
+func (qp *QP) announce(ctx context.Context, own message, options ConnOptions, handshake func(context.Context) error) error {
+	if err := errors.Join(qp.device.checkPrivateData(own, options.PrivateData), qp.checkOpen(), ctx.Err()); err != nil {
 		return err
 	}
 	if state := qp.Query().State; state != StateReadyToReceive && state != StateReadyToSend {

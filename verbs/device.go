@@ -90,7 +90,9 @@ type Limits struct {
 	// Reads is the reads and atomics outstanding in each direction of a
 	// connection.
 	Reads int `json:"reads"`
-	// PrivateData is the bytes that go with a connection request or its answer.
+	// PrivateData is the bytes that go with a connection request or its answer. Provider
+	// roce takes more where rdma_cm does: 196 in an acceptance, 148 in a rejection, and 180 in
+	// [Device.Resolve] with 136 in its answer.
 	PrivateData int `json:"private_data"`
 	// Backlog is the connection requests that wait at a listener.
 	Backlog int `json:"backlog"`

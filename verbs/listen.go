@@ -101,11 +101,11 @@ func (r *ConnRequest) Accept(ctx context.Context, qp *QP, options ConnOptions) e
 	if qp == nil || qp.device != r.device || qp.options.Type != r.wants {
 		return fmt.Errorf("accept: %w: it takes a queue pair of the listener's device and type", ErrInvalid)
 	}
-	accept := qp.establish
+	accept, reply := qp.establish, connectAcceptance
 	if r.wants == Datagram {
-		accept = qp.announce
+		accept, reply = qp.announce, serviceAnswer
 	}
-	err := accept(ctx, options, func(ctx context.Context) error {
+	err := accept(ctx, reply, options, func(ctx context.Context) error {
 		return r.answer(func() error { return r.driver.Accept(ctx, bareQP(qp.driver), options) })
 	})
 	if err != nil {
@@ -117,7 +117,11 @@ func (r *ConnRequest) Accept(ctx context.Context, qp *QP, options ConnOptions) e
 
 // Reject turns the peer down, and hands it privateData in a [RejectError].
 func (r *ConnRequest) Reject(privateData []byte) error {
-	err := r.device.checkPrivateData(privateData)
+	reply := connectRejection
+	if r.wants == Datagram {
+		reply = serviceAnswer
+	}
+	err := r.device.checkPrivateData(reply, privateData)
 	if err == nil {
 		err = r.answer(func() error { return r.driver.Reject(privateData) })
 	}

@@ -17,7 +17,7 @@ func (qp *QP) ConnectOn(ctx context.Context, conn net.Conn, options ConnOptions)
 	var info ConnInfo
 	tcp, err := qp.device.checkSocket(conn)
 	if err == nil {
-		err = qp.establish(ctx, options, func(ctx context.Context) (err error) {
+		err = qp.establish(ctx, connectRequest, options, func(ctx context.Context) (err error) {
 			info, err = bareQP(qp.driver).(driverSocketQP).ConnectOn(ctx, tcp, options)
 			return err
 		})

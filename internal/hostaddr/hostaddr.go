@@ -29,6 +29,14 @@ func IsLocal(addr netip.Addr) (bool, error) {
 	return slices.ContainsFunc(addresses, func(a address) bool { return a.ip == addr.WithZone("") }), err
 }
 
+// IsUp reports whether addr belongs to an interface that is up.
+func IsUp(addr netip.Addr) (bool, error) {
+	addresses, err := all()
+	return slices.ContainsFunc(addresses, func(a address) bool {
+		return a.flags&net.FlagUp != 0 && (a.ip == addr.WithZone("") || a.ip.IsLoopback() && addr.IsLoopback())
+	}), err
+}
+
 // AddrPort converts the address of a TCP or UDP socket, with IPv4 unmapped.
 func AddrPort(addr net.Addr) netip.AddrPort {
 	converter, ok := addr.(interface{ AddrPort() netip.AddrPort })

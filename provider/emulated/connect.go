@@ -25,7 +25,7 @@ func infoOf(t wire.Terms) verbs.ConnInfo {
 func (q *qp) Connect(ctx context.Context, address string, options verbs.ConnOptions) (verbs.ConnInfo, error) {
 	p := q.device.port
 	// This is one attempt, and the handle would make several.
-	service, err := driver.Unwrap(q.device.over).Resolve(ctx, address, verbs.ConnOptions{PrivateData: []byte(wire.Inquiry)})
+	service, err := driver.Unwrap(q.device.over).Resolve(ctx, address, verbs.ConnOptions{PrivateData: []byte(wire.Inquiry), Source: options.Source})
 	if _, rejected := errors.AsType[*verbs.RejectError](err); err != nil && !rejected {
 		return verbs.ConnInfo{}, err
 	}

@@ -63,8 +63,8 @@ func abandonable(ctx context.Context, call func() error, abandon func()) (abando
 }
 
 // dial returns an endpoint that has a route through this adapter to the first of an address's hosts that
-// has one.
-func (d *device) dial(ctx context.Context, address string, service verbs.QPType) (_ *endpoint, first error) {
+// has one. The source is the chosen one, if that is valid.
+func (d *device) dial(ctx context.Context, chosen netip.Addr, address string, service verbs.QPType) (_ *endpoint, first error) {
 	hosts, port, err := parseAddress(ctx, address)
 	if err != nil {
 		return nil, err
@@ -76,9 +76,9 @@ func (d *device) dial(ctx context.Context, address string, service verbs.QPType)
 	}
 	for _, host := range hosts {
 		dest := netip.AddrPortFrom(host, port)
-		e, err := d.route(ctx, netip.Addr{}, dest, service)
+		e, err := d.route(ctx, chosen, dest, service)
 		// Adapters can share an interface, or a subnet.
-		if _, astray := errors.AsType[astrayError](err); astray {
+		if _, astray := errors.AsType[astrayError](err); astray && !chosen.IsValid() {
 			if source, found := d.ownAddr(host); found && !host.IsLoopback() {
 				if e, again := d.route(ctx, source, dest, service); again == nil {
 					return e, nil

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/netip"
+	"syscall"
 
 	"github.com/darter-rdma/darter/internal/driver"
 	"github.com/darter-rdma/darter/internal/hostaddr"
@@ -129,8 +131,20 @@ func (r *request) Accept(ctx context.Context, with driver.QP, options verbs.Conn
 	return q.establish(r.conn, terms)
 }
 
+func dialerFrom(source netip.AddrPort) *net.Dialer {
+	if !source.IsValid() {
+		return new(net.Dialer)
+	}
+	// The port's last connection may be in time-wait.
+	reuse := func(_, _ string, socket syscall.RawConn) (err error) {
+		failure := socket.Control(func(fd uintptr) { err = syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 1) })
+		return errors.Join(failure, err)
+	}
+	return &net.Dialer{LocalAddr: net.TCPAddrFromAddrPort(source), Control: reuse}
+}
+
 func (q *qp) Connect(ctx context.Context, address string, options verbs.ConnOptions) (verbs.ConnInfo, error) {
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	conn, err := dialerFrom(options.Source).DialContext(ctx, "tcp", address)
 	if err != nil {
 		return verbs.ConnInfo{}, soft.Classify(err)
 	}

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/darter-rdma/darter/internal/cm"
+	"github.com/darter-rdma/darter/internal/driver"
 	"github.com/darter-rdma/darter/internal/soft"
 	wire "github.com/darter-rdma/darter/internal/wire/cm"
 	"github.com/darter-rdma/darter/internal/wire/ib"
@@ -101,6 +102,30 @@ func tryHosts[T any](ctx context.Context, d *device, address string, dial func(n
 	return none, first
 }
 
+// origin returns where a request comes from, as rdma_cm names it, and the MTU from there. The port only labels it.
+func (d *device) origin(p *port, source, remote netip.AddrPort) (_ netip.AddrPort, mtu int, _ error) {
+	local, own := d.canonical(source.Addr()), d.canonical(d.options.Addr)
+	if local.IsUnspecified() {
+		local = netip.Addr{}
+	}
+	if local.IsValid() && own.IsValid() && local != own {
+		return netip.AddrPort{}, 0, errOnlyAddress(own)
+	}
+	local, mtu, err := d.routeTo(local, remote)
+	return netip.AddrPortFrom(local, cmp.Or(source.Port(), p.number)), mtu, soft.Classify(err)
+}
+
+func errOnlyAddress(own netip.Addr) error {
+	return fmt.Errorf("%w: the device has only the address %v; give that, or change Options.Addr or DARTER_ROCE_ADDR", verbs.ErrInvalid, own)
+}
+
+// PrivateRoom implements driver.Roomy.
+func (*device) PrivateRoom() (acceptance, rejection, serviceRequest, serviceAnswer int) {
+	return wire.REP.PrivateSize(), wire.REJ.PrivateSize(), wire.SIDRREQ.PrivateSize() - wire.IPHeaderSize, wire.SIDRREP.PrivateSize()
+}
+
+var _ driver.Roomy = (*device)(nil)
+
 // dial asks at one address, and reports whether it found a listener. If share is set, it bears silence no longer.
 func (q *qp) dial(ctx context.Context, remote netip.AddrPort, share time.Duration, options verbs.ConnOptions) (_ verbs.ConnInfo, found bool, _ error) {
 	m := q.device.manager
@@ -108,12 +133,12 @@ func (q *qp) dial(ctx context.Context, remote netip.AddrPort, share time.Duratio
 	if err != nil {
 		return verbs.ConnInfo{}, false, err
 	}
-	local, mtu, err := q.device.routeTo(netip.Addr{}, remote)
+	local, mtu, err := q.device.origin(p, options.Source, remote)
 	if err != nil {
 		return verbs.ConnInfo{}, false, err
 	}
 	s, own := m.newSession(p), termsOf(q, options)
-	s.managed, err = m.machine.Dial(m.lock(p), s, netip.AddrPortFrom(local, p.number), remote, mtu, own)
+	s.managed, err = m.machine.Dial(m.lock(p), s, local, remote, mtu, own)
 	if m.unlock(); err != nil {
 		return verbs.ConnInfo{}, false, fmt.Errorf("%w: the device has %d connections, with those that are being made or ended", verbs.ErrLimit, cm.MaxConns)
 	}

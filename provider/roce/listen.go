@@ -43,7 +43,7 @@ func (d *device) listen(address string, options verbs.ListenOptions) (*listener,
 	host := hosts[max(slices.IndexFunc(hosts, netip.Addr.Is4), 0)] // as package net chooses
 	if own := d.canonical(d.options.Addr); own.IsValid() {
 		if host = own; !slices.Contains(hosts, own) {
-			return nil, fmt.Errorf("%w: the device has only the address %v; give that, or change Options.Addr or DARTER_ROCE_ADDR", verbs.ErrInvalid, own)
+			return nil, errOnlyAddress(own)
 		}
 	}
 	m := d.manager

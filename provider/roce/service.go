@@ -23,23 +23,23 @@ func portsFor(t verbs.QPType) wire.ServiceID {
 
 func (d *device) Resolve(ctx context.Context, address string, options verbs.ConnOptions) (verbs.Service, error) {
 	return tryHosts(ctx, d, address, func(remote netip.AddrPort, share time.Duration) (verbs.Service, bool, error) {
-		return d.inquire(ctx, remote, share, options.PrivateData)
+		return d.inquire(ctx, remote, share, options)
 	})
 }
 
 // inquire is dial for a service.
-func (d *device) inquire(ctx context.Context, remote netip.AddrPort, share time.Duration, private []byte) (_ verbs.Service, found bool, _ error) {
+func (d *device) inquire(ctx context.Context, remote netip.AddrPort, share time.Duration, options verbs.ConnOptions) (_ verbs.Service, found bool, _ error) {
 	m := d.manager
 	p, err := d.needPort()
 	if err != nil {
 		return verbs.Service{}, false, err
 	}
-	local, _, err := d.routeTo(netip.Addr{}, remote)
+	local, _, err := d.origin(p, options.Source, remote)
 	if err != nil {
 		return verbs.Service{}, false, err
 	}
 	s := m.newSession(p)
-	s.managed, err = m.machine.Resolve(m.lock(p), s, netip.AddrPortFrom(local, p.number), remote, private)
+	s.managed, err = m.machine.Resolve(m.lock(p), s, local, remote, options.PrivateData)
 	if m.unlock(); err != nil {
 		return verbs.Service{}, false, fmt.Errorf("%w: the device has %d connections and requests", verbs.ErrLimit, cm.MaxConns)
 	}
@@ -47,7 +47,7 @@ func (d *device) inquire(ctx context.Context, remote netip.AddrPort, share time.
 		return verbs.Service{}, found, err
 	}
 	at, peer := s.managed.Endpoint(), s.managed.Peer
-	path := verbs.Path{GID: at.Addr().As16(), Source: local.As16(), UDPPort: at.Port()}
+	path := verbs.Path{GID: at.Addr().As16(), Source: local.Addr().As16(), UDPPort: at.Port()}
 	return verbs.Service{Path: path, QPN: peer.QP, QKey: peer.QKey, PrivateData: peer.Private}, true, nil
 }
 

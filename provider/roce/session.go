@@ -140,7 +140,7 @@ func (s *session) withdraw() {
 func (s *session) info() verbs.ConnInfo {
 	c := s.managed
 	return verbs.ConnInfo{
-		LocalAddr: c.Local, RemoteAddr: c.Remote, PrivateData: slices.Clone(c.Peer.Private),
+		LocalAddr: c.Local, RemoteAddr: c.Remote, PrivateData: slices.Clone(c.Peer.Private), QPN: c.Peer.QP,
 		MaxReads: int(c.Peer.MaxReads), MaxPeerReads: int(c.Peer.MaxPeerReads),
 	}
 }

@@ -83,7 +83,11 @@ func (d *device) Listen(address string, options verbs.ListenOptions) (driver.Lis
 		if !local.Addr().IsUnspecified() && host != local.Addr().WithZone("") {
 			return nil, fmt.Errorf("the request is for %v", host)
 		}
-		r.info = r.hello.info(netip.AddrPortFrom(host, local.Port()), netip.AddrPortFrom(host, 0))
+		source, err := sourceFor(host, netip.AddrPortFrom(netip.AddrFrom16(r.hello.FromGID), uint16(r.hello.To)))
+		if err != nil {
+			return nil, err
+		}
+		r.info = r.hello.info(netip.AddrPortFrom(host, local.Port()), source)
 		return r, nil
 	}), nil
 }
@@ -104,9 +108,27 @@ func listen(host netip.Addr, port uint16, name func(uint16) string) (inner net.L
 
 func (h *hello) info(local, remote netip.AddrPort) verbs.ConnInfo {
 	return verbs.ConnInfo{
-		LocalAddr: local, RemoteAddr: remote, PrivateData: h.privateData,
+		LocalAddr: local, RemoteAddr: remote, PrivateData: h.privateData, QPN: h.From,
 		MaxReads: int(h.MaxReads), MaxPeerReads: int(h.MaxPeerReads),
 	}
+}
+
+// sourceFor returns where a request for host comes from, given its client's choice.
+func sourceFor(host netip.Addr, chosen netip.AddrPort) (netip.AddrPort, error) {
+	addr := chosen.Addr().Unmap()
+	if !addr.IsValid() || addr.IsUnspecified() || addr == host {
+		return netip.AddrPortFrom(host, chosen.Port()), nil
+	}
+	local, err := hostaddr.IsLocal(addr)
+	if err == nil && !local {
+		err = fmt.Errorf("%w: the source, %v, isn't an address of this host", verbs.ErrInvalid, addr)
+	}
+	return netip.AddrPortFrom(addr, chosen.Port()), err
+}
+
+// address fills in the two ends of a request by address. The source takes the places of FromGID and To.
+func (h *hello) address(source netip.AddrPort, host netip.Addr) {
+	h.Host, h.FromGID, h.To = host.As16(), source.Addr().As16(), uint32(source.Port())
 }
 
 func (r *request) Info() verbs.ConnInfo { return r.info }
@@ -123,14 +145,17 @@ func establish(c *conn, peer *hello) error {
 }
 
 func (q *qp) Connect(ctx context.Context, address string, options verbs.ConnOptions) (info verbs.ConnInfo, _ error) {
-	err := tryHosts(ctx, address, func(at netip.AddrPort) error {
+	err := tryHosts(ctx, options.Source, address, func(source, at netip.AddrPort) error {
 		conn, err := dial(ctx, portName(at.Port()))
 		if err != nil {
 			return err
 		}
-		reply, err := q.ask(ctx, conn, options.PrivateData, func(h *hello) { h.Host = at.Addr().As16() }, establish)
+		reply, err := q.ask(ctx, conn, options.PrivateData, func(h *hello) {
+			h.address(source, at.Addr())
+			h.From = q.Number()
+		}, establish)
 		if err == nil {
-			info = reply.info(netip.AddrPortFrom(at.Addr(), 0), at)
+			info = reply.info(source, at)
 		}
 		return err
 	})
@@ -138,7 +163,7 @@ func (q *qp) Connect(ctx context.Context, address string, options verbs.ConnOpti
 }
 
 // tryHosts asks at each of an address's hosts, for as long as they refuse.
-func tryHosts(ctx context.Context, address string, ask func(netip.AddrPort) error) error {
+func tryHosts(ctx context.Context, chosen netip.AddrPort, address string, ask func(source, at netip.AddrPort) error) error {
 	hosts, port, err := resolve(ctx, address)
 	if err != nil {
 		return err
@@ -147,7 +172,11 @@ func tryHosts(ctx context.Context, address string, ask func(netip.AddrPort) erro
 		hosts = []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()}
 	}
 	for _, host := range hosts {
-		if err = ask(netip.AddrPortFrom(host, port)); !errors.Is(err, verbs.ErrRefused) {
+		var source netip.AddrPort
+		if source, err = sourceFor(host, chosen); err == nil {
+			err = ask(source, netip.AddrPortFrom(host, port))
+		}
+		if !errors.Is(err, verbs.ErrRefused) {
 			break
 		}
 	}

@@ -124,7 +124,7 @@ func (r *request) accept(ctx context.Context, q *qp, privateData []byte, install
 		return errors.Join(err, r.conn.Close())
 	}
 	reply := r.device.introduce(helloAccept, r.peer, q.Query(), privateData)
-	reply.MaxReads = min(reply.MaxReads, r.hello.MaxPeerReads)
+	reply.From, reply.MaxReads = q.Number(), min(reply.MaxReads, r.hello.MaxPeerReads)
 	err = soft.Exchange(ctx, r.conn, func() error { return sys.WriteMessage(r.conn, reply.encode(), memory.FD()) })
 	if err != nil {
 		return errors.Join(soft.ClassifyAccept(err), memory.Close())

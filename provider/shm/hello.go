@@ -28,8 +28,8 @@ type helloFields struct {
 	Nonce, NonceAddr uint64
 	// Host is the address that was dialled.
 	Host [16]byte
-	// From and To are the queue pairs of a request made out of band. For datagrams, see
-	// fetch.go and service.go.
+	// From and To are the queue pairs of a request made out of band. For one by address, see
+	// byaddress.go, and for datagrams, fetch.go and service.go.
 	FromGID verbs.GID
 	From    uint32
 	To      uint32

@@ -14,12 +14,13 @@ import (
 // From, and its key in To.
 
 func (*device) Resolve(ctx context.Context, address string, options verbs.ConnOptions) (service verbs.Service, _ error) {
-	err := tryHosts(ctx, address, func(at netip.AddrPort) error {
+	err := tryHosts(ctx, options.Source, address, func(source, at netip.AddrPort) error {
 		conn, err := dial(ctx, servicePortName(at.Port()))
 		if err != nil {
 			return err
 		}
-		request := &hello{helloFields{Kind: helloRequest, Host: at.Addr().As16()}, options.PrivateData}
+		request := &hello{helloFields{Kind: helloRequest}, options.PrivateData}
+		request.address(source, at.Addr())
 		reply, fd, err := inquire(ctx, conn, request)
 		if sys.CloseFD(fd); err == nil {
 			service = verbs.Service{Path: verbs.Path{GID: reply.FromGID}, QPN: reply.From, QKey: reply.To, PrivateData: reply.privateData}

@@ -14,6 +14,7 @@ func connectCases() []testCase {
 		symmetric("connect/private-data", exchangePrivateData),
 		twoSided("connect/private-data-too-long", connectTooLong, answerTooLong),
 		symmetric("connect/addresses", reportAddresses),
+		symmetric("connect/chosen-source", chooseSource),
 		twoSided("connect/reject-then-accept", connectUntilAccepted, rejectThenAccept),
 		oneSided("connect/nobody-listens", connectToNobody),
 		twoSided("connect/abandoned", abandonConnect, answerLate),
@@ -54,7 +55,8 @@ func connectTooLong(s *side) {
 
 func answerTooLong(s *side) {
 	c, request := s.newConn(verbs.QPOptions{}), s.nextRequest()
-	tooLong := noise(1, s.limits.PrivateData+1)
+	const longestOfRDMACM = 196
+	tooLong := noise(1, max(s.limits.PrivateData, longestOfRDMACM)+1)
 	wantError(request.Reject(tooLong), verbs.ErrLimit)
 	wantError(request.Accept(s.ctx, c.qp, verbs.ConnOptions{PrivateData: tooLong}), verbs.ErrLimit)
 	must(request.Accept(s.ctx, c.qp, verbs.ConnOptions{}))
@@ -72,6 +74,24 @@ func reportAddresses(s *side) {
 	require(len(get(s.device.Addresses(info.RemoteAddr.Addr()))) > 0, "no address is offered to a connected peer")
 	for _, addr := range get(s.device.Addresses(netip.Addr{})) {
 		require(!addr.IsLoopback() && !addr.IsLinkLocalUnicast(), "%v is offered to a peer that could be anywhere", addr)
+	}
+}
+
+func chooseSource(s *side) {
+	first := s.newConn(verbs.QPOptions{}).handshake(verbs.ConnOptions{})
+	c := s.newConn(verbs.QPOptions{})
+	var options verbs.ConnOptions
+	if s.initiates {
+		listener := get(s.device.Listen(s.anyPort(), verbs.ListenOptions{}))
+		options.Source = netip.AddrPortFrom(first.LocalAddr.Addr(), listener.Addr().Port()) // a free one
+		must(listener.Close())
+	}
+	info := c.handshake(options)
+	source, number := swap(s, options.Source), swap(s, c.qp.Number())
+	require(info.QPN == 0 || info.QPN == number, "the peer's queue pair is given as %d, but is %d", info.QPN, number)
+	if !s.initiates {
+		equal("the client's address", info.RemoteAddr.Addr(), source.Addr())
+		require(!s.caps.Detailed || info.RemoteAddr == source, "the client is given as %v, but chose %v", info.RemoteAddr, source)
 	}
 }
 
