@@ -2,4 +2,7 @@
 
 package main
 
-import _ "github.com/darter-rdma/darter/capi/core/internal/uverbs"
+import (
+	_ "github.com/darter-rdma/darter/capi/core/internal/rdmacm"
+	_ "github.com/darter-rdma/darter/capi/core/internal/uverbs"
+)

@@ -1,0 +1,106 @@
+//go:build cgo && linux && rdmacore
+
+package rdmacm
+
+// #include "../../../verbs/cm_binding.h"
+import "C"
+
+import (
+	"encoding/binary"
+	"fmt"
+	"net/netip"
+	"syscall"
+
+	"github.com/darter-rdma/darter/capi/core/internal/cmem"
+	"github.com/darter-rdma/darter/capi/core/internal/cmid"
+	"github.com/darter-rdma/darter/capi/core/internal/uverbs"
+	"github.com/darter-rdma/darter/verbs"
+)
+
+const (
+	// port is the one that every device has.
+	port = 1
+	// partition is the default one, which reads the same in either byte order.
+	partition = 0xffff
+)
+
+var errUnreadableAddress = fmt.Errorf("%w: the address is null, or can't be read", syscall.EINVAL)
+
+// isGiven reports whether an optional address is there.
+func isGiven(name *C.struct_sockaddr) bool {
+	return name != nil && (!cmem.Readable(name) || name.sa_family != C.AF_UNSPEC)
+}
+
+// readAddress takes an address of IPv4 that is mapped into IPv6 for the former.
+func readAddress(name *C.struct_sockaddr) (netip.AddrPort, error) {
+	if !cmem.Readable(name) {
+		return netip.AddrPort{}, errUnreadableAddress
+	}
+	switch name.sa_family {
+	case C.AF_INET:
+		v4 := cmem.Member[syscall.RawSockaddrInet4](name)
+		return netip.AddrPortFrom(netip.AddrFrom4(v4.Addr), swapped(v4.Port)), nil
+	case C.AF_INET6:
+		v6 := cmem.Member[syscall.RawSockaddrInet6](name)
+		if !cmem.Readable(v6) {
+			return netip.AddrPort{}, errUnreadableAddress
+		}
+		return netip.AddrPortFrom(cmid.WithScope(netip.AddrFrom16(v6.Addr).Unmap(), v6.Scope_id), swapped(v6.Port)), nil
+	}
+	return netip.AddrPort{}, fmt.Errorf("%w: the family is %d, but must be AF_INET or AF_INET6", syscall.EAFNOSUPPORT, name.sa_family)
+}
+
+// writeAddress leaves a place alone unless the address is valid.
+func writeAddress(place *[C.sizeof_struct_sockaddr_storage]byte, addr netip.AddrPort) {
+	switch ip, number := addr.Addr(), swapped(addr.Port()); {
+	case ip.Is4():
+		*cmem.Member[syscall.RawSockaddrInet4](place) = syscall.RawSockaddrInet4{Family: C.AF_INET, Port: number, Addr: ip.As4()}
+	case ip.Is6():
+		*cmem.Member[syscall.RawSockaddrInet6](place) = syscall.RawSockaddrInet6{Family: C.AF_INET6, Port: number, Addr: ip.As16(), Scope_id: cmid.ScopeOf(ip)}
+	}
+}
+
+// swapped converts between the network's byte order and the host's.
+func swapped(n uint16) uint16 { return binary.NativeEndian.Uint16(binary.BigEndian.AppendUint16(nil, n)) }
+
+// pathOf returns the way to an identifier's peer, as far as addresses of IP tell it.
+func pathOf(view cmid.View) verbs.Path {
+	return verbs.Path{GID: view.Remote.Addr().As16(), Source: view.Local.Addr().As16(), TrafficClass: view.TrafficClass}
+}
+
+func addressOf(device *verbs.Device, path verbs.Path) C.struct_ibv_ah_attr {
+	gid, lid, sourceIndex := uverbs.AddressOf(device, path)
+	return C.struct_ibv_ah_attr{
+		grh: C.struct_ibv_global_route{
+			dgid: C.union_ibv_gid(gid), sgid_index: C.uint8_t(sourceIndex), hop_limit: C.uint8_t(path.HopLimit), traffic_class: C.uint8_t(path.TrafficClass),
+		},
+		dlid: C.uint16_t(lid), is_global: 1, port_num: port,
+	}
+}
+
+// show brings the public fields of an identifier up to date.
+func show(public *C.struct_rdma_cm_id, view cmid.View) {
+	writeAddress(&public.route.addr.anon0, view.Local)
+	writeAddress(&public.route.addr.anon1, view.Remote)
+	device, found := devices[view.Device]
+	if !found {
+		return
+	}
+	if public.verbs == nil {
+		public.verbs, public.pd, public.port_num = device.context, device.pd, port
+	}
+	if view.Device.Wire() == "iwarp" {
+		return // which has no GIDs and no paths
+	}
+	path := pathOf(view)
+	ends := C.struct_rdma_ib_addr{sgid: C.union_ibv_gid(path.Source), dgid: C.union_ibv_gid(path.GID), pkey: partition}
+	*cmem.Member[C.struct_rdma_ib_addr](&public.route.addr.addr) = ends
+	if view.Routed {
+		record := &cmem.Member[C.struct_darter_cm_id](public).path
+		*record = C.struct_ibv_sa_path_rec{
+			sgid: ends.sgid, dgid: ends.dgid, pkey: partition, traffic_class: C.uint8_t(path.TrafficClass),
+			mtu: C.uint8_t(device.mtu), reversible: 1, numb_path: 1,
+		}
+		public.route.path_rec, public.route.num_paths = record, 1
+	}
+}
