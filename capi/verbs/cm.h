@@ -5,13 +5,13 @@
 #include "cm_binding.h"
 #include "library.h"
 
-/* It is null until cm_start has succeeded. */
+/* It is null until cm_start has succeeded, and again in a forked child. */
 extern const struct darter_cm_calls *cm_core;
 
 /* It is CALL for this half. The core refuses an identifier or a channel that it doesn't know, such as null. */
 #define CM_CALL(call) \
 	({ \
-		int error_ = cm_core ? EPERM : EINVAL; \
+		int error_ = cm_core ? EPERM : refuse_without_core(); \
 \
 		if (cm_core && core_enter(CORE_CONTROL)) { \
 			error_ = cm_core->call; \

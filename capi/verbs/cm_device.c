@@ -6,6 +6,20 @@
 const struct darter_cm_calls *cm_core;
 
 static struct darter_cm_device devices[DARTER_TRANSPORTS];
+static pthread_mutex_t starting = PTHREAD_MUTEX_INITIALIZER;
+
+/* A child starts afresh, with a core of its own. */
+static void enter_child(void)
+{
+	cm_core = NULL;
+	memset(devices, 0, sizeof(devices));
+	pthread_mutex_init(&starting, NULL);
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+	pthread_atfork(NULL, NULL, enter_child);
+}
 
 static int open_device(struct ibv_device *listed)
 {
@@ -52,14 +66,13 @@ static int start(void)
 
 int cm_start(void)
 {
-	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 	int error;
 
 	if (__atomic_load_n(&cm_core, __ATOMIC_ACQUIRE))
 		return 0;
-	pthread_mutex_lock(&lock);
+	pthread_mutex_lock(&starting);
 	error = cm_core ? 0 : start();
-	pthread_mutex_unlock(&lock);
+	pthread_mutex_unlock(&starting);
 	return error;
 }
 

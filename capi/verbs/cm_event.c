@@ -3,17 +3,28 @@
 
 #include "cm.h"
 
+struct channel {
+	struct rdma_event_channel rdma;
+	unsigned generation;
+};
+
+static struct channel *own(struct rdma_event_channel *channel)
+{
+	return CONTAINER(channel, struct channel, rdma);
+}
+
 PUBLIC struct rdma_event_channel *rdma_create_event_channel(void)
 {
-	struct rdma_event_channel *channel;
+	struct channel *channel;
 	int error = cm_start();
 
 	if (error)
 		return as_pointer(error, NULL);
-	if (!(channel = malloc(sizeof(*channel))) || (channel->fd = events_open()) < 0)
+	if (!(channel = malloc(sizeof(*channel))) || (channel->rdma.fd = events_open()) < 0)
 		return as_pointer(errno, channel);
-	if ((error = CM_CALL(create_channel(channel))))
-		close(channel->fd);
+	channel->generation = verbs_generation;
+	if ((error = CM_CALL(create_channel(&channel->rdma))))
+		close(channel->rdma.fd);
 	return as_pointer(error, channel);
 }
 
@@ -21,7 +32,7 @@ PUBLIC void rdma_destroy_event_channel(struct rdma_event_channel *channel)
 {
 	if (as_number(CM_CALL(destroy_channel(channel))) == 0) {
 		close(channel->fd);
-		free(channel);
+		free(own(channel));
 	}
 }
 
@@ -32,14 +43,14 @@ static void fail_connection(struct rdma_cm_event *event, int error)
 }
 
 /* Does the library's own part in an event. */
-static int follow(struct darter_cm_event *own)
+static int follow(struct darter_cm_event *whole)
 {
-	struct rdma_cm_event *event = &own->rdma;
+	struct rdma_cm_event *event = &whole->rdma;
 	struct rdma_cm_id *id = event->id;
 	int error;
 
 	if (event->param.conn.private_data_len)
-		event->param.conn.private_data = own->private_data;
+		event->param.conn.private_data = whole->private_data;
 	switch (event->event) {
 	case RDMA_CM_EVENT_CONNECT_REQUEST:
 		id->channel = event->listen_id->channel;
@@ -59,7 +70,7 @@ static int follow(struct darter_cm_event *own)
 		break;
 	case RDMA_CM_EVENT_MULTICAST_JOIN:
 	case RDMA_CM_EVENT_MULTICAST_ERROR:
-		event->param.ud.private_data = (void *)own->join_context;
+		event->param.ud.private_data = (void *)whole->join_context;
 		break;
 	default:
 		break;
@@ -90,7 +101,8 @@ static int take(struct rdma_event_channel *channel, struct rdma_cm_event **taken
 PUBLIC int rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_event **event)
 {
 	struct rdma_cm_event *taken = NULL;
-	int error = channel && event && cm_core ? 0 : EINVAL;
+	/* A forked child would take its parent's tokens. */
+	int error = channel && event && own(channel)->generation == verbs_generation ? 0 : EINVAL;
 
 	while (!error && !taken && !(error = events_await(channel->fd)))
 		error = take(channel, &taken);

@@ -106,7 +106,12 @@ func (p *port) hold(reuse bool) (err error) {
 		p.addr = netip.AddrPortFrom(p.addr.Addr(), uint16(name.Port))
 	case *syscall.SockaddrInet6:
 		p.addr = netip.AddrPortFrom(p.addr.Addr(), uint16(name.Port))
-	default:
+	}
+	if err == nil && kind == syscall.SOCK_DGRAM && !p.addr.Addr().IsUnspecified() {
+		// Clients are then refused, not left waiting for a listener. A wildcard would lose its other addresses by this.
+		err = syscall.Connect(p.socket, name)
+	}
+	if err != nil {
 		p.release()
 	}
 	return err

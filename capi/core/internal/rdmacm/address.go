@@ -61,7 +61,9 @@ func writeAddress(place *[C.sizeof_struct_sockaddr_storage]byte, addr netip.Addr
 }
 
 // swapped converts between the network's byte order and the host's.
-func swapped(n uint16) uint16 { return binary.NativeEndian.Uint16(binary.BigEndian.AppendUint16(nil, n)) }
+func swapped(n uint16) uint16 {
+	return binary.NativeEndian.Uint16(binary.BigEndian.AppendUint16(nil, n))
+}
 
 // pathOf returns the way to an identifier's peer, as far as addresses of IP tell it.
 func pathOf(view cmid.View) verbs.Path {
