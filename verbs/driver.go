@@ -12,6 +12,7 @@ import (
 
 func init() {
 	hook.NewDevice = newDevice
+	hook.Inherit = (*MR).inherit
 	hook.QPDriver = func(qp *QP) driverQP { return bareQP(qp.driver) }
 	hook.CQDriver = func(cq *CQ) driverCQ { return cq.driver }
 	hook.AHDriver = func(ah *AH) driverAH { return ah.driver }

@@ -123,6 +123,14 @@ func (pd *PD) newMR(mr *MR, size int, options MROptions, obtain func() ([]byte, 
 	return mr, nil
 }
 
+// inherit is driver.Inherit.
+func (mr *MR) inherit(key uint32) {
+	if heir, ok := mr.driver.(interface{ Inherit(key uint32) }); ok {
+		heir.Inherit(key)
+		_, mr.localKey, mr.remoteKey = mr.driver.Describe()
+	}
+}
+
 // Bytes returns the region's memory. If that came from [PD.Alloc], touching it
 // after Close crashes the program.
 func (mr *MR) Bytes() []byte { return mr.bytes }

@@ -20,6 +20,12 @@ void *front_open_sibling(const char *file);
 /* Returns a symbol of the core, which it loads if need be; or says why not, and returns null. */
 const void *core_find(const char *symbol);
 
+/*
+ * In a forked child, the core that the parent had loaded is dead. This loads another, with no objects, for core_find to
+ * use from then on; or says why not, and returns false. Elsewhere it does nothing.
+ */
+bool core_revive(void);
+
 enum core_path {
 	CORE_DATA,    /* makes no system call */
 	CORE_CONTROL, /* also looks for new signal handlers */
@@ -37,7 +43,8 @@ bool core_usable(void);
 /* Reports whether a signal's handler may run on one of Go's threads. */
 bool signals_reach_go(int number);
 
-/* For loader.c; see signals.c. */
+/* For loader.c; see copy.c and signals.c. */
+void *front_open_copy(const char *path);
 void *signals_guard_load(void *(*load)(void));
 void signals_adopt_thread(void (*adopt)(void));
 void signals_repair(void);

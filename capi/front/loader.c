@@ -9,8 +9,9 @@
 
 #include "front.h"
 
-static char folder[PATH_MAX];
+static char folder[PATH_MAX], core_file[PATH_MAX];
 static pthread_once_t once = PTHREAD_ONCE_INIT;
+static pthread_mutex_t reviving = PTHREAD_MUTEX_INITIALIZER;
 static void *library;
 static const struct darter_core *core;
 static char failure[2 * PATH_MAX];
@@ -42,23 +43,41 @@ static void *open_core(void)
 	return front_open_sibling(DARTER_CORE_FILE);
 }
 
-static void load(void)
+static bool accept_core(void *opened)
 {
-	const struct darter_core *found = NULL;
+	const struct darter_core *found = opened ? dlsym(opened, "darter_core") : NULL;
 
-	/* A front from another folder may have been first. */
-	library = dlopen(DARTER_CORE_FILE, RTLD_NOW | RTLD_NOLOAD);
-	if (!library)
-		library = signals_guard_load(open_core);
-	if (library)
-		found = dlsym(library, "darter_core");
-	if (!found)
+	if (!found) {
 		snprintf(failure, sizeof(failure), "%s; it belongs in %s, where make capi puts it", dlerror(), folder);
-	else if (found->version != DARTER_CORE_VERSION)
+	} else if (found->version != DARTER_CORE_VERSION) {
 		snprintf(failure, sizeof(failure), "%s has version %d, but the library in %s needs %d; install them together",
 			DARTER_CORE_FILE, found->version, folder, DARTER_CORE_VERSION);
-	else
+	} else {
+		library = opened;
 		core = found;
+	}
+	return found && core == found;
+}
+
+/* Another thread may have had the lock, and another core has never met this one. */
+static void enter_child(void)
+{
+	reviving = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+	if (thread_state == OUTSIDE)
+		thread_state = STRANGER;
+}
+
+static void load(void)
+{
+	/* A front from another folder may have been first. */
+	void *opened = dlopen(DARTER_CORE_FILE, RTLD_NOW | RTLD_NOLOAD);
+	Dl_info loaded;
+
+	if (!accept_core(opened ? opened : signals_guard_load(open_core)))
+		return;
+	if (!dladdr(core, &loaded) || !realpath(loaded.dli_fname, core_file))
+		core_file[0] = '\0';
+	pthread_atfork(NULL, NULL, enter_child);
 }
 
 const void *core_find(const char *symbol)
@@ -74,6 +93,25 @@ const void *core_find(const char *symbol)
 	if (!found)
 		front_say("%s; install Darter's libraries together", dlerror());
 	return found;
+}
+
+static void *open_core_copy(void)
+{
+	return front_open_copy(core_file);
+}
+
+bool core_revive(void)
+{
+	void *copy;
+	bool alive;
+
+	pthread_once(&once, load);
+	pthread_mutex_lock(&reviving);
+	alive = !core || !core->forked || ((copy = signals_guard_load(open_core_copy)) && accept_core(copy));
+	pthread_mutex_unlock(&reviving);
+	if (!alive)
+		front_say("this process was forked from one that had already used Darter, and can't start afresh; fork before the first call, or exec");
+	return alive;
 }
 
 /* It may run in a signal handler, and speaks once in each process, since a program may poll. */

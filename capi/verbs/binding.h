@@ -10,6 +10,9 @@
 /* The core knows an object by the number in its handle field, which is never zero. */
 typedef uint32_t darter_handle;
 
+/* A handle's upper bits count the forks, so that what a child has inherited names none of its own objects. */
+enum { DARTER_HANDLE_BITS = 22 };
+
 enum darter_transport { DARTER_SHM, DARTER_IWARP, DARTER_ROCE, DARTER_TRANSPORTS };
 
 /* Which call a chain of requests has come through. */
@@ -29,7 +32,7 @@ struct darter_events_due {
  * set, and fills in the rest. No call keeps a pointer, but to such a structure until its object ends.
  */
 #define VERBS_CALLS(X) \
-	X(open_device, (enum darter_transport transport, struct ibv_context *context, darter_handle *handle)) \
+	X(open_device, (enum darter_transport transport, unsigned generation, struct ibv_context *context, darter_handle *handle)) \
 	X(close_device, (darter_handle context)) \
 	X(query_device, (darter_handle context, struct ibv_device_attr *attr)) \
 	X(query_port, (darter_handle context, struct ibv_port_attr *attr)) \

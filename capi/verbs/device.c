@@ -22,8 +22,6 @@ static struct darter_device devices[DARTER_TRANSPORTS] = {
 	DEVICE(DARTER_ROCE, "roce", IBV_NODE_CA, IBV_TRANSPORT_IB),
 };
 
-const struct darter_verbs_calls *verbs_core;
-
 PUBLIC struct ibv_device **ibv_get_device_list(int *count)
 {
 	const char *wanted = secure_getenv("DARTER_RUN");
@@ -83,7 +81,8 @@ PUBLIC __be64 ibv_get_device_guid(struct ibv_device *device)
 static void prepare(struct verbs_context *verbs, struct ibv_device *device, int async_fd)
 {
 	verbs->sz = sizeof(*verbs);
-	verbs->context = (struct ibv_context){.device = device, .cmd_fd = -1, .async_fd = async_fd, .num_comp_vectors = 1,
+	/* No command goes through a descriptor, but programs duplicate that one. */
+	verbs->context = (struct ibv_context){.device = device, .cmd_fd = async_fd, .async_fd = async_fd, .num_comp_vectors = 1,
 		.mutex = PTHREAD_MUTEX_INITIALIZER, .abi_compat = __VERBS_ABI_IS_EXTENDED};
 	/* The header's own functions answer EOPNOTSUPP for the slots that these leave empty. */
 	query_install(verbs);
@@ -103,13 +102,13 @@ PUBLIC struct ibv_context *ibv_open_device(struct ibv_device *device)
 
 	if (!is_ours(device))
 		return as_pointer(ENODEV, NULL);
-	if (!(calls = core_find("darter_verbs_calls")))
+	if (!core_revive() || !(calls = core_find("darter_verbs_calls")))
 		return as_pointer(ELIBACC, NULL);
 	__atomic_store_n(&verbs_core, calls, __ATOMIC_RELEASE);
 	if (!(context = calloc(1, sizeof(*context))) || (async_fd = events_open()) < 0)
 		return as_pointer(errno, context);
 	prepare(&context->verbs, device, async_fd);
-	if ((error = CALL(CONTROL, open_device(transport_of(device), &context->verbs.context, &context->handle)))) {
+	if ((error = CALL(CONTROL, open_device(transport_of(device), verbs_generation, &context->verbs.context, &context->handle)))) {
 		close(async_fd);
 		return as_pointer(error, context);
 	}

@@ -17,10 +17,15 @@ int events_await(int fd)
 	uint64_t token;
 
 	/* A forked child would take its parent's. */
-	if (!core_enter(CORE_DATA))
-		return EPERM;
-	core_leave();
+	if (!verbs_core)
+		return refuse_without_core();
 	return read(fd, &token, sizeof(token)) < 0 ? errno : 0;
+}
+
+/* That goes for one that has opened a device of its own, too. */
+static bool inherited(darter_handle handle)
+{
+	return verbs_core && (handle ^ verbs_generation << DARTER_HANDLE_BITS) >> DARTER_HANDLE_BITS;
 }
 
 static void acknowledge(pthread_mutex_t *lock, pthread_cond_t *changed, uint32_t *count, uint32_t events)
@@ -42,7 +47,7 @@ void events_settle(pthread_mutex_t *lock, pthread_cond_t *changed, const uint32_
 PUBLIC int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *event)
 {
 	uintptr_t element = 0;
-	int error = context && event ? 0 : EINVAL;
+	int error = context && event && !inherited(context_handle(context)) ? 0 : EINVAL;
 
 	/* An event goes with its object, which may leave a token over. */
 	while (!error && !element && !(error = events_await(context->async_fd)))
@@ -113,7 +118,7 @@ PUBLIC int ibv_destroy_comp_channel(struct ibv_comp_channel *channel)
 PUBLIC int ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **cq, void **cq_context)
 {
 	uintptr_t notified = 0;
-	int error = channel && cq && cq_context ? 0 : EINVAL;
+	int error = channel && cq && cq_context && !inherited(channel_handle(channel)) ? 0 : EINVAL;
 
 	while (!error && !notified && !(error = events_await(channel->fd)))
 		error = CALL(DATA, next_cq_event(channel_handle(channel), &notified));

@@ -41,8 +41,13 @@ static inline enum darter_transport transport_of(struct ibv_device *device)
 	return CONTAINER(device, struct darter_device, ibv)->transport;
 }
 
-/* It is null until a device has been opened. */
+/* It is null until a device has been opened, and again in a forked child. */
 extern const struct darter_verbs_calls *verbs_core;
+/* It counts the forks that have left a core behind. */
+extern unsigned verbs_generation;
+
+/* Returns EINVAL, for a call before any device has been opened. If that is in a forked child, it says what to do. */
+int refuse_without_core(void);
 
 /* The three ways in which the manual pages report an error. Each leaves errno alone for zero. */
 static inline int as_number(int error)
@@ -65,10 +70,10 @@ static inline void *as_pointer(int error, void *object)
 	return NULL;
 }
 
-/* Gives what a call of the core returns; or EPERM in a forked child, or in a signal handler that has interrupted one. */
+/* Gives what a call of the core returns; or EPERM in a signal handler that has interrupted one. */
 #define CALL(path, call) \
 	({ \
-		int error_ = verbs_core ? EPERM : EINVAL; \
+		int error_ = verbs_core ? EPERM : refuse_without_core(); \
 \
 		if (verbs_core && core_enter(CORE_##path)) { \
 			error_ = verbs_core->call; \

@@ -50,7 +50,7 @@ PUBLIC struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *addr, size_t length, i
 	return ibv_reg_mr_iova2(pd, addr, length, (uintptr_t)addr, access);
 }
 
-/* The region gets new keys. After any failure it is as it was, which is what the code for bad input promises. */
+/* The region keeps its keys. After any failure it is as it was, which is what the code for bad input promises. */
 PUBLIC int ibv_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *addr, size_t length, int access)
 {
 	if (as_number(mr ? CALL(DATA, rereg_mr(mr, flags, HANDLE(pd), (uintptr_t)addr, length, access)) : EINVAL))

@@ -3,6 +3,31 @@
 
 #include "library.h"
 
+const struct darter_verbs_calls *verbs_core;
+unsigned verbs_generation;
+static bool parent_had_core;
+
+static void enter_child(void)
+{
+	if (verbs_core) {
+		verbs_core = NULL;
+		verbs_generation++;
+		parent_had_core = true;
+	}
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+	pthread_atfork(NULL, NULL, enter_child);
+}
+
+int refuse_without_core(void)
+{
+	if (__atomic_exchange_n(&parent_had_core, false, __ATOMIC_RELAXED))
+		front_say("this process was forked, and can't use its parent's contexts; open the device again, or exec");
+	return EINVAL;
+}
+
 /* No device reaches memory behind the kernel's back, so a fork needs no precaution. */
 PUBLIC int ibv_fork_init(void)
 {

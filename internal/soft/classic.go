@@ -27,3 +27,14 @@ func (qp *QP) SendRoom() int {
 	}
 	return qp.Send.Capacity() - qp.Send.Len()
 }
+
+// DropCompletions implements driver.Classic.
+func (qp *QP) DropCompletions() {
+	qp.Link.Lock()
+	defer qp.Link.Unlock()
+	qp.Link.Outlet.SendCQ.Purge(qp.number)
+	qp.Link.Outlet.RecvCQ.Purge(qp.number)
+}
+
+// Inherit implements driver.Heir.
+func (m *mr) Inherit(key uint32) { m.device.regions.Rekey(&m.Entry, key) }

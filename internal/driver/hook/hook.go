@@ -17,3 +17,6 @@ var AHDriver any
 
 // DeviceDriver is a func(*verbs.Device) driver.Device, set likewise.
 var DeviceDriver any
+
+// Inherit is a func(*verbs.MR, uint32), set likewise.
+var Inherit any

@@ -115,6 +115,18 @@ func (t *Table) Add(e *Entry) {
 	t.count++
 }
 
+// Rekey gives a region that nobody has used the key of one that has been removed, unless its index has been taken since.
+func (t *Table) Rekey(e *Entry, key uint32) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.slot(key).Load() == nil {
+		t.slot(e.key).Store(nil)
+		e.key = key
+		e.live.Store(uint64(key))
+		t.slot(key).Store(e)
+	}
+}
+
 // Remove revokes e for good, unless it is a region with windows bound to it.
 // Removing it again does nothing.
 func (t *Table) Remove(e *Entry) bool {

@@ -11,6 +11,7 @@ import (
 	"syscall"
 
 	"github.com/darter-rdma/darter/capi/core/internal/cmem"
+	"github.com/darter-rdma/darter/internal/driver"
 	"github.com/darter-rdma/darter/verbs"
 )
 
@@ -148,6 +149,7 @@ func uverbs_rereg_mr(public *C.struct_ibv_mr, changes C.int, pd C.darter_handle,
 	if err := r.mr.Close(); err != nil {
 		return status(errors.Join(err, mr.Close()))
 	}
+	driver.Inherit(mr, r.mr.Remote(0).Key)
 	r.registration, r.mr = next, mr
 	r.showKeys(public)
 	return 0

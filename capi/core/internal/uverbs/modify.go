@@ -89,6 +89,7 @@ func (q *QP) modify(attr *C.struct_ibv_qp_attr, mask qpstate.Mask) error {
 	}
 	if q.attrs, q.managed = next, managed; to == qpstate.Reset {
 		q.attrs, q.managed, q.ended = C.struct_ibv_qp_attr{}, false, nil
+		q.classic.DropCompletions()
 	}
 	return nil
 }

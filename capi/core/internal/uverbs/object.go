@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/darter-rdma/darter/capi/core/internal/eventq"
@@ -16,9 +17,16 @@ import (
 )
 
 // maxHandles is how many objects a process can have.
-const maxHandles = 1 << 22
+const maxHandles = 1<<C.DARTER_HANDLE_BITS - 1
 
-var handles = handle.NewNumbers[object](maxHandles)
+var (
+	handles = handle.NewNumbers[object](maxHandles)
+	// firstHandle is added to the numbers of handles. It is set by the first open.
+	firstHandle atomic.Uint32
+)
+
+// objectOf returns the object of a handle, or nil.
+func objectOf(h C.darter_handle) *object { return handles.Get(uint32(h) - firstHandle.Load()) }
 
 // A rank says what may hold what: an object holds only those of higher ranks.
 type rank uint8
@@ -52,7 +60,7 @@ func (o *object) base() *object { return o }
 
 // find returns the object of a handle, or nil if that is stale or of another type.
 func find[M member](h C.darter_handle) (m M) {
-	if o := handles.Get(uint32(h)); o != nil {
+	if o := objectOf(h); o != nil {
 		m, _ = o.self.(M)
 	}
 	return m
@@ -60,7 +68,7 @@ func find[M member](h C.darter_handle) (m M) {
 
 // findIn is find, for an object that must be of a session.
 func findIn[M member](s *session, h C.darter_handle) (m M) {
-	if o := handles.Get(uint32(h)); o != nil && o.owner == s {
+	if o := objectOf(h); o != nil && o.owner == s {
 		m, _ = o.self.(M)
 	}
 	return m
@@ -70,10 +78,12 @@ func findIn[M member](s *session, h C.darter_handle) (m M) {
 func enrol(m member, out *C.darter_handle) C.int {
 	o := m.base()
 	o.self = m
-	if o.handle = C.darter_handle(handles.Add(o)); o.handle == 0 {
+	number := handles.Add(o)
+	if number == 0 {
 		err := fmt.Errorf("%w: the process has %d objects; destroy some", syscall.ENOMEM, maxHandles)
 		return status(errors.Join(err, m.release(new(C.struct_darter_events_due))))
 	}
+	o.handle = C.darter_handle(firstHandle.Load() + number)
 	if *out = o.handle; o.owner != nil {
 		o.owner.adopt(o)
 	}
@@ -83,14 +93,14 @@ func enrol(m member, out *C.darter_handle) C.int {
 func (o *object) destroy(due *C.struct_darter_events_due) error {
 	o.ending.Lock()
 	defer o.ending.Unlock()
-	if handles.Get(uint32(o.handle)) != o {
+	if objectOf(o.handle) != o {
 		return errStale
 	}
 	*due = C.struct_darter_events_due{}
 	if err := o.self.release(due); err != nil {
 		return err
 	}
-	if handles.Release(uint32(o.handle)); o.owner != nil {
+	if handles.Release(uint32(o.handle) - firstHandle.Load()); o.owner != nil {
 		due.async = C.uint32_t(o.owner.disown(o))
 	}
 	return nil
@@ -100,7 +110,7 @@ func (o *object) destroy(due *C.struct_darter_events_due) error {
 //
 //export uverbs_destroy
 func uverbs_destroy(h C.darter_handle, address C.uintptr_t, due *C.struct_darter_events_due) C.int {
-	o := handles.Get(uint32(h))
+	o := objectOf(h)
 	if o == nil || o.address != uintptr(address) {
 		return stale()
 	}

@@ -20,7 +20,6 @@ const maxBatch = 32
 type sender struct {
 	maxPieces, maxInline int
 	flags                [C.IBV_SEND_INLINE]verbs.Flags // by the send_flags below that one
-	room                 func() int
 
 	mu       sync.Mutex
 	batch    []verbs.SendRequest
@@ -30,9 +29,9 @@ type sender struct {
 	traffic  traffic
 }
 
-func (s *sender) init(options verbs.QPOptions, signalAll bool, room func() int) {
+func (s *sender) init(options verbs.QPOptions, signalAll bool) {
 	n := min(options.SendDepth+options.InFlight, maxBatch)
-	s.maxPieces, s.maxInline, s.room = options.SendPieces, options.MaxInline, room
+	s.maxPieces, s.maxInline = options.SendPieces, options.MaxInline
 	s.batch, s.pieces = make([]verbs.SendRequest, n), make([]verbs.Piece, n*s.maxPieces)
 	if s.maxPieces > 1 {
 		s.gathered = make([]byte, n*s.maxInline)
@@ -79,7 +78,7 @@ func uverbs_post_send(h C.darter_handle, chain *C.struct_ibv_send_wr, through C.
 
 // rehearse returns an error if post would stop in the middle of a chain.
 func (q *QP) rehearse(chain *C.struct_ibv_send_wr) error {
-	room := q.sender.room()
+	room := q.classic.SendRoom()
 	for ; chain != nil; chain, room = chain.next, room-1 {
 		if room == 0 {
 			return verbs.ErrQueueFull

@@ -23,6 +23,7 @@ const leastInline = 64
 type QP struct {
 	object
 	qp       *verbs.QP
+	classic  driver.Classic
 	pd       *domain
 	service  verbs.QPType
 	sender   sender
@@ -68,9 +69,9 @@ func uverbs_create_qp(capacity *C.struct_ibv_qp_cap, signalAll C.bool, sendOps C
 	if err := q.qp.Modify(verbs.QPAttrs{State: verbs.StateReset}, verbs.AttrState); err != nil {
 		return status(errors.Join(err, q.qp.Close()))
 	}
-	classic := driver.Behind(q.qp).(driver.Classic)
-	classic.OutlivePeer()
-	q.sender.init(options, bool(signalAll), classic.SendRoom)
+	q.classic = driver.Behind(q.qp).(driver.Classic)
+	q.classic.OutlivePeer()
+	q.sender.init(options, bool(signalAll))
 	q.receiver.init(q.qp.PostRecv, options.RecvDepth, options.RecvPieces)
 	public.qp_num = C.uint32_t(q.qp.Number())
 	q.place(pd.owner, rankQP, cmem.Address(public))
@@ -167,7 +168,7 @@ func uverbs_change_group(h C.darter_handle, gid *C.union_ibv_gid, attach C.bool)
 	return 0
 }
 
-// Nothing is flushed, as with an adapter. Completions that are already in a queue stay there.
+// As with an adapter, nothing is flushed, and the completions that haven't been polled go too.
 func (q *QP) release(*C.struct_darter_events_due) error {
 	q.mu.Lock()
 	if n := len(q.groups); n > 0 && !q.owner.closing.Load() {
@@ -187,7 +188,7 @@ func (q *QP) release(*C.struct_darter_events_due) error {
 	if err := q.qp.Close(); err != nil { // it is closed all the same
 		Logger().Info("a queue pair's last requests may not have arrived", "error", err)
 	}
-	if ended != nil {
+	if q.classic.DropCompletions(); ended != nil {
 		ended()
 	}
 	return nil

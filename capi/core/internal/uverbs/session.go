@@ -10,13 +10,13 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/darter-rdma/darter/capi/core/internal/cmem"
 	"github.com/darter-rdma/darter/capi/core/internal/eventq"
+	"github.com/darter-rdma/darter/internal/logging"
 	"github.com/darter-rdma/darter/verbs"
 )
 
@@ -44,10 +44,11 @@ func DeviceOf(context uintptr) *verbs.Device {
 }
 
 //export uverbs_open_device
-func uverbs_open_device(transport C.enum_darter_transport, context *C.struct_ibv_context, out *C.darter_handle) C.int {
+func uverbs_open_device(transport C.enum_darter_transport, generation C.uint, context *C.struct_ibv_context, out *C.darter_handle) C.int {
+	firstHandle.Store(uint32(generation) << C.DARTER_HANDLE_BITS)
 	d, err := acquire(transport)
 	if err != nil {
-		fmt.Fprintf(os.Stderr, "darter: %v\n", err) // it is a mistake in the set-up, of which no program could tell
+		_, _ = fmt.Fprintf(logging.Stderr{}, "darter: %v\n", err) // it is a mistake in the set-up, of which no program could tell
 		return status(err)
 	}
 	s := &session{device: d, async: eventq.New[asyncEvent](int(context.async_fd)), objects: map[*object]struct{}{}}

@@ -1,0 +1,12 @@
+package workq
+
+// Purge drops the completions of a queue pair, and keeps the others in order.
+func (q *Completions) Purge(qp uint32) {
+	q.mu.Lock()
+	for range q.ring.Len() {
+		if c := *q.ring.Pop(); c.QP != qp {
+			*q.ring.Push() = c
+		}
+	}
+	q.publish()
+}
