@@ -35,6 +35,13 @@ struct darter_cm_event {
 	_Alignas(max_align_t) uint8_t private_data[UINT8_MAX + 1];
 };
 
+/*
+ * Asked for no address, libfabric binds to the name localhost with no port, and takes a failure to mean that there is
+ * no RDMA. Linux lets that succeed, and sets no device. rdma_getaddrinfo puts this mark in such an address, in the
+ * first bytes of sin_zero or in sin6_flowinfo, so that the rule on loopback can tell it from one that was spelled out.
+ */
+#define DARTER_CM_NOWHERE 0xda0000dau
+
 /* From connect and accept, it means that the number names no queue pair that can be connected. */
 #define DARTER_CM_NO_QP ENOENT
 

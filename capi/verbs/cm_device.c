@@ -81,14 +81,16 @@ struct ibv_pd *cm_shared_pd(struct ibv_context *context)
 	return devices[transport_of(context->device)].pd;
 }
 
+/* A program that takes the first must get the one that serves this host's addresses, so the order isn't that of libibverbs. */
 PUBLIC struct ibv_context **rdma_get_devices(int *count)
 {
+	static const enum darter_transport order[] = {DARTER_ROCE, DARTER_SHM, DARTER_IWARP};
 	int error = cm_start(), n = 0;
 	struct ibv_context **list = error ? as_pointer(error, NULL) : calloc(COUNT(devices) + 1, sizeof(*list));
 
-	for (size_t i = 0; list && i < COUNT(devices); i++)
-		if (devices[i].context)
-			list[n++] = devices[i].context;
+	for (size_t i = 0; list && i < COUNT(order); i++)
+		if (devices[order[i]].context)
+			list[n++] = devices[order[i]].context;
 	if (count)
 		*count = n;
 	return list;

@@ -39,6 +39,16 @@ static struct rdma_addrinfo *new_result(const struct rdma_addrinfo *hints, const
 	return info;
 }
 
+static void mark_as_nowhere(struct sockaddr *addr)
+{
+	uint32_t mark = DARTER_CM_NOWHERE;
+
+	if (addr->sa_family == AF_INET)
+		memcpy(((struct sockaddr_in *)addr)->sin_zero, &mark, sizeof(mark));
+	else
+		((struct sockaddr_in6 *)addr)->sin6_flowinfo = mark;
+}
+
 /* Fills in the type of queue pair and the port space from each other. Returns zero or a code of getaddrinfo's. */
 static int settle(struct rdma_addrinfo *hints)
 {
@@ -76,11 +86,13 @@ PUBLIC int rdma_getaddrinfo(const char *node, const char *service, const struct 
 	wanted.ai_socktype = hints.ai_qp_type == IBV_QPT_UD ? SOCK_DGRAM : SOCK_STREAM;
 	if ((code = getaddrinfo(node, service, &wanted, &all)))
 		return code;
-	for (const struct addrinfo *found = all; found && !code; found = found->ai_next) {
-		if ((*next = new_result(&hints, found)))
-			next = &(*next)->ai_next;
-		else
+	for (const struct addrinfo *found = all; found; found = found->ai_next, next = &(*next)->ai_next) {
+		if (!(*next = new_result(&hints, found))) {
 			code = EAI_MEMORY;
+			break;
+		}
+		if (hints.ai_flags & RAI_PASSIVE && !service && strcmp(node, "localhost") == 0)
+			mark_as_nowhere((*next)->ai_src_addr);
 	}
 	freeaddrinfo(all);
 	if (code)

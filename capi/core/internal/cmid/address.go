@@ -17,6 +17,19 @@ func (id *ID) Bind(addr netip.AddrPort) error {
 	return id.bind(addr)
 }
 
+// BindWithoutDevice binds to loopback where Bind gives [ErrLoopback]. As with the wildcard, the identifier gets no device,
+// which tells the program that it has nothing to advertise.
+func (id *ID) BindWithoutDevice(addr netip.AddrPort) error {
+	id.mu.Lock()
+	defer id.mu.Unlock()
+	if id.state != idle {
+		return id.errState(stateNames[idle])
+	}
+	err := id.takePort(addr)
+	id.view.Device = nil
+	return err
+}
+
 func (id *ID) bind(addr netip.AddrPort) error {
 	if id.state != idle {
 		return id.errState(stateNames[idle])

@@ -50,6 +50,14 @@ func readAddress(name *C.struct_sockaddr) (netip.AddrPort, error) {
 	return netip.AddrPort{}, fmt.Errorf("%w: the family is %d, but must be AF_INET or AF_INET6", syscall.EAFNOSUPPORT, name.sa_family)
 }
 
+// isNowhere reports whether an address that readAddress has taken has the mark DARTER_CM_NOWHERE.
+func isNowhere(name *C.struct_sockaddr) bool {
+	if name.sa_family == C.AF_INET {
+		return binary.NativeEndian.Uint32(cmem.Member[syscall.RawSockaddrInet4](name).Zero[:]) == C.DARTER_CM_NOWHERE
+	}
+	return cmem.Member[syscall.RawSockaddrInet6](name).Flowinfo == C.DARTER_CM_NOWHERE
+}
+
 // writeAddress leaves a place alone unless the address is valid.
 func writeAddress(place *[C.sizeof_struct_sockaddr_storage]byte, addr netip.AddrPort) {
 	switch ip, number := addr.Addr(), swapped(addr.Port()); {

@@ -9,10 +9,10 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"os"
 	"sync"
 
 	"github.com/darter-rdma/darter/capi/core/internal/cmid"
+	"github.com/darter-rdma/darter/internal/logging"
 	"github.com/darter-rdma/darter/verbs"
 )
 
@@ -79,13 +79,16 @@ func rdmacm_set_option(public *C.struct_rdma_cm_id, name, value C.int) C.int {
 func rdmacm_bind(public *C.struct_rdma_cm_id, name *C.struct_sockaddr) C.int {
 	return withID("rdma_bind_addr", public, func(id *cmid.ID) error {
 		addr, err := readAddress(name)
-		if err == nil {
-			err = explainLoopback(addr, id.Bind(addr))
+		if err != nil {
+			return err
+		}
+		if err = id.Bind(addr); errors.Is(err, cmid.ErrLoopback) && isNowhere(name) {
+			err = id.BindWithoutDevice(addr)
 		}
 		if err == nil {
 			show(public, id.View())
 		}
-		return err
+		return explainLoopback(addr, err)
 	})
 }
 
@@ -96,7 +99,7 @@ var loopbackExplained sync.Once
 func explainLoopback(addr netip.AddrPort, err error) error {
 	if errors.Is(err, cmid.ErrLoopback) {
 		loopbackExplained.Do(func() {
-			fmt.Fprintf(os.Stderr, "darter: refused to bind to %v, since a program may advertise what it can bind, and other hosts can't reach loopback; "+
+			_, _ = fmt.Fprintf(logging.Stderr{}, "darter: refused to bind to %v, since a program may advertise what it can bind, and other hosts can't reach loopback; "+
 				"use another address, or darter run --loopback\n", addr.Addr())
 		})
 	}
