@@ -3,10 +3,14 @@
 #	make capi [BUILD=build]
 #	make install [PREFIX=/usr/local] [DESTDIR=]
 
-BUILD ?= build
+BUILD = build
 PREFIX ?= /usr/local
 GO ?= go
 CFLAGS ?= -O2 -g
+
+ifneq ($(words $(BUILD)),1)
+$(error BUILD must name one folder, without spaces)
+endif
 
 lib := $(BUILD)/lib
 include := $(BUILD)/include
@@ -89,8 +93,8 @@ $(filter-out $(patsubst capi/include/%,$(include)/%,$(wildcard capi/include/dat/
 	@install -D -m 644 $< $@
 
 install: capi
-	mkdir -p '$(DESTDIR)$(PREFIX)'
-	cp -RP --remove-destination $(lib) $(include) '$(DESTDIR)$(PREFIX)'
+	cd $(BUILD) && for file in $$(find lib include -type f); do install -D -m 644 $$file '$(abspath $(DESTDIR)$(PREFIX))'/$$file || exit; done
+	cp -P --remove-destination $(lib)/libdat2.so $(lib)/libdat.so '$(DESTDIR)$(PREFIX)/lib'
 
 clean:
 	rm -rf $(lib) $(include) $(BUILD)/obj

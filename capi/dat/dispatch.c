@@ -11,7 +11,7 @@ static inline const DAT_PROVIDER *provider_of(DAT_HANDLE h, DAT_RETURN_SUBTYPE s
 		return NULL;
 	if (subtype == DAT_INVALID_HANDLE_IA && !registry_is_open(h))
 		return NULL;
-	return DAT_HANDLE_TO_PROVIDER(h);
+	return registry_knows(DAT_HANDLE_TO_PROVIDER(h)) ? DAT_HANDLE_TO_PROVIDER(h) : NULL;
 }
 
 #define DISPATCH(name, subtype, path, parameters, arguments) \

@@ -143,6 +143,22 @@ PUBLIC DAT_RETURN dat_registry_remove_provider(const DAT_PROVIDER *table, const 
 	return status;
 }
 
+bool registry_knows(const DAT_PROVIDER *table)
+{
+	static __thread const DAT_PROVIDER *recent;
+	const struct provider *provider;
+
+	if (table == recent)
+		return table != NULL;
+	pthread_mutex_lock(&lock);
+	for (provider = providers; provider && provider->table != table;)
+		provider = provider->next;
+	pthread_mutex_unlock(&lock);
+	if (provider)
+		recent = table;
+	return provider != NULL;
+}
+
 /* The caller has loading. Without the core there are no lines, but providers that the program added still work. */
 static void read_lines(void)
 {
@@ -428,8 +444,11 @@ PUBLIC DAT_RETURN dat_registry_list_providers(DAT_COUNT places, DAT_COUNT *retur
 			filled &= list_entry(provider->info, places, returned, list);
 	pthread_mutex_unlock(&lock);
 	pthread_mutex_unlock(&loading);
-	if (*returned > places)
+	if (*returned > places && places <= 0)
 		return BAD_ARGUMENT(1);
+	/* MPI libraries offer a few places, and give up at any error. */
+	if (*returned > places)
+		*returned = places;
 	return filled ? DAT_SUCCESS : BAD_ARGUMENT(3);
 }
 

@@ -9,6 +9,8 @@
 
 /* Whether a handle is that of an open adapter. Another provider's may be freed memory by now. */
 bool registry_is_open(DAT_IA_HANDLE ia);
+/* Whether a table is a provider's, and not just the first word of something that was taken for a handle. */
+bool registry_knows(const DAT_PROVIDER *table);
 
 #if DAT_VERSION_MAJOR >= 2
 /* The extensions that open an adapter by its name, and close it. */

@@ -103,7 +103,7 @@ static DAT_RETURN ia_query(H, DAT_HANDLE *async, DAT_IA_ATTR_MASK ia_mask, OLD_I
 
 /* Memory */
 
-/* A length beyond 32 bits stays too long for any transfer. */
+/* That leaves room for any transfer, but a source must be checked with too_long. */
 static DAT_SEG_LENGTH narrow(DAT_VLEN length)
 {
 	return length > UINT32_MAX ? UINT32_MAX : length;
@@ -298,10 +298,20 @@ static DAT_RETURN cr_reject(H)
 
 /* Transfers */
 
+static bool too_long(const OLD_LMR_TRIPLET *local, DAT_COUNT count)
+{
+	for (DAT_COUNT i = 0; local && i < count && count <= DARTER_DAT_SEGMENTS; i++)
+		if (local[i].segment_length > UINT32_MAX)
+			return true;
+	return false;
+}
+
 static DAT_RETURN ep_post_send(H, DAT_COUNT count, OLD_LMR_TRIPLET *local, DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags)
 {
 	DAT_LMR_TRIPLET room[DARTER_DAT_SEGMENTS];
 
+	if (too_long(local, count))
+		return old_status(FAILURE(DAT_LENGTH_ERROR, 0));
 	return NEW(ep_post_send, h, count, SEGMENTS(local, count), cookie, flags);
 }
 
@@ -318,6 +328,8 @@ static DAT_RETURN ep_post_rdma_read(H, DAT_COUNT count, OLD_LMR_TRIPLET *local, 
 	DAT_LMR_TRIPLET room[DARTER_DAT_SEGMENTS];
 	DAT_RMR_TRIPLET new = new_remote(remote);
 
+	if (remote && remote->segment_length > UINT32_MAX && too_long(local, count))
+		return old_status(FAILURE(DAT_LENGTH_ERROR, 0));
 	return NEW(ep_post_rdma_read, h, count, SEGMENTS(local, count), cookie, UNLESS_NULL(remote, &new), flags);
 }
 
@@ -327,6 +339,8 @@ static DAT_RETURN ep_post_rdma_write(H, DAT_COUNT count, OLD_LMR_TRIPLET *local,
 	DAT_LMR_TRIPLET room[DARTER_DAT_SEGMENTS];
 	DAT_RMR_TRIPLET new = new_remote(remote);
 
+	if (too_long(local, count))
+		return old_status(FAILURE(DAT_LENGTH_ERROR, 0));
 	return NEW(ep_post_rdma_write, h, count, SEGMENTS(local, count), cookie, UNLESS_NULL(remote, &new), flags);
 }
 

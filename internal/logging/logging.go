@@ -2,16 +2,34 @@
 package logging
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"os"
 	"strings"
+	"syscall"
 )
+
+// Stderr writes to standard error. Unlike [os.Stderr], it doesn't end the process at a broken pipe, which a C
+// program may have chosen to ignore. It is safe for concurrent use.
+type Stderr struct{}
+
+// Write implements [io.Writer].
+func (Stderr) Write(p []byte) (written int, _ error) {
+	for written < len(p) {
+		n, err := syscall.Write(syscall.Stderr, p[written:])
+		if err != nil && !errors.Is(err, syscall.EINTR) {
+			return written, err
+		}
+		written += max(n, 0)
+	}
+	return written, nil
+}
 
 // Default returns a logger that is silent unless DARTER_LOG names a level. It
 // then writes to standard error, with microsecond times and the process id.
-func Default() (*slog.Logger, error) { return forLevel(os.Getenv("DARTER_LOG"), os.Stderr) }
+func Default() (*slog.Logger, error) { return forLevel(os.Getenv("DARTER_LOG"), Stderr{}) }
 
 func forLevel(name string, out io.Writer) (*slog.Logger, error) {
 	if name == "" {

@@ -256,7 +256,7 @@ func TestCProgramKeepsItsProcess(t *testing.T) {
 func TestCLeaksNothing(t *testing.T) {
 	const rounds = "300"
 	withCSuite(t, func(_, ours, system cSuite) {
-		ours.run("leaks", "shm", rounds)
+		ours.run("leaks", "shm", "1500") // enough to show the smallest block of C's heap
 		system.run("leaks", "iwarp", rounds)
 		ours.run("leaks", "roce", rounds)
 	})

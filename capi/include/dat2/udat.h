@@ -20,7 +20,7 @@ extern "C" {
 
 /* The registry */
 
-/* With too few places, the call fails and *returned is the number needed. */
+/* It fills as many places as there are. With none, it fails and *returned is the number needed. */
 DAT_RETURN dat_registry_list_providers(DAT_COUNT places, DAT_COUNT *returned, DAT_PROVIDER_INFO *list[]);
 
 /* Gives the names of a status's type and subtype, as static strings. */

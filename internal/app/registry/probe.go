@@ -45,6 +45,9 @@ func (p *prober) library(e datconf.Entry) error {
 		slices.ContainsFunc(append(folders, multiarch...), func(folder string) bool { return isFile(filepath.Join(folder, e.Library)) }) {
 		return nil
 	}
+	if e.IsDarter() {
+		return fmt.Errorf("the library %q is not on the loader's path, so only Darter's own libdat2 finds it; give its full path", e.Library)
+	}
 	return fmt.Errorf("the library %q is not on the loader's path; install it, or give its full path", e.Library)
 }
 

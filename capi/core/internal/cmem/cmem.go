@@ -52,6 +52,12 @@ func Store[T any](p, value *T) bool {
 	return Plausible(p) && store(unsafe.Slice(Member[byte](p), size), unsafe.Slice(Member[byte](value), size))
 }
 
+// Load copies *p, which needn't be aligned, to *value, and reports whether it could. T must hold no pointers.
+func Load[T any](value, p *T) bool {
+	size := unsafe.Sizeof(*p)
+	return Plausible(Member[byte](p)) && store(unsafe.Slice(Member[byte](value), size), unsafe.Slice(Member[byte](p), size))
+}
+
 func store(to, from []byte) (ok bool) {
 	defer survive(debug.SetPanicOnFault(true), &ok)
 	copy(to, from)

@@ -28,10 +28,11 @@ const (
 
 type adapter struct {
 	object
-	ia    *dat.IA
-	attrs dat.IAAttrs
-	entry *C.struct_darter_dat_entry
-	async C.DAT_HANDLE
+	ia     *dat.IA
+	attrs  dat.IAAttrs
+	entry  *C.struct_darter_dat_entry
+	async  C.DAT_HANDLE
+	agents agentCalls
 	// These are loans.
 	address  *C.struct_sockaddr
 	features []C.DAT_NAMED_ATTR
@@ -162,6 +163,9 @@ func udapl_ia_close(h C.DAT_HANDLE, flags C.DAT_CLOSE_FLAGS) C.DAT_RETURN {
 	if errors.Is(err, dat.ErrInternal) {
 		say("", err)
 		err = nil
+	}
+	if err == nil {
+		defer a.agents.await()
 	}
 	return a.end(err)
 }

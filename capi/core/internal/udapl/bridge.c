@@ -16,9 +16,18 @@ DAT_HANDLE udapl_translate(struct darter_dat_entry *entry, DAT_HANDLE ia)
 	return entry->translate && entry->translate(ia, &theirs) == DAT_SUCCESS ? theirs : ia;
 }
 
+static __thread bool in_agent;
+
 void udapl_call_agent(DAT_OS_WAIT_PROXY_AGENT agent, DAT_HANDLE evd)
 {
+	in_agent = true;
 	agent.proxy_agent_func(agent.instance_data, evd);
+	in_agent = false;
+}
+
+bool udapl_in_agent(void)
+{
+	return in_agent;
 }
 
 void udapl_print(_GoString_ text)

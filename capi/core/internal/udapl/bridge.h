@@ -22,6 +22,7 @@ typedef uintptr_t DAT_PVOID;
 /* Go can't call a pointer to a function, nor name a member of an anonymous union. */
 DAT_HANDLE udapl_translate(struct darter_dat_entry *entry, DAT_HANDLE ia);
 void udapl_call_agent(DAT_OS_WAIT_PROXY_AGENT agent, DAT_HANDLE evd);
+bool udapl_in_agent(void);
 enum { UDAPL_PEER_OFFSET = offsetof(DAT_IB_EXTENSION_EVENT_DATA, remote_ah) };
 
 /* Writes to standard output, in order with what the program does. */

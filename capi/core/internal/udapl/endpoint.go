@@ -132,15 +132,19 @@ func (a *adapter) setAttributes(o *dat.EPOptions, h *hints, attr *C.DAT_EP_ATTR,
 		{C.DAT_EP_FIELD_EP_ATTR_MAX_RDMA_READ_IN, &o.ReadsIn, attr.max_rdma_read_in},
 		{C.DAT_EP_FIELD_EP_ATTR_MAX_RDMA_READ_OUT, &o.ReadsOut, attr.max_rdma_read_out},
 	} {
+		if mask&size.field != 0 && size.from < 0 {
+			return false
+		}
 		*size.to = masked(mask, size.field, *size.to, int(size.from))
 	}
+	const defaultSegments = 4 // of package dat
 	// Programs older than these two fields leave anything in them.
 	for _, n := range []C.DAT_COUNT{
 		masked(mask, C.DAT_EP_FIELD_EP_ATTR_MAX_RDMA_READ_IOV, 0, attr.max_rdma_read_iov),
 		masked(mask, C.DAT_EP_FIELD_EP_ATTR_MAX_RDMA_WRITE_IOV, 0, attr.max_rdma_write_iov),
 	} {
-		if o.RequestSegments > 0 && int(n) <= a.attrs.Limits.Pieces {
-			o.RequestSegments = max(o.RequestSegments, int(n))
+		if int(n) > cmp.Or(o.RequestSegments, defaultSegments) && int(n) <= a.attrs.Limits.Pieces {
+			o.RequestSegments = int(n)
 		}
 	}
 	service := masked(mask, C.DAT_EP_FIELD_EP_ATTR_SERVICE_TYPE, serviceType(o.Datagram), attr.service_type)
@@ -245,8 +249,8 @@ func udapl_ep_modify(h C.DAT_HANDLE, mask C.DAT_EP_PARAM_MASK, param *C.DAT_EP_P
 		return moved(err, 6, 3)
 	}
 	e.hints = changed
-	if soft := masked(mask, C.DAT_EP_FIELD_EP_ATTR_SRQ_SOFT_HW, 0, param.ep_attr.srq_soft_hw); soft > 0 {
-		return status(e.ep.SetWatermarks(int(soft), attrs.HardWatermark))
+	if soft := masked(mask, C.DAT_EP_FIELD_EP_ATTR_SRQ_SOFT_HW, attrs.SoftWatermark, int(param.ep_attr.srq_soft_hw)); soft != attrs.SoftWatermark {
+		return status(e.ep.SetWatermarks(cmp.Or(max(soft, 0), dat.NoWatermark), attrs.HardWatermark))
 	}
 	return success
 }

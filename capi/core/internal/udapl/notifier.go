@@ -16,7 +16,8 @@ import (
 
 type notifier struct {
 	object
-	cno *dat.CNO
+	cno    *dat.CNO
+	agents agentCalls
 
 	mu    sync.Mutex
 	agent C.DAT_OS_WAIT_PROXY_AGENT
@@ -107,20 +108,11 @@ func (n *notifier) useBell(use func(int, []byte) (int, error)) {
 func (n *notifier) retired() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.bell >= 0 {
+	if n.agent = (C.DAT_OS_WAIT_PROXY_AGENT{}); n.bell >= 0 {
 		_ = unix.Close(n.bell) // an eventfd has nothing to lose
 		n.bell = -1
 		close(n.done)
 	}
-}
-
-func (n *notifier) setAgent(agent C.DAT_OS_WAIT_PROXY_AGENT) error {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if n.agent = agent; agent.proxy_agent_func == nil {
-		return n.cno.SetAgent(nil)
-	}
-	return n.cno.SetAgent(func(evd *dat.EVD) { C.udapl_call_agent(agent, handleOf(evd)) })
 }
 
 //export udapl_cno_modify_agent
@@ -192,5 +184,9 @@ func udapl_cno_free(h C.DAT_HANDLE) C.DAT_RETURN {
 	if n == nil {
 		return badHandle(dat.SubHandleCNO)
 	}
-	return n.end(n.cno.Close())
+	s := n.end(n.cno.Close())
+	if s == success {
+		n.agents.await()
+	}
+	return s
 }

@@ -53,10 +53,11 @@ func (t *transfer) aim(op dat.Op, h C.DAT_HANDLE, cookie C.DAT_DTO_COOKIE, remot
 	if s := t.begin(op, h, cookie, flags, flagsPlace); s != success {
 		return s
 	}
-	if !cmem.Readable(remote) {
+	var triplet C.DAT_RMR_TRIPLET
+	if !cmem.Load(&triplet, remote) { // it may lie in a packed message
 		return badArgument(remotePlace)
 	}
-	t.remote = toRemote(remote)
+	t.remote = toRemote(&triplet)
 	return success
 }
 

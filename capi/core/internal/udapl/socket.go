@@ -18,7 +18,15 @@ import (
 const socketKind C.DAT_HANDLE_TYPE = C.DAT_IW_HANDLE_TYPE_SSP
 
 // onDuplicate calls take with a duplicate of the program's socket, and closes that unless take succeeds.
-func onDuplicate(socket C.int, take func(*net.TCPConn) error) error {
+func onDuplicate(socket C.int, take func(*net.TCPConn) error) (err error) {
+	// The duplicate shares the flags, and a program that falls back on TCP expects them as they were.
+	if flags, unknown := unix.FcntlInt(uintptr(socket), unix.F_GETFL, 0); unknown == nil {
+		defer func() {
+			if err != nil {
+				_, _ = unix.FcntlInt(uintptr(socket), unix.F_SETFL, flags) // it has just had them
+			}
+		}()
+	}
 	conn, err := duplicate(int(socket))
 	if err != nil {
 		reason := fmt.Sprintf("descriptor %d is no connected TCP socket: %v", socket, err)

@@ -9,10 +9,10 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
 	"sync/atomic"
 
 	"github.com/darter-rdma/darter/dat"
+	"github.com/darter-rdma/darter/internal/logging"
 )
 
 const success C.DAT_RETURN = 0
@@ -69,7 +69,7 @@ func say(context string, err error) {
 	if e, ok := errors.AsType[*dat.Error](err); ok {
 		text = e.Reason
 	}
-	fmt.Fprintf(os.Stderr, "darter: %s%s\n", context, text)
+	_, _ = fmt.Fprintf(logging.Stderr{}, "darter: %s%s\n", context, text)
 }
 
 func boolean(b bool) C.DAT_BOOLEAN {

@@ -98,6 +98,33 @@ static void take_as_agent(void *called, DAT_EVD_HANDLE evd)
 	sem_post(called);
 }
 
+static void insist_on_life(void *alive, DAT_EVD_HANDLE evd)
+{
+	(void)evd;
+	CHECK(*(volatile bool *)alive);
+}
+
+static void late_agents(void)
+{
+	static bool alive[200];
+	DAT_CNO_HANDLE cno;
+	DAT_EVD_HANDLE evd;
+
+	for (int i = 0; i < 200; i++) {
+		alive[i] = true;
+		OK(dat_cno_create(a.ia, (DAT_OS_WAIT_PROXY_AGENT){&alive[i], insist_on_life}, &cno));
+		OK(dat_evd_create(a.ia, 4, cno, DAT_EVD_SOFTWARE_FLAG, &evd));
+		post_software(evd, NULL);
+		if (i % 2) {
+			OK(dat_cno_modify_agent(cno, DAT_OS_WAIT_PROXY_AGENT_NULL));
+			alive[i] = false;
+		}
+		OK(dat_evd_free(evd));
+		OK(dat_cno_free(cno));
+		alive[i] = false;
+	}
+}
+
 static void notification(void)
 {
 	DAT_CNO_HANDLE cno;
@@ -155,6 +182,12 @@ static void endpoints(void)
 	CHECK(param.recv_evd_handle == a.transfers && !param.request_evd_handle && param.connect_evd_handle == a.connections);
 	CHECK(param.ep_attr.max_message_size == 100 && param.ep_attr.max_recv_dtos == 3 && param.ep_attr.max_request_dtos == 5);
 	CHECK(param.ep_attr.max_recv_iov == 2 && param.ep_attr.srq_soft_hw == 2);
+	param.ep_attr.srq_soft_hw = DAT_HW_DEFAULT;
+	OK(dat_ep_modify(ep, DAT_EP_FIELD_EP_ATTR_SRQ_SOFT_HW, &param));
+	OK(dat_ep_query(ep, DAT_EP_FIELD_ALL, &param));
+	CHECK(param.ep_attr.srq_soft_hw == DAT_HW_DEFAULT);
+	param.ep_attr.max_rdma_read_in = -1;
+	BAD_ARGUMENT(dat_ep_modify(ep, DAT_EP_FIELD_EP_ATTR_MAX_RDMA_READ_IN, &param), 3);
 	OK(dat_ep_post_recv(ep, 1, LOCAL(&a, 0, 8), COOKIE(1), 0));
 	OK(dat_ep_recv_query(ep, &allocated, &span));
 	OK(dat_ep_get_status(ep, NULL, &recv_idle, &request_idle));
@@ -420,6 +453,7 @@ void test_calls(void)
 	memory();
 	dispatchers();
 	notification();
+	late_agents();
 	endpoints();
 	connecting();
 	provided_endpoints();

@@ -180,6 +180,7 @@ static void handles(void)
 	if (has_all_calls()) {
 		as_anything(b.ia);
 		as_anything((DAT_HANDLE)1);
+		as_anything(&a.ep);
 		as_endpoint(a.ia);
 	}
 }
@@ -207,13 +208,20 @@ static void pointer(void *bad)
 	BAD_ARGUMENT(dat_ep_connect(a.ep, bad, 7000, 1, 0, NULL, 0, 0), 2);
 	BAD_ARGUMENT(dat_ep_post_send(a.ep, 1, bad, COOKIE(0), 0), 3);
 	BAD_ARGUMENT(dat_ep_post_recv(a.ep, 1, bad, COOKIE(0), 0), 3);
-	BAD_ARGUMENT(dat_ep_post_rdma_read(a.ep, 0, NULL, COOKIE(0), bad, 0), 5);
-	BAD_ARGUMENT(dat_ep_post_rdma_write(a.ep, 0, NULL, COOKIE(0), bad, 0), 5);
+	if (bad == scratch + 1) { /* a remote segment may lie in a packed message */
+		BAD_STATE(dat_ep_post_rdma_write(a.ep, 0, NULL, COOKIE(0), bad, 0), EP_UNCONNECTED);
+	} else {
+		BAD_ARGUMENT(dat_ep_post_rdma_read(a.ep, 0, NULL, COOKIE(0), bad, 0), 5);
+		BAD_ARGUMENT(dat_ep_post_rdma_write(a.ep, 0, NULL, COOKIE(0), bad, 0), 5);
+	}
 	BAD_ARGUMENT(dat_psp_create(a.ia, 7000, a.requests, 0, bad), 5);
 	BAD_ARGUMENT(dat_psp_create_any(a.ia, bad, a.requests, 0, OUTPUT), 2);
 	BAD_ARGUMENT(dat_psp_query(a.psp, DAT_PSP_FIELD_ALL, bad), 3);
 	BAD_ARGUMENT(dat_srq_create(a.ia, a.pz, bad, OUTPUT), 3);
 #ifdef OLD
+	FAILS(dat_ep_post_send(a.ep, 1, LOCAL(&a, 0, 1ULL << 32), COOKIE(0), 0), DAT_LENGTH_ERROR, 0);
+	FAILS(dat_ep_post_rdma_write(a.ep, 1, LOCAL(&a, 0, 1ULL << 32), COOKIE(0), OUTPUT, 0), DAT_LENGTH_ERROR, 0);
+	FAILS(dat_ep_post_rdma_read(a.ep, 1, LOCAL(&a, 0, 1ULL << 32), COOKIE(0), REMOTE(&a, 0, 0, 1ULL << 32), 0), DAT_LENGTH_ERROR, 0);
 	BAD_ARGUMENT(REGISTER(a.ia, a.bytes, 8, a.pz, 0, bad), 7);
 #else
 	BAD_ARGUMENT(REGISTER(a.ia, a.bytes, 8, a.pz, 0, bad), 8);

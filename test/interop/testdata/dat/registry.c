@@ -22,6 +22,8 @@ static int times_listed(const char *name)
 		list[i] = &infos[i];
 	BAD_ARGUMENT(dat_registry_list_providers(0, &needed, NULL), 1);
 	CHECK(needed <= 64);
+	OK(dat_registry_list_providers(1, &returned, list));
+	CHECK(returned == 1);
 	OK(dat_registry_list_providers(needed, &returned, list));
 	CHECK(returned == needed);
 	for (int i = 0; i < returned; i++) {
