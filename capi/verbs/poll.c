@@ -8,9 +8,17 @@ static struct darter_cq *own(struct ibv_cq_ex *cq)
 
 static int poll_cq(struct ibv_cq *cq, int room, struct ibv_wc *wc)
 {
-	int taken;
-	int error = CALL(DATA, poll_cq(cq->handle, room, wc, &taken));
+	struct darter_lookout *lookout = &CONTAINER(cq, struct darter_cq, ibv)->lookout;
+	int taken = 0, error = 0;
 
+	if (!verbs_core)
+		return -as_number(refuse_without_core());
+	if (!core_enter(CORE_DATA))
+		return -as_number(EPERM);
+	if (room < 0 || !lookout_calm(lookout))
+		error = verbs_core->poll_cq(cq->handle, room, wc, &taken);
+	core_leave();
+	lookout_note(lookout, taken > 0);
 	return error ? -as_number(error) : taken;
 }
 

@@ -4,6 +4,8 @@
 
 #include <infiniband/verbs.h>
 
+#include "lookout.h"
+
 struct darter_cq {
 	union {
 		struct ibv_cq ibv;
@@ -12,6 +14,7 @@ struct darter_cq {
 	/* Held from ibv_start_poll to ibv_end_poll, for current. */
 	pthread_mutex_t reading;
 	struct ibv_wc current;
+	struct darter_lookout lookout;
 };
 
 #define POLL_CALLS(X) \

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/darter-rdma/darter/internal/logging"
 	"github.com/darter-rdma/darter/verbs"
 )
 
@@ -46,7 +47,7 @@ type report struct {
 func (d *device) reportCounters() {
 	if path := os.Getenv(countersVariable); path != "" {
 		if err := d.appendReport(path); err != nil {
-			fmt.Fprintf(os.Stderr, "darter: %s must name a file that can be written: %v\n", countersVariable, err)
+			_, _ = fmt.Fprintf(logging.Stderr{}, "darter: %s must name a file that can be written: %v\n", countersVariable, err)
 		}
 	}
 }

@@ -77,6 +77,7 @@ func openTransport(transport C.enum_darter_transport) (*verbs.Device, error) {
 	if err != nil {
 		return nil, err
 	}
+	driver.Unwrap(d).(driver.Admitting).AdmitWriters() // C programs watch memory that they have only registered
 	if err := driver.Unwrap(d).(driver.Local).ClaimLID(); err != nil {
 		return nil, errors.Join(fmt.Errorf("open shm: %w", err), d.Close())
 	}

@@ -17,16 +17,21 @@ type poller struct {
 	stopped chan struct{}
 
 	polling sync.Mutex
+	lookout lookout
 	batch   [32]verbs.Completion
 }
 
-func (q *completionQueue) startPoller(*C.struct_darter_cq) {
+func (q *completionQueue) startPoller(shared *C.struct_darter_cq) {
+	q.lookout.post(q.cq, &shared.lookout)
 	if q.stopped = make(chan struct{}); q.channel != nil {
 		go q.relayNotifications()
 	}
 }
 
-func (q *completionQueue) stopPoller() { close(q.stopped) }
+func (q *completionQueue) stopPoller() {
+	q.lookout.recall()
+	close(q.stopped)
+}
 
 func (q *completionQueue) relayNotifications() {
 	for {
@@ -49,7 +54,7 @@ func uverbs_poll_cq(h C.darter_handle, room C.int, first *C.struct_ibv_wc, taken
 	defer q.polling.Unlock()
 	*taken = 0
 	for out := cmem.Trusted(first, int(room)); len(out) > 0; out = out[len(q.batch):] {
-		n, err := q.cq.Poll(q.batch[:min(len(out), len(q.batch))])
+		n, err := q.lookout.glance(q.batch[:min(len(out), len(q.batch))])
 		for i := range n {
 			showCompletion(&out[i], &q.batch[i])
 		}
