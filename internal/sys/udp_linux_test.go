@@ -179,7 +179,10 @@ func TestUDPBindIsExclusive(t *testing.T) {
 	}
 	defer CloseFD(fd)
 	own := netip.AddrPortFrom(loopback4, s.Addr().Port())
-	group, err := OpenGroup(netip.AddrPortFrom(netip.MustParseAddr("239.1.2.3"), own.Port()), 1, 0, first, s) // on loopback
+	if err := errors.Join(first.AdmitGroups(), s.AdmitGroups()); err != nil {
+		t.Fatal(err)
+	}
+	group, err := OpenGroup(netip.AddrPortFrom(netip.MustParseAddr("239.1.2.3"), own.Port()), 1, 0) // on loopback
 	if err != nil {
 		t.Fatalf("sharing the port with a group: %v", err)
 	}

@@ -3,7 +3,6 @@ package sys
 import (
 	"encoding/binary"
 	"net/netip"
-	"slices"
 	"strconv"
 
 	"golang.org/x/sys/unix"
@@ -11,8 +10,8 @@ import (
 
 // OpenGroup returns a socket that receives what is sent to a multicast group on the interface with
 // that index. The caller must close it. Any number of them can share the group and its port. A socket
-// that has the port on every address stands in the way, unless it is one of own.
-func OpenGroup(group netip.AddrPort, link, buffer int, own ...*UDPSocket) (*UDPSocket, error) {
+// that has the port on every address stands in the way, unless it is this user's, and admits groups.
+func OpenGroup(group netip.AddrPort, link, buffer int) (*UDPSocket, error) {
 	ip := group.Addr().Unmap()
 	fd, err := udpSocket(ip)
 	if err != nil {
@@ -23,8 +22,10 @@ func OpenGroup(group netip.AddrPort, link, buffer int, own ...*UDPSocket) (*UDPS
 		err = callError("setsockopt", unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1))
 	}
 	if err == nil {
-		own = slices.DeleteFunc(slices.Clone(own), func(o *UDPSocket) bool { return o.bound || o.addr.Port() != group.Port() })
-		err = sharing(own, func() error { return s.bind(netip.AddrPortFrom(ip.WithZone(strconv.Itoa(link)), group.Port())) })
+		err = s.AdmitGroups()
+	}
+	if err == nil {
+		err = s.bind(netip.AddrPortFrom(ip.WithZone(strconv.Itoa(link)), group.Port()))
 	}
 	if err == nil {
 		err = callError("join the group", joinGroup(fd, ip, link))
@@ -34,6 +35,12 @@ func OpenGroup(group netip.AddrPort, link, buffer int, own ...*UDPSocket) (*UDPS
 		return nil, err
 	}
 	return s, nil
+}
+
+// AdmitGroups lets this user's processes open groups on the socket's port. Linux spreads packets only among sockets that
+// had the option when they were bound, so this one keeps its own.
+func (s *UDPSocket) AdmitGroups() error {
+	return callError("setsockopt", unix.SetsockoptInt(s.socket.fd, unix.SOL_SOCKET, unix.SO_REUSEPORT, 1))
 }
 
 func joinGroup(fd int, group netip.Addr, link int) error {

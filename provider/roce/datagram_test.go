@@ -202,6 +202,26 @@ func TestGroupsAcrossALink(t *testing.T) {
 	})
 }
 
+// Only the first device has the standard port, and has it on every address.
+func TestGroupOfDevicesOnOneAddress(t *testing.T) {
+	rig.InOwnNetwork(t, func() {
+		rig.IP(t, "link set lo up")
+		group := verbs.Path{GID: netip.MustParseAddr("239.1.2.3").As16()}
+		members := []*post{newPost(t, roce.Options{}), newPost(t, roce.Options{}), newPost(t, roce.Options{})}
+		for _, p := range members {
+			rig.Check(t, p.qp.Attach(group.GID))
+		}
+		for _, sender := range members {
+			sender.send(group, verbs.MulticastQPN, "all")
+			for _, p := range members {
+				p.expect("all")
+			}
+			sender.send(members[0].own.Path(), members[0].own.QPN, "first")
+			members[0].expect("first")
+		}
+	})
+}
+
 // counting returns a condition that holds once so many completions have been polled.
 func counting(t *testing.T, cq *verbs.CQ, want int) func() bool {
 	return func() bool {

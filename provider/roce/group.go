@@ -56,13 +56,12 @@ func (d *device) openGroup(addr netip.Addr) (*group, error) {
 	if err != nil {
 		return nil, err
 	}
-	p, err := d.needPort() // which would find the standard one taken by the group
-	if err != nil {
+	if _, err := d.needPort(); err != nil { // which would find the standard one taken by the group
 		return nil, err
 	}
-	socket, err := sys.OpenGroup(netip.AddrPortFrom(addr, ib.Port), link.Index, d.options.SocketBuffer, p.socket, p.spare)
+	socket, err := sys.OpenGroup(netip.AddrPortFrom(addr, ib.Port), link.Index, d.options.SocketBuffer)
 	if errors.Is(err, syscall.EADDRINUSE) {
-		return nil, fmt.Errorf("UDP port %d is %w on every address by another device or the kernel's own RoCE; "+
+		return nil, fmt.Errorf("UDP port %d is %w on every address by another user's device or the kernel's own RoCE; "+
 			"give each device on this host an Options.Addr", ib.Port, verbs.ErrInUse)
 	}
 	if err != nil {

@@ -54,7 +54,13 @@ func openPort(d *device) (*port, error) {
 	p.office.Link.InitAlone(d.Monitor())
 	p.office.Link.Lock()
 	defer p.office.Link.Release()
-	if err := p.office.Link.Attach(p, socket.Socket()); err != nil {
+	if !d.options.Addr.IsValid() && p.number == ib.Port {
+		err = errors.Join(socket.AdmitGroups(), spare.AdmitGroups())
+	}
+	if err == nil {
+		err = p.office.Link.Attach(p, socket.Socket())
+	}
+	if err != nil {
 		socket.Close()
 		spare.Close()
 		return nil, err
