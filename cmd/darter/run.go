@@ -60,18 +60,12 @@ func runProgram(cmd *cobra.Command, options run.Options, args []string) error {
 	if err := cmd.Context().Err(); err != nil {
 		return err
 	}
-	problems, err := run.Prepare(options)
+	warn := func(line string) { fmt.Fprintf(cmd.ErrOrStderr(), "darter: warning: %s\n", oneLine(line)) }
+	err := run.Prepare(options, warn)
 	if errors.Is(err, verbs.ErrInvalid) {
 		return err
 	} else if err != nil {
 		return failed(err)
-	}
-	warn := func(line string) { fmt.Fprintf(cmd.ErrOrStderr(), "darter: warning: %s\n", oneLine(line)) }
-	switch n := len(problems); {
-	case n == 1:
-		warn(problems[0].Error())
-	case n > 1:
-		warn(fmt.Sprintf("%v (darter dat check lists all %d)", problems[0], n))
 	}
 	return failed(run.Exec(args, warn))
 }

@@ -21,10 +21,14 @@ const (
 
 // preload has the loader put the folder's verbs library into every program, in place of an outer run's.
 // It goes after the user's libraries, so that one which wraps a verb still sees the calls.
-func preload(folder, transport string) error {
+func preload(folder, transport string, warn func(string)) error {
 	list := slices.DeleteFunc(strings.FieldsFunc(os.Getenv(preloadVariable), separatesPreloads),
 		func(path string) bool { return filepath.Base(path) == verbsLibrary })
-	if transport != adapterTransport {
+	switch {
+	case transport == adapterTransport:
+	case !isRegular(filepath.Join(folder, verbsLibrary)):
+		warn(folder + " lacks " + verbsLibrary + ", so only DAT leads to Darter; install libibverbs-dev and librdmacm-dev, and run make capi again")
+	default:
 		list = append(list, preloadName(folder))
 		if err := prepend(sanitizerVariable, anyLinkOrder); err != nil {
 			return err

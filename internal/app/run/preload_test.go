@@ -2,6 +2,8 @@ package run
 
 import (
 	"os"
+	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/darter-rdma/darter/internal/rig"
@@ -9,18 +11,23 @@ import (
 
 func TestPreload(t *testing.T) {
 	t.Setenv(sanitizerVariable, "")
+	plain, spaced, lacking := install(t, t.TempDir(), verbsLibrary), install(t, filepath.Join(t.TempDir(), "a b"), verbsLibrary), t.TempDir()
+	ours := filepath.Join(plain, verbsLibrary)
 	for _, c := range []struct{ before, folder, transport, want string }{
-		{"", "/lib", "any", "/lib/libdarter-verbs.so"},
-		{" a.so  /b.so:", "/lib", "shm", "a.so:/b.so:/lib/libdarter-verbs.so"},
-		{"/outer/libdarter-verbs.so:a.so", "/lib", "roce", "a.so:/lib/libdarter-verbs.so"},
-		{"libdarter-verbs.so", "/my lib", "any", "libdarter-verbs.so"},
-		{"a.so:/outer/libdarter-verbs.so", "/lib", "ibverbs", "a.so"},
-		{"/outer/libdarter-verbs.so", "/lib", "ibverbs", ""},
+		{"", plain, "any", ours},
+		{" a.so  /b.so:", plain, "shm", "a.so:/b.so:" + ours},
+		{"/outer/libdarter-verbs.so:a.so", plain, "roce", "a.so:" + ours},
+		{"libdarter-verbs.so", spaced, "any", "libdarter-verbs.so"},
+		{"a.so:/outer/libdarter-verbs.so", plain, "ibverbs", "a.so"},
+		{"/outer/libdarter-verbs.so", plain, "ibverbs", ""},
+		{"a.so", lacking, "any", "a.so"},
 	} {
 		t.Setenv(preloadVariable, c.before)
-		rig.Check(t, preload(c.folder, c.transport))
-		if got, set := os.LookupEnv(preloadVariable); got != c.want || set != (c.want != "") {
-			t.Errorf("%+v: got %q", c, got)
+		var warned string
+		rig.Check(t, preload(c.folder, c.transport, func(line string) { warned += line }))
+		got, set := os.LookupEnv(preloadVariable)
+		if got != c.want || set != (c.want != "") || strings.Contains(warned, "libibverbs-dev") != (c.folder == lacking) {
+			t.Errorf("%+v: got %q, and the warning %q", c, got, warned)
 		}
 	}
 }

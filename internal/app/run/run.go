@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -28,40 +29,49 @@ type Options struct {
 	Loopback bool
 }
 
-// Prepare changes this process's environment for [Exec]. It returns the problems of the registry's lines,
-// which don't keep the others from working. It isn't safe for concurrent use.
-func Prepare(options Options) ([]datconf.Problem, error) {
+// Prepare changes this process's environment for [Exec]. It calls warn with a line for each fault
+// that leaves the rest working. It isn't safe for concurrent use.
+func Prepare(options Options, warn func(string)) error {
 	folder, err := Libraries()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if _, err := transport.Devices(options.Transport); err != nil {
-		return nil, fmt.Errorf("%s is unusable: %w", options.Transport, err)
+		return fmt.Errorf("%s is unusable: %w", options.Transport, err)
 	}
 	own := datconf.Override(os.Getenv)
+	if info, err := os.Stat(own); err == nil && info.Mode()&fs.ModeNamedPipe != 0 {
+		return fmt.Errorf("%s is a pipe, which can be read only once; save it to a file", datconf.OverrideVariable)
+	}
 	if own != "" {
 		if own, err = filepath.Abs(own); err != nil { // a wrapper may change directory
-			return nil, err
+			return err
 		}
 	}
 	only := cmp.Or(options.Transport, os.Getenv(datconf.RunVariable), datconf.AnyTransport)
-	if err := errors.Join(prepend(loaderVariable, folder), preload(folder, only), os.Setenv(datconf.RunVariable, only)); err != nil {
-		return nil, err
+	if err := errors.Join(prepend(loaderVariable, folder), preload(folder, only, warn), os.Setenv(datconf.RunVariable, only)); err != nil {
+		return err
 	}
 	if options.Loopback {
 		if err := os.Setenv(loopbackVariable, "1"); err != nil {
-			return nil, err
+			return err
 		}
 	}
 	config := registry.Load(os.Getenv)
 	if own != "" && len(config.Problems) > 0 && config.Problems[0].Line == 0 {
-		return nil, config.Problems[0]
+		return config.Problems[0]
 	}
 	path, err := publish(standIn(config, folder))
 	if err != nil {
-		return nil, fmt.Errorf("make a dat.conf in memory: %w", err)
+		return fmt.Errorf("make a dat.conf in memory: %w", err)
 	}
-	return config.Problems, errors.Join(
+	switch n := len(config.Problems); {
+	case n == 1:
+		warn(config.Problems[0].Error())
+	case n > 1:
+		warn(fmt.Sprintf("%v (darter dat check lists all %d)", config.Problems[0], n))
+	}
+	return errors.Join(
 		os.Setenv(datconf.OverrideVariable, path), os.Setenv(datconf.StandInVariable, path), os.Setenv(datconf.DisplacedVariable, own))
 }
 
