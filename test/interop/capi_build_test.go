@@ -3,6 +3,7 @@
 package interop
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -20,7 +21,7 @@ var capiFolder string
 
 func TestMain(m *testing.M) {
 	m.Run()
-	if err := os.RemoveAll(capiFolder); err != nil {
+	if err := errors.Join(os.RemoveAll(capiFolder), os.RemoveAll(stageFolder)); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 	}
 }

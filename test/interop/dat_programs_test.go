@@ -3,12 +3,8 @@
 package interop
 
 import (
-	"os"
 	"strings"
-	"sync"
 	"testing"
-
-	"github.com/darter-rdma/darter/internal/rig"
 )
 
 // A play is a use of Debian's DAT programs.
@@ -16,7 +12,7 @@ type play struct {
 	name      string
 	datagrams bool // which iWARP lacks
 	spins     bool // it takes a core for each program, so such plays take turns
-	run       func(*stage)
+	run       func(*datStage)
 }
 
 var plays = []play{
@@ -41,29 +37,14 @@ var plays = []play{
 // TestDebiansDATPrograms runs them unmodified. They mostly sleep, so many run at once.
 func TestDebiansDATPrograms(t *testing.T) {
 	systemLibdat(t)
-	folder := os.Getenv(stageVariable)
-	if folder == "" {
-		var err error
-		folder, err = os.MkdirTemp("", "darter-dat") // another user can't enter t.TempDir's parent
-		rig.Check(t, err)
-		t.Cleanup(func() { rig.Check(t, os.RemoveAll(folder)) })
-		installDarter(t, folder)
-		t.Setenv(stageVariable, folder)
-	}
-	var all sync.WaitGroup
-	calm, busy := make(chan struct{}, 14), make(chan struct{}, 1)
+	bill := playbill{t: t, folder: installedDarter(t)}
+	calm, busy := make(room, 14), make(room, 1)
 	perform := func(p play, f front, transport, method string) {
-		turn := calm
+		in := calm
 		if p.spins {
-			turn = busy
+			in = busy
 		}
-		all.Go(func() {
-			turn <- struct{}{}
-			defer func() { <-turn }()
-			t.Run(strings.Join([]string{p.name, string(f), transport, method}, ","), func(t *testing.T) {
-				enterStage(t, func() { p.run(&stage{t, folder, f, transport, method}) })
-			})
-		})
+		bill.perform(in, strings.Join([]string{p.name, string(f), transport, method}, ","), func(s stage) { p.run(&datStage{s, f, transport, method}) })
 	}
 	for _, p := range plays {
 		for _, f := range []front{theirs, ours} {
@@ -80,7 +61,7 @@ func TestDebiansDATPrograms(t *testing.T) {
 		perform(play{name: "dapltest-size", spins: true, run: largestRegion}, f, transport, "cma")
 	}
 	perform(play{name: "dtest-wait", run: dtest("", dtestSays)}, preloaded, "shm", "cma")
-	all.Wait()
+	bill.all.Wait()
 }
 
 // dtestFlags keeps the buffers, of which dtest has over two hundred, from being 4 MiB each.
@@ -96,8 +77,8 @@ var (
 
 const dtestPassed = `DAPL Test Complete. PASSED`
 
-func dtest(mode string, says []string) func(*stage) {
-	return func(s *stage) {
+func dtest(mode string, says []string) func(*datStage) {
+	return func(s *datStage) {
 		line := "dtest " + mode + " " + dtestFlags
 		server := s.start(line + "-s").awaitExchange()
 		says := append([]string{dtestPassed}, says...)
@@ -106,7 +87,7 @@ func dtest(mode string, says []string) func(*stage) {
 	}
 }
 
-func extensions(s *stage) {
+func extensions(s *datStage) {
 	says := []string{
 		`IMMEDIATE_DATA test - PASSED`, `CMP_SWAP test - PASSED`, `FETCH_ADD test - PASSED`, `immed/atomic test PASSED`,
 		`IA Cntrs:( 0)* [1-9]`, `EP\[0\] Cntrs:( 0)* [1-9]`, `DTO_EVD Cntrs:( 0)* [1-9]`,
@@ -116,8 +97,8 @@ func extensions(s *stage) {
 	server.expect(says...)
 }
 
-func datagramExtensions(flags string) func(*stage) {
-	return func(s *stage) {
+func datagramExtensions(flags string) func(*datStage) {
+	return func(s *datStage) {
 		says := []string{`Connected! 4 endpoints`, `(?s)(Recv RMR message.*){4}`, `UD_AH_FREE`, `UD test PASSED`}
 		server := s.start("dtestx -s " + flags).awaitExchange()
 		s.start("dtestx -c -h 127.0.0.1 " + flags).expect(says...)
@@ -125,12 +106,12 @@ func datagramExtensions(flags string) func(*stage) {
 	}
 }
 
-func openQuery(s *stage) {
+func openQuery(s *datStage) {
 	s.start("dtestx -q").expect(`AF_INET - 127.0.0.1`, `DAT_IB_RDMA_READ=TRUE`)
 }
 
-func dtestcm(flags string) func(*stage) {
-	return func(s *stage) {
+func dtestcm(flags string) func(*datStage) {
+	return func(s *datStage) {
 		says := []string{`ALL 50 CONNECTED`, `Connection Test Complete`}
 		server := s.start("dtestcm -c 50 -s " + flags).awaitExchange()
 		s.start("dtestcm -c 50 -h 127.0.0.1 " + flags).expect(says...)
@@ -138,8 +119,8 @@ func dtestcm(flags string) func(*stage) {
 	}
 }
 
-func dtestsrq(flags, service string) func(*stage) {
-	return func(s *stage) {
+func dtestsrq(flags, service string) func(*datStage) {
+	return func(s *datStage) {
 		line, says := "dtestsrq -c 4 -B 8 -t 10 "+flags, []string{`ALL 4 CONNECTED`, service + ` SRQ Test Complete`}
 		server := s.start(line + " -s").awaitLine("server ready")
 		s.start(line + " -h 127.0.0.1").expect(says...)
@@ -147,7 +128,7 @@ func dtestsrq(flags, service string) func(*stage) {
 	}
 }
 
-func dapltest(s *stage) {
+func dapltest(s *datStage) {
 	const (
 		messages = " client SR 4096 2 server SR 4096 2"
 		accesses = " client SR 256 server RW 4096 2 server SR 256 client RR 4096 2 client RW 4096 client SR 256 server RR 4096 server SR 256"
@@ -167,7 +148,7 @@ func dapltest(s *stage) {
 	server.expect(`Exiting`)
 }
 
-func limits(s *stage) {
+func limits(s *datStage) {
 	line, says := "dapltest -T L -w 2 -m 20 limit_rpost", []string{`recv buffers posted per EP: [1-9]`}
 	if s.transport == "roce" { // a second adapter takes a UDP port at random, which may be one of the qualifiers
 		line = strings.Replace(line, "-w 2", "-w 1", 1)
@@ -180,6 +161,6 @@ func limits(s *stage) {
 }
 
 // largestRegion is apart from the other limits because it takes a GiB of memory.
-func largestRegion(s *stage) {
+func largestRegion(s *datStage) {
 	s.start("dapltest -T L limit_size_lmr").expect(`LMR of 0x40000000 bytes OK`)
 }

@@ -26,11 +26,11 @@ const ethernet, jumbo = 1500, 9000
 func TestRxe(t *testing.T) {
 	if bootLab(t, "rxe", 1); !inside() {
 		buildPuppet(t)
-		prepareDAT(t)
+		prepareRun(t)
 	}
 	for _, link := range []link{
 		{"ethernet", ethernet, ethernet, func(t *testing.T) { testData(t, 1024); testFaults(t); testManager(t); testServices(t) }},
-		{"dat", ethernet, ethernet, testDAT},
+		{"run", ethernet, ethernet, testRun},
 		{"jumbo", jumbo, jumbo, func(t *testing.T) { testData(t, 4096) }},
 		{"jumbo-here", jumbo, ethernet, testSmallerPeer},
 		{"jumbo-there", ethernet, jumbo, testLargerPeer},
