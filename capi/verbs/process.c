@@ -16,11 +16,6 @@ static void enter_child(void)
 	}
 }
 
-__attribute__((constructor)) static void watch_forks(void)
-{
-	pthread_atfork(NULL, NULL, enter_child);
-}
-
 int refuse_without_core(void)
 {
 	if (__atomic_exchange_n(&parent_had_core, false, __ATOMIC_RELAXED))
@@ -91,8 +86,16 @@ PUBLIC sighandler_t signal(int number, sighandler_t handler)
 }
 
 /* An adapter goes on for a moment after its program has ended, and its peers rely on that. */
-__attribute__((destructor)) static void finish(void)
+static void finish(int status, void *unused)
 {
+	(void)status, (void)unused;
 	if (verbs_core && core_usable())
 		(void)CALL(DATA, finish());
+}
+
+/* Other libraries' destructors may still use their queue pairs. A destructor of this one's would come before them, as would atexit. */
+__attribute__((constructor)) static void watch_process(void)
+{
+	pthread_atfork(NULL, NULL, enter_child);
+	on_exit(finish, NULL);
 }

@@ -32,7 +32,7 @@ func (d *device) ClaimLID() (err error) {
 		return fmt.Errorf("claim a LID: %w", soft.Classify(err))
 	}
 	d.gid = d.gidOf(verbs.GID{}, lid)
-	return nil
+	return d.listenOutOfBand() // before anybody can be told of a name that others can foresee
 }
 
 // gidOf returns the GID of an address, which may have only a LID.

@@ -73,6 +73,7 @@ func TestCVerbsMisuse(t *testing.T) {
 		s.run("shm", "queries objects states requests")
 		wantAll(t, s.run("roce", "queries objects states requests", "DARTER_LOG=info"),
 			"from IBV_QPS_INIT to IBV_QPS_RTR also needs IBV_QP_RQ_PSN", "RoCE needs the peer's GID", "max_send_wr is 65537")
+		wantAll(t, s.run("roce", "stranger"), "without its LID")
 	})
 }
 
@@ -96,7 +97,15 @@ func TestCVerbsProgramKeepsItsProcess(t *testing.T) {
 		for _, transport := range outOfBandTransports {
 			s.run(transport, "signals", "GOGC=1")
 			wantAll(t, s.run(transport, "fork"), "this process was forked", "transfers passed")
-			s.run(transport, "departure")
+			s.run(transport, "departure exit")
+		}
+	})
+}
+
+func TestCVerbsWaitOutsideGo(t *testing.T) {
+	withIBVSuite(t, func(s ibvSuite) {
+		for _, transport := range outOfBandTransports {
+			s.run(transport, "watcher lookout")
 		}
 	})
 }
@@ -123,7 +132,7 @@ func TestCVerbsCounters(t *testing.T) {
 		}
 		rig.Check(t, err, json.Unmarshal(content, &report))
 		for name, want := range map[string]uint64{
-			"send_requests": 1, "send_bytes": 6, "write_requests": 102, "write_bytes": 32<<10 + 100,
+			"send_requests": 2, "send_bytes": 6, "write_requests": 102, "write_bytes": 32<<10 + 100,
 			"read_requests": 1, "read_bytes": 32 << 10, "atomic_requests": 2, "atomic_bytes": 16, "dropped_bad_crc": 0,
 		} {
 			if got, ok := report.Counters[name]; !ok || got != want || report.Device != "darter_roce" {

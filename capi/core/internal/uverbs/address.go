@@ -10,31 +10,37 @@ import (
 	"net/netip"
 
 	"github.com/darter-rdma/darter/capi/core/internal/cmem"
-	"github.com/darter-rdma/darter/capi/core/internal/gidport"
+	"github.com/darter-rdma/darter/internal/wire/ib"
 	"github.com/darter-rdma/darter/verbs"
 )
 
-// lidOf returns the LID that a program sees for the end of a path.
-func (d *device) lidOf(path verbs.Path) uint16 {
-	if d.transport == C.DARTER_ROCE {
-		return gidport.LID(path.UDPPort)
+// libibverbs has no field for a UDP port. But programs pass each other their LIDs, for which RoCE has no use. So a device
+// that lacks the standard port, and can be reached only by Darter anyway, shows its own as its LID. The GID can't have it:
+// perftest refuses a peer whose GID doesn't look like its own.
+
+// lidFor returns the LID to show for an address, which has at most one of the two.
+func lidFor(lid, udpPort uint16) uint16 {
+	if udpPort == 0 || udpPort == ib.Port {
+		return lid
 	}
-	return path.LID
+	return udpPort
+}
+
+// portFor undoes lidFor. Any other LID is a placeholder, a group's, or the source port that some programs put there.
+func portFor(lid uint16) uint16 {
+	const first, last = 1024, 0xbfff
+	if lid < first || lid > last {
+		return 0
+	}
+	return lid
 }
 
 // AddressOf returns what a global ibv_ah_attr needs to stand for a path of a device from [DeviceOf].
 func AddressOf(of *verbs.Device, path verbs.Path) (dgid verbs.GID, dlid uint16, sgidIndex uint8) {
 	if d := deviceBehind(of); d != nil {
-		return d.addressOf(path)
+		sgidIndex = d.indexOf(path.Source)
 	}
-	return path.GID, path.LID, 0
-}
-
-func (d *device) addressOf(path verbs.Path) (dgid verbs.GID, dlid uint16, sgidIndex uint8) {
-	if d.transport == C.DARTER_ROCE {
-		path.GID = gidport.Join(path.GID, path.UDPPort)
-	}
-	return path.GID, d.lidOf(path), d.indexOf(path.Source)
+	return path.GID, lidFor(path.LID, path.UDPPort), sgidIndex
 }
 
 // pathOf converts an address. Service levels, rates and flow labels mean nothing to these transports.
@@ -54,8 +60,7 @@ func (d *device) pathOf(attr *C.struct_ibv_ah_attr) (path verbs.Path, err error)
 		err = invalid("sgid_index is %d, where the table has no GID", route.sgid_index)
 	}
 	if d.transport == C.DARTER_ROCE {
-		path.GID, path.UDPPort = gidport.Split(path.GID, path.LID)
-		path.LID = 0
+		path.LID, path.UDPPort = 0, portFor(path.LID)
 	}
 	return path, err
 }
@@ -106,13 +111,13 @@ func uverbs_init_ah_from_wc(h C.darter_handle, wc *C.struct_ibv_wc, grh *C.struc
 		return 0
 	}
 	header, _ := cmem.Slice(cmem.Member[byte](grh), verbs.GRHSize) // ReturnPath refuses nothing in place of one
-	path, err := verbs.ReturnPath(verbs.Completion{SourceLID: uint16(wc.slid), SourceUDPPort: uint16(wc.slid)}, header)
+	path, err := verbs.ReturnPath(verbs.Completion{}, header)
 	if err != nil {
 		return status(err)
 	}
-	dgid, _, index := s.device.addressOf(path)
+	index := s.device.indexOf(path.Source)
 	attr.is_global = 1
 	attr.grh = C.struct_ibv_global_route{sgid_index: C.uint8_t(index), hop_limit: math.MaxUint8, traffic_class: C.uint8_t(path.TrafficClass)}
-	*gidIn(&attr.grh.dgid) = dgid
+	*gidIn(&attr.grh.dgid) = path.GID
 	return 0
 }

@@ -8,7 +8,6 @@ import "C"
 import (
 	"encoding/binary"
 
-	"github.com/darter-rdma/darter/capi/core/internal/gidport"
 	"github.com/darter-rdma/darter/verbs"
 )
 
@@ -58,8 +57,8 @@ func showCompletion(wc *C.struct_ibv_wc, c *verbs.Completion) {
 		wc.wc_flags = C.IBV_WC_WITH_INV
 		binary.NativeEndian.PutUint32(wc.anon0[:], c.Invalidated)
 	}
-	if c.SourceQP != 0 { // a datagram, which has a LID or a port, and not both
+	if c.SourceQP != 0 { // a datagram
 		wc.wc_flags |= C.IBV_WC_GRH
-		wc.src_qp, wc.slid = C.uint32_t(c.SourceQP), C.uint16_t(c.SourceLID|gidport.LID(c.SourceUDPPort))
+		wc.src_qp, wc.slid = C.uint32_t(c.SourceQP), C.uint16_t(lidFor(c.SourceLID, c.SourceUDPPort))
 	}
 }

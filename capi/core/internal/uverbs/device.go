@@ -25,6 +25,7 @@ type device struct {
 	transport C.enum_darter_transport
 	sessions  int // under the lock of devices
 	port      port
+	warned    sync.Once // of a peer without its LID
 
 	// The objects that events can be about.
 	mu      sync.Mutex

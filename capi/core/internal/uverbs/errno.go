@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"github.com/darter-rdma/darter/verbs"
 )
@@ -31,6 +32,9 @@ func Errno(err error) syscall.Errno {
 		return 0
 	case errors.Is(err, verbs.ErrQueueFull): // some programs post until they get this
 		return syscall.ENOMEM
+	}
+	if exiting.Load() {
+		time.Sleep(exitPatience) // the exit has caused it, and the program would take it for a fault
 	}
 	Logger().Info("a call failed", "error", err)
 	if errno, ok := errors.AsType[syscall.Errno](err); ok {

@@ -6,43 +6,49 @@ package uverbs
 import "C"
 
 import (
-	"maps"
-	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
 // exitPatience is how long a stalled peer can keep the process from ending.
 const exitPatience = 2 * time.Second
 
+var exiting atomic.Bool
+
 // The process is exiting. What has completed must still be delivered, and what has arrived acknowledged. Its other
 // threads may be polling, so nothing is flushed or freed.
 //
 //export uverbs_finish
 func uverbs_finish() C.int {
+	exiting.Store(true)
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		var parting sync.WaitGroup
-		devices.Lock()
-		for _, d := range devices.open {
-			if d == nil {
-				continue
-			}
-			d.reportCounters()
-			d.sessions++ // a later destructor may close its context, and mustn't report again
-			var qps []*QP
-			d.guarded(func() { qps = slices.Collect(maps.Values(d.qps)) })
-			for _, q := range qps {
-				parting.Go(q.silence)
-			}
-		}
-		devices.Unlock()
-		parting.Wait()
+		partFromPeers()
 	}()
 	select {
 	case <-done:
 	case <-time.After(exitPatience):
 	}
 	return 0
+}
+
+func partFromPeers() {
+	var parting sync.WaitGroup
+	defer parting.Wait()
+	devices.Lock()
+	defer devices.Unlock()
+	for _, d := range devices.open {
+		if d == nil {
+			continue
+		}
+		d.reportCounters()
+		d.sessions++ // so that it never closes, and reports again
+		d.guarded(func() {
+			for _, q := range d.qps {
+				parting.Go(q.silence)
+			}
+		})
+	}
 }

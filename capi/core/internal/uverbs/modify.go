@@ -11,6 +11,7 @@ import (
 
 	"github.com/darter-rdma/darter/capi/core/internal/qpstate"
 	"github.com/darter-rdma/darter/internal/driver"
+	"github.com/darter-rdma/darter/internal/logging"
 	"github.com/darter-rdma/darter/internal/wire/ib"
 	"github.com/darter-rdma/darter/verbs"
 )
@@ -144,14 +145,11 @@ func (d *device) checkRanges(a *C.struct_ibv_qp_attr, mask qpstate.Mask) error {
 // stop enters one of the states that every other leads to.
 func (q *QP) stop(to qpstate.State) error {
 	err := q.qp.Modify(verbs.QPAttrs{State: states[to]}, verbs.AttrState)
-	switch {
-	case errors.Is(err, verbs.ErrTimeout): // the peer is frozen, and the change is made
-		Logger().Info("a queue pair's last requests may not have arrived", "error", err)
-	case errors.Is(err, verbs.ErrState) && q.managed && to == qpstate.Error: // it is connecting, which its manager now calls off
-	default:
-		return err
+	connecting := q.managed && to == qpstate.Error && errors.Is(err, verbs.ErrState) // which its manager now calls off
+	if noteUndelivered(err) || connecting {
+		return nil
 	}
-	return nil
+	return err
 }
 
 // advance takes a step towards the state of sending, or stays where it is.
@@ -197,5 +195,19 @@ func (d *device) peerOf(a *C.struct_ibv_qp_attr) (peer verbs.QPAddress, source v
 	}
 	path, err := d.pathOf(&a.ah_attr)
 	peer = verbs.QPAddress{GID: path.GID, LID: path.LID, UDPPort: path.UDPPort, QPN: uint32(a.dest_qp_num), PSN: uint32(a.rq_psn), MTU: mtu}
+	if err == nil && home.UDPPort == ib.Port && peer.UDPPort == 0 && d.isStranger(peer) {
+		d.warned.Do(func() {
+			_, _ = fmt.Fprintln(logging.Stderr{}, "darter: a peer on this host was given without its LID, which on darter_roce is its UDP port, "+
+				"and can't be reached; use darter_shm, or give each process its own DARTER_ROCE_ADDR, such as 127.0.0.2")
+		})
+	}
 	return peer, path.Source, err
+}
+
+// isStranger reports whether a queue pair has one of the device's GIDs, but isn't the device's.
+func (d *device) isStranger(qp verbs.QPAddress) (stranger bool) {
+	if gid, _ := d.gidAt(uint32(d.indexOf(qp.GID))); gid == qp.GID { // an error gives another
+		d.guarded(func() { stranger = d.qps[qp.QPN] == nil })
+	}
+	return stranger
 }

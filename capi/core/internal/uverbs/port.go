@@ -14,7 +14,6 @@ import (
 	"syscall"
 
 	"github.com/darter-rdma/darter/capi/core/internal/cmem"
-	"github.com/darter-rdma/darter/capi/core/internal/gidport"
 	"github.com/darter-rdma/darter/verbs"
 )
 
@@ -138,9 +137,7 @@ func uverbs_query_gid(h C.darter_handle, index C.uint32_t, entry *C.struct_ibv_g
 	}
 	*entry = C.struct_ibv_gid_entry{gid_index: index, port_num: portNumber, gid_type: C.IBV_GID_TYPE_IB}
 	if s.device.transport == C.DARTER_ROCE {
-		home, _ := s.device.home() // gidAt has found it
 		entry.gid_type, entry.ndev_ifindex = C.IBV_GID_TYPE_ROCE_V2, C.uint32_t(interfaceWith(gid[:]))
-		gid = gidport.Join(gid, home.UDPPort)
 	}
 	*gidIn(&entry.gid) = gid
 	return 0

@@ -185,9 +185,7 @@ func (q *QP) release(*C.struct_darter_events_due) error {
 		d.carried.add(q.sender.carried())
 	})
 	q.silence()
-	if err := q.qp.Close(); err != nil { // it is closed all the same
-		Logger().Info("a queue pair's last requests may not have arrived", "error", err)
-	}
+	noteUndelivered(q.qp.Close()) // it is closed all the same
 	if q.classic.DropCompletions(); ended != nil {
 		ended()
 	}
@@ -196,7 +194,14 @@ func (q *QP) release(*C.struct_darter_events_due) error {
 
 // silence ends the connection and drops the requests, unless the queue pair is in the middle of connecting.
 func (q *QP) silence() {
-	if err := q.qp.Modify(verbs.QPAttrs{State: verbs.StateReset}, verbs.AttrState); errors.Is(err, verbs.ErrTimeout) {
+	noteUndelivered(q.qp.Modify(verbs.QPAttrs{State: verbs.StateReset}, verbs.AttrState))
+}
+
+// noteUndelivered logs an error that means only that the peer is frozen, and reports whether it was one.
+func noteUndelivered(err error) bool {
+	frozen := errors.Is(err, verbs.ErrTimeout)
+	if frozen {
 		Logger().Info("a queue pair's last requests may not have arrived", "error", err)
 	}
+	return frozen
 }

@@ -49,8 +49,7 @@ void test_datagrams(void)
 	wc = pass_datagram(&a, there, address.qpn, &b);
 	CHECK(back = ibv_create_ah_from_wc(b.pd, &wc, (struct ibv_grh *)b.bytes, PORT));
 	pass_datagram(&b, back, wc.src_qp, &a);
-	if (device_is("shm"))
-		EQUAL(wc.slid, address.route.dlid);
+	EQUAL(wc.slid, address.route.dlid);
 	refusals(&a, there, &b);
 
 	OK(ibv_attach_mcast(b.qp, &group.grh.dgid, group.dlid));

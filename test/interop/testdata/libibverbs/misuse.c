@@ -172,6 +172,19 @@ void test_states(void)
 	close_pair(&a, &b);
 }
 
+/* The test reads the warning. */
+void test_stranger(void)
+{
+	struct address neighbour;
+	struct end a;
+
+	open_end(&a, IBV_QPT_RC);
+	neighbour = address_of(&a);
+	neighbour.qpn = neighbour.qpn == 2 ? 3 : 2;
+	connect_with(&a, usual_attributes(&a, neighbour));
+	close_end(&a);
+}
+
 /* The faulty request is between two good ones, of which only the first is taken. */
 static void refused_in_chain(struct end *a, struct ibv_send_wr faulty, int error)
 {

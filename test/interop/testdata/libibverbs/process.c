@@ -1,6 +1,7 @@
 /* What the library must leave to the program: its signals, its children, its descriptors and its time. */
 #include <dirent.h>
 #include <dlfcn.h>
+#include <pthread.h>
 #include <signal.h>
 #include <sys/socket.h>
 #include <sys/time.h>
@@ -184,6 +185,27 @@ void test_departure(void)
 	ENDS(end.sends, 4, IBV_WC_RETRY_EXC_ERR);
 	ENDS(end.receives, 1, IBV_WC_WR_FLUSH_ERR);
 	close_end(&end);
+}
+
+static struct end busy[2];
+static volatile long rounds;
+
+static void *stay_busy(void *unused)
+{
+	for (;; rounds++)
+		pass_number(&busy[0], &busy[1], rounds);
+	return unused;
+}
+
+/* The process exits while a thread is at work, which would change the status if it met an error. */
+void test_exit(void)
+{
+	pthread_t thread;
+
+	open_pair(&busy[0], &busy[1]);
+	OK(pthread_create(&thread, NULL, stay_busy, NULL));
+	while (rounds < 10)
+		usleep(100);
 }
 
 void test_leaks(void)

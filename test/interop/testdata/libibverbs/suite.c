@@ -83,7 +83,7 @@ void close_end(struct end *end)
 	free(end->bytes);
 }
 
-/* On InfiniBand it has only the LID, and on Ethernet only the GID. */
+/* On InfiniBand it has only the LID. */
 struct address address_of(struct end *end)
 {
 	struct address address = {.route.port_num = PORT, .qpn = end->qp->qp_num};
@@ -92,8 +92,7 @@ struct address address_of(struct end *end)
 	OK(ibv_query_port(end->context, PORT, &port));
 	if ((address.route.is_global = port.link_layer == IBV_LINK_LAYER_ETHERNET))
 		OK(ibv_query_gid(end->context, PORT, 0, &address.route.grh.dgid));
-	else
-		address.route.dlid = port.lid;
+	address.route.dlid = port.lid;
 	return address;
 }
 

@@ -89,8 +89,8 @@ struct ibv_async_event next_async_event(struct end *end, enum ibv_event_type typ
 
 #define TESTS(X) \
 	X(transfers) X(regions) X(windows) X(builder) X(datagrams) X(channels) X(shared) X(faults) \
-	X(queries) X(objects) X(states) X(requests) \
-	X(listing) X(signals) X(fork) X(departure) X(leaks) X(garbage)
+	X(queries) X(objects) X(states) X(stranger) X(requests) \
+	X(listing) X(signals) X(fork) X(departure) X(exit) X(leaks) X(garbage) X(lookout) X(watcher)
 #define DECLARE(name) void test_##name(void);
 TESTS(DECLARE)
 

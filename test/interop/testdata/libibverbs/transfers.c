@@ -78,6 +78,12 @@ void test_transfers(void)
 	join(&a, &b);
 	OK(post(&a, &(struct ibv_send_wr){.wr_id = 9, .opcode = IBV_WR_RDMA_WRITE}));
 	COMPLETES(a.sends, 9);
+	if (device_is("roce")) {
+		replace_qp(&b, usual_qp(&b, IBV_QPT_RC));
+		connect_with(&b, usual_attributes(&b, address_of(&b)));
+		OK(offer(&b, 1, NULL) | post(&b, &(struct ibv_send_wr){.opcode = IBV_WR_SEND}));
+		COMPLETES(b.receives, 1);
+	}
 	close_pair(&a, &b);
 }
 
