@@ -63,13 +63,24 @@ func (id *ID) noteLoss(qp *verbs.QP) {
 	if qp != id.qp {
 		return
 	}
-	switch id.lost = true; id.state {
-	case connecting:
+	switch id.lost = true; {
+	case id.state == connecting:
 		id.abandon()
-	case connected:
+	case id.state == connected && id.accepting > 0:
+		// The client may have had that acceptance, and only then have ended this connection. Servers count on the order.
+		id.belated = append(id.belated, id)
+	case id.state == connected:
 		id.finishConnection()
-	default:
 	}
+}
+
+func (m *Manager) endAccept() {
+	for _, id := range m.belated {
+		if id.state == connected {
+			id.finishConnection()
+		}
+	}
+	m.accepting, m.belated = m.accepting-1, nil
 }
 
 func (id *ID) finishConnection() {

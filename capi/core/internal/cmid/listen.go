@@ -116,6 +116,8 @@ func (id *ID) Accept(offer Offer) error {
 		return err
 	}
 	ctx, qp := id.beginHandshake(), id.qp
+	id.accepting++
+	defer id.endAccept()
 	id.mu.Unlock()
 	err := id.request.Accept(ctx, qp, verbs.ConnOptions{PrivateData: offer.PrivateData})
 	id.mu.Lock()

@@ -36,6 +36,8 @@ type Manager struct {
 	mu        sync.Mutex // guards every identifier, channel and port
 	changed   sync.Cond  // an event is taken or acknowledged, a handshake ends, or a listener stops
 	wildcards map[portName]*port
+	accepting int   // the calls of Accept that are under way
+	belated   []*ID // whose Disconnected waits for one of those
 }
 
 // New returns a manager.

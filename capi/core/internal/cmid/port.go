@@ -126,7 +126,8 @@ func (p *port) release() {
 
 // bindSocket returns a descriptor, or -1.
 func bindSocket(kind int, addr netip.AddrPort, reuse bool) (int, error) {
-	family, name := syscall.AF_INET6, syscall.Sockaddr(nil)
+	var name syscall.Sockaddr
+	family := syscall.AF_INET6
 	if ip := addr.Addr(); ip.Is4() {
 		family, name = syscall.AF_INET, &syscall.SockaddrInet4{Addr: ip.As4(), Port: int(addr.Port())}
 	} else {
