@@ -15,8 +15,8 @@ type ConnOptions struct {
 	// bytes, and is the caller's again when the call returns.
 	PrivateData []byte
 	// Source, if set, is the address of this host that [QP.Connect] or [Device.Resolve] asks
-	// from, in place of the route's. A port of zero leaves that to the transport, and so does
-	// any without [Capabilities.Detailed].
+	// from, in place of the route's. Its port is the transport's choice if it is zero, and
+	// always on an adapter.
 	Source netip.AddrPort
 }
 

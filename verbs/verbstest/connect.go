@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/netip"
+	"strings"
 	"time"
 
 	"github.com/darter-rdma/darter/verbs"
@@ -91,7 +92,10 @@ func chooseSource(s *side) {
 	require(info.QPN == 0 || info.QPN == number, "the peer's queue pair is given as %d, but is %d", info.QPN, number)
 	if !s.initiates {
 		equal("the client's address", info.RemoteAddr.Addr(), source.Addr())
-		require(!s.caps.Detailed || info.RemoteAddr == source, "the client is given as %v, but chose %v", info.RemoteAddr, source)
+		// An emulated device doesn't say whether an adapter is beneath it.
+		if s.caps.Detailed && !strings.HasPrefix(s.device.Wire(), "emulated/") {
+			equal("the client's port", info.RemoteAddr.Port(), source.Port())
+		}
 	}
 }
 
