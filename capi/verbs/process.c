@@ -85,6 +85,12 @@ PUBLIC sighandler_t signal(int number, sighandler_t handler)
 	return sigaction(number, &action, &previous) == 0 ? previous.sa_handler : SIG_ERR;
 }
 
+/* AddressSanitizer ends a program if any library is loaded before its own. This one hides nothing from it. */
+PUBLIC const char *__asan_default_options(void)
+{
+	return "verify_asan_link_order=0";
+}
+
 /* An adapter goes on for a moment after its program has ended, and its peers rely on that. */
 static void finish(int status, void *unused)
 {

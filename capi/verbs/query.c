@@ -74,19 +74,23 @@ PUBLIC int _ibv_query_gid_ex(struct ibv_context *context, uint32_t port, uint32_
 
 PUBLIC ssize_t _ibv_query_gid_table(struct ibv_context *context, struct ibv_gid_entry *entries, size_t room, uint32_t flags, size_t size)
 {
+	struct ibv_port_attr port;
 	struct ibv_gid_entry own;
 	size_t n = 0;
 	int error;
 
 	if (!context || flags || !entries || size < sizeof(own))
 		return -as_number(EINVAL);
-	/* The table has no gaps. */
-	for (; !(error = CALL(DATA, query_gid(context_handle(context), n, &own))); n++) {
-		if (n == room)
-			return -as_number(EINVAL);
-		copy_sized((char *)entries + n * size, size, &own, sizeof(own));
+	if ((error = query_port(context, PORT, &port, sizeof(port))))
+		return -error;
+	for (int index = 0; index < port.gid_tbl_len; index++) {
+		if ((error = CALL(DATA, query_gid(context_handle(context), index, &own))) == ENODATA)
+			continue;
+		if (error || n == room)
+			return -as_number(error ? error : EINVAL);
+		copy_sized((char *)entries + n++ * size, size, &own, sizeof(own));
 	}
-	return n > 0 ? (ssize_t)n : -as_number(error);
+	return n;
 }
 
 /* The two older calls show an empty entry as zeros. */

@@ -26,12 +26,16 @@ type ibvSuite struct {
 func withIBVSuite(t *testing.T, test func(ibvSuite)) {
 	s := ibvSuite{t, filepath.Join(builtCAPI(t), "suite-libibverbs"), builtVerbsLibrary(t)}
 	if _, err := os.Stat(s.program); err != nil {
-		sources, err := filepath.Glob("testdata/libibverbs/*.c")
-		rig.Check(t, err)
-		flags := strings.Fields("-D_GNU_SOURCE -Wall -Wextra -Werror -pthread -libverbs -ldl -o")
-		outputOf(t, exec.Command("cc", slices.Concat(sources, flags, []string{s.program})...))
+		s.compile()
 	}
 	enterStage(t, func() { test(s) })
+}
+
+func (s ibvSuite) compile(flags ...string) {
+	sources, err := filepath.Glob("testdata/libibverbs/*.c")
+	rig.Check(s.t, err)
+	usual := strings.Fields("-D_GNU_SOURCE -Wall -Wextra -Werror -pthread -libverbs -ldl -o")
+	outputOf(s.t, exec.Command("cc", slices.Concat(flags, sources, usual, []string{s.program})...))
 }
 
 func builtVerbsLibrary(t *testing.T) string {
@@ -62,7 +66,7 @@ var outOfBandTransports = []string{"shm", "roce"}
 func TestCVerbsCarryTraffic(t *testing.T) {
 	withIBVSuite(t, func(s ibvSuite) {
 		for _, transport := range outOfBandTransports {
-			s.run(transport, "transfers regions windows builder datagrams channels shared faults leaks")
+			s.run(transport, "transfers regions windows builder datagrams channels shared faults threads leaks")
 		}
 	})
 }
@@ -99,6 +103,7 @@ func TestCVerbsProgramKeepsItsProcess(t *testing.T) {
 			wantAll(t, s.run(transport, "fork"), "this process was forked", "transfers passed")
 			s.run(transport, "departure exit")
 		}
+		s.run("roce", "departure", "WITHOUT_LID=1")
 	})
 }
 
@@ -107,6 +112,15 @@ func TestCVerbsWaitOutsideGo(t *testing.T) {
 		for _, transport := range outOfBandTransports {
 			s.run(transport, "watcher lookout")
 		}
+	})
+}
+
+// The sanitizer also finds what the library leaks.
+func TestCVerbsUnderAddressSanitizer(t *testing.T) {
+	withIBVSuite(t, func(s ibvSuite) {
+		s.program = filepath.Join(s.t.TempDir(), "sanitized")
+		s.compile("-fsanitize=address")
+		s.run("shm", "transfers regions windows builder datagrams shared faults")
 	})
 }
 
@@ -155,8 +169,8 @@ func exportedFunctions(t *testing.T, path string) (functions []elf.Symbol) {
 
 // A function that is missing would reach the system's library with one of our objects.
 func TestCVerbsLibraryHasDebiansFunctions(t *testing.T) {
-	// Debian's own programs call the first, and the others are the C library's.
-	wanted := map[string]bool{"ibv_query_gid_type": true, "sigaction": true, "signal": true}
+	// Debian's own programs call the first, and the others belong to the sanitizer and the C library.
+	wanted := map[string]bool{"ibv_query_gid_type": true, "__asan_default_options": true, "sigaction": true, "signal": true}
 	ours := exportedFunctions(t, builtVerbsLibrary(t))
 	for _, name := range []string{"libibverbs.so.1", "librdmacm.so.1"} {
 		path := strings.TrimSpace(outputOf(t, exec.Command("cc", "-print-file-name="+name)))

@@ -3,8 +3,10 @@ package qpstate
 import "time"
 
 const (
-	// MaxTimer and MaxRetries are the largest values of the attributes that encode a time, and a count.
-	MaxTimer, MaxRetries = 31, 7
+	// MaxTimer is the largest value of the attributes that encode a time.
+	MaxTimer = 31
+	// MaxRetries is the largest count of retries.
+	MaxRetries = 7
 
 	// An adapter answers whatever its program is doing. A process may have to wait for a core, so it is given at least this long.
 	leastTimeout         = 4 * time.Second

@@ -10,37 +10,16 @@ import (
 	"net/netip"
 
 	"github.com/darter-rdma/darter/capi/core/internal/cmem"
-	"github.com/darter-rdma/darter/internal/wire/ib"
+	"github.com/darter-rdma/darter/capi/core/internal/udpport"
 	"github.com/darter-rdma/darter/verbs"
 )
-
-// libibverbs has no field for a UDP port. But programs pass each other their LIDs, for which RoCE has no use. So a device
-// that lacks the standard port, and can be reached only by Darter anyway, shows its own as its LID. The GID can't have it:
-// perftest refuses a peer whose GID doesn't look like its own.
-
-// lidFor returns the LID to show for an address, which has at most one of the two.
-func lidFor(lid, udpPort uint16) uint16 {
-	if udpPort == 0 || udpPort == ib.Port {
-		return lid
-	}
-	return udpPort
-}
-
-// portFor undoes lidFor. Any other LID is a placeholder, a group's, or the source port that some programs put there.
-func portFor(lid uint16) uint16 {
-	const first, last = 1024, 0xbfff
-	if lid < first || lid > last {
-		return 0
-	}
-	return lid
-}
 
 // AddressOf returns what a global ibv_ah_attr needs to stand for a path of a device from [DeviceOf].
 func AddressOf(of *verbs.Device, path verbs.Path) (dgid verbs.GID, dlid uint16, sgidIndex uint8) {
 	if d := deviceBehind(of); d != nil {
 		sgidIndex = d.indexOf(path.Source)
 	}
-	return path.GID, lidFor(path.LID, path.UDPPort), sgidIndex
+	return path.GID, udpport.LID(path.LID, path.UDPPort), sgidIndex
 }
 
 // pathOf converts an address. Service levels, rates and flow labels mean nothing to these transports.
@@ -60,7 +39,8 @@ func (d *device) pathOf(attr *C.struct_ibv_ah_attr) (path verbs.Path, err error)
 		err = invalid("sgid_index is %d, where the table has no GID", route.sgid_index)
 	}
 	if d.transport == C.DARTER_ROCE {
-		path.LID, path.UDPPort = 0, portFor(path.LID)
+		path.GID, path.UDPPort = udpport.Split(path.GID, path.LID)
+		path.LID = 0
 	}
 	return path, err
 }

@@ -10,6 +10,7 @@ import (
 	"os"
 
 	"github.com/darter-rdma/darter/capi/core/internal/cmem"
+	"github.com/darter-rdma/darter/capi/core/internal/udpport"
 )
 
 // The front adds the vendor and the GUIDs. What a device lacks stays zero.
@@ -89,7 +90,7 @@ func uverbs_query_port(h C.darter_handle, attr *C.struct_ibv_port_attr) C.int {
 	*attr = C.struct_ibv_port_attr{
 		state: C.IBV_PORT_ACTIVE, phys_state: linkUp, link_layer: C.IBV_LINK_LAYER_ETHERNET, port_cap_flags: C.IBV_PORT_CM_SUP,
 		max_mtu: C.IBV_MTU_4096, active_mtu: mtuCode(home.MTU), max_msg_sz: C.uint32_t(min(int64(d.Limits().MessageSize), maxMessage)),
-		lid: C.uint16_t(lidFor(home.LID, home.UDPPort)), gid_tbl_len: C.int(d.gidTableLen()), pkey_tbl_len: 1,
+		lid: C.uint16_t(udpport.LID(home.LID, home.UDPPort)), gid_tbl_len: C.int(d.gidTableLen()), pkey_tbl_len: 1,
 		max_vl_num: 1, active_width: oneLane, active_speed: tenGigabits,
 	}
 	switch d.transport {

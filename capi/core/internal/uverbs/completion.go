@@ -8,6 +8,7 @@ import "C"
 import (
 	"encoding/binary"
 
+	"github.com/darter-rdma/darter/capi/core/internal/udpport"
 	"github.com/darter-rdma/darter/verbs"
 )
 
@@ -59,6 +60,6 @@ func showCompletion(wc *C.struct_ibv_wc, c *verbs.Completion) {
 	}
 	if c.SourceQP != 0 { // a datagram
 		wc.wc_flags |= C.IBV_WC_GRH
-		wc.src_qp, wc.slid = C.uint32_t(c.SourceQP), C.uint16_t(lidFor(c.SourceLID, c.SourceUDPPort))
+		wc.src_qp, wc.slid = C.uint32_t(c.SourceQP), C.uint16_t(udpport.LID(c.SourceLID, c.SourceUDPPort))
 	}
 }

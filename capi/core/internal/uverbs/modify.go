@@ -198,7 +198,7 @@ func (d *device) peerOf(a *C.struct_ibv_qp_attr) (peer verbs.QPAddress, source v
 	if err == nil && home.UDPPort == ib.Port && peer.UDPPort == 0 && d.isStranger(peer) {
 		d.warned.Do(func() {
 			_, _ = fmt.Fprintln(logging.Stderr{}, "darter: a peer on this host was given without its LID, which on darter_roce is its UDP port, "+
-				"and can't be reached; use darter_shm, or give each process its own DARTER_ROCE_ADDR, such as 127.0.0.2")
+				"and can't be reached; use darter_shm, or the GID with the index 63 in every process")
 		})
 	}
 	return peer, path.Source, err

@@ -9,11 +9,13 @@ import (
 	"errors"
 	"math/bits"
 	"net"
+	"net/netip"
 	"slices"
 	"sync"
 	"syscall"
 
 	"github.com/darter-rdma/darter/capi/core/internal/cmem"
+	"github.com/darter-rdma/darter/capi/core/internal/udpport"
 	"github.com/darter-rdma/darter/verbs"
 )
 
@@ -22,7 +24,9 @@ const (
 	portNumber = 1
 	// maxGIDs is the length of RoCE's table. A host's further addresses aren't in it.
 	maxGIDs = 64
-	maxMTU  = 4096
+	// portIndex is the place there of the first GID with the UDP port in it, if that is of IPv4.
+	portIndex = maxGIDs - 1
+	maxMTU    = 4096
 )
 
 // A port has a device's addresses. They are found at first need, since on RoCE that takes the UDP port.
@@ -81,7 +85,7 @@ func (d *device) gatherGIDs() {
 	p := &d.port
 	present, _ := d.GIDs() // then there are no new ones
 	for _, gid := range present {
-		if len(p.gids) < d.gidTableLen() && !slices.Contains(p.gids, gid) {
+		if len(p.gids) < min(d.gidTableLen(), portIndex) && !slices.Contains(p.gids, gid) {
 			p.gids = append(p.gids, gid)
 		}
 	}
@@ -101,8 +105,11 @@ func (d *device) gidAt(index uint32) (verbs.GID, error) {
 	}
 	d.port.mu.Lock()
 	defer d.port.mu.Unlock()
-	if index < uint32(len(d.port.gids)) {
+	switch first := d.port.gids[0]; {
+	case index < uint32(len(d.port.gids)):
 		return d.port.gids[index], nil
+	case index == portIndex && netip.AddrFrom16(first).Is4In6():
+		return first, nil
 	}
 	return verbs.GID{}, within("the index of a GID", index, 0, d.gidTableLen()-1)
 }
@@ -138,6 +145,10 @@ func uverbs_query_gid(h C.darter_handle, index C.uint32_t, entry *C.struct_ibv_g
 	*entry = C.struct_ibv_gid_entry{gid_index: index, port_num: portNumber, gid_type: C.IBV_GID_TYPE_IB}
 	if s.device.transport == C.DARTER_ROCE {
 		entry.gid_type, entry.ndev_ifindex = C.IBV_GID_TYPE_ROCE_V2, C.uint32_t(interfaceWith(gid[:]))
+	}
+	if index == portIndex {
+		home, _ := s.device.home() // gidAt has found it
+		gid = udpport.Join(gid, home.UDPPort)
 	}
 	*gidIn(&entry.gid) = gid
 	return 0

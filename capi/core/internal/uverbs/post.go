@@ -126,7 +126,7 @@ var postedOps = [...]verbs.Op{
 // convert fills a place in the batch. It leaves alone the fields that the request has no use for.
 func (q *QP) convert(place int, wr *C.struct_ibv_send_wr, through C.enum_darter_post) error {
 	s := &q.sender
-	if uint32(wr.opcode) >= uint32(len(postedOps)) || wr.send_flags >= C.IBV_SEND_IP_CSUM {
+	if wr.opcode >= uint32(len(postedOps)) || wr.send_flags >= C.IBV_SEND_IP_CSUM {
 		return refuseRequest(wr)
 	}
 	r := &s.batch[place]

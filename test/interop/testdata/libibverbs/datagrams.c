@@ -29,7 +29,7 @@ static void refusals(struct end *a, struct ibv_ah *ah, struct end *b)
 	route.port_num = 2;
 	REFUSED(ibv_create_ah(a->pd, &route), EINVAL);
 	REFUSED(ibv_create_ah(a->pd, &(struct ibv_ah_attr){.port_num = PORT}), EINVAL);
-	REFUSED(ibv_create_ah(a->pd, &(struct ibv_ah_attr){.port_num = PORT, .is_global = 1, .grh.sgid_index = 63}), EINVAL);
+	REFUSED(ibv_create_ah(a->pd, &(struct ibv_ah_attr){.port_num = PORT, .is_global = 1, .grh.sgid_index = 62}), EINVAL);
 	GIVES(ibv_attach_mcast(a->qp, &route.grh.dgid, 0), EINVAL);
 }
 

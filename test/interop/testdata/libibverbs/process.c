@@ -26,10 +26,25 @@ static int entries_in(const char *path)
 		CHECK(!differs(function(i), ((__typeof__(&function))dlsym(debians, #function))(i)))
 #define UNEQUAL(a, b) ((a) != (b))
 
+/* Each fills one structure from another, and none is as large as these. */
+static void same_copy(void *debians, const char *name)
+{
+	_Alignas(8) char from[512], ours[512] = "", theirs[512] = "";
+
+	for (size_t i = 0; i < sizeof(from); i++)
+		from[i] = i % 251 + 1;
+	((void (*)(void *, void *))dlsym(RTLD_DEFAULT, name))(ours, from);
+	((void (*)(void *, void *))dlsym(debians, name))(theirs, from);
+	CHECK(memcmp(ours, theirs, sizeof(ours)) == 0);
+}
+
+int ibv_read_sysfs_file(const char *folder, const char *file, char *text, size_t size);
+
 void test_listing(void)
 {
 	void *debians = dlopen("libibverbs.so.1", RTLD_NOW);
 	struct ibv_device **list;
+	char text[8];
 	int count;
 
 	OK(ibv_fork_init());
@@ -48,6 +63,11 @@ void test_listing(void)
 	SAME(mult_to_ibv_rate, UNEQUAL, 500);
 	for (int rate = IBV_RATE_2_5_GBPS; rate <= IBV_RATE_1200_GBPS; rate++)
 		EQUAL(mbps_to_ibv_rate(ibv_rate_to_mbps(rate)), rate);
+	same_copy(debians, "ibv_copy_qp_attr_from_kern");
+	same_copy(debians, "ibv_copy_path_rec_from_kern");
+	same_copy(debians, "ibv_copy_path_rec_to_kern");
+	CHECK(ibv_read_sysfs_file("/proc/sys", "kernel/ostype", text, sizeof(text)) == 5 && strcmp(text, "Linux") == 0);
+	FAILS(ibv_read_sysfs_file("/proc/sys", "kernel/ostype", text, 5), EOVERFLOW);
 	CHECK(!dlopen("libdarter-core.so", RTLD_NOW | RTLD_NOLOAD) && entries_in("/proc/self/task") == 1);
 }
 
@@ -156,6 +176,11 @@ static void connect_over(int socket, struct end *end)
 
 	open_end(end, IBV_QPT_RC);
 	address = address_of(end);
+	/* One of the two lacks the standard port. Either its LID or this GID must do. */
+	if (getenv("WITHOUT_LID")) {
+		address.route.dlid = 0;
+		OK(ibv_query_gid(end->context, PORT, 63, &address.route.grh.dgid));
+	}
 	CHECK(write(socket, &address, sizeof(address)) == sizeof(address) && read(socket, &address, sizeof(address)) == sizeof(address));
 	connect_with(end, usual_attributes(end, address));
 	OK(offer(end, 1, NULL) | offer(end, 2, NULL));

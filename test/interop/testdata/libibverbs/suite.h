@@ -88,7 +88,7 @@ bool readable(int fd, int milliseconds);
 struct ibv_async_event next_async_event(struct end *end, enum ibv_event_type type, void *element);
 
 #define TESTS(X) \
-	X(transfers) X(regions) X(windows) X(builder) X(datagrams) X(channels) X(shared) X(faults) \
+	X(transfers) X(regions) X(windows) X(builder) X(datagrams) X(channels) X(shared) X(faults) X(threads) \
 	X(queries) X(objects) X(states) X(stranger) X(requests) \
 	X(listing) X(signals) X(fork) X(departure) X(exit) X(leaks) X(garbage) X(lookout) X(watcher)
 #define DECLARE(name) void test_##name(void);
