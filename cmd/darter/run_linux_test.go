@@ -101,9 +101,8 @@ faulty
 func TestNestedRuns(t *testing.T) {
 	folder := fakeLibraries(t)
 	t.Setenv("LD_PRELOAD", "")
-	t.Setenv("ASAN_OPTIONS", "verbosity=0")
-	const show = `echo "$DARTER_RUN,$DARTER_RUN_LOOPBACK,$LD_PRELOAD,$ASAN_OPTIONS"`
-	rest := "," + folder + "/libdarter-verbs.so,verify_asan_link_order=0:verbosity=0\n"
+	const show = `echo "$DARTER_RUN,$DARTER_RUN_LOOPBACK,$LD_PRELOAD"`
+	rest := "," + folder + "/libdarter-verbs.so\n"
 	for _, c := range []struct{ outer, inner, want string }{
 		{"", "", "any,"},
 		{"--transport roce --loopback", "", "roce,1"},

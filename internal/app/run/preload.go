@@ -13,10 +13,6 @@ const (
 	verbsLibrary = "libdarter-verbs.so"
 	// adapterTransport needs the system's libibverbs, so nothing may stand in for that.
 	adapterTransport = "ibverbs"
-
-	// AddressSanitizer ends a program in which it isn't the first library, lest another have taken malloc. Ours doesn't.
-	sanitizerVariable = "ASAN_OPTIONS"
-	anyLinkOrder      = "verify_asan_link_order=0"
 )
 
 // preload has the loader put the folder's verbs library into every program, in place of an outer run's.
@@ -30,9 +26,6 @@ func preload(folder, transport string, warn func(string)) error {
 		warn(folder + " lacks " + verbsLibrary + ", so only DAT leads to Darter; install libibverbs-dev and librdmacm-dev, and run make capi again")
 	default:
 		list = append(list, preloadName(folder))
-		if err := prepend(sanitizerVariable, anyLinkOrder); err != nil {
-			return err
-		}
 	}
 	if len(list) == 0 {
 		return os.Unsetenv(preloadVariable)

@@ -10,7 +10,6 @@ import (
 )
 
 func TestPreload(t *testing.T) {
-	t.Setenv(sanitizerVariable, "")
 	plain, spaced, lacking := install(t, t.TempDir(), verbsLibrary), install(t, filepath.Join(t.TempDir(), "a b"), verbsLibrary), t.TempDir()
 	ours := filepath.Join(plain, verbsLibrary)
 	for _, c := range []struct{ before, folder, transport, want string }{
