@@ -1,6 +1,7 @@
 // Package interop tests Darter against software that others wrote: tshark reads its
 // iWARP frames and RoCE packets, and rdma-core's tools talk to it through the Linux
 // kernel's siw and rxe. On those two, the provider ibverbs runs through the system's libraries.
+// Debian's programs on DAT, libibverbs and librdmacm, and Open MPI, run under darter run.
 //
 //	go test -tags interop -timeout 30m ./test/interop
 //

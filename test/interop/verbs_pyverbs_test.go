@@ -106,8 +106,11 @@ func TestPyverbs(t *testing.T) {
 
 func compareWithRxe(t *testing.T, results map[string]result) {
 	for _, name := range slices.Sorted(maps.Keys(results)) {
-		if results[name].outcome == "fail" {
-			t.Errorf("%s failed: %s", name, results[name].reason)
+		switch r := results[name]; {
+		case r.outcome == "fail":
+			t.Errorf("%s failed: %s", name, r.reason)
+		case r.outcome == "skip" && strings.HasPrefix(name, "test_rdmacm."): // rxe skips them, for want of the folder in /sys
+			t.Errorf("%s was skipped: %s", name, r.reason)
 		}
 	}
 	patterns, needed := listedLacks(t), make(map[string]bool)
