@@ -2,7 +2,10 @@
 
 package interop
 
-import "fmt"
+import (
+	"fmt"
+	"strings"
+)
 
 // perftests returns the plays of a kind, "lat" or "bw". Before each row that it prints, perftest spins for 0.2 s
 // to measure the clock. So a program goes through all its sizes only once on a transport.
@@ -36,6 +39,9 @@ func (p perftest) plan() (line string, rows []string, bytes int) {
 		flags, smallest, largest, iterations = "-a", 2, 8<<20, 5
 	case atomicSize:
 		flags = ""
+	}
+	if strings.HasSuffix(p.program, "_lat") {
+		flags += " -C" // in cycles, it measures the clock once for a row, and not twice
 	}
 	for size := smallest; size <= largest; size *= 2 {
 		rows = append(rows, fmt.Sprintf(`\n %d +%d +\S`, size, iterations))
