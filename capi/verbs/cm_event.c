@@ -6,6 +6,7 @@
 struct channel {
 	struct rdma_event_channel rdma;
 	unsigned generation;
+	struct fate fate;
 };
 
 static struct channel *own(struct rdma_event_channel *channel)
@@ -20,7 +21,7 @@ PUBLIC struct rdma_event_channel *rdma_create_event_channel(void)
 
 	if (error)
 		return as_pointer(error, NULL);
-	if (!(channel = malloc(sizeof(*channel))) || (channel->rdma.fd = events_open()) < 0)
+	if (!(channel = calloc(1, sizeof(*channel))) || (channel->rdma.fd = events_open()) < 0)
 		return as_pointer(errno, channel);
 	channel->generation = verbs_generation;
 	if ((error = CM_CALL(create_channel(&channel->rdma))))
@@ -30,10 +31,8 @@ PUBLIC struct rdma_event_channel *rdma_create_event_channel(void)
 
 PUBLIC void rdma_destroy_event_channel(struct rdma_event_channel *channel)
 {
-	if (as_number(CM_CALL(destroy_channel(channel))) == 0) {
-		close(channel->fd);
-		free(own(channel));
-	}
+	if (as_number(CM_CALL(destroy_channel(channel))) == 0)
+		events_bury(own(channel), &own(channel)->fate, channel->fd);
 }
 
 static void fail_connection(struct rdma_cm_event *event, int error)
@@ -101,14 +100,16 @@ static int take(struct rdma_event_channel *channel, struct rdma_cm_event **taken
 PUBLIC int rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_event **event)
 {
 	struct rdma_cm_event *taken = NULL;
-	/* A forked child would take its parent's tokens. */
-	int error = channel && event && own(channel)->generation == verbs_generation ? 0 : EINVAL;
+	int error = 0;
 
-	while (!error && !taken && !(error = events_await(channel->fd)))
+	/* A forked child would take its parent's tokens. */
+	if (!channel || !event || own(channel)->generation != verbs_generation)
+		return as_minus_one(EINVAL);
+	while (!error && !taken && !(error = events_await(&own(channel)->fate, channel->fd)))
 		error = take(channel, &taken);
 	if (!error)
 		*event = taken;
-	return as_minus_one(error);
+	return events_outcome(&own(channel)->fate, error);
 }
 
 PUBLIC int rdma_ack_cm_event(struct rdma_cm_event *event)

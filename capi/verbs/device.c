@@ -121,8 +121,9 @@ PUBLIC int ibv_close_device(struct ibv_context *context)
 	int error = CALL(CONTROL, close_device(context_handle(context)));
 
 	if (!error) {
-		close(context->async_fd);
-		free(CONTAINER(context, struct darter_context, verbs.context));
+		struct darter_context *whole = CONTAINER(context, struct darter_context, verbs.context);
+
+		events_bury(whole, &whole->fate, context->async_fd);
 	}
 	return as_minus_one(error);
 }

@@ -12,13 +12,15 @@ int events_open(void)
 	return eventfd(0, EFD_CLOEXEC | EFD_SEMAPHORE);
 }
 
-int events_await(int fd)
+int events_await(const struct fate *fate, int fd)
 {
 	uint64_t token;
 
 	/* A forked child would take its parent's. */
 	if (!verbs_core)
 		return refuse_without_core();
+	if (__atomic_load_n(&fate->destroyed, __ATOMIC_ACQUIRE))
+		return EBADF;
 	return read(fd, &token, sizeof(token)) < 0 ? errno : 0;
 }
 
@@ -26,6 +28,27 @@ int events_await(int fd)
 static bool inherited(darter_handle handle)
 {
 	return verbs_core && (handle ^ verbs_generation << DARTER_HANDLE_BITS) >> DARTER_HANDLE_BITS;
+}
+
+void events_bury(void *object, struct fate *fate, int fd)
+{
+	static void *buried[64];
+	static unsigned count;
+
+	fate->destroyer = pthread_self();
+	__atomic_store_n(&fate->destroyed, true, __ATOMIC_RELEASE);
+	close(fd);
+	free(__atomic_exchange_n(&buried[__atomic_fetch_add(&count, 1, __ATOMIC_RELAXED) % COUNT(buried)], object, __ATOMIC_ACQ_REL));
+}
+
+int events_outcome(const struct fate *fate, int error)
+{
+	bool buried = __atomic_load_n(&fate->destroyed, __ATOMIC_ACQUIRE);
+
+	/* The core lets go of an object a moment before it is buried. */
+	while (buried ? error && !pthread_equal(fate->destroyer, pthread_self()) : error == ESTALE)
+		pause();
+	return as_minus_one(error);
 }
 
 static void acknowledge(pthread_mutex_t *lock, pthread_cond_t *changed, uint32_t *count, uint32_t events)
@@ -47,14 +70,18 @@ void events_settle(pthread_mutex_t *lock, pthread_cond_t *changed, const uint32_
 PUBLIC int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *event)
 {
 	uintptr_t element = 0;
-	int error = context && event && !inherited(context_handle(context)) ? 0 : EINVAL;
+	struct fate *fate;
+	int error = 0;
 
+	if (!context || !event || inherited(context_handle(context)))
+		return as_minus_one(EINVAL);
+	fate = &CONTAINER(context, struct darter_context, verbs.context)->fate;
 	/* An event goes with its object, which may leave a token over. */
-	while (!error && !element && !(error = events_await(context->async_fd)))
+	while (!error && !element && !(error = events_await(fate, context->async_fd)))
 		error = CALL(DATA, next_async_event(context_handle(context), &event->event_type, &element));
 	if (!error)
 		event->element.qp = (struct ibv_qp *)element;
-	return as_minus_one(error);
+	return events_outcome(fate, error);
 }
 
 PUBLIC void ibv_ack_async_event(struct ibv_async_event *event)
@@ -83,11 +110,17 @@ PUBLIC void ibv_ack_async_event(struct ibv_async_event *event)
 struct darter_channel {
 	struct ibv_comp_channel ibv;
 	darter_handle handle;
+	struct fate fate;
 };
+
+static struct darter_channel *own(struct ibv_comp_channel *channel)
+{
+	return CONTAINER(channel, struct darter_channel, ibv);
+}
 
 darter_handle channel_handle(struct ibv_comp_channel *channel)
 {
-	return channel ? CONTAINER(channel, struct darter_channel, ibv)->handle : 0;
+	return channel ? own(channel)->handle : 0;
 }
 
 PUBLIC struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *context)
@@ -108,25 +141,25 @@ PUBLIC int ibv_destroy_comp_channel(struct ibv_comp_channel *channel)
 	struct darter_events_due none;
 	int error = CALL(CONTROL, destroy(channel_handle(channel), (uintptr_t)channel, &none));
 
-	if (!error) {
-		close(channel->fd);
-		free(channel);
-	}
+	if (!error)
+		events_bury(own(channel), &own(channel)->fate, channel->fd);
 	return as_number(error);
 }
 
 PUBLIC int ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **cq, void **cq_context)
 {
 	uintptr_t notified = 0;
-	int error = channel && cq && cq_context && !inherited(channel_handle(channel)) ? 0 : EINVAL;
+	int error = 0;
 
-	while (!error && !notified && !(error = events_await(channel->fd)))
+	if (!channel || !cq || !cq_context || inherited(channel_handle(channel)))
+		return as_minus_one(EINVAL);
+	while (!error && !notified && !(error = events_await(&own(channel)->fate, channel->fd)))
 		error = CALL(DATA, next_cq_event(channel_handle(channel), &notified));
 	if (!error) {
 		*cq = (struct ibv_cq *)notified;
 		*cq_context = (*cq)->cq_context;
 	}
-	return as_minus_one(error);
+	return events_outcome(&own(channel)->fate, error);
 }
 
 PUBLIC void ibv_ack_cq_events(struct ibv_cq *cq, unsigned events)

@@ -26,7 +26,14 @@ struct darter_device {
 	enum darter_transport transport;
 };
 
+/* Whether an object that threads wait on has been destroyed, and by which. */
+struct fate {
+	bool destroyed;
+	pthread_t destroyer;
+};
+
 struct darter_context {
+	struct fate fate;
 	darter_handle handle;
 	struct verbs_context verbs;
 };
@@ -87,7 +94,14 @@ static inline void *as_pointer(int error, void *object)
 /* Returns a descriptor for an eventq.Queue of the core, or -1. */
 int events_open(void);
 /* Waits, as the descriptor's flags say, until its queue may have an event. Returns zero or an errno. */
-int events_await(int fd);
+int events_await(const struct fate *fate, int fd);
+/*
+ * Programs destroy a channel under the thread that reads it, which with an adapter then sleeps for good. So the first
+ * closes such an object's descriptor, and frees it only some time later. A waiter returns what the second makes of its error,
+ * which from the core is ESTALE.
+ */
+void events_bury(void *object, struct fate *fate, int fd);
+int events_outcome(const struct fate *fate, int error);
 /* Waits until the program has acknowledged so many events in *count. */
 void events_settle(pthread_mutex_t *lock, pthread_cond_t *changed, const uint32_t *count, uint32_t due);
 darter_handle channel_handle(struct ibv_comp_channel *channel);

@@ -10,7 +10,7 @@ import (
 // Classic is what the queue pairs of a software device have too.
 type Classic = interface {
 	// OutlivePeer is called before any connection. One that is made out of band then takes no notice of its peer's end:
-	// the receives stay posted, and the oldest request, now or after QPAttrs.Timeout, fails with verbs.StatusRetryExceeded.
+	// the receives stay posted, and after QPAttrs.Timeout the oldest request fails with verbs.StatusRetryExceeded.
 	OutlivePeer()
 	// SendRoom returns how many requests PostSend has room for. Only a post makes that less.
 	SendRoom() int

@@ -9,12 +9,11 @@ func (qp *QP) OutlivePeer() {
 	qp.outlivesPeer = true
 }
 
-// outlive lets go of the connection to a peer that has left. The watchdog fails what is posted later.
-func (qp *QP) outlive(how string) {
-	if qp.Send.InFlight() > 0 {
-		qp.FailOldest(verbs.StatusRetryExceeded, how)
-	} else {
-		qp.hangUp(verbs.ErrDisconnected)
+// outlive lets go of the connection to a peer that has left. As on an adapter, requests fail only at their timeout:
+// programs post more than their peer waits for, and are done before that.
+func (qp *QP) outlive() {
+	if qp.hangUp(verbs.ErrDisconnected); qp.Send.InFlight() > 0 {
+		qp.Watch()
 	}
 }
 

@@ -155,7 +155,7 @@ func (qp *QP) FailOldest(status verbs.Status, reason string) {
 // PeerLeft is Fail for a connection that the peer has ended.
 func (qp *QP) PeerLeft(how string) {
 	if qp.outlivesPeer && qp.session != nil {
-		qp.outlive(how)
+		qp.outlive()
 	} else {
 		qp.stop(fmt.Errorf("%w: %s", verbs.ErrDisconnected, how))
 	}

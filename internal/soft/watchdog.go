@@ -71,7 +71,7 @@ func (qp *QP) checkHealth() {
 	if !w.running {
 		return
 	}
-	health := Health{Waiting: qp.Send.InFlight() > 0, Hint: "it never connected to this queue pair"}
+	health := Health{Waiting: qp.Send.InFlight() > 0, Hint: "it has left, or never connected to this queue pair"}
 	if qp.conn != nil {
 		health = qp.conn.Probe()
 	}

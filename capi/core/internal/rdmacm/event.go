@@ -70,7 +70,7 @@ var eventTypes = [...]C.enum_rdma_cm_event_type{
 func rdmacm_next_event(public *C.struct_rdma_event_channel, out *C.struct_darter_cm_event, spare *C.struct_darter_cm_id) C.int {
 	channel := channels.get(public)
 	if channel == nil {
-		return outcome("rdma_get_cm_event", errUnknownChannel)
+		return C.ESTALE
 	}
 	event, ok := channel.Take()
 	if !ok {

@@ -83,7 +83,7 @@ func (o *object) raise(kind C.enum_ibv_event_type) {
 func uverbs_next_async_event(h C.darter_handle, kind *C.enum_ibv_event_type, element *C.uintptr_t) C.int {
 	s := find[*session](h)
 	if s == nil {
-		return stale()
+		return C.ESTALE
 	}
 	event, _ := s.async.Pop()
 	*kind, *element = event.kind, C.uintptr_t(event.element)

@@ -56,7 +56,7 @@ func (c *channel) release(*C.struct_darter_events_due) error {
 func uverbs_next_cq_event(h C.darter_handle, cq *C.uintptr_t) C.int {
 	c := find[*channel](h)
 	if c == nil {
-		return stale()
+		return C.ESTALE
 	}
 	address, _ := c.queue.Pop()
 	*cq = C.uintptr_t(address)
