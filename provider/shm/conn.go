@@ -170,6 +170,7 @@ func (c *conn) Rest() (sys.Interest, bool) {
 		wake |= wakeForAcks
 	}
 	if c.own.asleep.Load() != wake {
+		sys.Release32(&c.own.polled, 0)
 		c.own.asleep.Store(wake)
 	}
 	sys.Fence()
@@ -198,7 +199,11 @@ func (c *conn) Foresee(signs *sys.Signs) {
 	}
 }
 
-func (c *conn) Rouse() { c.own.asleep.Store(0) }
+func (c *conn) Rouse() {
+	if c.own.asleep.Store(0); c.qp.Link.Claimed() {
+		sys.Release32(&c.own.polled, 1)
+	}
+}
 
 func (c *conn) Signalled() sys.Interest {
 	c.own.pulse.Add(1)

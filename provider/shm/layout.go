@@ -37,7 +37,9 @@ type side struct {
 	// asleep is the wake bits for which this end wants its doorbell rung. The peer
 	// clears it when it rings.
 	asleep atomic.Uint32
-	_      [stride - 4]byte
+	// polled is nonzero while this end's program looks at the ring, and not just its background.
+	polled atomic.Uint32
+	_      [stride - 8]byte
 
 	// writing is the peer's key through which this end is storing, or zero.
 	writing atomic.Uint32

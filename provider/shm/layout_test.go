@@ -17,7 +17,7 @@ import (
 // can share memory. A field is written as name@offset+size.
 var formats = map[int]string{1: `
 shared 4302080: sides@0+4302080
-side 2151040: attention@0+4 ended@4+4 starved@8+4 canRead@12+4 asleep@128+4 writing@256+4 pulse@260+4 pokes@264+4 offered@384+2048 mapped@2432+2048 grants@4480+16384 requests@20864+1065088 responses@1085952+1065088
+side 2151040: attention@0+4 ended@4+4 starved@8+4 canRead@12+4 asleep@128+4 polled@132+4 writing@256+4 pulse@260+4 pokes@264+4 offered@384+2048 mapped@2432+2048 grants@4480+16384 requests@20864+1065088 responses@1085952+1065088
 grant 64: stamp@0+8 addr@8+8 size@16+8 segment@24+8 offset@32+8 rights@40+8
 lane 1065088: taken@0+4 slots@128+16384 arena@16512+1048576
 slot 64: lap@0+4 ack@4+4 envelope@8+24 body@32+32

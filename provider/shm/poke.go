@@ -40,7 +40,7 @@ func (c *conn) admitsPokes(e *region.Entry) bool {
 
 // poke is accessAtOnce for such a write.
 func (c *conn) poke(r *verbs.SendRequest) bool {
-	if r.Op != verbs.OpWrite || c.process == nil || c.poker.failed || c.peer.asleep.Load()&wakeForRequests == 0 {
+	if r.Op != verbs.OpWrite || c.process == nil || c.poker.failed || c.peer.polled.Load() != 0 {
 		return false
 	}
 	src := r.Inline
@@ -53,7 +53,6 @@ func (c *conn) poke(r *verbs.SendRequest) bool {
 	if c.collect(); c.ended || !c.requests.drained() || c.qp.Send.Fetches() > 0 || !c.openPeer() || !c.writeProcess(r.Remote, src) {
 		return false
 	}
-	sys.Release32(&c.own.pokes, c.own.pokes.Load()+1)
 	if urgent(r.Flags) {
 		c.completeAtOnce(r, len(src))
 	}
@@ -95,6 +94,7 @@ func (c *conn) writeProcess(at verbs.Remote, src []byte) bool {
 	c.own.writing.Store(at.Key)
 	address, ok := c.locateInPeer(at, len(src))
 	if ok {
+		sys.Release32(&c.own.pokes, c.own.pokes.Load()+1) // the peer may answer before the call has returned
 		ok = c.poker.memory.Write(address, src) == nil
 		c.poker.failed = !ok
 	}

@@ -32,10 +32,9 @@ func newPokeTest(t *testing.T, admit bool) pokeTest {
 	return p
 }
 
-// write makes a lone write to an owner that sleeps, and reports how it went.
+// write makes a lone write to an owner that doesn't poll, and reports how it went.
 func (p pokeTest) write(n int, at verbs.Remote) (_ verbs.Status, poked bool) {
 	time.Sleep(streamGap)
-	rig.Eventually(p.T, "the owner sleeps", func() bool { return p.writer.conn.peer.asleep.Load() != 0 })
 	before := p.writer.conn.own.pokes.Load()
 	p.writer.Post(rig.Request(verbs.OpWrite, p.src, n, at))
 	p.writer.paused(func() { poked = p.writer.conn.memory != nil && p.writer.conn.own.pokes.Load() != before })
@@ -88,7 +87,6 @@ func TestPokesKeepWithinTheirGrant(t *testing.T) {
 func TestPokeOvertakesNothing(t *testing.T) {
 	p := newPokeTest(t, true)
 	p.writer.Post(verbs.SendRequest{Op: verbs.OpSend, Flags: verbs.Unsignalled})
-	p.owner.paused(func() { p.writer.conn.peer.asleep.Store(wakeForRequests) })
 	p.writer.Post(rig.Request(verbs.OpWrite, p.src, 8, p.dst.Remote(8)))
 	if !rig.HoldsOnly(rig.Snapshot(p.dst, p.owner.End)[8:], 0) {
 		t.Error("the write passed a message that waits for a receive")

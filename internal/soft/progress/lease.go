@@ -63,8 +63,8 @@ func (l *Link) claim() {
 }
 
 func (l *Link) seize() {
-	l.engine.Rouse()
 	l.mode.Store(claimed)
+	l.engine.Rouse()
 	m, now := l.monitor, time.Since(epoch)
 	l.lease.polls, l.lease.stride, l.lease.term, l.lease.renewed = 1, 1, leaseTerm, now
 	l.lease.ends.Store(int64(now + leaseTerm))

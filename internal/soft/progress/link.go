@@ -98,6 +98,9 @@ func (l *Link) Detach() {
 	l.RecallLookouts()
 }
 
+// Claimed reports whether pollers have the link.
+func (l *Link) Claimed() bool { return l.mode.Load() == claimed }
+
 // Tidy reports whether Release would do no more than Unlock, which costs no call.
 func (l *Link) Tidy() bool { return l.mode.Load() == claimed && !l.Outlet.Batched() && !l.Unsettled }
 
@@ -139,8 +142,8 @@ func (l *Link) arm(interest sys.Interest) {
 }
 
 func (l *Link) delegate() {
-	l.engine.Rouse()
 	l.mode.Store(served)
+	l.engine.Rouse()
 	if !l.serving {
 		l.serving = true
 		l.monitor.countServers(+1)
