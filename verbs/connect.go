@@ -15,9 +15,19 @@ type ConnOptions struct {
 	// bytes, and is the caller's again when the call returns.
 	PrivateData []byte
 	// Source, if set, is the address of this host that [QP.Connect] or [Device.Resolve] asks
-	// from, in place of the route's. Its port is the transport's choice if it is zero, and
-	// always on an adapter.
+	// from, in place of the route's. The call fails if it is another host's, and a wildcard counts
+	// as not set. Its port is the transport's choice if it is zero, and always on an adapter.
+	// Only TCP binds that port: elsewhere it is a label for the listener, which proves nothing.
 	Source netip.AddrPort
+}
+
+// settled returns the options as a driver gets them.
+func (o ConnOptions) settled() ConnOptions {
+	addr := o.Source.Addr().Unmap()
+	if o.Source = netip.AddrPortFrom(addr, o.Source.Port()); !addr.IsValid() || addr.IsUnspecified() {
+		o.Source = netip.AddrPort{}
+	}
+	return o
 }
 
 // ConnInfo is what the other end said while connecting. It belongs to the caller.
@@ -56,7 +66,7 @@ func (qp *QP) Connect(ctx context.Context, address string, options ConnOptions) 
 	var info ConnInfo
 	err := qp.establish(ctx, connectRequest, options, func(ctx context.Context) error {
 		return whileRefused(ctx, func() (err error) {
-			info, err = qp.driver.Connect(ctx, address, options)
+			info, err = qp.driver.Connect(ctx, address, options.settled())
 			return err
 		})
 	})

@@ -136,7 +136,7 @@ func (d *Device) Resolve(ctx context.Context, address string, options ConnOption
 	if err == nil {
 		defer call.unlink()
 		err = whileRefused(ctx, func() (err error) {
-			service, err = d.driver.Resolve(ctx, address, options)
+			service, err = d.driver.Resolve(ctx, address, options.settled())
 			return err
 		})
 	}

@@ -21,7 +21,7 @@ struct darter_cm_id {
 	struct ibv_sa_path_rec path;
 
 	/* The rest is the front's. */
-	bool synchronous, listens;
+	bool synchronous, listens, is_request;
 	struct ibv_qp *stand_in;
 	bool has_template; /* of the queue pairs that rdma_get_request makes */
 	struct ibv_qp_init_attr template;

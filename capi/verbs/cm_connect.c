@@ -62,7 +62,7 @@ PUBLIC int rdma_accept(struct rdma_cm_id *id, struct rdma_conn_param *given)
 	struct rdma_conn_param param;
 	int error;
 
-	if (!id)
+	if (!id || !cm_own(id)->is_request)
 		return as_minus_one(EINVAL);
 	param = settle(id, given);
 	if (id->qp_type == IBV_QPT_UD) /* which has no event */

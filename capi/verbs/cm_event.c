@@ -1,4 +1,5 @@
 /* Event channels. They are waited on as those of events.c are. */
+#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "cm.h"
@@ -52,6 +53,7 @@ static int follow(struct darter_cm_event *whole)
 		event->param.conn.private_data = whole->private_data;
 	switch (event->event) {
 	case RDMA_CM_EVENT_CONNECT_REQUEST:
+		cm_own(id)->is_request = true;
 		id->channel = event->listen_id->channel;
 		id->context = event->listen_id->context;
 		id->ps = event->listen_id->ps;
@@ -84,6 +86,8 @@ static int take(struct rdma_event_channel *channel, struct rdma_cm_event **taken
 	struct darter_cm_id *spare = calloc(1, sizeof(*spare));
 	int error = event && spare ? CM_CALL(next_event(channel, event, spare)) : ENOMEM;
 
+	if (error == ENOMEM || error == EPERM) /* the event is still there */
+		eventfd_write(channel->fd, 1);
 	if (error || event->rdma.id != &spare->rdma)
 		free(spare);
 	if (error || !event->rdma.id) {

@@ -24,12 +24,6 @@ int events_await(const struct fate *fate, int fd)
 	return read(fd, &token, sizeof(token)) < 0 ? errno : 0;
 }
 
-/* That goes for one that has opened a device of its own, too. */
-static bool inherited(darter_handle handle)
-{
-	return verbs_core && (handle ^ verbs_generation << DARTER_HANDLE_BITS) >> DARTER_HANDLE_BITS;
-}
-
 void events_bury(void *object, struct fate *fate, int fd)
 {
 	static void *buried[64];
@@ -43,11 +37,12 @@ void events_bury(void *object, struct fate *fate, int fd)
 
 int events_outcome(const struct fate *fate, int error)
 {
-	bool buried = __atomic_load_n(&fate->destroyed, __ATOMIC_ACQUIRE);
-
+	/* After a long sleep the object may have been freed. */
+	if (!error || error == EINTR || error == EAGAIN)
+		return as_minus_one(error);
 	/* The core lets go of an object a moment before it is buried. */
-	while (buried ? error && !pthread_equal(fate->destroyer, pthread_self()) : error == ESTALE)
-		pause();
+	if (__atomic_load_n(&fate->destroyed, __ATOMIC_ACQUIRE) ? !pthread_equal(fate->destroyer, pthread_self()) : error == ESTALE)
+		return pause();
 	return as_minus_one(error);
 }
 

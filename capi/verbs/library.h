@@ -56,6 +56,12 @@ extern unsigned verbs_generation;
 /* Returns EINVAL, for a call before any device has been opened. If that is in a forked child, it says what to do. */
 int refuse_without_core(void);
 
+/* Whether an object is the parent's, in a forked child that has opened a device of its own. */
+static inline bool inherited(darter_handle handle)
+{
+	return verbs_core && (handle ^ verbs_generation << DARTER_HANDLE_BITS) >> DARTER_HANDLE_BITS;
+}
+
 /* The three ways in which the manual pages report an error. Each leaves errno alone for zero. */
 static inline int as_number(int error)
 {
@@ -96,7 +102,7 @@ int events_open(void);
 /* Waits, as the descriptor's flags say, until its queue may have an event. Returns zero or an errno. */
 int events_await(const struct fate *fate, int fd);
 /*
- * Programs destroy a channel under the thread that reads it, which with an adapter then sleeps for good. So the first
+ * Programs destroy a channel under the thread that reads it, which with an adapter then sleeps until a signal. So the first
  * closes such an object's descriptor, and frees it only some time later. A waiter returns what the second makes of its error,
  * which from the core is ESTALE.
  */

@@ -11,7 +11,7 @@ static int poll_cq(struct ibv_cq *cq, int room, struct ibv_wc *wc)
 	struct darter_lookout *lookout = &CONTAINER(cq, struct darter_cq, ibv)->lookout;
 	int taken = 0, error = 0;
 
-	if (!verbs_core)
+	if (!verbs_core || inherited(cq->handle))
 		return -as_number(refuse_without_core());
 	if (!core_enter(CORE_DATA))
 		return -as_number(EPERM);

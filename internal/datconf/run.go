@@ -45,7 +45,7 @@ func (c *Config) takeOver(transport string) {
 			foreign = append(foreign, e.Name)
 			continue
 		}
-		taken[e.Name], e.Library = true, Library // the run's own, wherever the line says that one is
+		taken[e.Name], e.Library = true, Library                                                      // the run's own, wherever the line says that one is
 		if params, _ := ParseParams(e.IAParams); c.narrowed == "" || params.Transport == c.narrowed { // Parse has checked them
 			own = append(own, e)
 		}

@@ -81,6 +81,15 @@ func (qp *QP) RunLocal(r *workq.Request) {
 	qp.Retire(0)
 }
 
+// runAlone follows the queueing of a request. A bind or invalidate needs no peer, so it doesn't wait for one to connect.
+func (qp *QP) runAlone() {
+	if r := qp.Send.Next(); qp.conn == nil && qp.Send.Len() == 1 && r != nil && r.Op >= verbs.OpBind {
+		qp.RunLocal(r)
+	} else {
+		qp.Watch()
+	}
+}
+
 // Source returns the payload of a request that has it in one place, and can be
 // sent without being queued. Otherwise ok is false.
 func (qp *QP) Source(r *verbs.SendRequest) (payload []byte, ok bool) {

@@ -158,7 +158,7 @@ func (qp *QP) queue(requests []verbs.SendRequest) (int, error) {
 		if qp.Attrs.State == verbs.StateError {
 			qp.Send.Flush(out)
 		} else {
-			qp.Watch()
+			qp.runAlone()
 		}
 	}
 	return len(requests), nil

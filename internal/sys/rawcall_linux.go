@@ -84,12 +84,13 @@ func (p *Process) Read(addr uint64, dst, tail []byte) error {
 	return nil
 }
 
-// Write stores src, which isn't empty, at an address, with its last byte last: the kernel copies each buffer by itself.
+// Write stores src, which isn't empty, at an address, with what goes in the last aligned word last and at once: the
+// kernel copies each buffer by itself. That is known only of amd64.
 func (m *ProcessMemory) Write(addr uint64, src []byte) error {
-	last := len(src) - 1
+	last := max(len(src)-1-int((addr+uint64(len(src))-1)%8), 0)
 	buffers := [...]unix.Iovec{{Base: &src[0]}, {Base: &src[last]}}
 	buffers[0].SetLen(last)
-	buffers[1].SetLen(1)
+	buffers[1].SetLen(len(src) - last)
 	n, _, errno := unix.RawSyscall6(unix.SYS_PWRITEV, uintptr(m.fd),
 		uintptr(unsafe.Pointer(&buffers)), uintptr(len(buffers)), uintptr(addr), uintptr(addr>>32), 0)
 	switch {

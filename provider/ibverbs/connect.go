@@ -21,7 +21,7 @@ func (q *qp) Connect(ctx context.Context, address string, options verbs.ConnOpti
 	if err != nil {
 		return verbs.ConnInfo{}, err
 	}
-	e, err := q.device.dial(ctx, options.Source.Addr().Unmap(), address, verbs.Reliable)
+	e, err := q.device.dial(ctx, options.Source.Addr(), address, verbs.Reliable)
 	if err != nil {
 		q.failHandshake(nil)
 		return verbs.ConnInfo{}, err

@@ -61,7 +61,7 @@ const (
 )
 
 func (d *device) Resolve(ctx context.Context, address string, options verbs.ConnOptions) (verbs.Service, error) {
-	e, err := d.dial(ctx, options.Source.Addr().Unmap(), address, verbs.Datagram)
+	e, err := d.dial(ctx, options.Source.Addr(), address, verbs.Datagram)
 	if err != nil {
 		return verbs.Service{}, err
 	}

@@ -105,9 +105,6 @@ func tryHosts[T any](ctx context.Context, d *device, address string, dial func(n
 // origin returns where a request comes from, as rdma_cm names it, and the MTU from there. The port only labels it.
 func (d *device) origin(p *port, source, remote netip.AddrPort) (_ netip.AddrPort, mtu int, _ error) {
 	local, own := d.canonical(source.Addr()), d.canonical(d.options.Addr)
-	if local.IsUnspecified() {
-		local = netip.Addr{}
-	}
 	if local.IsValid() && own.IsValid() && local != own {
 		return netip.AddrPort{}, 0, errOnlyAddress(own)
 	}

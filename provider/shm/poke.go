@@ -2,6 +2,7 @@ package shm
 
 import (
 	"log/slog"
+	"runtime"
 	"time"
 
 	"github.com/darter-rdma/darter/internal/soft/progress"
@@ -32,7 +33,7 @@ func (p *poker) close() {
 }
 
 // AdmitWriters implements driver.Admitting.
-func (d *device) AdmitWriters() { d.admits = true }
+func (d *device) AdmitWriters() { d.admits = runtime.GOARCH == "amd64" } // see sys.ProcessMemory.Write
 
 func (c *conn) admitsPokes(e *region.Entry) bool {
 	return c.device.admits && c.readable && e.Kind == region.Region && e.Access&verbs.RemoteWrite != 0

@@ -47,7 +47,7 @@ func TestLoneWritesArePoked(t *testing.T) {
 		for _, n := range []int{1, 2, 8, 4097, maxAtOnce, maxAtOnce + 1} {
 			p.owner.paused(func() { clear(p.memory) })
 			status, poked := p.write(n, p.dst.Remote(2*maxAtOnce-n))
-			if status != verbs.StatusSuccess || poked != (admit && n <= maxAtOnce) {
+			if status != verbs.StatusSuccess || poked != (p.owner.conn.device.admits && n <= maxAtOnce) {
 				t.Errorf("admit %t, %d bytes: %v, and poked is %t", admit, n, status, poked)
 			}
 			want := make([]byte, len(p.memory))

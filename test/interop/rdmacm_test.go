@@ -71,7 +71,7 @@ func TestRDMACMCalls(t *testing.T) {
 	bill.all.Wait()
 }
 
-// TestRDMACMBinding has a program advertise each address that it can bind, and another host try all of those.
+// TestRDMACMBinding has a program advertise each address that it can bind, and another host connect to the one that it should.
 func TestRDMACMBinding(t *testing.T) {
 	const near, far, unplugged = "192.0.2.1", "192.0.2.9", "198.51.100.1"
 	folder := installedDarter(t)

@@ -105,13 +105,19 @@ func TestPyverbs(t *testing.T) {
 }
 
 func compareWithRxe(t *testing.T, results map[string]result) {
+	managed := 0
 	for _, name := range slices.Sorted(maps.Keys(results)) {
 		switch r := results[name]; {
 		case r.outcome == "fail":
 			t.Errorf("%s failed: %s", name, r.reason)
 		case r.outcome == "skip" && strings.HasPrefix(name, "test_rdmacm."): // rxe skips them, for want of the folder in /sys
 			t.Errorf("%s was skipped: %s", name, r.reason)
+		case strings.HasPrefix(name, "test_rdmacm."):
+			managed++
 		}
+	}
+	if managed < 10 {
+		t.Errorf("only %d of the ten tests of rdma_cm passed", managed)
 	}
 	patterns, needed := listedLacks(t), make(map[string]bool)
 	for _, name := range strings.Fields(readFile(t, passedByRxe)) {

@@ -221,7 +221,7 @@ func TestFailedPromotionsBackOff(t *testing.T) {
 	c.expect("D")
 	p.refuses, p.proposed = true, nil
 	p.far.propose()
-	c.Run(5 * halfLife)
+	c.Run(7 * halfLife) // the first try waits for two, since the peer has cut a promotion short
 	expectWaits(1, 2)
 }
 

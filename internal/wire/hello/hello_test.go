@@ -24,7 +24,7 @@ func parserOf[M message](parse func([]byte) (M, error)) parser {
 func bare(kind Kind) parser { return func(b []byte) (message, error) { return kind, kind.Check(b) } }
 
 var (
-	terms  = Terms{Incarnation: 0x01020304, Messages: 256, Bytes: 1 << 20, Offload: true}
+	terms  = Terms{Incarnation: 0x01020304, Messages: 256, Bytes: 1 << 20, Offload: true, Ticket: 0x1112131415161718}
 	nonce  = Nonce(bytes.Repeat([]byte{0xaa}, 32))
 	ticket = Ticket(bytes.Repeat([]byte{0xbb}, 16))
 	mark   = Landmark{0x0102030405060708, 0x090a0b0c}
@@ -33,7 +33,7 @@ var (
 )
 
 const (
-	termsHex  = "01020304 00000100 00100000 01"
+	termsHex  = "01020304 00000100 00100000 01 1112131415161718"
 	nonceHex  = "aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa"
 	ticketHex = "bbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbb"
 	markHex   = "0102030405060708 090a0b0c"
@@ -82,8 +82,8 @@ func TestPinnedBytes(t *testing.T) {
 			}
 		}
 	}
-	causes := []Cause{Malformed, UnknownVersion, OtherService, SecretNeeded, SecretUnexpected, WrongSecret, NotInvited, Unavailable, AtLimit}
-	if !slices.Equal(causes, []Cause{1, 2, 3, 4, 5, 6, 7, 8, 9}) {
+	causes := []Cause{Malformed, UnknownVersion, OtherService, SecretNeeded, SecretUnexpected, WrongSecret, NotInvited, Unavailable, AtLimit, Full}
+	if !slices.Equal(causes, []Cause{1, 2, 3, 4, 5, 6, 7, 8, 9, 10}) {
 		t.Errorf("the causes are %v", causes)
 	}
 }
@@ -92,7 +92,7 @@ func TestMalformed(t *testing.T) {
 	if _, err := ParseHello([]byte("GET / HTTP/1.1")); !errors.Is(err, ErrForeign) {
 		t.Errorf("text gives %v", err)
 	}
-	longName := slices.Concat(Choice{}.Append(nil)[:21], []byte{1, MaxName + 1}, make([]byte, 100))
+	longName := slices.Concat(Choice{}.Append(nil)[:29], []byte{1, MaxName + 1}, make([]byte, 100))
 	for name, c := range map[string]struct {
 		parse parser
 		wire  []byte

@@ -30,7 +30,8 @@ func TestBytesOfEveryControl(t *testing.T) {
 		{Ready, nil}, {Ping, nil}, {Pong, nil}, {Credit, words(5)},
 		{Offer, words(4, 5, 6, 7)}, {Accept, words(5)}, {Taken, nil}, {Borrowed, nil}, {Recall, nil}, {Dropped, nil},
 		{Lookup, words(1, 2, 3)}, {Found, words(1, 2, 3, 5, 6, 7)}, {Revoke, words(1, 2, 3)}, {Revoked, words(1, 2, 3)},
-		{FetchAdd, words(1, 2, 3, 6)}, {CompareSwap, words(1, 2, 3, 6, 8)}, {Fetched, nil}, {Refused, nil}, {Finish, nil},
+		{FetchAdd, words(1, 2, 3, 6)}, {CompareSwap, words(1, 2, 3, 6, 8)}, {Fetched, nil}, {Refused, nil},
+		{Promote, words(5)}, {Demote, nil}, {Stay, nil}, {Switch, nil}, {Resume, nil}, {Usage, nil}, {Finish, nil},
 	} {
 		full.Kind = c.kind
 		if got := full.Payload(new([MaxControl]byte)); int(c.kind) != 3+i || !bytes.Equal(got, c.payload) {

@@ -103,7 +103,11 @@ func (id *ID) Connect(offer Offer) error {
 }
 
 func (id *ID) dial(ctx context.Context, view View, options verbs.ConnOptions) {
-	info, err := id.qp.Connect(ctx, view.Remote.String(), options)
+	var info verbs.ConnInfo
+	err := onceFree(func() (err error) {
+		info, err = id.qp.Connect(ctx, view.Remote.String(), options)
+		return err
+	})
 	id.mu.Lock()
 	defer id.mu.Unlock()
 	if err != nil {
@@ -148,13 +152,22 @@ func (id *ID) abandonHandshake() {
 }
 
 func (id *ID) failHandshake(ctx context.Context, err error) {
-	ownDoing := ctx.Err() != nil || errors.Is(err, verbs.ErrClosed)
-	if id.lost { // the program couldn't stop it in the middle of the handshake
-		_ = id.qp.Modify(verbs.QPAttrs{State: verbs.StateError}, verbs.AttrState) // unless it is closed
+	abandoned := ctx.Err() != nil
+	if id.lost {
+		id.stopQP()
 	}
-	if id.endHandshake(finished); !ownDoing {
+	switch id.endHandshake(finished); {
+	case errors.Is(err, verbs.ErrClosed):
+	case !abandoned:
 		id.reportFailure(id.eventFor(err), id.view.Remote, err)
+	case id.lost:
+		id.report(Event{Kind: ConnectError, Status: -int(syscall.ECONNABORTED)})
 	}
+}
+
+// stopQP does what the program can't in the middle of a handshake.
+func (id *ID) stopQP() {
+	_ = id.qp.Modify(verbs.QPAttrs{State: verbs.StateError}, verbs.AttrState) // unless it is closed
 }
 
 // eventFor returns what an adapter of the device's kind reports for a request that has failed.

@@ -24,8 +24,12 @@ func (id *ID) Disconnect() (pending bool, _ error) {
 	if id.state < connecting || id.state == closed {
 		return false, id.errState(stateNames[connected])
 	}
+	early := id.state == connecting && id.service == verbs.Reliable
 	if id.abandonHandshake(); id.state == connected {
 		id.hangUp()
+	} else if early && id.state == finished && !id.owesDisconnected {
+		id.stopQP()
+		id.finishConnection()
 	}
 	return id.owesDisconnected, nil
 }

@@ -43,7 +43,11 @@ func (id *ID) startListening(p *port) error {
 		p.release()
 	}
 	for _, device := range p.devices {
-		listener, err := device.Listen(p.addr.String(), verbs.ListenOptions{Type: id.service})
+		var listener *verbs.Listener
+		err := onceFree(func() (err error) {
+			listener, err = device.Listen(p.addr.String(), verbs.ListenOptions{Type: id.service})
+			return err
+		})
 		if err != nil {
 			if err = errors.Join(err, p.stopListening()); p.socket < 0 {
 				_ = p.hold(id.sharing.reuse) // unless the place has been taken, which err then says
@@ -127,6 +131,9 @@ func (id *ID) Accept(offer Offer) error {
 		return err
 	case err != nil:
 		_ = id.request.Reject(nil) // in case the acceptance never began
+		if id.lost {
+			id.stopQP()
+		}
 		if id.endHandshake(finished); id.service == verbs.Datagram {
 			return err
 		}

@@ -29,7 +29,7 @@ type port struct {
 	devices []*verbs.Device
 	// A device listens on the wildcards of both families at once, so one identifier of each can hold the same port.
 	holders   []*ID
-	socket    int // -1 if the place isn't held
+	socket    int // stowed, or -1 if the place isn't held
 	listeners []*verbs.Listener
 }
 
@@ -111,7 +111,7 @@ func (p *port) hold(reuse bool) (err error) {
 		// Clients are then refused, not left waiting for a listener. A wildcard would lose its other addresses by this.
 		err = syscall.Connect(p.socket, name)
 	}
-	if err != nil {
+	if p.socket = stow(p.socket); err != nil {
 		p.release()
 	}
 	return err
@@ -119,7 +119,7 @@ func (p *port) hold(reuse bool) (err error) {
 
 func (p *port) release() {
 	if p.socket >= 0 {
-		_ = syscall.Close(p.socket) // it has never had data
+		discard(p.socket)
 		p.socket = -1
 	}
 }

@@ -82,7 +82,7 @@ func rdmacm_bind(public *C.struct_rdma_cm_id, name *C.struct_sockaddr) C.int {
 		if err != nil {
 			return err
 		}
-		if err = id.Bind(addr); errors.Is(err, cmid.ErrLoopback) && isNowhere(name) {
+		if err = id.Bind(addr); errors.Is(err, cmid.ErrLoopback) && isNowhere(name) && addr.Port() == 0 {
 			err = id.BindWithoutDevice(addr)
 		}
 		if err == nil {

@@ -40,7 +40,7 @@ func (q *QP) Manage(ended func()) error {
 }
 
 // follow passes on what a managed queue pair can change. The caller has q.mu.
-func (q *QP) follow(next *C.struct_ibv_qp_attr, mask qpstate.Mask) {
+func (q *QP) follow(next *C.struct_ibv_qp_attr, mask qpstate.Mask) error {
 	attrs, selected := verbs.QPAttrs{Access: rightsOf(next.qp_access_flags) & remoteRights}, verbs.AttrMask(0)
 	if mask&qpstate.Access != 0 {
 		selected |= verbs.AttrAccess
@@ -49,7 +49,13 @@ func (q *QP) follow(next *C.struct_ibv_qp_attr, mask qpstate.Mask) {
 		attrs.ReceiverTimeout = qpstate.ReceiverTimeout(uint8(next.min_rnr_timer), uint8(next.rnr_retry))
 		selected |= verbs.AttrReceiverTimeout
 	}
-	if selected != 0 {
-		_ = q.qp.Modify(attrs, selected) // in the middle of a handshake, the manager's choices stand
+	if selected == 0 {
+		return nil
 	}
+	// In the middle of a handshake the manager's choices stand, but no right may seem to be gone that isn't.
+	narrows := mask&qpstate.Access != 0 && rightsOf(q.attrs.qp_access_flags)&remoteRights&^attrs.Access != 0
+	if err := q.qp.Modify(attrs, selected); narrows {
+		return err
+	}
+	return nil
 }

@@ -81,7 +81,7 @@ func (q *QP) modify(attr *C.struct_ibv_qp_attr, mask qpstate.Mask) error {
 	case to == qpstate.Reset || to == qpstate.Error:
 		err = q.stop(to)
 	case managed:
-		q.follow(&next, mask)
+		err = q.follow(&next, mask)
 	default:
 		err = q.advance(&next, mask)
 	}
@@ -172,8 +172,11 @@ func (q *QP) advance(next *C.struct_ibv_qp_attr, mask qpstate.Mask) (err error) 
 	if mask&qpstate.Reads != 0 {
 		attrs.MaxReads = max(int(next.max_rd_atomic), 1) // adapters round up to a power of two
 		attrs.Timeout = qpstate.Timeout(uint8(next.timeout), uint8(next.retry_cnt))
+		selected |= verbs.AttrMaxReads | verbs.AttrTimeout
+	}
+	if next.qp_state == C.IBV_QPS_RTS && mask&(qpstate.Reads|qpstate.ReceiverTimer) != 0 {
 		attrs.ReceiverTimeout = qpstate.ReceiverTimeout(uint8(next.min_rnr_timer), uint8(next.rnr_retry))
-		selected |= verbs.AttrMaxReads | verbs.AttrTimeout | verbs.AttrReceiverTimeout
+		selected |= verbs.AttrReceiverTimeout
 	}
 	if numbered, ok := driver.Behind(q.qp).(driver.Numbered); ok && mask&qpstate.SendPSN != 0 {
 		numbered.SetPSN(uint32(next.sq_psn))

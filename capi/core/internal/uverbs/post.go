@@ -13,7 +13,7 @@ import (
 	"github.com/darter-rdma/darter/verbs"
 )
 
-// maxBatch is how many requests of a chain are converted and posted at a time.
+// maxBatch is how many requests of a chain are converted and posted at a time, until rehearse has needed more.
 const maxBatch = 32
 
 // A sender converts a queue pair's requests. Each place in its batch has a share of the pieces and of the bytes.
@@ -23,19 +23,15 @@ type sender struct {
 
 	mu       sync.Mutex
 	batch    []verbs.SendRequest
-	lengths  [maxBatch]int
+	lengths  []int
 	pieces   []verbs.Piece
 	gathered []byte // for inline data in several pieces
 	traffic  traffic
 }
 
 func (s *sender) init(options verbs.QPOptions, signalAll bool) {
-	n := min(options.SendDepth+options.InFlight, maxBatch)
 	s.maxPieces, s.maxInline = options.SendPieces, options.MaxInline
-	s.batch, s.pieces = make([]verbs.SendRequest, n), make([]verbs.Piece, n*s.maxPieces)
-	if s.maxPieces > 1 {
-		s.gathered = make([]byte, n*s.maxInline)
-	}
+	s.resize(min(options.SendDepth+options.InFlight, maxBatch))
 	for i := range s.flags {
 		if i&C.IBV_SEND_SIGNALED == 0 && !signalAll {
 			s.flags[i] |= verbs.Unsignalled
@@ -46,6 +42,13 @@ func (s *sender) init(options verbs.QPOptions, signalAll bool) {
 		if i&C.IBV_SEND_SOLICITED != 0 {
 			s.flags[i] |= verbs.Solicited
 		}
+	}
+}
+
+func (s *sender) resize(n int) {
+	s.batch, s.lengths, s.pieces = make([]verbs.SendRequest, n), make([]int, n), make([]verbs.Piece, n*s.maxPieces)
+	if s.maxPieces > 1 {
+		s.gathered = make([]byte, n*s.maxInline)
 	}
 }
 
@@ -76,16 +79,20 @@ func uverbs_post_send(h C.darter_handle, chain *C.struct_ibv_send_wr, through C.
 	return status(err)
 }
 
-// rehearse returns an error if post would stop in the middle of a chain.
+// rehearse returns an error if post would stop in the middle of a chain. It has the batch take the whole
+// chain, since the completions of one part could leave no room for the next.
 func (q *QP) rehearse(chain *C.struct_ibv_send_wr) error {
-	room := q.classic.SendRoom()
-	for ; chain != nil; chain, room = chain.next, room-1 {
-		if room == 0 {
+	room, n := q.classic.SendRoom(), 0
+	for ; chain != nil; chain, n = chain.next, n+1 {
+		if n == room {
 			return verbs.ErrQueueFull
 		}
 		if err := q.convert(0, chain, C.DARTER_POST_BUILT); err != nil {
 			return err
 		}
+	}
+	if n > len(q.sender.batch) {
+		q.sender.resize(n)
 	}
 	return nil
 }

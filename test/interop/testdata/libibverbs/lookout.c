@@ -86,6 +86,12 @@ static void swap(int socket, struct introduction *mine)
 
 static void watch(const char *bytes, int length, char value)
 {
+	/* A word that is written whole never shows a mixture. */
+	if (length == sizeof(uint64_t))
+		for (uint64_t seen = 0, tries = 0; (char)(seen >> 56) != value && tries < 100000; tries++) {
+			seen = __atomic_load_n((const uint64_t *)bytes, __ATOMIC_ACQUIRE);
+			CHECK(((char)seen == value) == ((char)(seen >> 56) == value));
+		}
 	for (time_t start = time(NULL); __atomic_load_n(&bytes[length - 1], __ATOMIC_ACQUIRE) != value; sched_yield())
 		CHECK(time(NULL) - start < PATIENCE);
 	for (int i = 0; i < length; i++)

@@ -136,11 +136,14 @@ static void live_and_fork(int generations)
 
 	open_pair(&a, &b);
 	pass_number(&a, &b, 1);
+	usleep(10000);
+	CHECK(is_empty(a.receives)); /* which leaves signs in memory that a child doesn't get */
 	if (generations > 0 && (child = fork()) == 0) {
 		GIVES(offer(&a, 1, NULL), EINVAL);
 		open_end(&c, IBV_QPT_RC);
 		GIVES(offer(&a, 1, NULL), EINVAL);
 		GIVES(ibv_destroy_qp(a.qp), EINVAL);
+		EQUAL(ibv_poll_cq(a.receives, 1, &(struct ibv_wc){0}), -EINVAL);
 		FAILS(ibv_get_async_event(a.context, &event), EINVAL);
 		live_and_fork(generations - 1);
 		exit(0);

@@ -142,6 +142,14 @@ void test_windows(void)
 	CHECK((wide = ibv_alloc_mw(b.pd, IBV_MW_TYPE_1)) && (narrow = ibv_alloc_mw(b.pd, IBV_MW_TYPE_2)));
 	REFUSED(ibv_alloc_mw(b.pd, 3), EINVAL);
 
+	/* A bind needs no peer. */
+	OK(enter(a.qp, (struct ibv_qp_attr){0}, IBV_QPS_RESET, IBV_QP_STATE));
+	OK(enter(b.qp, (struct ibv_qp_attr){0}, IBV_QPS_RESET, IBV_QP_STATE));
+	connect_with(&b, usual_attributes(&b, address_of(&a)));
+	OK(ibv_bind_mw(b.qp, wide, &bind));
+	COMPLETES(b.sends, 1);
+	join(&a, &b);
+
 	key = wide->rkey;
 	OK(ibv_bind_mw(b.qp, wide, &bind));
 	CHECK(COMPLETES(b.sends, 1).opcode == IBV_WC_BIND_MW && wide->rkey != key);

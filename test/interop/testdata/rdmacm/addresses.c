@@ -1,5 +1,7 @@
 /* Ports, wildcards, and programs that find out what to advertise. */
 #include <ifaddrs.h>
+#include <signal.h>
+#include <sys/wait.h>
 
 #include "suite.h"
 
@@ -93,11 +95,30 @@ static void choose_source(void)
 	pass_message(client->qp, server->qp, NULL);
 }
 
+/* A child has all of its parent's descriptors, but keeps no port from it. */
+static void fork_before_use(void)
+{
+	struct rdma_cm_id *listener = new_id(servers, RDMA_PS_TCP), *client;
+	pid_t child;
+
+	OK(rdma_bind_addr(listener, address(host, 0)));
+	client = new_client(host, rdma_get_src_port(listener), RDMA_PS_TCP);
+	if ((child = fork()) == 0)
+		_exit(sleep(20));
+	OK(rdma_listen(listener, 1));
+	rdma_destroy_ep(join(client));
+	OK(kill(child, SIGKILL));
+	CHECK(waitpid(child, NULL, 0) == child);
+	rdma_destroy_ep(client);
+	OK(rdma_destroy_id(listener));
+}
+
 void test_ports(void)
 {
 	conflicts();
 	wildcards();
 	choose_source();
+	fork_before_use();
 }
 
 static const char *text_of(const struct sockaddr *addr)

@@ -110,6 +110,28 @@ static void interrupt_waits(void)
 	CHECK(result == PTHREAD_CANCELED);
 }
 
+static void *be_interrupted(void *channel)
+{
+	FAILS(rdma_get_cm_event(channel, &(struct rdma_cm_event *){0}), EINTR);
+	return NULL;
+}
+
+/* A waiter sleeps on when its channel is destroyed, until a signal comes. */
+static void destroy_under_waiter(bool before_it_waits)
+{
+	struct rdma_event_channel *channel = rdma_create_event_channel();
+	pthread_t thread;
+
+	if (before_it_waits)
+		rdma_destroy_event_channel(channel);
+	OK(pthread_create(&thread, NULL, be_interrupted, channel));
+	usleep(A_WHILE);
+	if (!before_it_waits)
+		rdma_destroy_event_channel(channel);
+	for (; pthread_tryjoin_np(thread, NULL) == EBUSY; usleep(1000))
+		pthread_kill(thread, SIGALRM);
+}
+
 /* A child can't take its parent's events, but can start afresh, and connect to it. */
 static void fork_child(void)
 {
@@ -139,6 +161,8 @@ void test_channels(void)
 	migrate();
 	destroy_before_acknowledging();
 	interrupt_waits();
+	destroy_under_waiter(false);
+	destroy_under_waiter(true);
 	fork_child();
 }
 

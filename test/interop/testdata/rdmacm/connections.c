@@ -149,6 +149,24 @@ static void give_up(void)
 	rdma_destroy_ep(server);
 }
 
+/* However a client calls its request off, it hears the end of it. */
+static void call_off(bool by_disconnecting)
+{
+	struct rdma_cm_id *client = ask(rdma_get_src_port(listener)), *server = next_request();
+
+	FAILS(rdma_accept(client, NULL), EINVAL);
+	if (by_disconnecting) {
+		OK(rdma_disconnect(client));
+		EXPECT(clients, DISCONNECTED);
+	} else {
+		OK(ibv_modify_qp(client->qp, &(struct ibv_qp_attr){.qp_state = IBV_QPS_ERR}, IBV_QP_STATE));
+		EXPECT(clients, CONNECT_ERROR);
+	}
+	CHECK(state_of(client->qp) == IBV_QPS_ERR);
+	rdma_destroy_ep(client);
+	rdma_destroy_ep(server);
+}
+
 /* A short backlog holds clients back, and loses none. */
 static void crowd(void)
 {
@@ -178,6 +196,8 @@ void test_connections(void)
 	disconnect(false);
 	refuse();
 	give_up();
+	call_off(false);
+	call_off(true);
 	crowd();
 }
 
