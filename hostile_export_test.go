@@ -1,6 +1,8 @@
 package darter
 
 import (
+	"time"
+
 	"github.com/darter-rdma/darter/internal/channel"
 	"github.com/darter-rdma/darter/internal/wire/message"
 )
@@ -11,7 +13,11 @@ type Rogue struct{ *Peer }
 
 // GoRogue takes over a peer that has no operations.
 func (p *Peer) GoRogue() Rogue {
-	p.lock()
+	// Deaf in the middle of a move, it would stay paused.
+	for p.lock(); p.roaming != nil && !p.roaming.Steady() && !p.ended; p.lock() {
+		p.link.Unclaim()
+		time.Sleep(100 * time.Microsecond)
+	}
 	defer p.link.Unclaim()
 	p.inlet.Receiver = deaf{p.inlet.Receiver}
 	return Rogue{p}
