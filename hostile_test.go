@@ -63,6 +63,7 @@ func newVictim(t *testing.T, node, rogueNode *darter.Node, key darter.Key) *vict
 	far, near := connect(t, rogueNode, node)
 	v := &victim{end: near, rogue: far.GoRogue(), queue: near.queue(t, 0)}
 	t.Cleanup(func() { rig.Check(t, near.Close(), far.Close()) })
+	rig.Eventually(t, "the last move is over", func() bool { return !near.Paused() }) // a rogue takes part in no other
 	b, err := key.MarshalBinary()
 	rig.Check(t, err, errorOf(binary.Decode(b[1:], binary.LittleEndian, &v.key)))
 	for range 4 {
