@@ -13,18 +13,21 @@ import (
 
 var anyPort = adaptertest.AnyPort
 
-// onEveryPath runs a test on each transport, with offload and without, on a mimic of an adapter, and
-// on a real one if the environment names it.
+// onEveryPath runs a test on the steady paths, and with peers that keep moving.
 func onEveryPath(t *testing.T, test func(*testing.T, darter.Options)) {
+	onSteadyPaths(t, test)
+	t.Run("moving", func(t *testing.T) { test(t, darter.Options{Sharing: restless}) })
+	t.Run("moving-plain", func(t *testing.T) { test(t, darter.Options{Sharing: restlessOnTCP, DisableOffload: true}) })
+}
+
+// onSteadyPaths runs a test on each transport, with offload and without, on a mimic of an adapter, and on a real
+// one if the environment names it. A rogue needs these: it is deaf, and so would stop in the middle of a move.
+func onSteadyPaths(t *testing.T, test func(*testing.T, darter.Options)) {
 	for _, transport := range []string{"shm", "iwarp", "roce"} {
 		t.Run(transport, func(t *testing.T) { test(t, darter.Options{Transport: transport}) })
 		t.Run(transport+"-plain", func(t *testing.T) { test(t, darter.Options{Transport: transport, DisableOffload: true}) })
 	}
 	t.Run("shared", func(t *testing.T) { test(t, darter.Options{Sharing: &darter.Sharing{}}) })
-	t.Run("moving", func(t *testing.T) { test(t, darter.Options{Sharing: restless}) })
-	t.Run("moving-plain", func(t *testing.T) {
-		test(t, darter.Options{Sharing: restlessOnTCP, DisableOffload: true})
-	})
 	t.Run("like-siw", func(t *testing.T) { test(t, insistOn(slowToPin.Open(t).Device)) })
 	adaptertest.OnReal(t, func(t *testing.T, device *verbs.Device) { test(t, insistOn(device)) })
 }

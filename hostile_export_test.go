@@ -1,8 +1,6 @@
 package darter
 
 import (
-	"time"
-
 	"github.com/darter-rdma/darter/internal/channel"
 	"github.com/darter-rdma/darter/internal/wire/message"
 )
@@ -13,11 +11,7 @@ type Rogue struct{ *Peer }
 
 // GoRogue takes over a peer that has no operations.
 func (p *Peer) GoRogue() Rogue {
-	// Deaf in the middle of a move, it would stay paused.
-	for p.lock(); p.roaming != nil && !p.roaming.Steady() && !p.ended; p.lock() {
-		p.link.Unclaim()
-		time.Sleep(100 * time.Microsecond)
-	}
+	p.lock()
 	defer p.link.Unclaim()
 	p.inlet.Receiver = deaf{p.inlet.Receiver}
 	return Rogue{p}

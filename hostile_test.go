@@ -63,7 +63,6 @@ func newVictim(t *testing.T, node, rogueNode *darter.Node, key darter.Key) *vict
 	far, near := connect(t, rogueNode, node)
 	v := &victim{end: near, rogue: far.GoRogue(), queue: near.queue(t, 0)}
 	t.Cleanup(func() { rig.Check(t, near.Close(), far.Close()) })
-	rig.Eventually(t, "the last move is over", func() bool { return !near.Paused() }) // a rogue takes part in no other
 	b, err := key.MarshalBinary()
 	rig.Check(t, err, errorOf(binary.Decode(b[1:], binary.LittleEndian, &v.key)))
 	for range 4 {
@@ -139,7 +138,7 @@ func violations(key message.Key, options darter.Options) map[string][]utterance 
 }
 
 func TestViolationEndsOnlyItsConnection(t *testing.T) {
-	onEveryPath(t, func(t *testing.T, options darter.Options) {
+	onSteadyPaths(t, func(t *testing.T, options darter.Options) {
 		honest, bystander := pair(t, victimOptions(options))
 		key, q := honest.grant(t, make([]byte, 8), darter.Read).Key(), bystander.queue(t, 0)
 		for name := range violations(message.Key{}, options) {
@@ -164,7 +163,7 @@ func TestViolationEndsOnlyItsConnection(t *testing.T) {
 }
 
 func TestViolationEndsAStream(t *testing.T) {
-	onEveryPath(t, func(t *testing.T, options darter.Options) {
+	onSteadyPaths(t, func(t *testing.T, options darter.Options) {
 		ln, err := open(t, options).ListenStream(anyPort(t))
 		rig.Check(t, err)
 		rogueNode := open(t, options)
@@ -194,7 +193,7 @@ func TestViolationEndsAStream(t *testing.T) {
 
 // A truncated receive promises the start of its message, and so must fail if that never comes.
 func TestOfferWhoseBytesNeverCome(t *testing.T) {
-	onEveryPath(t, func(t *testing.T, options darter.Options) {
+	onSteadyPaths(t, func(t *testing.T, options darter.Options) {
 		honest, bystander := pair(t, victimOptions(options))
 		key := honest.grant(t, make([]byte, 8), darter.Read).Key()
 		for _, length := range []uint64{victimRoom, victimRoom + 1} {

@@ -18,13 +18,6 @@ func (p *Peer) Move() {
 	}
 }
 
-// Paused reports whether a move keeps the peer from starting operations.
-func (p *Peer) Paused() bool {
-	p.lock()
-	defer p.link.Unclaim()
-	return p.paused()
-}
-
 // KeepMoving has the node move its peers back and forth until it is closed, with pauses of up to most.
 func (n *Node) KeepMoving(most time.Duration) {
 	go func() {
