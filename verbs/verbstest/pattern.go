@@ -288,6 +288,9 @@ func patternedFirst(s *side) {
 	if s.config.ForeignPeer {
 		roles = roles[:2] // It may be that only the initiator can transmit first.
 	}
+	if s.device.Wire() == "iwarp" && s.device.Adapter() != "" {
+		roles = roles[:1] // siw fails a connect if data comes right behind the listener's answer.
+	}
 	for _, poster := range roles {
 		for _, op := range []verbs.Op{verbs.OpWrite, verbs.OpRead} {
 			s.stepf("%s, %v", poster, op)
