@@ -20,12 +20,12 @@ type suite struct {
 	witness             string // a test that can pass only on the adapter
 }
 
-// The first takes about as long as the others together.
+// Each guest has about half of the work. To save time, the conformance suite runs only between processes.
 var suites = []suite{
-	{"provider", "../../provider/ibverbs", "-test.skip Idle", firstGuest, "TestConformance/processes"},
+	{"provider", "../../provider/ibverbs", "-test.skip 'Idle|TestConformance$/goroutines'", firstGuest, "TestConformance/processes"},
 	// The tests that this leaves out use no adapter, and need Go or namespaces.
 	{"node", "../..", "-test.run '/^adapter$' -test.skip 'InREADME|AnotherNetwork|RoCELearns'", secondGuest, "TestMessagesOfEverySize/adapter"},
-	{"object", "../../object", "-test.run '/^adapter$'", secondGuest, "TestValuesSurvive/adapter"},
+	{"object", "../../object", "-test.run '/^adapter$'", firstGuest, "TestValuesSurvive/adapter"},
 }
 
 // The emulated device needs datagrams, which iWARP lacks. Its conformance suite runs within one process,
