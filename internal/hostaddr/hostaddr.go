@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"regexp"
 	"slices"
+	"strconv"
 )
 
 // Advertisable lists the addresses worth giving to peer, best first. The zero
@@ -35,6 +36,18 @@ func IsUp(addr netip.Addr) (bool, error) {
 	return slices.ContainsFunc(addresses, func(a address) bool {
 		return a.flags&net.FlagUp != 0 && (a.ip == addr.WithZone("") || a.ip.IsLoopback() && addr.IsLoopback())
 	}), err
+}
+
+// ZoneIndex returns the index of the interface that an address's zone gives by name or number, or zero.
+func ZoneIndex(addr netip.Addr) uint32 {
+	zone := addr.Zone()
+	if index, err := strconv.ParseUint(zone, 10, 32); err == nil || zone == "" {
+		return uint32(index)
+	}
+	if link, err := net.InterfaceByName(zone); err == nil {
+		return uint32(link.Index)
+	}
+	return 0
 }
 
 // AddrPort converts the address of a TCP or UDP socket, with IPv4 unmapped.

@@ -2,9 +2,10 @@ package ibv
 
 import (
 	"encoding/binary"
-	"net"
 	"net/netip"
 	"strconv"
+
+	"github.com/darter-rdma/darter/internal/hostaddr"
 )
 
 // The sizes of struct sockaddr_in and struct sockaddr_in6.
@@ -25,12 +26,7 @@ func newSockaddr(address netip.AddrPort) (_ *sockaddr, size uint32) {
 		s.family, s.ipv4 = familyIPv4, addr.As4()
 		return s, ipv4Size
 	}
-	s.family, s.ipv6 = familyIPv6, addr.As16()
-	if index, err := strconv.ParseUint(addr.Zone(), 10, 32); err == nil {
-		s.zone = uint32(index)
-	} else if link, err := net.InterfaceByName(addr.Zone()); err == nil {
-		s.zone = uint32(link.Index)
-	}
+	s.family, s.ipv6, s.zone = familyIPv6, addr.As16(), hostaddr.ZoneIndex(addr)
 	return s, ipv6Size
 }
 

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/darter-rdma/darter/internal/hostaddr"
 	"github.com/darter-rdma/darter/verbs"
 )
 
@@ -131,7 +132,7 @@ func bindSocket(kind int, addr netip.AddrPort, reuse bool) (int, error) {
 	if ip := addr.Addr(); ip.Is4() {
 		family, name = syscall.AF_INET, &syscall.SockaddrInet4{Addr: ip.As4(), Port: int(addr.Port())}
 	} else {
-		name = &syscall.SockaddrInet6{Addr: ip.As16(), Port: int(addr.Port()), ZoneId: ScopeOf(ip)}
+		name = &syscall.SockaddrInet6{Addr: ip.As16(), Port: int(addr.Port()), ZoneId: hostaddr.ZoneIndex(ip)}
 	}
 	fd, err := syscall.Socket(family, kind|syscall.SOCK_CLOEXEC, 0)
 	if err != nil {
@@ -149,17 +150,7 @@ func bindSocket(kind int, addr netip.AddrPort, reuse bool) (int, error) {
 	return fd, nil
 }
 
-// ScopeOf returns the index of the interface that an address's zone names, or zero.
-func ScopeOf(addr netip.Addr) uint32 {
-	if addr.Zone() != "" {
-		if link, err := net.InterfaceByName(addr.Zone()); err == nil {
-			return uint32(link.Index)
-		}
-	}
-	return 0
-}
-
-// WithScope undoes [ScopeOf], for an address of IPv6 that is link-local.
+// WithScope undoes [hostaddr.ZoneIndex], for an address of IPv6 that is link-local.
 func WithScope(addr netip.Addr, index uint32) netip.Addr {
 	if addr.IsLinkLocalUnicast() || addr.IsLinkLocalMulticast() {
 		if link, err := net.InterfaceByIndex(int(index)); err == nil {

@@ -14,6 +14,7 @@ import (
 	"github.com/darter-rdma/darter/capi/core/internal/cmem"
 	"github.com/darter-rdma/darter/capi/core/internal/cmid"
 	"github.com/darter-rdma/darter/capi/core/internal/uverbs"
+	"github.com/darter-rdma/darter/internal/hostaddr"
 	"github.com/darter-rdma/darter/verbs"
 )
 
@@ -64,7 +65,7 @@ func writeAddress(place *[C.sizeof_struct_sockaddr_storage]byte, addr netip.Addr
 	case ip.Is4():
 		*cmem.Member[syscall.RawSockaddrInet4](place) = syscall.RawSockaddrInet4{Family: C.AF_INET, Port: number, Addr: ip.As4()}
 	case ip.Is6():
-		*cmem.Member[syscall.RawSockaddrInet6](place) = syscall.RawSockaddrInet6{Family: C.AF_INET6, Port: number, Addr: ip.As16(), Scope_id: cmid.ScopeOf(ip)}
+		*cmem.Member[syscall.RawSockaddrInet6](place) = syscall.RawSockaddrInet6{Family: C.AF_INET6, Port: number, Addr: ip.As16(), Scope_id: hostaddr.ZoneIndex(ip)}
 	}
 }
 

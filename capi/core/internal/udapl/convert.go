@@ -8,12 +8,12 @@ import "C"
 import (
 	"encoding/binary"
 	"math"
-	"net"
 	"net/netip"
 	"strconv"
 
 	"github.com/darter-rdma/darter/capi/core/internal/cmem"
 	"github.com/darter-rdma/darter/dat"
+	"github.com/darter-rdma/darter/internal/hostaddr"
 	"golang.org/x/sys/unix"
 )
 
@@ -85,20 +85,10 @@ func toAddress(a netip.AddrPort) (room C.struct_sockaddr_in6) {
 		*cmem.Member[unix.RawSockaddrInet4](&room) = unix.RawSockaddrInet4{Family: unix.AF_INET, Port: swapPort(a.Port()), Addr: addr.As4()}
 	case addr.Is6():
 		*cmem.Member[unix.RawSockaddrInet6](&room) = unix.RawSockaddrInet6{
-			Family: unix.AF_INET6, Port: swapPort(a.Port()), Addr: addr.As16(), Scope_id: scopeID(addr.Zone()),
+			Family: unix.AF_INET6, Port: swapPort(a.Port()), Addr: addr.As16(), Scope_id: hostaddr.ZoneIndex(addr),
 		}
 	}
 	return room
-}
-
-func scopeID(zone string) uint32 {
-	if n, err := strconv.ParseUint(zone, 10, 32); err == nil || zone == "" {
-		return uint32(n)
-	}
-	if link, err := net.InterfaceByName(zone); err == nil {
-		return uint32(link.Index)
-	}
-	return 0
 }
 
 // swapPort converts between the network's byte order and the host's.
