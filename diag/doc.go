@@ -1,0 +1,9 @@
+// Package diag says what is wrong with a node, an InfiniBand fabric or a whole cluster, where, and what to do.
+// See docs/diagnostics.md.
+//
+// Its results are plain data, which belong to the caller and have a versioned JSON form. Their strings
+// come from devices and agents, and must be escaped for wherever they are shown.
+package diag
+
+// SchemaVersion is the version of the JSON forms. It changes when a field is removed or changes its meaning.
+const SchemaVersion = 1
