@@ -1,0 +1,3 @@
+package diag
+
+func checkSubnets(*Snapshot) []Finding { return nil }
