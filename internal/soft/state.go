@@ -161,6 +161,17 @@ func (qp *QP) PeerLeft(how string) {
 	}
 }
 
+// StartOver replaces PeerLeft for a connection that has carried nothing. If that was made out of band, and
+// the program wouldn't have heard of the peer's leaving, it lets go of it, keeps the requests, and returns
+// the Session, in which the provider may connect again. Otherwise it does nothing, and returns nil.
+func (qp *QP) StartOver(peerHadJoined bool) context.Context {
+	if qp.session == nil || peerHadJoined && !qp.outlivesPeer {
+		return nil
+	}
+	qp.dropConn(verbs.ErrDisconnected)
+	return qp.session
+}
+
 // Hush is Fail for a connection that the provider has put to another use, which is no event.
 func (qp *QP) Hush() { qp.stop(nil) }
 
@@ -203,10 +214,14 @@ func (qp *QP) hangUp(cause error) {
 		qp.session = nil
 	}
 	if qp.conn != nil {
-		qp.Link.Detach()
-		qp.parting = qp.device.part(qp.socket, qp.conn.End(cause), qp.Attrs.Timeout)
-		qp.conn, qp.socket, qp.starved = nil, nil, false
+		qp.dropConn(cause)
 	}
+}
+
+func (qp *QP) dropConn(cause error) {
+	qp.Link.Detach()
+	qp.parting = qp.device.part(qp.socket, qp.conn.End(cause), qp.Attrs.Timeout)
+	qp.conn, qp.socket, qp.starved = nil, nil, false
 }
 
 // Disconnect implements driver.QP.

@@ -22,6 +22,7 @@ type conn struct {
 	news      uint32 // wake bits for what has been published since the last ring
 	ended     bool
 	gone      bool // the peer has left or died, which attend has yet to report
+	tentative bool // made out of band, and not yet trusted with a request
 
 	// The responder.
 	inRequests reader
@@ -262,6 +263,7 @@ func (c *conn) attend() {
 
 func (c *conn) reportEnding(how ending) {
 	switch fault := region.Fault(how - refusedAccess); {
+	case how <= disconnected && c.startOver():
 	case how == stillOpen:
 		c.qp.PeerLeft("the peer's process ended")
 	case how == disconnected:

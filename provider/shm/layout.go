@@ -27,7 +27,7 @@ type shared struct{ sides [2]side }
 
 // A side is what one end publishes.
 type side struct {
-	// attention is raised after a change to ended or offered.
+	// attention is raised after a change to ended or offered, and on joining out of band.
 	attention atomic.Uint32
 	ended     atomic.Uint32 // an ending
 	starved   atomic.Uint32 // nonzero while a message waits for a receive

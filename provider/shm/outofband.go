@@ -19,6 +19,10 @@ import (
 // then sends a request to the other's device. The end with the higher address
 // accepts if it is ready. The lower one never accepts: it takes a request as a
 // knock, and asks again. So exactly one connection results, and nobody polls.
+//
+// A program may reset its queue pair at any step of that, and connect it anew. So a
+// connection is tentative at first: no request enters it until the peer has joined
+// too, and is still there. If the peer leaves one that is unused, this end asks again.
 
 const (
 	outOfBandBacklog = 256
@@ -117,9 +121,33 @@ func attachDuring(session context.Context) installer {
 		if err := c.qp.Attach(c, c.socket); err != nil {
 			return err
 		}
+		c.tentative = true
+		c.raiseAttention()
 		c.Advance()
 		return nil
 	}
+}
+
+// peerHasJoined relies on the attention that an end raises when it joins.
+func (c *conn) peerHasJoined() bool { return c.peer.attention.Load() != 0 }
+
+// commit ends the tentative state if it can.
+func (c *conn) commit() bool {
+	c.tentative = !c.peerHasJoined() || ending(c.peer.ended.Load()) != stillOpen
+	return !c.tentative
+}
+
+// startOver is told that the peer has left, and reports whether this end seeks it anew.
+func (c *conn) startOver() bool {
+	if !c.tentative || c.requests.sent != 0 || c.inRequests.taken != 0 {
+		return false
+	}
+	session := c.qp.StartOver(c.peerHasJoined())
+	if session != nil {
+		q, peer := &qp{c.qp, c.device}, verbs.QPAddress{GID: c.qp.Attrs.Peer.GID, QPN: c.qp.Attrs.Peer.QPN}
+		c.device.Go(func(context.Context) { q.seek(session, peer) })
+	}
+	return session != nil
 }
 
 func (d *device) listenOutOfBand() error {

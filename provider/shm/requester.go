@@ -11,7 +11,7 @@ import (
 
 func (c *conn) Post(requests []verbs.SendRequest) (posted int) {
 	// The usual requests are carried out straight from the caller's hands.
-	if len(requests) > 0 && c.qp.Send.Open() {
+	if len(requests) > 0 && c.qp.Send.Open() && !c.tentative {
 		if requests[0].Op == verbs.OpSend {
 			posted = c.postTiny(requests)
 		} else if c.writeWord(&requests[0]) || c.accessAtOnce(&requests[0]) || len(requests) == 1 && c.poke(&requests[0]) {
@@ -29,7 +29,7 @@ func (c *conn) Post(requests []verbs.SendRequest) (posted int) {
 
 func (c *conn) postRest(requests []verbs.SendRequest) (posted int) {
 	send := &c.qp.Send
-	for posted < len(requests) && send.Open() {
+	for posted < len(requests) && send.Open() && !c.tentative {
 		if r := &requests[posted]; c.accessAtOnce(r) {
 			posted++
 		} else if n := c.postTiny(requests[posted:]); n > 0 {
@@ -226,6 +226,9 @@ func (c *conn) issue() (moved bool) {
 		if r.Op >= verbs.OpBind {
 			c.qp.RunLocal(r)
 			continue
+		}
+		if c.tentative && !c.commit() {
+			break
 		}
 		n, ok := c.step(r)
 		if !ok {
