@@ -1,7 +1,9 @@
 package diag
 
 import (
+	"encoding/binary"
 	"fmt"
+	"net/netip"
 	"strconv"
 	"strings"
 )
@@ -25,4 +27,10 @@ func (g *GUID) UnmarshalText(text []byte) error {
 	}
 	*g = GUID(value)
 	return nil
+}
+
+// interfaceID returns the lower half of a GID, which on InfiniBand is its port's GUID.
+func interfaceID(gid netip.Addr) GUID {
+	bytes := gid.As16()
+	return GUID(binary.BigEndian.Uint64(bytes[8:]))
 }

@@ -13,6 +13,10 @@ type Node struct {
 	Hostname string `json:"hostname"`
 	// Kernel is the release of its kernel.
 	Kernel string `json:"kernel,omitzero"`
+	// BootID is new at each boot. Agents that share it are on one machine.
+	BootID string `json:"boot_id,omitzero"`
+	// CPUs is the cores that are online, as a list such as "0-31".
+	CPUs string `json:"cpus,omitzero"`
 	// Darter is the version of the program that looked.
 	Darter string `json:"darter,omitzero"`
 	// Time is when the counters were read, by the host's clock.
@@ -33,6 +37,8 @@ type Node struct {
 type Transport struct {
 	// Name is such as "shm".
 	Name string `json:"name"`
+	// Adapter is set if the device is one of the host's adapters.
+	Adapter string `json:"adapter,omitzero"`
 	// Usable reports whether it opens.
 	Usable bool `json:"usable"`
 	// Reason says why it doesn't.
@@ -51,11 +57,13 @@ type Adapter struct {
 	Firmware string `json:"firmware,omitzero"`
 	// Driver is the kernel module.
 	Driver string `json:"driver,omitzero"`
-	// DriverVersion is the module's own version, if it has one.
+	// DriverVersion is the module's own version, or for one that came with the kernel, the kernel's.
 	DriverVersion string `json:"driver_version,omitzero"`
+	// Software reports whether the kernel plays the device on a network interface, as with rxe and siw.
+	Software bool `json:"software,omitzero"`
 	// PCIe is nil for a software device.
 	PCIe *PCIe `json:"pcie,omitzero"`
-	// Interrupts is those of its completion queues.
+	// Interrupts is its vectors that are in use.
 	Interrupts []Interrupt `json:"interrupts,omitzero"`
 	// Ports is sorted by number.
 	Ports []Port `json:"ports"`
@@ -65,6 +73,10 @@ type Adapter struct {
 type PCIe struct {
 	// Address is such as "0000:3b:00.0".
 	Address string `json:"address"`
+	// ID is the vendor and the device, such as "15b3:101b".
+	ID string `json:"id,omitzero"`
+	// Virtual reports whether it is a virtual function, which has no link or LID of its own.
+	Virtual bool `json:"virtual,omitzero"`
 	// Speed is that of each lane, in GT/s.
 	Speed float64 `json:"speed_gts,omitzero"`
 	// MaxSpeed is the most that the adapter can do.
@@ -107,6 +119,8 @@ type Port struct {
 	Interface string `json:"interface,omitzero"`
 	// MTU is that interface's, in bytes.
 	MTU int `json:"mtu,omitzero"`
+	// Network is the IPv4 network to which that interface is attached.
+	Network netip.Prefix `json:"network,omitzero"`
 	// LID is its address in an InfiniBand subnet.
 	LID uint16 `json:"lid,omitzero"`
 	// ManagerLID is that of the subnet's master.
@@ -119,7 +133,17 @@ type Port struct {
 	Counters Counters `json:"counters,omitzero"`
 	// VendorCounters is the driver's own.
 	VendorCounters Counters `json:"vendor_counters,omitzero"`
+	// InterfaceCounters is the traffic of a software device's interface, RDMA or not.
+	InterfaceCounters Counters `json:"interface_counters,omitzero"`
 }
+
+// The values of a [Port]'s fields that rules depend on.
+const (
+	portDown        = "down"
+	portActive      = "active"
+	layerInfiniBand = "infiniband"
+	layerEthernet   = "ethernet"
+)
 
 // A GID is an entry of a port's table of addresses. It is a plain value.
 type GID struct {

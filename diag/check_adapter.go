@@ -1,0 +1,76 @@
+package diag
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/darter-rdma/darter/internal/diag/sysfs"
+)
+
+// fewestVectors is how many it takes to speak of spreading them. One of them is for events.
+const fewestVectors = 3
+
+func (c *hostCheck) firmware() {
+	for _, boards := range groupSites(c.adapters, func(s site) (string, bool) { return s.adapter.model(), s.adapter.model() != "" }) {
+		usual, odd := oddSites(boards, func(s site) string { return s.adapter.Firmware }, compareVersions)
+		for _, s := range odd {
+			c.report(kindFirmware, fmt.Sprintf("Firmware differs among boards of type %s, where %s is usual", s.adapter.model(), usual),
+				s, "firmware %s", s.adapter.Firmware)
+		}
+	}
+}
+
+// model names what decides the firmware that fits. Not every driver names the board.
+func (a *Adapter) model() string {
+	if a.Board == "" && a.PCIe != nil {
+		return a.PCIe.ID
+	}
+	return a.Board
+}
+
+func (c *hostCheck) drivers() {
+	for _, driven := range groupSites(c.adapters, func(s site) (string, bool) { return s.adapter.Driver, s.adapter.Driver != "" }) {
+		usual, odd := oddSites(driven, func(s site) string { return s.adapter.DriverVersion }, compareVersions)
+		for _, s := range slices.CompactFunc(odd, func(a, b site) bool { return a.host == b.host }) {
+			c.report(kindDriver, fmt.Sprintf("Versions of the driver %s differ, where %s is usual", s.adapter.Driver, usual),
+				site{host: s.host}, "version %s", s.adapter.DriverVersion)
+		}
+	}
+}
+
+func (c *hostCheck) slots() {
+	for _, s := range c.adapters {
+		p := s.adapter.PCIe
+		if p == nil || !s.adapter.hasPort(isUp) { // an idle adapter may slow its link to save power
+			continue
+		}
+		if p.Width > 0 && p.Width < p.MaxWidth {
+			c.report(kindPCIeNarrow, "PCIe links have fewer lanes than their adapters", s, "x%d of x%d", p.Width, p.MaxWidth)
+		}
+		if p.Speed > 0 && p.Speed < p.MaxSpeed {
+			c.report(kindPCIeSlow, "PCIe links are slower than their adapters", s, "%g of %g GT/s", p.Speed, p.MaxSpeed)
+		}
+	}
+}
+
+func (c *hostCheck) interrupts() {
+	for _, s := range c.adapters {
+		vectors, p := s.adapter.Interrupts, s.adapter.PCIe
+		if len(vectors) == 0 || p == nil || !s.adapter.hasPort(isUp) {
+			continue
+		}
+		local := sysfs.ParseCPUs(p.LocalCPUs)
+		cores := max(local.Count(), sysfs.ParseCPUs(s.host.Node.CPUs).Count())
+		together := !slices.ContainsFunc(vectors, func(v Interrupt) bool { return v.CPUs != vectors[0].CPUs })
+		// Drivers spread vectors over all nodes on purpose, so some far ones are no fault.
+		near := func(v Interrupt) bool { return sysfs.ParseCPUs(v.CPUs).Overlaps(local) }
+		switch {
+		case together && len(vectors) >= fewestVectors && cores > 1 && sysfs.ParseCPUs(vectors[0].CPUs).Count() == 1:
+			c.report(kindInterruptsOneCore, "One core takes all of an adapter's interrupts", s,
+				"%d vectors on core %s", len(vectors), vectors[0].CPUs)
+		case p.NUMANode >= 0 && local != nil && !slices.ContainsFunc(vectors, near):
+			c.report(kindInterruptsFar, "An adapter's interrupts all go to other NUMA nodes", s,
+				"none of %d vectors is on node %d, with cores %s", len(vectors), p.NUMANode, p.LocalCPUs)
+		}
+	}
+}

@@ -1,0 +1,97 @@
+package diag
+
+import (
+	"cmp"
+	"net/netip"
+	"strconv"
+	"strings"
+)
+
+// groupSites groups the sites that have a key, keeping their order.
+func groupSites[K comparable](sites []site, key func(site) (K, bool)) [][]site {
+	var groups [][]site
+	index := map[K]int{}
+	for _, s := range sites {
+		k, ok := key(s)
+		if !ok {
+			continue
+		}
+		if _, seen := index[k]; !seen {
+			index[k], groups = len(groups), append(groups, nil)
+		}
+		groups[index[k]] = append(groups[index[k]], s)
+	}
+	return groups
+}
+
+// oddSites returns the commonest value, and the sites that have another. A zero value is unknown,
+// and takes no part. A tie goes to the greater.
+func oddSites[V comparable](sites []site, value func(site) V, compare func(a, b V) int) (usual V, odd []site) {
+	var unknown V
+	counts := map[V]int{}
+	for _, s := range sites {
+		if v := value(s); v != unknown {
+			counts[v]++
+			if cmp.Or(cmp.Compare(counts[v], counts[usual]), compare(v, usual)) > 0 {
+				usual = v
+			}
+		}
+	}
+	for _, s := range sites {
+		if v := value(s); v != unknown && v != usual {
+			odd = append(odd, s)
+		}
+	}
+	return usual, odd
+}
+
+// twinPorts groups the ports that have the same part in hosts that are built alike.
+func twinPorts(ports []site) [][]site {
+	type part struct {
+		board, adapter, layer string
+		number                int
+	}
+	return groupSites(ports, func(s site) (part, bool) {
+		return part{s.adapter.Board, s.adapter.Name, s.port.LinkLayer, s.port.Number}, true
+	})
+}
+
+// guessNetworks groups the active ports that must agree. Sysfs doesn't say what is cabled to what.
+// So ports go together if they share an IPv4 network. The others go by rail: each host's first
+// port with a link layer, each one's second, and so on, and InfiniBand's by subnet prefix too.
+func guessNetworks(ports []site) [][]site {
+	members := map[netip.Prefix]int{}
+	for _, s := range ports {
+		members[s.port.Network]++
+	}
+	type network struct {
+		layer      string
+		ip, subnet netip.Prefix
+		rail       int
+	}
+	return groupSites(ports, func(s site) (network, bool) {
+		n := network{layer: s.port.LinkLayer}
+		if s.port.LinkLayer == layerEthernet && s.port.Network.IsValid() && members[s.port.Network] > 1 {
+			n.ip = s.port.Network
+			return n, s.port.State == portActive
+		}
+		if n.rail = s.rail; s.port.LinkLayer == layerInfiniBand && len(s.port.GIDs) > 0 {
+			n.subnet, _ = s.port.GIDs[0].Address.Prefix(64) // zero at an error
+		}
+		return n, s.port.State == portActive && !s.adapter.virtual()
+	})
+}
+
+// compareVersions orders versions by their numbers, so that 20.9 comes before 20.31.
+func compareVersions(a, b string) int {
+	notDigit := func(r rune) bool { return r < '0' || r > '9' }
+	as, bs := strings.FieldsFunc(a, notDigit), strings.FieldsFunc(b, notDigit)
+	for i := range min(len(as), len(bs)) {
+		x, _ := strconv.ParseUint(as[i], 10, 64) // the greatest at an error
+		y, _ := strconv.ParseUint(bs[i], 10, 64)
+		if x != y {
+			return cmp.Compare(x, y)
+		}
+	}
+	return cmp.Compare(a, b)
+}
