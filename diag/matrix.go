@@ -12,7 +12,8 @@ type Matrix struct {
 	Hosts []string `json:"hosts"`
 	// Probes has the pairs that were tried, each once.
 	Probes []Probe `json:"probes"`
-	// Findings blames the hosts that bad pairs share, and lists the bad pairs that share none.
+	// Findings blames the hosts that bad pairs share, and lists the bad pairs that share none,
+	// and the agents that failed.
 	Findings []Finding `json:"findings"`
 }
 
@@ -24,9 +25,11 @@ type Probe struct {
 	To int `json:"to"`
 	// Transport is the one that they took.
 	Transport string `json:"transport,omitzero"`
+	// NoAdapter says why that is TCP, if both hosts have an adapter.
+	NoAdapter string `json:"no_adapter,omitzero"`
 	// Latency is half the median round trip of a small message, in µs.
 	Latency float64 `json:"latency_us,omitzero"`
-	// Bandwidth is that of large ones in the slower direction, in bytes a second.
+	// Bandwidth is that of one large message there and back, in bytes a second.
 	Bandwidth float64 `json:"bytes_per_s,omitzero"`
 	// FailedAt is "connect", "small" or "large", or empty if all bytes came right.
 	FailedAt string `json:"failed_at,omitzero"`

@@ -15,6 +15,8 @@ type Snapshot struct {
 	Hosts []Host `json:"hosts"`
 	// Subnets has the InfiniBand subnets that were walked.
 	Subnets []Subnet `json:"subnets,omitzero"`
+	// Unwalked says why there is InfiniBand that Subnets lacks. That is no finding.
+	Unwalked string `json:"unwalked,omitzero"`
 }
 
 // A Host is what one agent answered. It belongs to the caller.
@@ -27,6 +29,16 @@ type Host struct {
 	Failure *Failure `json:"failure,omitzero"`
 	// Unreached lists the addresses that it advertises and that other hosts couldn't reach.
 	Unreached []Unreached `json:"unreached,omitzero"`
+}
+
+// A HostSample is what one agent answered to [Cluster.Sample]. It belongs to the caller.
+type HostSample struct {
+	// Name is as in the list of hosts.
+	Name string `json:"name"`
+	// Sample is nil if the agent failed.
+	Sample *Sample `json:"sample,omitzero"`
+	// Failure then says how.
+	Failure *Failure `json:"failure,omitzero"`
 }
 
 // A Failure says why an agent gave no answer. It is a plain value.

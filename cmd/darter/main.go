@@ -57,6 +57,8 @@ func execute() int {
 	case ctx.Err() != nil:
 		fmt.Fprintln(os.Stderr, "darter: interrupted")
 		return exitInterrupted
+	case errors.Is(err, errFindings):
+		return exitFailure
 	case errors.As(err, new(failure)):
 		fmt.Fprintf(os.Stderr, "darter: %s\n", oneLine(commandCures.Replace(err.Error())))
 		return failureStatus(err)
@@ -86,7 +88,7 @@ func newRootCommand() *cobra.Command {
 	root.SetVersionTemplate("darter {{.Version}}\n")
 	root.SetFlagErrorFunc(explainFlagError)
 	root.AddCommand(newInfoCommand(), newSelftestCommand(), newBenchCommand(), newSendCommand(), newRecvCommand(),
-		newDATCommand(), newRunCommand(), newVersionCommand())
+		newDATCommand(), newRunCommand(), newAgentCommand(), newFabricCommand(), newDoctorCommand(), newVersionCommand())
 	addStandardCommands(root)
 	return root
 }

@@ -6,13 +6,15 @@ import (
 	"io"
 	"reflect"
 
+	"github.com/darter-rdma/darter/diag"
 	"github.com/darter-rdma/darter/internal/app/info"
 	"github.com/darter-rdma/darter/internal/app/registry"
 	"github.com/darter-rdma/darter/internal/app/selftest"
+	"github.com/darter-rdma/darter/internal/app/topology"
 	"github.com/darter-rdma/darter/verbs"
 )
 
-func printJSON[R info.Report | registry.Report | selftest.Report](w io.Writer, report R) error {
+func printJSON[R info.Report | registry.Report | selftest.Report | topology.Report | doctorReport | clusterReport | *diag.Matrix](w io.Writer, report R) error {
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(report)
