@@ -1,0 +1,29 @@
+// Package export serves a node's inventory, counters and findings to Prometheus. docs/metrics.md lists the series.
+package export
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/darter-rdma/darter/diag"
+	"github.com/darter-rdma/darter/internal/diag/display"
+)
+
+// Handler inspects the node at each scrape, with the request's context, and only reads the result.
+// If that fails, so does the scrape. It is safe for concurrent use if inspect is.
+func Handler(inspect func(context.Context) (*diag.Node, error)) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		node, err := inspect(r.Context())
+		if err != nil {
+			http.Error(w, display.Line(err.Error()), http.StatusServiceUnavailable)
+			return
+		}
+		registry := prometheus.NewRegistry()
+		registry.MustRegister(prometheus.CollectorFunc(func(metrics chan<- prometheus.Metric) { series{to: metrics}.node(node) }))
+		// Two odd names can be spelt out alike, which must cost only the second one's series.
+		promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}).ServeHTTP(w, r)
+	})
+}
