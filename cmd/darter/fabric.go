@@ -25,7 +25,7 @@ func newFabricCommand() *cobra.Command {
 		Args:                       knownCommand,
 		RunE:                       showHelp,
 	}
-	cmd.AddCommand(newFabricCheckCommand(), newFabricProbeCommand(), newTopologyCommand())
+	cmd.AddCommand(newFabricCheckCommand(), newFabricProbeCommand(), newTopologyCommand(), newFabricTopCommand())
 	return cmd
 }
 
