@@ -73,6 +73,8 @@ func runProgram(cmd *cobra.Command, options run.Options, args []string) error {
 // failureStatus tells a program that didn't start from other failures, as shells do.
 func failureStatus(err error) int {
 	switch {
+	case errors.As(err, new(unchecked)):
+		return exitUsage
 	case errors.Is(err, run.ErrNotFound):
 		return exitNotFound
 	case errors.Is(err, run.ErrCannotRun):
