@@ -37,7 +37,7 @@ func probeFindings(m *Matrix) []Finding {
 		ID: "probe-pair", Severity: Critical, Places: badPairs,
 		Summary: "Transfers fail between hosts of which neither stands out",
 		Cure: "Check what lies between them: the MTU and the errors of the links between switches, routes, " +
-			"partitions, and firewalls, which must admit the agents' probe port.",
+			"partitions, and firewalls, which must admit the agents' probe port. With --transport, both must have that one.",
 	}, {
 		ID: "probe-fallback", Severity: Warning, Places: append(slowHosts, slowPairs...),
 		Summary: "Hosts that have adapters talk over TCP",

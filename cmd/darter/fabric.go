@@ -58,24 +58,30 @@ func (f *clusterFlags) define(cmd *cobra.Command) {
 }
 
 // open returns the cluster, which the caller must close.
-func (f *clusterFlags) open() (cluster *diag.Cluster, err error) {
-	if f.hosts == "" {
-		return nil, errors.New("name the hosts that run darter agent, as in --hosts 'node[01-64]' or --hosts @hostfile")
-	}
-	if f.timeout <= 0 {
-		return nil, fmt.Errorf("--timeout must be above 0, not %v", f.timeout)
-	}
-	options := diag.ClusterOptions{Timeout: f.timeout}
-	if options.Hosts, err = diag.ParseHosts(f.hosts); err != nil {
-		return nil, fmt.Errorf("--hosts: %w", err)
-	}
-	if options.Secret, err = f.secret(); err != nil {
-		return nil, err
-	}
-	if options.TLS, err = f.tlsConfig(); err != nil {
+func (f *clusterFlags) open() (*diag.Cluster, error) {
+	options, err := f.options()
+	if err != nil {
 		return nil, err
 	}
 	return diag.NewCluster(options)
+}
+
+// options reads the files that the flags name, which may be pipes, and so can be called only once.
+func (f *clusterFlags) options() (options diag.ClusterOptions, err error) {
+	if f.hosts == "" {
+		return options, errors.New("name the hosts that run darter agent, as in --hosts 'node[01-64]' or --hosts @hostfile")
+	}
+	if options.Timeout = f.timeout; f.timeout <= 0 || f.timeout > time.Minute {
+		return options, fmt.Errorf("--timeout must be above 0 and at most 1m, not %v", f.timeout)
+	}
+	if options.Hosts, err = diag.ParseHosts(f.hosts); err != nil {
+		return options, fmt.Errorf("--hosts: %w", err)
+	}
+	if options.Secret, err = f.secret(); err != nil {
+		return options, err
+	}
+	options.TLS, err = f.tlsConfig()
+	return options, err
 }
 
 func (f *clusterFlags) tlsConfig() (*tls.Config, error) {

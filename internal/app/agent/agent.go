@@ -73,7 +73,7 @@ func Run(ctx context.Context, options Options) (err error) {
 		stop()
 		echoed <- err
 	}()
-	this := host{sysfs: options.Sysfs, transports: transports, node: node.Node}
+	this := host{sysfs: options.Sysfs, transports: transports, node: node}
 	err = agentserver.Serve(ctx, api, agentserver.Options{
 		Host: this, Secret: options.Secret, TLS: options.TLS,
 		ProbePort: probes.Addr().Port(), Adapter: node.NoAdapter == nil,
@@ -85,6 +85,9 @@ func Run(ctx context.Context, options Options) (err error) {
 
 func listenForProbes(node *darter.Node, options Options) (*darter.Listener, error) {
 	at := *options.Listen
+	if at.IP.IsUnspecified() { // of both families, as for the API
+		at.IP = nil
+	}
 	if at.Port = int(options.ProbePort); at.Port == 0 && !at.IP.IsLoopback() {
 		at.Port = agentapi.ProbePort
 	}
@@ -103,7 +106,7 @@ func listenForProbes(node *darter.Node, options Options) (*darter.Listener, erro
 type host struct {
 	sysfs      string
 	transports []diag.Transport
-	node       *darter.Node
+	node       *transport.Node
 }
 
 // Node outlasts a client that gives up. So reads that hang in a driver keep their places among
@@ -119,5 +122,8 @@ func (h host) Subnets(ctx context.Context) ([]diag.Subnet, error) {
 }
 
 func (h host) Probe(ctx context.Context, request agentapi.ProbeRequest) agentapi.ProbeResult {
-	return echo.Probe(ctx, h.node, request)
+	if request.Transport == transport.Hardware && h.node.NoAdapter != nil {
+		return agentapi.ProbeResult{FailedAt: agentapi.StepConnect, Reason: "the dialling host has no usable adapter: " + h.node.NoAdapter.Error()}
+	}
+	return echo.Probe(ctx, h.node.Node, request)
 }

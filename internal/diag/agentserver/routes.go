@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/netip"
 	"strconv"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -98,6 +99,9 @@ func (r *routes) probe(request *http.Request) (agentapi.ProbeResult, error) {
 	}
 	if err := cmp.Or(checkTimeout(order.TimeoutMillis), r.checkTarget(order.Target)); err != nil {
 		return agentapi.ProbeResult{}, err
+	}
+	if strings.ContainsAny(order.Transport, ":/") { // it goes before the target, as a scheme
+		return agentapi.ProbeResult{}, fmt.Errorf("%w: %.40q isn't the name of a transport", errRequest, order.Transport)
 	}
 	return r.Host.Probe(request.Context(), order), nil
 }
