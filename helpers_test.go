@@ -25,6 +25,8 @@ func onEveryPath(t *testing.T, test func(*testing.T, darter.Options)) {
 func onSteadyPaths(t *testing.T, test func(*testing.T, darter.Options)) {
 	for _, transport := range []string{"shm", "iwarp", "roce"} {
 		t.Run(transport, func(t *testing.T) { test(t, darter.Options{Transport: transport}) })
+	}
+	for _, transport := range rig.Usually([]string{"shm", "iwarp"}, "roce") {
 		t.Run(transport+"-plain", func(t *testing.T) { test(t, darter.Options{Transport: transport, DisableOffload: true}) })
 	}
 	t.Run("shared", func(t *testing.T) { test(t, darter.Options{Sharing: &darter.Sharing{}}) })

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"testing"
 
+	"github.com/darter-rdma/darter/internal/rig"
 	"github.com/darter-rdma/darter/provider/emulated"
 	"github.com/darter-rdma/darter/provider/ibverbs"
 	"github.com/darter-rdma/darter/provider/roce"
@@ -34,7 +35,7 @@ var lightCases = regexp.MustCompile(`^goroutines$|^(connect|out-of-band|atomic|f
 
 func TestConformance(t *testing.T) {
 	t.Run(onRoCE.Name, func(t *testing.T) { verbstest.Run(t, onRoCE) })
-	t.Run(onSHM.Name, func(t *testing.T) { verbstest.Run(t, onSHM) })
+	t.Run(onSHM.Name, func(t *testing.T) { verbstest.Run(rig.Apart{T: t}, onSHM) })
 	t.Run(small.Name, func(t *testing.T) { verbstest.Run(choosy{t, lightCases}, small) })
 }
 

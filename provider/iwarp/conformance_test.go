@@ -52,7 +52,11 @@ func TestConformance(t *testing.T) {
 				}
 				_ = probe.Close()
 			}
-			verbstest.Run(t, config)
+			if config.Name == "default" {
+				verbstest.Run(t, config)
+			} else {
+				verbstest.Run(rig.Apart{T: t}, config)
+			}
 		})
 	}
 }

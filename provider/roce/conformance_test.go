@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"testing"
 
+	"github.com/darter-rdma/darter/internal/rig"
 	"github.com/darter-rdma/darter/provider/roce"
 	"github.com/darter-rdma/darter/verbs"
 	"github.com/darter-rdma/darter/verbs/verbstest"
@@ -37,7 +38,11 @@ func TestConformance(t *testing.T) {
 				}
 				_ = probe.Close()
 			}
-			verbstest.Run(t, config)
+			if config.Name == "default" {
+				verbstest.Run(t, config)
+			} else {
+				verbstest.Run(rig.Apart{T: t}, config)
+			}
 		})
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/darter-rdma/darter/internal/driver/drivertest"
+	"github.com/darter-rdma/darter/internal/rig"
 	"github.com/darter-rdma/darter/provider/shm"
 	"github.com/darter-rdma/darter/verbs"
 	"github.com/darter-rdma/darter/verbs/verbstest"
@@ -35,6 +36,12 @@ func TestMain(m *testing.M) {
 
 func TestConformance(t *testing.T) {
 	for _, config := range configs {
-		t.Run(config.Name, func(t *testing.T) { verbstest.Run(t, config) })
+		t.Run(config.Name, func(t *testing.T) {
+			if config.Name == "default" {
+				verbstest.Run(t, config)
+			} else {
+				verbstest.Run(rig.Apart{T: t}, config)
+			}
+		})
 	}
 }

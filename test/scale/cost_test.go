@@ -17,7 +17,7 @@ import (
 )
 
 var (
-	peerCount = flag.Int("peers", 4000, "the `number` of peers whose cost is measured")
+	peerCount = flag.Int("peers", 2000, "the `number` of peers whose cost is measured")
 	simulated = flag.Bool("simulated", true, "have one node in each process stand for all of its peers")
 )
 

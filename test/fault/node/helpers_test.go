@@ -38,7 +38,7 @@ var (
 	shared     = path{transport: "emulated"}
 	transports = []path{overShm, overIWARP, overRoCE, shared}
 	shmPaths   = []path{overShm, {"shm", true}}
-	paths      = []path{overShm, {"shm", true}, overIWARP, {"iwarp", true}, overRoCE, {"roce", true}, shared}
+	paths      = rig.Usually([]path{overShm, overIWARP, {"iwarp", true}, overRoCE, shared}, path{"shm", true}, path{"roce", true})
 )
 
 func (p path) String() string {

@@ -55,7 +55,7 @@ func (g giant) check(t *testing.T, what string, seed uint64) {
 
 // Puts and gets are cut up in the same way with offload and without.
 func TestLengthsPast2GiB(t *testing.T) {
-	inTurn(t, paths, func(t *testing.T, p path) {
+	inTurn(t, rig.Usually([]path{overShm, {"shm", true}, overIWARP, overRoCE}, path{"iwarp", true}, path{"roce", true}, shared), func(t *testing.T, p path) {
 		receiver := rig.Declare(t, "receiver", func(parent *rig.Pipe) {
 			g := newGiant(t)
 			ctx, node := t.Context(), p.open(t)
