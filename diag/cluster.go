@@ -6,6 +6,8 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
+	"net"
 	"slices"
 	"sync"
 	"time"
@@ -143,5 +145,19 @@ func (c *Cluster) failure(err error) *Failure {
 	case errors.Is(err, agentapi.ErrRefused):
 		id = "agent-refused"
 	}
-	return &Failure{ID: id, Reason: fmt.Sprintf("%.500s", err)}
+	return &Failure{ID: id, Reason: fmt.Sprintf("%.500s", withoutAddress(err))}
+}
+
+// withoutAddress words a network's error alike for all hosts, so that a report can list them together.
+func withoutAddress(err error) string {
+	if lookup, ok := errors.AsType[*net.DNSError](err); ok {
+		return "its name doesn't resolve: " + lookup.Err
+	}
+	if socket, ok := errors.AsType[*net.OpError](err); ok {
+		return socket.Err.Error()
+	}
+	if errors.Is(err, io.EOF) {
+		return "it hung up without an answer"
+	}
+	return err.Error()
 }

@@ -25,7 +25,7 @@ func newFabricCommand() *cobra.Command {
 		Args:                       knownCommand,
 		RunE:                       showHelp,
 	}
-	cmd.AddCommand(newFabricCheckCommand(), newFabricProbeCommand(), newTopologyCommand(), newFabricTopCommand())
+	cmd.AddCommand(newFabricCheckCommand(), newFabricProbeCommand(), newTopologyCommand(), newFabricTopCommand(), newFabricServeCommand())
 	return cmd
 }
 

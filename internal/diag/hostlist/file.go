@@ -22,7 +22,7 @@ var (
 	// Open MPI's "slots=4" and "slots = 4", and the like.
 	setting = regexp.MustCompile(`\s+[A-Za-z][\w-]*\s*=\s*\S+`)
 	// MPICH's "host:4", and "host 4". From 1000 up, a number after a colon is a port.
-	processCount = regexp.MustCompile(`^([^:\s]+):\d{1,3}$|^(\S+)\s+\d+$`)
+	processCount = regexp.MustCompile(`^([^:\s]+|\[\S+\]):\d{1,3}$|^(\S+)\s+\d+$`)
 	user         = regexp.MustCompile(`^[\w.-]+@`)
 	// Words that no comma separates are more likely a heading, or another format, than hosts.
 	strayWord = regexp.MustCompile(`[^,\s]\s+[^,\s]`)

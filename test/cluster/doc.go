@@ -1,0 +1,3 @@
+// Package cluster tests the commands darter agent, fabric check and fabric probe: on loopback, with
+// real agents in network namespaces, and with a thousand simulated ones.
+package cluster
