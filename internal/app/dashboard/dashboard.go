@@ -24,7 +24,6 @@ import (
 
 // A Cluster is what a dashboard checks and probes. A [diag.Cluster] is one.
 type Cluster interface {
-	Hosts() []string
 	Survey(context.Context) (*diag.Snapshot, error)
 	Probe(context.Context, diag.ProbeOptions) (*diag.Matrix, error)
 }
@@ -87,8 +86,9 @@ func Serve(ctx context.Context, listener net.Listener, options Options) error {
 type dashboard struct {
 	ctx     context.Context
 	options Options
-	check   job[overview]
-	probe   job[matrix]
+	check   job
+	probe   job
+	results results
 	rates   recorder
 
 	closing sync.RWMutex // read-held to add to runs
@@ -98,19 +98,19 @@ type dashboard struct {
 func newDashboard(ctx context.Context, options Options) *dashboard {
 	d := &dashboard{ctx: ctx, options: options}
 	d.rates = recorder{cluster: options.Counters, interval: options.Interval, runs: &d.runs}
-	d.check = job[overview]{runs: &d.runs, work: func() (*overview, error) {
+	d.check = job{runs: &d.runs, work: func() error {
 		snapshot, err := options.Cluster.Survey(ctx)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		return newOverview(snapshot, diag.Check(snapshot)), nil
+		return d.results.setSnapshot(snapshot)
 	}}
-	d.probe = job[matrix]{runs: &d.runs, work: func() (*matrix, error) {
+	d.probe = job{runs: &d.runs, work: func() error {
 		result, err := options.Cluster.Probe(ctx, diag.ProbeOptions{})
 		if err != nil {
-			return nil, err
+			return err
 		}
-		return newMatrix(result, options.Cluster.Hosts()), nil
+		return d.results.setMatrix(result)
 	}}
 	return d
 }

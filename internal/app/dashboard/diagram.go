@@ -150,7 +150,7 @@ func (d *subnetDrawing) addCable(ends [2]int, severity diag.Severity, detail lin
 }
 
 func (d *subnetDrawing) addEndpoint(hub int, node diag.GUID, severity diag.Severity, detail line) {
-	e := endpoint{line(d.names[node]), d.directory.find("", node), worse(severity, d.faults[diag.LinkEnd{GUID: node}]), detail}
+	e := endpoint{line(d.names[node]), d.directory.find(d.names[node], node), worse(severity, d.faults[diag.LinkEnd{GUID: node}]), detail}
 	if e.Host != noHost {
 		e.Name, e.Severity = d.hosts[e.Host].Name, worse(e.Severity, d.hosts[e.Host].Severity)
 	}

@@ -48,7 +48,7 @@ func groupHosts(surveyed []diag.Host, hosts []host) (titles []string, groups []*
 		if h.Node != nil {
 			g.Lines = portLines(h.Node, censuses)
 		} else if h.Failure != nil {
-			g.Failure = line(h.Failure.ID)
+			g.Failure = linef("No report: %s", h.Failure.ID)
 		}
 		look := fmt.Sprintf("%q %q %q", g.Severity, g.Failure, g.Lines)
 		if byLook[look] == nil {

@@ -1,40 +1,32 @@
 package dashboard
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
-	"encoding/json"
 	"sync"
 	"time"
 )
 
-// A job is slow work, of which one run at a time serves all readers. It keeps the last good result.
-// It is safe for concurrent use.
-type job[T any] struct {
-	work func() (*T, error)
+// A job is slow work, of which one run at a time serves all readers. It is safe for concurrent use.
+type job struct {
+	work func() error
 	runs *sync.WaitGroup
 
-	mu       sync.Mutex
-	running  bool
-	ended    time.Time // the last run, good or not
-	err      error
-	result   *T
-	obtained time.Time
-	version  string
+	mu        sync.Mutex
+	running   bool
+	ended     time.Time
+	succeeded time.Time
+	err       error
 }
 
-// A jobStatus tells the page whether to fetch a job's result.
 type jobStatus struct {
-	// Version changes only when the result does. It is empty until there is one.
-	Version string `json:"version"`
-	Running bool   `json:"running"`
-	// Age is the result's, in seconds, so that the browser's clock doesn't matter.
-	Age   float64 `json:"age"`
-	Error line    `json:"error,omitzero"`
+	Running bool `json:"running"`
+	// Age is the seconds since the last success, if any, so that the browser's clock doesn't matter.
+	Age *float64 `json:"age"`
+	// Error is the last run's.
+	Error line `json:"error,omitzero"`
 }
 
 // start begins a run, unless one is under way or ended less than maxAge ago.
-func (j *job[T]) start(maxAge time.Duration) {
+func (j *job) start(maxAge time.Duration) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if !j.running && time.Since(j.ended) >= maxAge {
@@ -43,36 +35,22 @@ func (j *job[T]) start(maxAge time.Duration) {
 	}
 }
 
-func (j *job[T]) startNow() { j.start(0) }
-
-func (j *job[T]) run() {
-	digest := sha256.New()
-	result, err := j.work()
-	if err == nil {
-		err = json.NewEncoder(digest).Encode(result)
-	}
-
+func (j *job) run() {
+	err := j.work()
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.running, j.ended, j.err = false, time.Now(), err
 	if err == nil {
-		j.result, j.obtained, j.version = result, j.ended, hex.EncodeToString(digest.Sum(nil)[:12])
+		j.succeeded = j.ended
 	}
 }
 
-// latest returns the last good result, which nobody may change, or nil.
-func (j *job[T]) latest() *T {
+func (j *job) status() jobStatus {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	return j.result
-}
-
-func (j *job[T]) status() jobStatus {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	status := jobStatus{Version: j.version, Running: j.running}
-	if j.result != nil {
-		status.Age = time.Since(j.obtained).Seconds()
+	status := jobStatus{Running: j.running}
+	if !j.succeeded.IsZero() {
+		status.Age = new(time.Since(j.succeeded).Seconds())
 	}
 	if j.err != nil {
 		status.Error = line(j.err.Error())

@@ -1,16 +1,11 @@
 package dashboard
 
-import (
-	"strings"
-
-	"github.com/darter-rdma/darter/diag"
-)
+import "github.com/darter-rdma/darter/diag"
 
 // A matrix is the probes' result, as the page shows it.
 type matrix struct {
-	Hosts    []line    `json:"hosts"`
-	Probes   []probe   `json:"probes,omitzero"`
-	Findings []finding `json:"findings,omitzero"`
+	Hosts  []line  `json:"hosts"`
+	Probes []probe `json:"probes,omitzero"`
 }
 
 // A probe has the units of [diag.Probe].
@@ -23,8 +18,7 @@ type probe struct {
 	Failure   line    `json:"failure,omitzero"`
 }
 
-// newMatrix takes the cluster's list of hosts, which its findings' places refer to.
-func newMatrix(result *diag.Matrix, names []string) *matrix {
+func newMatrix(result *diag.Matrix) *matrix {
 	m := new(matrix)
 	for _, name := range result.Hosts {
 		m.Hosts = append(m.Hosts, line(name))
@@ -35,15 +29,6 @@ func newMatrix(result *diag.Matrix, names []string) *matrix {
 			shown.Failure = linef("failed at %q: %s", p.FailedAt, p.Reason)
 		}
 		m.Probes = append(m.Probes, shown)
-	}
-	hosts := directory{byName: make(map[string]int)}
-	for i, name := range names {
-		hosts.byName[name] = i
-	}
-	for _, f := range result.Findings {
-		if !strings.HasPrefix(f.ID, "agent-") { // of which the check has later news
-			m.Findings = append(m.Findings, hosts.locate(f))
-		}
 	}
 	return m
 }

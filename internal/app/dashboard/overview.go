@@ -3,6 +3,7 @@ package dashboard
 import (
 	"cmp"
 	"fmt"
+	"strings"
 
 	"github.com/darter-rdma/darter/diag"
 	"github.com/darter-rdma/darter/internal/diag/display"
@@ -103,31 +104,44 @@ func worse(a, b diag.Severity) diag.Severity {
 type directory struct {
 	byName    map[string]int
 	byAdapter map[diag.GUID]int
+	silent    map[string]int // those that told of no adapter, by their names without domain or port
 }
 
 func newDirectory(hosts []diag.Host) directory {
-	d := directory{make(map[string]int), make(map[diag.GUID]int)}
+	d := directory{make(map[string]int), make(map[diag.GUID]int), make(map[string]int)}
 	for i, h := range hosts {
 		d.byName[h.Name] = i
-		if h.Node != nil {
-			for _, adapter := range h.Node.Adapters {
-				d.byAdapter[adapter.GUID] = i
-			}
+		if h.Node == nil {
+			d.silent[firstWord(h.Name)] = i
+			continue
+		}
+		for _, adapter := range h.Node.Adapters {
+			d.byAdapter[adapter.GUID] = i
 		}
 	}
 	return d
 }
 
-// find goes by the GUID if there is one, since a node of the fabric can call itself anything.
+// find takes a host's name and no GUID, or a fabric node's description and GUID. Since such a
+// node can call itself anything, its description is the last resort.
 func (d directory) find(name string, guid diag.GUID) int {
 	i, ok := d.byName[name]
 	if guid != 0 {
-		i, ok = d.byAdapter[guid]
+		if i, ok = d.byAdapter[guid]; !ok {
+			i, ok = d.silent[firstWord(name)]
+		}
 	}
 	if !ok {
 		return noHost
 	}
 	return i
+}
+
+func firstWord(name string) string {
+	if end := strings.IndexAny(name, " .:"); end > 0 {
+		return name[:end]
+	}
+	return name
 }
 
 func (d directory) locate(f diag.Finding) finding {

@@ -3,10 +3,8 @@ package dashboard
 import (
 	"crypto/subtle"
 	"embed"
-	"encoding/json"
 	"net/http"
 	"path"
-	"strconv"
 
 	"github.com/darter-rdma/darter/internal/diag/agentapi"
 )
@@ -35,10 +33,10 @@ func (d *dashboard) routes() http.Handler {
 	for pattern, handler := range map[string]http.HandlerFunc{
 		"GET /api/status":       d.serveStatus,
 		"GET /api/hosts/{host}": d.serveDetail,
-		"GET /api/check":        d.check.serveResult,
-		"GET /api/probe":        d.probe.serveResult,
-		"POST /api/check":       d.starter(d.check.startNow),
-		"POST /api/probe":       d.starter(d.probe.startNow),
+		"GET /api/overview":     serveLatest(&d.results.overview),
+		"GET /api/matrix":       serveLatest(&d.results.matrix),
+		"POST /api/check":       d.starter(&d.check),
+		"POST /api/probe":       d.starter(&d.probe),
 	} {
 		mux.Handle(pattern, d.guard(handler))
 	}
@@ -75,64 +73,5 @@ func serveFile(w http.ResponseWriter, r *http.Request, name string) {
 		http.NotFound(w, r)
 		return
 	}
-	w.Header().Set("Content-Type", contentTypes[path.Ext(name)])
-	_, _ = w.Write(content) // if the browser has gone, nobody is left to tell
-}
-
-// A status is what the page asks for at each interval.
-type status struct {
-	// Interval is in seconds.
-	Interval     float64   `json:"interval"`
-	Check        jobStatus `json:"check"`
-	Probe        jobStatus `json:"probe"`
-	Traffic      traffic   `json:"traffic"`
-	TrafficError line      `json:"trafficError,omitzero"`
-}
-
-func (d *dashboard) serveStatus(w http.ResponseWriter, r *http.Request) {
-	d.wake()
-	chosen, err := strconv.Atoi(r.URL.Query().Get("host"))
-	if err != nil {
-		chosen = noHost
-	}
-	s := status{Interval: d.options.Interval.Seconds(), Check: d.check.status(), Probe: d.probe.status()}
-	if s.Traffic, err = d.rates.traffic(chosen); err != nil {
-		s.TrafficError = line(err.Error())
-	}
-	reply(w, &s)
-}
-
-func (d *dashboard) serveDetail(w http.ResponseWriter, r *http.Request) {
-	o := d.check.latest()
-	host, err := strconv.Atoi(r.PathValue("host"))
-	if o == nil || err != nil || host < 0 || host >= len(o.Hosts) {
-		http.Error(w, "The last check has no such host.", http.StatusNotFound)
-		return
-	}
-	reply(w, new(o.detail(host)))
-}
-
-func (d *dashboard) starter(start func()) http.HandlerFunc {
-	return func(w http.ResponseWriter, _ *http.Request) {
-		d.unlessEnded(start)
-		w.WriteHeader(http.StatusAccepted)
-	}
-}
-
-func (j *job[T]) serveResult(w http.ResponseWriter, _ *http.Request) {
-	if result := j.latest(); result != nil {
-		reply(w, result)
-	} else {
-		http.Error(w, "There is no result yet.", http.StatusNotFound)
-	}
-}
-
-func reply[T any](w http.ResponseWriter, value *T) {
-	body, err := json.Marshal(value)
-	if err != nil {
-		http.Error(w, err.Error(), http.StatusInternalServerError)
-		return
-	}
-	w.Header().Set("Content-Type", "application/json")
-	_, _ = w.Write(body) // as in serveFile
+	send(w, contentTypes[path.Ext(name)], content)
 }

@@ -108,7 +108,7 @@ func (s *simulation) silence(host int) {
 	s.snapshot.Hosts[host].Failure = &diag.Failure{ID: "agent-slow", Reason: "no answer within 3s"}
 }
 
-func (s *simulation) Hosts() (names []string) {
+func (s *simulation) names() (names []string) {
 	for _, host := range s.snapshot.Hosts {
 		names = append(names, host.Name)
 	}
@@ -150,7 +150,7 @@ func (s *simulation) Sample(context.Context) ([]diag.HostSample, error) {
 // Probe tries each host with about 16 others, which for 16 hosts is all pairs.
 func (s *simulation) Probe(context.Context, diag.ProbeOptions) (*diag.Matrix, error) {
 	s.probes.Add(1)
-	m := &diag.Matrix{Hosts: s.Hosts()}
+	m := &diag.Matrix{Hosts: s.names()}
 	noise := rand.New(rand.NewPCG(1, 2))
 	for from, host := range s.snapshot.Hosts {
 		for _, to := range noise.Perm(len(m.Hosts))[:min(16, len(m.Hosts))] {

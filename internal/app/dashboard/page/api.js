@@ -33,10 +33,10 @@ async function request(method, path) {
 export const getStatus = async (host) => (await request("GET", host < 0 ? "status" : `status?host=${host}`)).json();
 
 /** @type {() => Promise<Overview>} */
-export const getOverview = async () => (await request("GET", "check")).json();
+export const getOverview = async () => (await request("GET", "overview")).json();
 
 /** @type {() => Promise<Matrix>} */
-export const getMatrix = async () => (await request("GET", "probe")).json();
+export const getMatrix = async () => (await request("GET", "matrix")).json();
 
 /** @type {(host: number) => Promise<Detail>} */
 export const getDetail = async (host) => (await request("GET", `hosts/${host}`)).json();

@@ -5,7 +5,7 @@ import { byteRate, duration } from "./format.js";
 
 /** @typedef {{ages: number[], span: number}} Timeline */
 
-const directions = /** @type {const} */ (["received", "sent"]);
+const directions = /** @type {const} */ (["sent", "received"]);
 
 /** @param {Series} series */
 export const peak = (series) => Math.max(0, ...directions.flatMap((direction) => series[direction].map((value) => value ?? 0)));
@@ -80,7 +80,7 @@ export function chart(series, { ages, span }, width, height) {
  * @param {number} ceiling the rate at the top, which sparklines share so that they compare
  */
 export function sparkline(series, { ages, span }, ceiling) {
-  const [width, height] = [120, 20];
+  const [width, height] = [150, 20];
   const x = (/** @type {number} */ i) => width * (1 - ages[i] / span);
   const y = (/** @type {number} */ value) => height - 1 - (value / (ceiling || 1)) * (height - 2);
   return svg("svg", { class: "spark", width, height, "aria-hidden": "true" }, curves(series, x, y));

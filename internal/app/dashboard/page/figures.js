@@ -1,7 +1,7 @@
 // The row of figures that heads the page.
 
 import { fill, html } from "./dom.js";
-import { byteRate, count, scaled, whole } from "./format.js";
+import { byteRate, count, scaled } from "./format.js";
 
 /**
  * @param {string} label
@@ -15,19 +15,18 @@ function figure(label, value, note, tone = "") {
 
 /**
  * @param {Overview} overview
- * @param {Finding[]} findings
  * @param {Load} now
  */
-export function showFigures({ hosts, answering, ports, activePorts }, findings, now) {
+export function showFigures({ hosts, answering, ports, activePorts, findings = [] }, now) {
   const critical = findings.filter((finding) => finding.severity === "critical").length;
   const verdict = findings.length ? count(findings.length, "finding") : "Healthy";
   document.title = `${verdict} · Darter`;
   fill(
     "figures",
     figure("Cluster", verdict, critical ? `${critical} critical` : "", findings[0]?.severity ?? "good"),
-    figure("Hosts that answer", whole(answering), `of ${whole(hosts.length)}`),
-    figure("Active ports", whole(activePorts), `of ${whole(ports)}`),
+    figure("Hosts that answer", `${answering}`, `of ${hosts.length}`),
+    figure("Active ports", `${activePorts}`, `of ${ports}`),
     figure("Sent", byteRate(now.sent), ""),
-    figure("Errors", scaled(now.errors, "/s"), "", now.errors ? "warning" : ""),
+    figure("Errors", scaled(now.errors, "").trim(), "a second", now.errors ? "warning" : ""),
   );
 }

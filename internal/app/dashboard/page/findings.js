@@ -27,12 +27,11 @@ function findingRow(finding) {
 
 /**
  * Shows findings, and keeps open those that were.
- * @param {Finding[]} findings
- * @param {number} hosts
+ * @param {Overview} overview
  */
-export function showFindings(findings, hosts) {
-  if (!findings.length) {
-    fill("finding-list", html("p", { class: "empty good" }, `Nothing is wrong with ${count(hosts, "host")}.`));
+export function showFindings({ findings, hosts }) {
+  if (!findings) {
+    fill("finding-list", html("p", { class: "empty good" }, `The check of ${count(hosts.length, "host")} found nothing wrong.`));
     return;
   }
   const open = new Set([...part("finding-list").querySelectorAll("details[open]")].map((row) => row.getAttribute("data-key")));

@@ -21,14 +21,11 @@ export const byteRate = (value) => scaled(value, "B/s");
 export const latency = (value) =>
   value < 999.5 ? `${Number(value.toPrecision(3))} µs` : `${Number((value / 1000).toPrecision(3))} ms`;
 
-/** @param {number} n */
-export const whole = (n) => n.toLocaleString("en");
-
 /**
  * @param {number} n
  * @param {string} noun
  */
-export const count = (n, noun) => `${whole(n)} ${noun}${n === 1 ? "" : "s"}`;
+export const count = (n, noun) => `${n} ${noun}${n === 1 ? "" : "s"}`;
 
 /** @param {number} seconds */
 export function duration(seconds) {

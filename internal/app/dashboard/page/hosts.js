@@ -20,7 +20,7 @@ function nameCell({ label, hosts, severity, lines }, all) {
   if (hosts.length === 1) return html("th", attributes, dot, hostLink(hosts[0], all[hosts[0]].name));
   const members = html("div", { class: "members" });
   const more = paged(members, hosts, 24, (host) => html("span", {}, hostLink(host, all[host].name)));
-  const summary = html("summary", {}, dot, count(hosts.length, "host"), html("span", { class: "names" }, label));
+  const summary = html("summary", {}, dot, count(hosts.length, "host"), html("span", { class: "names", "data-tip": label }, label));
   return html("th", attributes, html("details", {}, summary, members, more));
 }
 

@@ -1,4 +1,4 @@
-// Keeps the page up to date. It asks for the status at each interval, and for a check's or a probe's result when that changes.
+// Keeps the page up to date. It asks for the status at each interval, and for the overview or the matrix when that changes.
 
 import { getMatrix, getOverview, getStatus, start } from "./api.js";
 import { chosenHost, openHost, showHostTraffic } from "./detail.js";
@@ -16,7 +16,7 @@ import { showTraffic } from "./traffic.js";
 let overview;
 /** @type {Matrix | undefined} */
 let matrix;
-const versions = { check: "", probe: "" };
+const versions = { overview: "", matrix: "" };
 let wake = () => {};
 
 /** @param {unknown} trouble */
@@ -25,38 +25,31 @@ function showAlert(trouble) {
   part("alert").textContent = trouble instanceof Error ? trouble.message : String(trouble ?? "");
 }
 
-/** Returns the check's findings and the probes', the critical ones first. */
-function allFindings() {
-  const critical = (/** @type {Finding} */ finding) => Number(finding.severity === "critical");
-  return [...(overview?.findings ?? []), ...(matrix?.findings ?? [])].sort((a, b) => critical(b) - critical(a));
-}
-
 /** @param {Status} status */
 function showJobs({ check, probe }) {
   control("check", HTMLButtonElement).disabled = check.running;
   control("probe", HTMLButtonElement).disabled = probe.running;
-  fill("checked", check.running ? "Checking…" : check.version && `Checked ${duration(check.age)} ago`);
-  fill("probed", probe.running ? "Probing…" : probe.version && `${duration(probe.age)} ago`);
+  fill("checked", check.running ? "Checking…" : check.age !== null && `Checked ${duration(check.age)} ago`);
+  fill("probed", probe.running ? "Probing…" : probe.age !== null && `${duration(probe.age)} ago`);
 }
 
 /**
  * Fetches and shows the results that have changed. The others stay as they are, with what the reader has opened.
  * @param {Status} status
  */
-async function showResults({ check, probe }) {
-  if (check.version === versions.check && probe.version === versions.probe) return;
-  if (probe.version !== versions.probe) {
-    matrix = probe.version ? await getMatrix() : undefined;
-    versions.probe = probe.version;
+async function showResults(status) {
+  if (status.matrix !== versions.matrix) {
+    matrix = status.matrix ? await getMatrix() : undefined;
+    versions.matrix = status.matrix;
     showMatrix(matrix);
   }
-  if (check.version && check.version !== versions.check) {
+  if (status.overview && status.overview !== versions.overview) {
     overview = await getOverview();
-    versions.check = check.version;
+    versions.overview = status.overview;
+    showFindings(overview);
     showHosts(overview);
     showTopology(overview);
   }
-  if (overview) showFindings(allFindings(), overview.hosts.length);
 }
 
 /** Brings the page up to date, and returns the seconds until that is next due. */
@@ -65,8 +58,8 @@ async function update() {
   await showResults(status);
   showJobs(status);
   showAlert(status.check.error ?? status.probe.error ?? status.trafficError);
-  if (overview && status.check.version) {
-    showFigures(overview, allFindings(), status.traffic.now);
+  if (overview && status.overview) {
+    showFigures(overview, status.traffic.now);
     showTraffic(status.traffic, overview.hosts);
     showHostTraffic(status.traffic);
   }

@@ -1,7 +1,7 @@
 // The probes' heat map. Where hosts are too many for a cell each, a cell shows the worst pair of a block, and opens it.
 
 import { control, empty, fill, html, part, svg } from "./dom.js";
-import { byteRate, count, latency, shortened, whole } from "./format.js";
+import { byteRate, count, latency, shortened } from "./format.js";
 import { shade, shadeLegend } from "./shade.js";
 
 /** @typedef {{row: number, column: number, size: number}} Block the first host down and across, and how many */
@@ -64,7 +64,7 @@ function draw(matrix, block) {
   const side = Math.ceil(block.size / step);
   const longest = Math.min(14, hosts.reduce((longest, name) => Math.max(longest, name.length), 0));
   const margin = 10 + 7 * longest;
-  const pitch = Math.max(6, Math.min(28, Math.floor((part("matrix").clientWidth - margin) / side)));
+  const pitch = Math.max(6, Math.min(24, Math.floor((part("matrix").clientWidth - margin) / side)));
   const measure = chosen();
   const most = probes.reduce((most, probe) => Math.max(most, probe.failure ? 0 : measure.of(probe)), 0);
 
@@ -96,7 +96,7 @@ function draw(matrix, block) {
   const size = margin + side * pitch;
   const ground = svg("rect", { class: "untried", x: margin, y: margin, width: side * pitch - 1, height: side * pitch - 1 });
   const failures = probes.filter((probe) => probe.failure).length;
-  const tally = `${count(probes.length, "pair")} tried, ${failures ? whole(failures) : "none"} failed.`;
+  const tally = `${count(probes.length, "pair")} tried, ${failures || "none"} failed.`;
   const back = html("button", { type: "button", class: "link" }, "Back to all hosts");
   back.onclick = () => showMatrix(matrix);
   choice.onchange = () => draw(matrix, block);

@@ -20,7 +20,7 @@ function arrange(hubs, available) {
   const sizes = [];
   const places = hubs.map(({ tier }) => (sizes[tier] = (sizes[tier] ?? 0) + 1) - 1);
   const width = Math.max(available, leastRoom * Math.max(...sizes.filter(Boolean)));
-  const rise = sizes.length > 2 ? 120 : 170;
+  const rise = sizes.length > 2 ? 130 : 210;
   const spots = hubs.map((hub, i) => {
     const room = width / sizes[hub.tier];
     return { hub, room, x: (places[i] + 0.5) * room, y: hubHeight + (sizes.length - 1 - hub.tier) * rise };
@@ -31,12 +31,14 @@ function arrange(hubs, available) {
 /** @param {Spot} spot */
 function drawHub({ hub, x, y, room }) {
   const width = Math.min(room * 0.84, 150);
-  const fits = Math.floor((width - 6) / characterWidth);
+  const fits = Math.floor((width - 4) / characterWidth);
+  const number = hub.name.match(/(\d+)\D*$/)?.[1] ?? ""; // which tells switches apart where names don't fit
+  const label = hub.name.length <= fits || fits >= 10 ? shortened(hub.name, fits) : number.length <= fits && number;
   return svg(
     "g",
     { class: `hub ${hub.severity}`, "data-tip": hub.name },
     svg("rect", { x: x - width / 2, y: y - hubHeight / 2, width, height: hubHeight, rx: Math.min(5, width / 5) }),
-    fits >= 5 && svg("text", { x, y: y + 4, "text-anchor": "middle" }, shortened(hub.name, fits)),
+    label && svg("text", { x, y: y + 4, "text-anchor": "middle" }, label),
   );
 }
 
@@ -47,7 +49,8 @@ function drawHub({ hub, x, y, room }) {
 function drawEndpoints({ hub: { endpoints = [] }, x, y, room }) {
   const usable = Math.min(room * 0.84, 640);
   const named = usable >= 70 && endpoints.length <= 8 * Math.max(1, Math.floor(usable / 100));
-  const [across, down] = named ? [Math.min(usable, 100), 25] : [Math.min(usable + 1, 12), Math.min(usable + 1, 12)];
+  const square = usable < 24 ? Math.max(8, Math.floor(usable / 2)) : 12;
+  const [across, down] = named ? [Math.min(usable, 100), 28] : [square, square];
   const gap = named ? 4 : 2;
   const columns = Math.max(1, Math.min(endpoints.length, Math.floor(usable / across)));
   const top = y + hubHeight / 2 + (named ? 16 : 8);
@@ -58,7 +61,7 @@ function drawEndpoints({ hub: { endpoints = [] }, x, y, room }) {
       "g",
       { class: `endpoint ${named ? "named" : ""} ${severity}`, "data-tip": `${name}\n${detail}`, "data-host": host < 0 ? undefined : host },
       svg("rect", { x: left, y: upper, width: across - gap, height: down - gap, rx: named ? 4 : 2 }),
-      named && svg("text", { x: left + (across - gap) / 2, y: upper + 14.5, "text-anchor": "middle" }, shortened(name, Math.floor((across - 10) / characterWidth))),
+      named && svg("text", { x: left + (across - gap) / 2, y: upper + 16, "text-anchor": "middle" }, shortened(name, Math.floor((across - 10) / characterWidth))),
     );
   });
   const stem = shapes.length > 0 && svg("path", { class: "trunk", d: `M${x} ${y}V${top}` });

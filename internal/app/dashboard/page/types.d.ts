@@ -34,10 +34,18 @@ interface Talker extends Series { host: number }
 interface Traffic { ages: number[]; span: number; total: Series; now: Load; hosts: Load[]; busiest?: Talker[]; chosen?: Series }
 
 interface Probe { from: number; to: number; transport?: string; latency?: number; bandwidth?: number; failure?: string }
-interface Matrix { hosts: string[]; probes?: Probe[]; findings?: Finding[] }
+interface Matrix { hosts: string[]; probes?: Probe[] }
 
-interface Job { version: string; running: boolean; age: number; error?: string }
-interface Status { interval: number; check: Job; probe: Job; traffic: Traffic; trafficError?: string }
+interface JobStatus { running: boolean; age: Figure; error?: string }
+interface Status {
+  interval: number;
+  check: JobStatus;
+  probe: JobStatus;
+  overview: string;
+  matrix: string;
+  traffic: Traffic;
+  trafficError?: string;
+}
 
 interface Table { title: string; rows: [string, string][] }
 interface Detail { tables?: Table[] }
