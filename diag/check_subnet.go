@@ -14,48 +14,48 @@ var subnetRules = []struct {
 	places func(*subnetIndex) []Place
 }{
 	{Finding{
-		ID: "subnet-no-master", Severity: Critical, Summary: "no subnet manager is master, so no new link comes up",
+		ID: "subnet-no-master", Severity: Critical, Summary: "No subnet manager is master, so no new link comes up",
 		Cure: "Start opensm on a host of the subnet, or the manager in a switch. If one is running, read its log.",
 	}, (*subnetIndex).withoutMaster},
 	{Finding{
-		ID: "subnet-two-masters", Severity: Critical, Summary: "several subnet managers are master at once",
+		ID: "subnet-two-masters", Severity: Critical, Summary: "Several subnet managers are master at once",
 		Cure: "Stop all but one, or give them the same sm_key and different priorities, so that the others stand by.",
 	}, (*subnetIndex).rivalMasters},
 	{Finding{
-		ID: "subnet-duplicate-guid", Severity: Critical, Summary: "nodes or ports of the fabric share a GUID",
+		ID: "subnet-duplicate-guid", Severity: Critical, Summary: "Nodes or ports of the fabric share a GUID",
 		Cure: "Give each the GUID on its label again, with the vendor's firmware tool. If cables were being moved, check again first.",
 	}, (*subnetIndex).duplicateGUIDs},
 	{Finding{
-		ID: "subnet-duplicate-lid", Severity: Critical, Summary: "ports of the fabric share a LID",
+		ID: "subnet-duplicate-lid", Severity: Critical, Summary: "Ports of the fabric share a LID",
 		Cure: "Have the master assign all LIDs anew, as opensm --reassign_lids does.",
 	}, (*subnetIndex).duplicateLIDs},
 	{Finding{
-		ID: "link-inactive", Severity: Critical, Summary: "links are up, but the subnet manager hasn't activated them",
+		ID: "link-inactive", Severity: Critical, Summary: "Links are up, but the subnet manager hasn't activated them",
 		Cure: "Look for these ports in the master's log, and have it sweep the subnet again.",
 	}, (*subnetIndex).inactiveLinks},
 	{Finding{
-		ID: "link-narrow", Severity: Warning, Summary: "links use fewer lanes than both ends could",
+		ID: "link-narrow", Severity: Warning, Summary: "Links use fewer lanes than both ends could",
 		Cure: "Reseat the cable at both ends, and replace it if that doesn't help. Check the widths that ibportstate shows as enabled.",
 	}, (*subnetIndex).narrowLinks},
 	{Finding{
-		ID: "link-slow", Severity: Warning, Summary: "links are slower than others between such ports",
+		ID: "link-slow", Severity: Warning, Summary: "Links are slower than others between such ports",
 		Cure: "Use a cable that is rated for the higher speed. Check the speeds that ibportstate shows as enabled.",
 	}, (*subnetIndex).slowLinks},
 	{Finding{
-		ID: "link-errors-rising", Severity: Warning, Summary: "error counters in the fabric are rising",
+		ID: "link-errors-rising", Severity: Warning, Summary: "Error counters in the fabric are rising",
 		Cure: "For symbol, receive and link errors, reseat or replace the cable. For discards, look for congestion beyond the port. " +
 			"For constraint errors, check the partitions.",
 	}, (*subnetIndex).risingErrors},
 	{Finding{
-		ID: "link-errors", Severity: Warning, Summary: "links have had errors since their counters were cleared",
+		ID: "link-errors", Severity: Warning, Summary: "Links have had errors since their counters were cleared",
 		Cure: "Clear the counters with perfquery -R LID PORT. If the errors come back, reseat or replace the cable.",
 	}, (*subnetIndex).pastErrors},
 	{Finding{
-		ID: "link-counter-saturated", Severity: Warning, Summary: "error counters in the fabric are stuck at their maximum, and hide new errors",
+		ID: "link-counter-saturated", Severity: Warning, Summary: "Error counters in the fabric are stuck at their maximum, and hide new errors",
 		Cure: "Clear them with perfquery -R LID PORT, and check again.",
 	}, (*subnetIndex).saturatedCounters},
 	{Finding{
-		ID: "subnet-incomplete", Severity: Warning, Summary: "parts of the fabric didn't answer, and may have faults that weren't found",
+		ID: "subnet-incomplete", Severity: Warning, Summary: "Parts of the fabric didn't answer, and may have faults that weren't found",
 		Cure: "Check these nodes and their cables. Nodes that are protected by a management key don't answer a walk.",
 	}, (*subnetIndex).gaps},
 }
