@@ -27,7 +27,7 @@ func (p *Peer) Close() (err error) {
 		if err != nil {
 			err = fmt.Errorf("close peer %v: %w", p, err)
 		}
-		leave(p.node, p.node.peers, p)
+		p.node.dismiss(p)
 	})
 	return err
 }

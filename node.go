@@ -55,7 +55,8 @@ type Node struct {
 
 	mu        sync.Mutex
 	peers     map[*Peer]struct{}
-	arriving  int // peers that are about to join those
+	arriving  int   // peers that are about to join those
+	departed  Stats // the sum of those that have left
 	listeners map[*Listener]struct{}
 	queues    map[*Queue]struct{}
 	holds     map[*hold]struct{}

@@ -1,6 +1,11 @@
 package darter
 
-import "github.com/darter-rdma/darter/internal/soft/progress"
+import (
+	"maps"
+	"slices"
+
+	"github.com/darter-rdma/darter/internal/soft/progress"
+)
 
 // Stats holds the counters of one end of a connection. It is a plain value.
 type Stats struct {
@@ -39,6 +44,47 @@ func (p *Peer) Stats() Stats {
 		}
 	}
 	return stats
+}
+
+// Totals returns the sum of the counters of all peers and streams that the node has ever had, so none
+// of them falls. Rate is of those that it has now. It visits each, and briefly holds up its transfers.
+func (n *Node) Totals() Stats {
+	n.mu.Lock()
+	totals, peers := n.departed, slices.Collect(maps.Keys(n.peers))
+	n.mu.Unlock()
+	for _, p := range peers {
+		totals.add(p.Stats())
+	}
+	return totals
+}
+
+// dismiss forgets a closed peer, but for its counters.
+func (n *Node) dismiss(p *Peer) {
+	last := p.Stats()
+	last.Rate = 0
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.departed.add(last)
+	delete(n.peers, p)
+}
+
+func (s *Stats) add(other Stats) {
+	s.MessagesSent += other.MessagesSent
+	s.BytesSent += other.BytesSent
+	s.MessagesReceived += other.MessagesReceived
+	s.BytesReceived += other.BytesReceived
+	s.Rendezvous += other.Rendezvous
+	s.Unexpected += other.Unexpected
+	s.Stalls += other.Stalls
+	s.Puts += other.Puts
+	s.BytesPut += other.BytesPut
+	s.Gets += other.Gets
+	s.BytesGot += other.BytesGot
+	s.Atomics += other.Atomics
+	s.Shared += other.Shared
+	s.Promotions += other.Promotions
+	s.Demotions += other.Demotions
+	s.Rate += other.Rate
 }
 
 // NodeStats holds the counters of a node. It is a plain value.
