@@ -84,7 +84,7 @@ func TestWalkAsksAgain(t *testing.T) {
 				f, links := tangle(1)
 				tries := map[string]int{}
 				f.Meddle = func(by *fabrictest.Node, request *mad.Datagram, response *[mad.Size]byte) bool {
-					question := fmt.Sprint(by.GUID, request.Route, request.Attribute, request.Modifier, request.Data.SelectedPort())
+					question := fmt.Sprintf("%x %q %x %d %d", by.GUID, request.Route, request.Attribute, request.Modifier, request.Data.SelectedPort())
 					tries[question]++
 					return tries[question] < attempts && spoil(response)
 				}
