@@ -76,7 +76,7 @@ struct INDEndpoint : IUnknown {
 		ULONGLONG offset, DWORD flags) = 0;
 };
 
-// Makes endpoints, and makes and ends a connection. Ports are in the host's byte order.
+// Makes endpoints, and makes and ends a connection. A port is big-endian, here and in Listen.
 struct INDConnector : INDOverlapped {
 	virtual HRESULT WINAPI CreateEndpoint(INDCompletionQueue *inbound_cq, INDCompletionQueue *outbound_cq, SIZE_T inbound_depth,
 		SIZE_T outbound_depth, SIZE_T inbound_pieces, SIZE_T outbound_pieces, SIZE_T inbound_reads, SIZE_T outbound_reads,
