@@ -77,7 +77,7 @@ func newHostCheck(snapshot *Snapshot) *hostCheck {
 			}
 		}
 	}
-	c.networks = guessNetworks(c.ports)
+	c.networks = guessNetworks(c.ports, snapshot.Subnets)
 	return c
 }
 
@@ -101,9 +101,7 @@ func (c *hostCheck) report(kind findingKind, summary string, at site, evidence s
 
 func (a *Adapter) virtual() bool { return a.PCIe != nil && a.PCIe.Virtual }
 
-func (a *Adapter) hasPort(state func(string) bool) bool {
-	return slices.ContainsFunc(a.Ports, func(p Port) bool { return state(p.State) })
+// idle reports whether it has ports, and all are down.
+func (a *Adapter) idle() bool {
+	return len(a.Ports) > 0 && !slices.ContainsFunc(a.Ports, func(p Port) bool { return p.State != portDown })
 }
-
-func isActive(state string) bool { return state == portActive }
-func isUp(state string) bool     { return state != portDown }

@@ -41,7 +41,7 @@ func (c *hostCheck) drivers() {
 func (c *hostCheck) slots() {
 	for _, s := range c.adapters {
 		p := s.adapter.PCIe
-		if p == nil || !s.adapter.hasPort(isUp) { // an idle adapter may slow its link to save power
+		if p == nil || s.adapter.idle() { // an idle adapter may slow its link to save power
 			continue
 		}
 		if p.Width > 0 && p.Width < p.MaxWidth {
@@ -56,7 +56,7 @@ func (c *hostCheck) slots() {
 func (c *hostCheck) interrupts() {
 	for _, s := range c.adapters {
 		vectors, p := s.adapter.Interrupts, s.adapter.PCIe
-		if len(vectors) == 0 || p == nil || !s.adapter.hasPort(isUp) {
+		if len(vectors) == 0 || p == nil || s.adapter.idle() {
 			continue
 		}
 		local := sysfs.ParseCPUs(p.LocalCPUs)

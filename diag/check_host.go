@@ -65,12 +65,12 @@ func formatLimit(bytes int64) string {
 	return fmt.Sprint(bytes, " ", units[0])
 }
 
-// unusableAdapters leaves an adapter without an active port to the rule that names that cause.
+// unusableAdapters leaves an adapter without a working port to the rule that names that cause.
 func (c *hostCheck) unusableAdapters() {
 	for _, s := range c.adapters {
 		transports := s.host.Node.Transports
 		i := slices.IndexFunc(transports, func(t Transport) bool { return t.Adapter == s.adapter.Name && !t.Usable })
-		if i >= 0 && s.adapter.hasPort(isActive) {
+		if i >= 0 && slices.ContainsFunc(s.adapter.Ports, func(p Port) bool { return p.works() }) {
 			c.report(kindAdapterUnusable, "Darter can't open adapters whose ports are active", s, "%s", transports[i].Reason)
 		}
 	}

@@ -56,29 +56,44 @@ func twinPorts(ports []site) [][]site {
 	})
 }
 
-// guessNetworks groups the active ports that must agree. Sysfs doesn't say what is cabled to what.
-// So ports go together if they share an IPv4 network. The others go by rail: each host's first
-// port with a link layer, each one's second, and so on, and InfiniBand's by subnet prefix too.
-func guessNetworks(ports []site) [][]site {
+// guessNetworks groups the active ports that must agree: those that a walk found in one subnet, and
+// those that share an IPv4 network. Nothing says what the rest are cabled to, so they go by rail:
+// each host's first port with a link layer and subnet prefix, each one's second, and so on.
+func guessNetworks(ports []site, subnets []Subnet) [][]site {
+	walked := map[GUID]*Subnet{}
+	for i, subnet := range subnets {
+		for _, node := range subnet.Nodes {
+			for _, port := range node.Ports {
+				walked[port.GUID] = &subnets[i]
+			}
+		}
+	}
+	delete(walked, 0)
 	members := map[netip.Prefix]int{}
 	for _, s := range ports {
 		members[s.port.Network]++
 	}
 	type network struct {
-		layer      string
-		ip, subnet netip.Prefix
-		rail       int
+		subnet *Subnet
+		prefix netip.Prefix
+		layer  string
+		rail   int
 	}
 	return groupSites(ports, func(s site) (network, bool) {
-		n := network{layer: s.port.LinkLayer}
-		if s.port.LinkLayer == layerEthernet && s.port.Network.IsValid() && members[s.port.Network] > 1 {
-			n.ip = s.port.Network
-			return n, s.port.State == portActive
+		p := s.port
+		switch {
+		case p.State != portActive:
+			return network{}, false
+		case walked[p.guid()] != nil:
+			return network{subnet: walked[p.guid()]}, true
+		case p.LinkLayer == layerEthernet && p.Network.IsValid() && members[p.Network] > 1:
+			return network{prefix: p.Network}, true
 		}
-		if n.rail = s.rail; s.port.LinkLayer == layerInfiniBand && len(s.port.GIDs) > 0 {
-			n.subnet, _ = s.port.GIDs[0].Address.Prefix(64) // zero at an error
+		n := network{layer: p.LinkLayer, rail: s.rail}
+		if p.guid() != 0 {
+			n.prefix, _ = p.GIDs[0].Address.Prefix(64) // zero at an error
 		}
-		return n, s.port.State == portActive && !s.adapter.virtual()
+		return n, !s.adapter.virtual() // any number of them share a rail
 	})
 }
 

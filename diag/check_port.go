@@ -13,8 +13,8 @@ import (
 // singleLaneRate is the rate, in Gb/s, from which a port of InfiniBand may have one lane by design.
 const singleLaneRate = 100
 
-// portStates tells a spare port from a broken one. A port is wanted if at least half of its twins
-// work. On a host where nothing works and no twin says which port should, all are wanted.
+// portStates tells a spare port from a broken one. A port is wanted if it has been in use, or at
+// least half of its twins work. On a host where none works and none is wanted, all are.
 func (c *hostCheck) portStates() {
 	wanted, settled := map[*Port]bool{}, map[*Host]bool{}
 	for _, twins := range twinPorts(c.ports) {
@@ -25,7 +25,7 @@ func (c *hostCheck) portStates() {
 			}
 		}
 		for _, s := range twins {
-			wanted[s.port] = 2*working >= len(twins)
+			wanted[s.port] = 2*working >= len(twins) || s.port.wasUsed()
 			settled[s.host] = settled[s.host] || wanted[s.port] || s.port.works() || s.port.waits()
 		}
 	}
@@ -49,8 +49,19 @@ func (p *Port) works() bool { return p.State == portActive && !p.lacksAddress() 
 // waits reports whether it has a link, and isn't active yet.
 func (p *Port) waits() bool { return p.State == "init" || p.State == "armed" }
 
+// wasUsed looks for what a port keeps when it loses its link.
+func (p *Port) wasUsed() bool {
+	received, _ := p.readings().Total(counter.BytesReceived)
+	return p.State == portDown && (received > 0 || p.LID != 0 || p.hasAddress())
+}
+
+// hasAddress reports whether a RoCE port has more than the GIDs that every interface gets.
+func (p *Port) hasAddress() bool {
+	return slices.ContainsFunc(p.GIDs, func(g GID) bool { return g.RoCEVersion != 0 && !g.Address.IsLinkLocalUnicast() })
+}
+
 func (p *Port) lacksAddress() bool {
-	return p.roceVersions() != "" && !slices.ContainsFunc(p.GIDs, func(g GID) bool { return !g.Address.IsLinkLocalUnicast() })
+	return p.newestRoCE() != 0 && !slices.ContainsFunc(p.GIDs, func(g GID) bool { return !g.Address.IsLinkLocalUnicast() })
 }
 
 // portRates compares twins, since sysfs doesn't say what a port could do. A software device makes

@@ -56,24 +56,29 @@ func (p part) key() Change {
 }
 
 func compareParts(changes []Change, before, after []part) []Change {
-	old := make(map[Change]part, len(before))
+	old := make(map[Change][]part, len(before)) // a host may be listed twice
 	for _, p := range before {
-		old[p.key()] = p
+		old[p.key()] = append(old[p.key()], p)
+	}
+	take := func(key Change) (p part) {
+		if same := old[key]; len(same) > 0 {
+			p, old[key] = same[0], same[1:]
+		}
+		return p
 	}
 	for _, p := range after {
-		if was := old[p.key()]; was.value == p.value {
+		if was := take(p.key()); was.value == p.value {
 			changes = compareParts(changes, was.within, p.within)
 		} else {
 			change := p.at
 			change.Before, change.After = was.value, p.value
 			changes = append(changes, change)
 		}
-		delete(old, p.key())
 	}
 	for _, p := range before {
-		if _, gone := old[p.key()]; gone && p.value != "" {
-			p.at.Before = p.value
-			changes = append(changes, p.at)
+		if gone := take(p.key()); gone.value != "" {
+			gone.at.Before = gone.value
+			changes = append(changes, gone.at)
 		}
 	}
 	return changes

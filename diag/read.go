@@ -1,6 +1,7 @@
 package diag
 
 import (
+	"bufio"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,11 +11,18 @@ import (
 // maxSnapshot has room for 10,000 hosts with eight adapters each.
 const maxSnapshot = 1 << 30
 
+// byteOrderMark is what editors on Windows put first.
+const byteOrderMark = "\uFEFF"
+
 // ReadSnapshot reads the JSON form of one [Snapshot], of up to 1 GiB, to the end of r. It ignores
 // fields that it doesn't know, and refuses another [SchemaVersion].
 func ReadSnapshot(r io.Reader) (*Snapshot, error) {
 	limited := &io.LimitedReader{R: r, N: maxSnapshot + 1}
-	decoder := json.NewDecoder(limited)
+	buffered := bufio.NewReader(limited)
+	if start, _ := buffered.Peek(len(byteOrderMark)); string(start) == byteOrderMark { // the decoder meets any error again
+		_, _ = buffered.Discard(len(start))
+	}
+	decoder := json.NewDecoder(buffered)
 	var text json.RawMessage
 	switch err := decoder.Decode(&text); {
 	case limited.N == 0:

@@ -28,7 +28,7 @@ var Faults = []Fault{
 	{ID: "roce-version-mismatch", Adapter: RoCE, Plant: set(PortFile(RoCE, "gids/2"), "0000:0000:0000:0000:0000:0000:0000:0000")},
 	{ID: "partition-mismatch", Adapter: InfiniBand, Plant: set(PortFile(InfiniBand, "pkeys/1"), "0x8002")},
 	{ID: "manager-mismatch", Adapter: InfiniBand, Plant: set(PortFile(InfiniBand, "sm_lid"), "0x2")},
-	{ID: "port-down", Adapter: InfiniBand, Plant: set(PortFile(InfiniBand, "state"), "1: DOWN",
+	{ID: "port-down", Adapter: InfiniBand, Alone: true, Plant: set(PortFile(InfiniBand, "state"), "1: DOWN",
 		PortFile(InfiniBand, "phys_state"), "2: Polling", PortFile(InfiniBand, "rate"), "10 Gb/sec (4X SDR)")},
 	{ID: "port-unconfigured", Adapter: InfiniBand, Alone: true, Plant: set(PortFile(InfiniBand, "state"), "3: ARMED")},
 	{ID: "no-subnet-manager", Adapter: InfiniBand, Alone: true, Plant: set(PortFile(InfiniBand, "state"), "2: INIT",
