@@ -54,6 +54,8 @@ func testPageOfAgents(t *testing.T, b *browser) {
 		trees[2].Transfer(sysfstest.InfiniBand, 1<<30, 0)
 		return slices.Equal(b.texts("#busiest .link"), []string{agents[2].Address})
 	})
+	_, port, _ := strings.Cut(agents[2].Address, ":")
+	b.await(".tiles i", port) // which alone tells these names apart
 	b.await("#matrix", "only when you ask")
 	b.click("#probe")
 	b.await("#matrix", "3 pairs tried, none failed")
@@ -101,7 +103,7 @@ func testHostileText(t *testing.T, b *browser) {
 	b.open(serve(t, Options{Cluster: cluster, Counters: cluster}).url)
 
 	b.click("#probe")
-	for _, part := range []string{".finding strong", ".finding .where", ".evidence td", "#host-table mark", "#busiest .link", ".tiles i"} {
+	for _, part := range []string{".finding strong", ".finding .where", ".evidence td", "#host-table mark"} {
 		b.await(part, hostileShown)
 	}
 	for _, part := range []string{"#matrix .failed", ".hub", ".endpoint", ".tiles i"} {

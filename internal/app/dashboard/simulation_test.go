@@ -134,7 +134,7 @@ func (s *simulation) Sample(context.Context) ([]diag.HostSample, error) {
 		}
 		job := i * 16 / len(samples) / 5
 		busy := (0.5 + 0.3*math.Sin(float64(step)/float64(4+3*job)+float64(job))) * (0.9 + 0.2*noise.Float64())
-		shares := [][2]float64{{1, 0.9}, {0.6, 0.2}, {0.3, 0.3}, {0.02, 0.9}}[job]
+		shares := [][2]float64{{1, 0.9}, {0.6, 0.5}, {0.3, 0.3}, {0.02, 0.9}}[job]
 		for way, share := range shares {
 			s.words[i][way] += uint64(25e9 / 4 * busy * share * simulatedStep.Seconds())
 		}
@@ -167,8 +167,8 @@ func (s *simulation) Probe(context.Context, diag.ProbeOptions) (*diag.Matrix, er
 	}
 	if s.lossy >= 0 {
 		m.Findings = []diag.Finding{{
-			ID: "probe-host", Severity: diag.Critical, Summary: "Large transfers fail with one host, though small ones pass",
-			Cure:   "Compare the MTU of its interface with that of its switch port.",
+			ID: "probe-host", Severity: diag.Critical, Summary: "Transfers fail with a host whose partners do well with others",
+			Cure:   "If only large messages fail, give its interface and its switch port the MTU of the rest.",
 			Places: []diag.Place{{Host: m.Hosts[s.lossy], Evidence: "all of its probes failed"}},
 		}}
 	}

@@ -150,10 +150,11 @@ func (term terminal) press(letter rune) { term.screen.InjectKey(tcell.KeyRune, l
 func (term terminal) want(line int, text string) {
 	term.t.Helper()
 	synctest.Wait()
-	cells, width, _ := term.screen.GetContents()
+	width, _ := term.screen.Size()
 	var shown strings.Builder
-	for _, cell := range cells[line*width:][:width] {
-		shown.Write(cell.Bytes)
+	for x := range width {
+		character, _, _ := term.screen.Get(x, line)
+		shown.WriteString(character)
 	}
 	if !strings.Contains(strings.Join(strings.Fields(shown.String()), " "), text) {
 		term.t.Errorf("line %d is %q, without %q", line, &shown, text)

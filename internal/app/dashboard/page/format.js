@@ -42,3 +42,14 @@ export function shortened(text, length) {
   const characters = [...text];
   return characters.length <= length ? text : characters.slice(0, Math.max(length - 1, 0)).join("") + "…";
 }
+
+/**
+ * Fits a host's name, keeping what tells it from others: the end of the part before any domain.
+ * @param {string} name
+ * @param {number} length
+ */
+export function shortHost(name, length) {
+  if (name.length <= length) return name;
+  const characters = [...name.replace(/^([^.]*[^.\d][^.]*)\.[^:]*/, "$1")];
+  return characters.length <= length ? characters.join("") : "…" + characters.slice(1 - length).join("");
+}

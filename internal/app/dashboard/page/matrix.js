@@ -1,7 +1,7 @@
 // The probes' heat map. Where hosts are too many for a cell each, a cell shows the worst pair of a block, and opens it.
 
 import { control, empty, fill, html, part, svg } from "./dom.js";
-import { byteRate, count, latency, shortened } from "./format.js";
+import { byteRate, count, latency, shortHost } from "./format.js";
 import { shade, shadeLegend } from "./shade.js";
 
 /** @typedef {{row: number, column: number, size: number}} Block the first host down and across, and how many */
@@ -71,7 +71,7 @@ function draw(matrix, block) {
   const labels = [];
   for (let i = 0; i < side; i += Math.ceil(15 / pitch)) {
     const middle = margin + (i + 0.5) * pitch + 3;
-    const name = (/** @type {number} */ first) => shortened(hosts[first + i * step] ?? "", longest);
+    const name = (/** @type {number} */ first) => shortHost(hosts[first + i * step] ?? "", longest);
     labels.push(
       svg("text", { x: margin - 6, y: middle, "text-anchor": "end" }, name(block.row)),
       svg("text", { transform: `translate(${middle} ${margin - 6}) rotate(-90)` }, name(block.column)),

@@ -1,7 +1,7 @@
 // Draws each network: its switches in tiers, and below each the adapters that hang on it.
 
 import { empty, fill, html, part, svg } from "./dom.js";
-import { shortened } from "./format.js";
+import { shortened, shortHost } from "./format.js";
 
 /** @typedef {{hub: Hub, x: number, y: number, room: number}} Spot a hub's centre, and the width that is its own */
 
@@ -56,12 +56,13 @@ function drawEndpoints({ hub: { endpoints = [] }, x, y, room }) {
   const top = y + hubHeight / 2 + (named ? 16 : 8);
   const shapes = endpoints.map(({ name, host, severity, detail }, i) => {
     const left = x + ((i % columns) - columns / 2) * across + gap / 2;
+    const label = (host < 0 ? shortened : shortHost)(name, Math.floor((across - 10) / characterWidth));
     const upper = top + Math.floor(i / columns) * down;
     return svg(
       "g",
       { class: `endpoint ${named ? "named" : ""} ${severity}`, "data-tip": `${name}\n${detail}`, "data-host": host < 0 ? undefined : host },
       svg("rect", { x: left, y: upper, width: across - gap, height: down - gap, rx: named ? 4 : 2 }),
-      named && svg("text", { x: left + (across - gap) / 2, y: upper + 16, "text-anchor": "middle" }, shortened(name, Math.floor((across - 10) / characterWidth))),
+      named && svg("text", { x: left + (across - gap) / 2, y: upper + 16, "text-anchor": "middle" }, label),
     );
   });
   const stem = shapes.length > 0 && svg("path", { class: "trunk", d: `M${x} ${y}V${top}` });
@@ -99,11 +100,12 @@ function drawDiagram({ caption, hubs, trunks = [] }, available) {
 
 /** @param {Overview} overview */
 export function showTopology({ diagrams, unwalked }) {
+  const note = unwalked && empty(`Not drawn: ${unwalked}`);
   if (!diagrams) {
-    fill("maps", empty(unwalked ?? "No host that answers has an adapter on a network."));
+    fill("maps", note || empty("No host that answers has an adapter on a network."));
     return;
   }
   const width = part("maps").clientWidth;
   const keys = ["warning", "critical"].flatMap((severity) => [html("i", { class: `swatch ${severity}` }), severity]);
-  fill("maps", unwalked && empty(unwalked), diagrams.map((diagram) => drawDiagram(diagram, width)), html("p", { class: "legend" }, "Places with a finding:", keys));
+  fill("maps", note, diagrams.map((diagram) => drawDiagram(diagram, width)), html("p", { class: "legend" }, "Places with a finding:", keys));
 }

@@ -2,10 +2,12 @@
 
 import { chart, peak, sparkline } from "./chart.js";
 import { empty, fill, hostLink, html, part } from "./dom.js";
-import { byteRate, scaled } from "./format.js";
+import { byteRate, scaled, shortHost } from "./format.js";
 import { shade, shadeLegend } from "./shade.js";
 
 const tiles = html("div", { class: "tiles" });
+/** @type {Host[] | undefined} */
+let tiled;
 
 // Up to this many hosts, a tile has room for its host's name.
 const mostNamed = 48;
@@ -20,10 +22,11 @@ const bothWays = ({ sent, received }) => (sent ?? 0) + (received ?? 0);
  */
 function showLoads(loads, hosts) {
   const named = hosts.length <= mostNamed;
-  if (tiles.childElementCount !== hosts.length) {
+  if (tiled !== hosts) {
+    tiled = hosts;
     tiles.replaceChildren();
     tiles.classList.toggle("named", named);
-    hosts.forEach((host, i) => tiles.append(html("i", { "data-host": i }, named && host.name)));
+    hosts.forEach((host, i) => tiles.append(html("i", { "data-host": i }, named && shortHost(host.name, 11))));
     fill("load", tiles, html("div", { id: "load-legend" }));
   }
   const most = loads.reduce((most, load) => Math.max(most, bothWays(load)), 0);
@@ -53,7 +56,7 @@ function showBusiest(traffic, hosts) {
     html(
       "tr",
       {},
-      html("td", {}, hostLink(talker.host, hosts[talker.host].name)),
+      html("td", {}, hostLink(talker.host, shortHost(hosts[talker.host].name, 16))),
       html("td", {}, sparkline(talker, traffic, ceiling)),
       html("td", { class: "number" }, byteRate(talker.sent.at(-1))),
       html("td", { class: "number" }, byteRate(talker.received.at(-1))),
