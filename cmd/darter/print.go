@@ -14,7 +14,7 @@ import (
 	"github.com/darter-rdma/darter/verbs"
 )
 
-func printJSON[R info.Report | registry.Report | selftest.Report | topology.Report | doctorReport | clusterReport | *diag.Matrix](w io.Writer, report R) error {
+func printJSON[R info.Report | registry.Report | selftest.Report | topology.Report | doctorReport | ndReport | clusterReport | *diag.Matrix](w io.Writer, report R) error {
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(report)
