@@ -35,8 +35,8 @@ type ClusterOptions struct {
 	Secret []byte
 	// TLS is for agents that have a certificate.
 	TLS *tls.Config
-	// Timeout is how long an agent may take to answer, and a probe for each of its three
-	// steps; by default 3 s, and at most a minute.
+	// Timeout is how long an agent may take to answer, and a probe's message to come
+	// back; by default 3 s, and at most a minute.
 	Timeout time.Duration
 }
 

@@ -83,7 +83,7 @@ func (p *prober) inPlay(host int) bool {
 func (p *prober) round(ctx context.Context, pairs [][2]int) (probes []Probe) {
 	results := make([]*Probe, len(pairs))
 	timeout := p.cluster.timeout
-	callEach(ctx, len(pairs), (agentapi.Steps+1)*timeout, func(ctx context.Context, i int) {
+	callEach(ctx, len(pairs), (agentapi.ProbeTimeouts+1)*timeout, func(ctx context.Context, i int) {
 		if !p.inPlay(pairs[i][0]) || !p.inPlay(pairs[i][1]) {
 			return
 		}

@@ -28,7 +28,7 @@ func newFabricProbeCommand() *cobra.Command {
 		Short: "Prove pairs of hosts with real transfers, and name the host at fault",
 		Long: `Have pairs of agents send small and large messages there and back, and check every byte.
 In each round a host has one partner. A host that the bad pairs share is named.
---timeout is also the time for each step: to connect, for the small ones, and for the large.
+--timeout is also the time that each message has to come back.
 
 The exit status is 0 if all is well, 1 with findings, and 2 if it couldn't probe.`,
 		Example: `  darter fabric probe --hosts 'node[01-64]' --secret-file darter.secret

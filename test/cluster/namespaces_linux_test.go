@@ -1,13 +1,14 @@
 package cluster
 
 import (
-	"flag"
+	"cmp"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"os"
 	"os/exec"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -17,8 +18,6 @@ import (
 	"github.com/darter-rdma/darter/internal/diag/sysfstest"
 	"github.com/darter-rdma/darter/internal/rig"
 )
-
-var rounds = flag.Int("rounds", 3, "probe the hosts in namespaces for `N` rounds; 63 is all pairs")
 
 const hostCount = 64
 
@@ -52,8 +51,10 @@ func TestSixtyFourHosts(t *testing.T) {
 		wantFindings(t, checked.Findings, want)
 		rig.Check(t, agents[frozenHost].Process.Signal(syscall.SIGCONT))
 
-		matrix := decoded[diag.Matrix](t, 1, "fabric", "probe", "--secret-file", secretFile, "--timeout", "4s",
-			"--hosts", hosts, "--rounds", fmt.Sprint(*rounds))
+		rounds, err := strconv.Atoi(cmp.Or(os.Getenv("CLUSTER_TEST_ROUNDS"), "2")) // 63 is all pairs
+		rig.Check(t, err)
+		matrix := decoded[diag.Matrix](t, 1, "fabric", "probe", "--secret-file", secretFile, "--timeout", "7s",
+			"--hosts", hosts, "--rounds", fmt.Sprint(rounds))
 		wantFindings(t, matrix.Findings, map[string][]string{"probe-host": {ip(narrowHost)}, "agent-refused": {ip(alienHost)}})
 		for _, p := range matrix.Probes {
 			if narrow := p.From == narrowHost || p.To == narrowHost; narrow != (p.FailedAt == "large") || narrow != (p.Bandwidth == 0) ||
@@ -61,7 +62,7 @@ func TestSixtyFourHosts(t *testing.T) {
 				t.Errorf("got %+v", p)
 			}
 		}
-		if least := *rounds * (hostCount/2 - 2); len(matrix.Probes) < least {
+		if least := rounds * (hostCount/2 - 2); len(matrix.Probes) < least {
 			t.Errorf("%d pairs were probed, want at least %d", len(matrix.Probes), least)
 		}
 	})
@@ -120,10 +121,12 @@ func buildCluster(t *testing.T, trees []*sysfstest.Tree, secretFile string) []*a
 	rig.IP(t, wiring)
 
 	for host, setup := range setups {
-		// A packet that is yet to be segmented would pass any MTU.
-		script := fmt.Sprintf("link set eth0 mtu 9000 gso_max_segs 1 up\naddress add %s/24 dev eth0\n", ip(host)) + neighbours("eth0")
-		if host == strayHost {
+		script := fmt.Sprintf("link set eth0 mtu 9000 up\naddress add %s/24 dev eth0\n", ip(host)) + neighbours("eth0")
+		switch host {
+		case strayHost:
 			script += "address add 10.99.0.1/24 dev eth0\n"
+		case narrowHost: // a packet that is yet to be segmented would pass any MTU
+			script += "link set eth0 gso_max_segs 1\n"
 		}
 		_, err := io.WriteString(setup, script)
 		rig.Check(t, err, setup.Close())

@@ -73,7 +73,7 @@ func Run(ctx context.Context, options Options) (err error) {
 		stop()
 		echoed <- err
 	}()
-	this := host{sysfs: options.Sysfs, transports: transports, node: node}
+	this := host{sysfs: options.Sysfs, transports: transports, prober: echo.NewProber(node.Node), noAdapter: node.NoAdapter}
 	err = agentserver.Serve(ctx, api, agentserver.Options{
 		Host: this, Secret: options.Secret, TLS: options.TLS,
 		ProbePort: probes.Addr().Port(), Adapter: node.NoAdapter == nil,
@@ -106,7 +106,8 @@ func listenForProbes(node *darter.Node, options Options) (*darter.Listener, erro
 type host struct {
 	sysfs      string
 	transports []diag.Transport
-	node       *transport.Node
+	prober     *echo.Prober
+	noAdapter  error
 }
 
 // Node outlasts a client that gives up. So reads that hang in a driver keep their places among
@@ -122,8 +123,8 @@ func (h host) Subnets(ctx context.Context) ([]diag.Subnet, error) {
 }
 
 func (h host) Probe(ctx context.Context, request agentapi.ProbeRequest) agentapi.ProbeResult {
-	if request.Transport == transport.Hardware && h.node.NoAdapter != nil {
-		return agentapi.ProbeResult{FailedAt: agentapi.StepConnect, Reason: "the dialling host has no usable adapter: " + h.node.NoAdapter.Error()}
+	if request.Transport == transport.Hardware && h.noAdapter != nil {
+		return agentapi.ProbeResult{FailedAt: agentapi.StepConnect, Reason: "the dialling host has no usable adapter: " + h.noAdapter.Error()}
 	}
-	return echo.Probe(ctx, h.node.Node, request)
+	return h.prober.Probe(ctx, request)
 }

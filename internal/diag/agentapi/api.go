@@ -40,7 +40,7 @@ const (
 	MaxSubnetsReply = 128 << 20        // bytes
 	MaxTargets      = 256              // in a ReachRequest
 	MaxInterval     = 10 * time.Second // between the two readings of a node's counters
-	MaxTimeout      = time.Minute      // of a step of a probe, or an attempt to connect
+	MaxTimeout      = time.Minute      // of a probe's message, or an attempt to connect
 )
 
 // Hello says how other agents get to this one. It fits in one small packet, so that a host
@@ -80,16 +80,18 @@ type ProbeRequest struct {
 	Target netip.AddrPort `json:"target"`
 	// Transport is empty for the best.
 	Transport string `json:"transport,omitzero"`
-	// TimeoutMillis is for each of the [Steps].
+	// TimeoutMillis is for each message to come back. Connecting has twice as long.
 	TimeoutMillis int64 `json:"timeout_ms"`
 }
 
-// The steps of a probe, and their number.
+// ProbeTimeouts is how many of its timeouts a whole probe stays under.
+const ProbeTimeouts = 5
+
+// The steps of a probe.
 const (
 	StepConnect = "connect"
 	StepSmall   = "small"
 	StepLarge   = "large"
-	Steps       = 3
 )
 
 // A ProbeResult has what was measured, up to the step that failed, if one did.

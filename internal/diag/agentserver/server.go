@@ -23,7 +23,7 @@ const (
 	maxConnections = 1024
 	maxHeader      = 8 << 10 // bytes
 	readTimeout    = 10 * time.Second
-	writeTimeout   = (agentapi.Steps + 1) * agentapi.MaxTimeout
+	writeTimeout   = (agentapi.ProbeTimeouts + 1) * agentapi.MaxTimeout
 )
 
 // A Host is what an agent reports on. Its methods must be safe for concurrent use.

@@ -52,7 +52,7 @@ func Serve(ctx context.Context, ln *darter.Listener) error {
 // answer leaves errors for the other end to report, which sees them too.
 func answer(ctx context.Context, peer *darter.Peer) {
 	defer func() { _ = peer.Close() }()
-	ctx, cancel := context.WithTimeout(ctx, agentapi.Steps*agentapi.MaxTimeout)
+	ctx, cancel := context.WithTimeout(ctx, agentapi.ProbeTimeouts*agentapi.MaxTimeout)
 	defer cancel()
 	buf := make([]byte, largeSize)
 	for range smallCount + largeCount {

@@ -37,22 +37,22 @@ func target(t *testing.T, secret []byte, serve func(context.Context, *darter.Lis
 }
 
 func TestProbesPassAndFreeTheirPlaces(t *testing.T) {
-	node, request := openNode(t, Secret(secret)), target(t, Secret(secret), Serve)
-	for range maxGuests + 1 {
-		if r := Probe(t.Context(), node, request); r.FailedAt != "" || r.Transport != "iwarp" || r.Latency <= 0 || r.Bandwidth <= 0 {
+	prober, request := NewProber(openNode(t, Secret(secret))), target(t, Secret(secret), Serve)
+	for range max(maxGuests, maxPeers) + 1 {
+		if r := prober.Probe(t.Context(), request); r.FailedAt != "" || r.Transport != "iwarp" || r.Latency <= 0 || r.Bandwidth <= 0 {
 			t.Fatalf("got %+v", r)
 		}
 	}
 }
 
 func TestOnlyAgentsWithTheSecretAreProbed(t *testing.T) {
-	node := openNode(t, Secret(secret))
+	prober := NewProber(openNode(t, Secret(secret)))
 	for name, theirs := range map[string][]byte{
 		"an agent of another cluster": Secret([]byte("another secret")),
 		"an agent with no secret":     Secret(nil),
 		"a program with the secret":   secret,
 	} {
-		if r := Probe(t.Context(), node, target(t, theirs, Serve)); r.FailedAt != agentapi.StepConnect || !strings.Contains(r.Reason, "secret") {
+		if r := prober.Probe(t.Context(), target(t, theirs, Serve)); r.FailedAt != agentapi.StepConnect || !strings.Contains(r.Reason, "secret") {
 			t.Errorf("%s: got %+v", name, r)
 		}
 	}
@@ -83,7 +83,7 @@ func TestWrongEchoesFail(t *testing.T) {
 			}
 			return nil
 		})
-		r := Probe(t.Context(), openNode(t, Secret(secret)), request)
+		r := NewProber(openNode(t, Secret(secret))).Probe(t.Context(), request)
 		if r.FailedAt != c.step || !strings.Contains(r.Reason, c.want) || r.Bandwidth != 0 {
 			t.Errorf("got %+v, want %q at %s", r, c.want, c.step)
 		}
