@@ -88,7 +88,8 @@ func all() ([]address, error) {
 // privateBridge matches the bridges of container engines and hypervisors, which
 // have the same address on every host.
 var privateBridge = regexp.MustCompile(
-	`^((docker|podman|cni|cni-podman|nerdctl|virbr|lxcbr|lxdbr|incusbr)\d+|br-[0-9a-f]{12}|docker_gwbridge|kube-ipvs0|nodelocaldns)$`)
+	`^((docker|podman|cni|cni-podman|nerdctl|virbr|lxcbr|lxdbr|incusbr)\d+|br-[0-9a-f]{12}|docker_gwbridge|kube-ipvs0|nodelocaldns|` +
+		`vEthernet \((WSL.*|Default Switch|nat)\))$`)
 
 func (a address) reachable() bool {
 	const working = net.FlagUp | net.FlagRunning
@@ -125,10 +126,6 @@ func choose(addresses []address, peer netip.Addr, source func(netip.Addr) (netip
 // route. Connecting a UDP socket asks for that, and sends nothing.
 func RouteSource(peer netip.Addr) (netip.Addr, bool) {
 	const anyPort = 9
-	conn, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(netip.AddrPortFrom(peer, anyPort)))
-	if err != nil {
-		return netip.Addr{}, false
-	}
-	source := AddrPort(conn.LocalAddr()).Addr()
-	return source, conn.Close() == nil && !source.IsUnspecified()
+	source, err := connectedSource(netip.AddrPortFrom(peer, anyPort))
+	return source, err == nil && !source.IsUnspecified()
 }

@@ -47,15 +47,15 @@ func Reject(conn net.Conn, rejection []byte) error {
 func Classify(err error) error {
 	var addrErr *net.AddrError
 	switch {
-	case errors.Is(err, syscall.ECONNREFUSED), errors.Is(err, syscall.EAGAIN):
+	case sys.IsErrno(err, syscall.ECONNREFUSED), sys.IsErrno(err, syscall.EAGAIN):
 		return fmt.Errorf("%w: nobody accepts at that address on this transport", verbs.ErrRefused)
 	case sys.PeerGone(err):
 		return fmt.Errorf("%w: the listener hung up without an answer; is it of the same transport?", verbs.ErrRefused)
-	case errors.Is(err, syscall.EADDRINUSE):
+	case sys.IsErrno(err, syscall.EADDRINUSE):
 		return fmt.Errorf("the address is %w by another listener; choose another port, or port 0", verbs.ErrInUse)
-	case errors.Is(err, syscall.EMFILE):
+	case sys.IsErrno(err, syscall.EMFILE):
 		return fmt.Errorf("%w; raise the limit with ulimit -n", err)
-	case errors.Is(err, syscall.EADDRNOTAVAIL):
+	case sys.IsErrno(err, syscall.EADDRNOTAVAIL):
 		return fmt.Errorf("%w: %w; give an address of this host", verbs.ErrInvalid, err)
 	case errors.As(err, &addrErr):
 		return fmt.Errorf("%w: %w; give HOST:PORT", verbs.ErrInvalid, err)

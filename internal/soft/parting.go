@@ -136,9 +136,12 @@ func (p *parting) settle() error {
 		if err = p.await(context.Background(), closeWait); !errors.Is(err, verbs.ErrTimeout) {
 			return nil // the peer has closed its end, and so wants no more
 		}
-		if p.socket.Backlog() <= min(p.spare, 0) {
+		if sys.SeesAcknowledgements && p.socket.Backlog() <= min(p.spare, 0) {
 			return nil // its TCP has everything
 		}
+	}
+	if p.promised && !sys.SeesAcknowledgements {
+		return fmt.Errorf("%w: it hasn't confirmed the bytes that completed as sent, which may be lost", err)
 	}
 	if stranded := p.socket.Backlog() - p.spare; p.promised && stranded > 0 {
 		return fmt.Errorf("%w: it has yet to take %d bytes that completed as sent, which may be lost", err, stranded)

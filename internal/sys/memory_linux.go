@@ -3,7 +3,6 @@ package sys
 import (
 	"errors"
 	"fmt"
-	"os"
 
 	"golang.org/x/sys/unix"
 )
@@ -103,20 +102,4 @@ func (m *SharedMemory) CloseFD() {
 func (m *SharedMemory) Close() error {
 	m.CloseFD()
 	return callError("munmap", unix.Munmap(m.bytes))
-}
-
-// CloseFD closes a descriptor, unless it is negative. Linux frees it whatever
-// close returns.
-func CloseFD(fd int) {
-	if fd >= 0 {
-		_ = unix.Close(fd)
-	}
-}
-
-// callError names the failed call, and the cure where there is a usual one.
-func callError(call string, err error) error {
-	if errors.Is(err, unix.EMFILE) {
-		return fmt.Errorf("%s: %w; raise the limit with ulimit -n", call, err)
-	}
-	return os.NewSyscallError(call, err)
 }

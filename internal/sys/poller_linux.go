@@ -1,24 +1,15 @@
+//go:build !portableio
+
 package sys
 
 import (
 	"errors"
 	"os"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
-
-// An Interest is a set of conditions to watch a socket for.
-type Interest uint32
-
-// The conditions. An error or hang-up satisfies either.
-const (
-	Readable Interest = unix.EPOLLIN
-	Writable Interest = unix.EPOLLOUT
-)
-
-// AlarmToken is the token of a poller's alarm. No socket may have it.
-const AlarmToken = 0
 
 // A Poller watches sockets, each for one event at a time, so that a socket that
 // nobody has armed wakes nobody. It is safe for concurrent use, but no call other
@@ -72,9 +63,6 @@ func (p *Poller) control(op int, s *Socket, token int32, interest Interest) erro
 	return unix.EpollCtl(p.fd, op, s.fd, &unix.EpollEvent{Events: uint32(interest) | unix.EPOLLONESHOT, Fd: token})
 }
 
-// PollBatch is the most events that Ready returns at once.
-const PollBatch = 32
-
 // Ready returns the tokens of sockets that have an event, in buf, without waiting.
 func (p *Poller) Ready(buf *[PollBatch]int32) []int32 {
 	var events [PollBatch]unix.EpollEvent
@@ -94,3 +82,14 @@ func (p *Poller) Run(drain func()) {
 
 // Close waits for a drain under way, ends Run and releases the poller.
 func (p *Poller) Close() error { return errors.Join(p.file.Close(), unix.Close(p.alarm)) }
+
+// epollReady doesn't block, but tells the scheduler all the same. After an idle spell
+// that is what restarts preemption, without which a polling goroutine starves the rest.
+func epollReady(fd int, events []unix.EpollEvent) int {
+	n, _, errno := unix.Syscall6(unix.SYS_EPOLL_PWAIT, uintptr(fd),
+		uintptr(unsafe.Pointer(&events[0])), uintptr(len(events)), 0, 0, 0)
+	if errno != 0 {
+		return 0
+	}
+	return int(n)
+}

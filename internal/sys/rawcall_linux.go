@@ -9,49 +9,6 @@ import (
 // The calls of the data path, none of which allocates. Those that can't block bypass
 // the scheduler's bookkeeping.
 
-// VectorSize is the most buffers in a Vector.
-const VectorSize = 128
-
-// A Vector lists buffers for one system call. It belongs to one goroutine.
-type Vector struct {
-	buffers [VectorSize]unix.Iovec
-	count   int
-}
-
-// Add appends b, unless it is empty. The vector must have room.
-func (v *Vector) Add(b []byte) {
-	if len(b) > 0 {
-		v.buffers[v.count].Base = &b[0]
-		v.buffers[v.count].SetLen(len(b))
-		v.count++
-	}
-}
-
-// Room returns how many more buffers fit.
-func (v *Vector) Room() int { return VectorSize - v.count }
-
-// Reset empties the vector, and lets go of its buffers.
-func (v *Vector) Reset() {
-	clear(v.buffers[:v.count])
-	v.count = 0
-}
-
-// transfer makes the call that suits the vector's length, and empties it.
-func (v *Vector) transfer(fd int, single, vectored, flags uintptr) (int, unix.Errno) {
-	var n uintptr
-	var errno unix.Errno
-	if v.count == 1 {
-		n, _, errno = unix.RawSyscall6(single, uintptr(fd),
-			uintptr(unsafe.Pointer(v.buffers[0].Base)), uintptr(v.buffers[0].Len), flags, 0, 0)
-	} else {
-		message := unix.Msghdr{Iov: &v.buffers[0]}
-		message.SetIovlen(v.count)
-		n, _, errno = unix.RawSyscall(vectored, uintptr(fd), uintptr(unsafe.Pointer(&message)), flags)
-	}
-	v.Reset()
-	return int(n), errno
-}
-
 // A Process is another process whose memory this one may be allowed to read. It
 // belongs to one goroutine.
 type Process struct {
@@ -102,17 +59,6 @@ func (m *ProcessMemory) Write(addr uint64, src []byte) error {
 	return nil
 }
 
-// epollReady doesn't block, but tells the scheduler all the same. After an idle spell
-// that is what restarts preemption, without which a polling goroutine starves the rest.
-func epollReady(fd int, events []unix.EpollEvent) int {
-	n, _, errno := unix.Syscall6(unix.SYS_EPOLL_PWAIT, uintptr(fd),
-		uintptr(unsafe.Pointer(&events[0])), uintptr(len(events)), 0, 0, 0)
-	if errno != 0 {
-		return 0
-	}
-	return int(n)
-}
-
 // Receive reads one message from a Unix socket, and the descriptor that came
 // with it, or else -1. It reports as Read does.
 func (s *Socket) Receive(b []byte) (n, fd int, err error) {
@@ -133,4 +79,9 @@ func (s *Socket) Receive(b []byte) (n, fd int, err error) {
 	}
 	n, err = readResult(int(count), errno)
 	return n, fd, err
+}
+
+func transferBytes(call uintptr, fd int, b []byte, flags uintptr) (int, unix.Errno) {
+	n, _, errno := unix.RawSyscall6(call, uintptr(fd), uintptr(unsafe.Pointer(&b[0])), uintptr(len(b)), flags, 0, 0)
+	return int(n), errno
 }

@@ -1,7 +1,6 @@
 package iwarp
 
 import (
-	"errors"
 	"fmt"
 	"syscall"
 	"time"
@@ -135,7 +134,7 @@ func (c *conn) lost(err error) {
 	}
 	c.broken = err
 	switch {
-	case errors.Is(err, syscall.ETIMEDOUT):
+	case sys.IsErrno(err, syscall.ETIMEDOUT):
 		c.qp.FailOldest(verbs.StatusRetryExceeded, "TCP gave up: the peer's host is down, or the path drops large packets (check the MTU of every hop)")
 	case !sys.PeerGone(err):
 		c.qp.FailOldest(verbs.StatusRetryExceeded, "the TCP connection failed: "+err.Error())

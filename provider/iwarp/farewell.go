@@ -21,7 +21,7 @@ func (c *conn) End(cause error) soft.Farewell {
 	c.ended = true
 	if c.broken != nil {
 		// TCP's end follows the backlog by itself, but TLS's closing record needs room.
-		return soft.Farewell{Settled: !c.socket.Encrypted() || c.socket.Unacknowledged() == 0}
+		return soft.Farewell{Settled: !c.socket.Encrypted() || c.socket.Delivered()}
 	}
 	written, committed := c.out.written, c.socket.Committed()
 	c.out.consume(committed)
@@ -40,7 +40,7 @@ func (c *conn) End(cause error) soft.Farewell {
 	// A peer that has been silent for the whole timeout isn't worth waiting for again.
 	fault, _ := errors.AsType[*verbs.QPError](cause)
 	silent := fault != nil && fault.Status == verbs.StatusRetryExceeded
-	farewell.Settled = silent || len(farewell.Last)+committed == 0 && c.socket.Unacknowledged() == 0
+	farewell.Settled = silent || len(farewell.Last)+committed == 0 && c.socket.Delivered()
 	return farewell
 }
 

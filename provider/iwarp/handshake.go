@@ -8,7 +8,6 @@ import (
 	"io"
 	"net"
 	"net/netip"
-	"syscall"
 
 	"github.com/darter-rdma/darter/internal/driver"
 	"github.com/darter-rdma/darter/internal/hostaddr"
@@ -135,12 +134,7 @@ func dialerFrom(source netip.AddrPort) *net.Dialer {
 	if !source.IsValid() {
 		return new(net.Dialer)
 	}
-	// The port's last connection may be in time-wait.
-	reuse := func(_, _ string, socket syscall.RawConn) (err error) {
-		failure := socket.Control(func(fd uintptr) { err = syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 1) })
-		return errors.Join(failure, err)
-	}
-	return &net.Dialer{LocalAddr: net.TCPAddrFromAddrPort(source), Control: reuse}
+	return &net.Dialer{LocalAddr: net.TCPAddrFromAddrPort(source), Control: sys.ReuseAddress}
 }
 
 func (q *qp) Connect(ctx context.Context, address string, options verbs.ConnOptions) (verbs.ConnInfo, error) {

@@ -21,7 +21,7 @@ var capiFolder string
 
 func TestMain(m *testing.M) {
 	m.Run()
-	if err := errors.Join(os.RemoveAll(capiFolder), os.RemoveAll(stageFolder)); err != nil {
+	if err := errors.Join(stopWine(), os.RemoveAll(capiFolder), os.RemoveAll(stageFolder)); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 	}
 }

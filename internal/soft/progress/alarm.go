@@ -4,10 +4,12 @@ import (
 	"math"
 	"sync/atomic"
 	"time"
+
+	"github.com/darter-rdma/darter/internal/sys"
 )
 
 // Now returns the time for a state machine: monotonic, and positive.
-func Now() time.Duration { return time.Since(epoch) + time.Second }
+func Now() time.Duration { return sys.Elapsed() + time.Second }
 
 // An Alarm signals a link that has no socket. Pollers need none: they look at the clock. It belongs to
 // the link's owner.

@@ -4,6 +4,8 @@ import (
 	"math"
 	"sync/atomic"
 	"time"
+
+	"github.com/darter-rdma/darter/internal/sys"
 )
 
 // Pollers hold a link on a lease, which they renew as they poll. The monitor's alarm
@@ -23,8 +25,8 @@ type lease struct {
 	polls, stride    int // until the next renewal, and between two
 	term             time.Duration
 	returns          int           // hand-backs for sleepers since the last brief term
-	renewed, lastDue time.Duration // since epoch
-	ends             atomic.Int64  // since epoch
+	renewed, lastDue time.Duration // as sys.Elapsed counts
+	ends             atomic.Int64  // as sys.Elapsed counts
 	listed           bool          // among the monitor's claims, and guarded by its lock
 	// trust remembers whether a lookout's leases pay, and needs no Owner. onTrust marks such a lease.
 	trust   Habit
@@ -39,7 +41,7 @@ func (l *Link) polled() {
 }
 
 func (l *Link) renew() {
-	s, now := &l.lease, time.Since(epoch)
+	s, now := &l.lease, sys.Elapsed()
 	since, renewEvery := now-s.renewed, s.term/renewalsPerTerm
 	s.renewed = now
 	if s.ends.Store(int64(now + s.term)); since < renewEvery {
@@ -65,7 +67,7 @@ func (l *Link) claim() {
 func (l *Link) seize() {
 	l.mode.Store(claimed)
 	l.engine.Rouse()
-	m, now := l.monitor, time.Since(epoch)
+	m, now := l.monitor, sys.Elapsed()
 	l.lease.polls, l.lease.stride, l.lease.term, l.lease.renewed = 1, 1, leaseTerm, now
 	l.lease.ends.Store(int64(now + leaseTerm))
 
@@ -83,7 +85,7 @@ func (l *Link) seize() {
 func (l *Link) endLease() { l.shortenLease(0) }
 
 func (l *Link) shortenLease(left time.Duration) {
-	now := time.Since(epoch)
+	now := sys.Elapsed()
 	l.lease.ends.Store(int64(now + left))
 	l.monitor.mu.Lock()
 	defer l.monitor.mu.Unlock()
@@ -119,7 +121,7 @@ func (m *Monitor) HandBack() {
 
 // reviewClaims answers the alarm. The caller holds m.dispatching.
 func (m *Monitor) reviewClaims() {
-	now := time.Since(epoch)
+	now := sys.Elapsed()
 	m.mu.Lock()
 	kept := m.claims[:0]
 	for _, l := range m.claims {

@@ -38,7 +38,7 @@ type Monitor struct {
 	links     map[int32]*Link
 	lastToken int32
 	claims    []*Link
-	alarm     atomic.Int64 // when claims are next reviewed, since epoch; zero if never
+	alarm     atomic.Int64 // when claims are next reviewed, as sys.Elapsed counts; zero if never
 }
 
 // NewMonitor starts a monitor, which the caller must close.

@@ -89,7 +89,7 @@ func Backoff(tries int) {
 		sys.Pause()
 	case tries < 256:
 		runtime.Gosched()
-		giveWay(time.Since(epoch))
+		giveWay(sys.Elapsed())
 	default:
 		time.Sleep(20 * time.Microsecond)
 	}

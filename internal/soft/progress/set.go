@@ -3,7 +3,6 @@ package progress
 import (
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/darter-rdma/darter/internal/sys"
 )
@@ -102,8 +101,8 @@ func (s *Set) NoteMisses(misses uint32) {
 	switch {
 	case misses%uint32(s.tuning.PollsPerDispatch) == 0:
 		s.monitor.lendProcessor()
-		giveWay(time.Since(epoch))
+		giveWay(sys.Elapsed())
 	case misses%8 == 0 && coreShared.Load():
-		giveWay(time.Since(epoch))
+		giveWay(sys.Elapsed())
 	}
 }

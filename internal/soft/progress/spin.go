@@ -50,8 +50,6 @@ func (h *Habit) patience() time.Duration {
 	return spinFor + time.Duration(h.penalty.Load())*time.Microsecond
 }
 
-var epoch = time.Now()
-
 // A Spin times one stretch of polling. It reads the clock only now and then, and
 // not at all in a short wait. It belongs to one goroutine.
 type Spin struct {
@@ -73,7 +71,7 @@ func (s *Spin) Note(polls int, moved bool, pollsPerClock int) bool {
 // Expired reports whether nothing has moved for h's patience. Meanwhile it gives way to
 // other threads.
 func (s *Spin) Expired(h *Habit) bool {
-	now := time.Since(epoch)
+	now := sys.Elapsed()
 	if !s.idle {
 		s.idle, s.deadline = true, now+h.patience()
 	}
@@ -94,7 +92,7 @@ const (
 )
 
 var (
-	noYieldUntil atomic.Int64 // since epoch
+	noYieldUntil atomic.Int64 // as sys.Elapsed counts
 	// coreShared means that the last yield was useful, so the next needn't wait.
 	coreShared atomic.Bool
 )
@@ -106,7 +104,7 @@ func giveWay(now time.Duration) {
 		return
 	}
 	sys.Yield()
-	took := time.Since(epoch) - now
+	took := sys.Elapsed() - now
 	if took > longYield {
 		noYieldUntil.Store(int64(now + took + yieldPause))
 	}

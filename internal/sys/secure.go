@@ -2,10 +2,8 @@ package sys
 
 import (
 	"errors"
+	"io"
 	"os"
-	"unsafe"
-
-	"golang.org/x/sys/unix"
 )
 
 const (
@@ -35,13 +33,6 @@ type secureStream struct {
 
 // A record notes where one ends, in each stream.
 type record struct{ plain, cipher int64 }
-
-func transferBytes(call uintptr, fd int, b []byte, flags uintptr) (int, unix.Errno) {
-	n, _, errno := unix.RawSyscall6(call, uintptr(fd), uintptr(unsafe.Pointer(&b[0])), uintptr(len(b)), flags, 0, 0)
-	return int(n), errno
-}
-
-func (v *Vector) at(i int) []byte { return unsafe.Slice(v.buffers[i].Base, v.buffers[i].Len) }
 
 // read is Socket.Read. An error that follows data is kept for the next call.
 func (s *secureStream) read(v *Vector) (int, error) {
@@ -143,7 +134,7 @@ func (s *secureStream) unacknowledged(queued int) int {
 
 // finish moves the stream to file, and returns the ciphertext that remains to be sent:
 // what is already sealed, then last, and then the closing record.
-func (s *secureStream) finish(file *os.File, last []byte) []byte {
+func (s *secureStream) finish(file io.Reader, last []byte) []byte {
 	u := s.under
 	u.release() // or closing would reset the connection
 	u.file = file

@@ -5,8 +5,6 @@ import (
 	"io"
 	"net"
 	"os"
-
-	"golang.org/x/sys/unix"
 )
 
 // ErrTruncated means that a cipher's stream ended without the peer's closing record.
@@ -27,13 +25,13 @@ const (
 // memory, since a cipher can't resume one that failed, and a read that finds nothing
 // times out, which a cipher survives. It belongs to one goroutine at a time.
 //
-// Epoll can't see what a cipher has buffered. So input is only peeked at, and stays
+// A Poller can't see what a cipher has buffered. So input is only peeked at, and stays
 // in the socket, keeping it readable, until the cipher asks for more.
 type Underlay struct {
 	Conn
 	taken bool
-	fd    int
-	file  *os.File // the same descriptor, once reads may block again
+	fd    descriptor
+	file  io.Reader // the same descriptor, once reads may block again
 
 	buffer  []byte
 	input   []byte // the part of buffer that the cipher has yet to read
@@ -74,7 +72,7 @@ func (u *Underlay) Read(b []byte) (int, error) {
 // peek replaces the input, which must have been read, with what has arrived since.
 func (u *Underlay) peek() error {
 	u.release()
-	n, err := readResult(transferBytes(unix.SYS_RECVFROM, u.fd, u.buffer, unix.MSG_PEEK))
+	n, err := readResult(peekBytes(u.fd, u.buffer))
 	u.input, u.peeked, u.dry = u.buffer[:n], n, n < len(u.buffer)
 	u.arrived += uint64(n)
 	if n == 0 && err == nil {
@@ -83,10 +81,10 @@ func (u *Underlay) peek() error {
 	return truncation(err)
 }
 
-// release drops from the socket what has been peeked at. TCP copies nothing for it.
+// release drops from the socket what has been peeked at.
 func (u *Underlay) release() {
 	if u.peeked > 0 {
-		_, _ = transferBytes(unix.SYS_RECVFROM, u.fd, u.buffer[:u.peeked], unix.MSG_TRUNC) // the bytes are there
+		dropBytes(u.fd, u.buffer[:u.peeked])
 		u.peeked = 0
 	}
 }
@@ -116,7 +114,7 @@ func (u *Underlay) flush() (bool, error) {
 	if u.flushed == len(u.output) {
 		return true, nil
 	}
-	n, err := result(transferBytes(unix.SYS_SENDTO, u.fd, u.output[u.flushed:], unix.MSG_NOSIGNAL))
+	n, err := result(sendBytes(u.fd, u.output[u.flushed:]))
 	u.flushed, u.sent = u.flushed+n, u.sent+int64(n)
 	if u.flushed < len(u.output) {
 		return false, err
@@ -132,7 +130,7 @@ type Cipher interface {
 	CloseWrite() error
 }
 
-// TakeSocket closes the TCP connection, and returns a socket whose bytes pass through
+// TakeSocket takes the TCP connection, and returns a socket whose bytes pass through
 // cipher, which must run on u. The caller must close the socket.
 func (u *Underlay) TakeSocket(cipher Cipher) (*Socket, error) {
 	s, err := TakeSocket(u.Conn)
