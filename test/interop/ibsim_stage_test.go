@@ -150,7 +150,7 @@ func (s *simulator) output(cmd *exec.Cmd) []byte {
 
 // startManager starts one that sweeps only when a link changes, and so mends no planted fault.
 func (s *simulator) startManager(host, priority string) {
-	keepRunning(s.t, s.on(host, "opensm", "--priority", priority, "--sweep", "0", "-f", filepath.Join(s.folder, host+".log")))
+	keepRunning(s.t, s.on(host, "opensm", "--priority", priority, "--sweep", "0", "--timeout", "5000", "-f", filepath.Join(s.folder, host+".log")))
 }
 
 // topology walks from a host.

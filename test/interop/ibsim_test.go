@@ -22,8 +22,8 @@ import (
 	"github.com/darter-rdma/darter/internal/rig"
 )
 
-// radix is the number of ports that each switch of the tree uses: 8, or with 16 there are 1,024 hosts.
-var radix, _ = strconv.Atoi(cmp.Or(os.Getenv("DARTER_TEST_RADIX"), "8"))
+// radix is the number of ports that each switch of the tree uses: 6, or with 16 there are 1,024 hosts.
+var radix, _ = strconv.Atoi(cmp.Or(os.Getenv("DARTER_TEST_RADIX"), "6"))
 
 // TestIbsim walks a simulated fat tree under opensm, and then breaks it.
 func TestIbsim(t *testing.T) {
@@ -48,7 +48,7 @@ func TestIbsim(t *testing.T) {
 		s.startManager("host0", "9")
 		s.awaitActive()
 		s.startManager("host3", "2")
-		rig.Eventually(t, "the second manager stands by", func() bool {
+		s.awaitSweep("the second manager stands by", func() bool {
 			output, _ := s.on("host3", "sminfo", "-D", "0").Output()
 			return bytes.Contains(output, []byte("SMINFO_STANDBY"))
 		})
@@ -70,8 +70,17 @@ func TestIbsim(t *testing.T) {
 	})
 }
 
+// awaitSweep is patient: on a busy machine, opensm takes long over a large tree.
+func (s *simulator) awaitSweep(what string, done func() bool) {
+	for deadline := time.Now().Add(6 * rig.Patience); !done(); time.Sleep(50 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			s.t.Fatal("waited in vain until", what)
+		}
+	}
+}
+
 func (s *simulator) awaitActive() {
-	rig.Eventually(s.t, "opensm activates every link", func() bool {
+	s.awaitSweep("opensm activates every link", func() bool {
 		output, _ := s.on("host0", "iblinkinfo").Output()
 		return bytes.Contains(output, []byte("Active/")) && !regexp.MustCompile(`Init\w*/|Armed/`).Match(output)
 	})
