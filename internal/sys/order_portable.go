@@ -2,10 +2,7 @@
 
 package sys
 
-import (
-	"sync/atomic"
-	"time"
-)
+import "sync/atomic"
 
 // Release32 stores v after all earlier loads and stores. Unlike an atomic store,
 // a later load may overtake it.
@@ -25,9 +22,7 @@ func PrefetchToWrite(*byte, int) {}
 
 // Ticks reads the cheapest clock there is. Its unit is unknown, so callers scale it
 // against the time.
-func Ticks() int64 { return int64(time.Since(epoch)) }
-
-var epoch = time.Now()
+func Ticks() int64 { return int64(Elapsed()) }
 
 // CopyOrdered is Copy, but the last byte becomes visible after all others.
 func CopyOrdered(dst, src []byte) {
