@@ -72,7 +72,7 @@ func TestIbsim(t *testing.T) {
 
 // awaitSweep is patient: on a busy machine, opensm takes long over a large tree.
 func (s *simulator) awaitSweep(what string, done func() bool) {
-	for deadline := time.Now().Add(6 * rig.Patience); !done(); time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(3 * rig.Patience); !done(); time.Sleep(50 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			s.t.Fatal("waited in vain until", what)
 		}
