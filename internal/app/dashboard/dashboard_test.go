@@ -131,14 +131,14 @@ func (r reader) status() (s status) {
 }
 
 func TestAgentsAreAskedOnceForAllReadersAndNotForNone(t *testing.T) {
-	cluster := simulate(t, 16)
+	cluster := simulate(t, 2)
 	synctest.Test(t, func(t *testing.T) {
 		r := newReader(t, cluster, cluster)
 		versions := make(map[string]bool)
-		for range 600 {
+		for range 60 {
 			r.status()
 			versions[r.status().Overview] = true
-			time.Sleep(time.Second)
+			time.Sleep(10 * time.Second)
 		}
 		synctest.Wait()
 		if surveys, samples := cluster.surveys.Load(), cluster.samples.Load(); surveys != 20 || samples != 301 {

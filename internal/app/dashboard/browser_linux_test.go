@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -37,6 +38,7 @@ func startBrowser(t *testing.T) *browser {
 		"--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
 		"--disable-component-update", "--disable-sync", "--disable-dev-shm-usage", "--hide-scrollbars",
 		"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--window-size=1360,1000",
+		"--remote-debugging-pipe", // so that it ends with its driver
 	}
 	if os.Geteuid() == 0 {
 		flags = append(flags, "--no-sandbox") // without which it refuses to run as root
@@ -51,12 +53,18 @@ func startBrowser(t *testing.T) *browser {
 	return b
 }
 
-// startDriver returns the URL of a chromedriver, which makes and removes the browser's profile.
+// startDriver returns the URL of a chromedriver, which ends with the test.
 func startDriver(t *testing.T) string {
 	if _, err := exec.LookPath("chromedriver"); err != nil {
 		rig.Lacking(t, "chromedriver", err)
 	}
+	// Not t.TempDir, whose path can be too long for a socket, and which fails if a dying process writes late.
+	scratch, err := os.MkdirTemp("", "browser")
+	rig.Check(t, err)
+	t.Cleanup(func() { _ = os.RemoveAll(scratch) })
 	driver := exec.Command("chromedriver", "--port=0")
+	driver.Env = append(os.Environ(), "TMPDIR="+scratch)
+	driver.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	out, err := driver.StdoutPipe()
 	rig.Check(t, err, driver.Start())
 	var url string

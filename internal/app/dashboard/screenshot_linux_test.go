@@ -28,9 +28,9 @@ func TestScreenshots(t *testing.T) {
 				cluster.silence(37 + 97*i)
 			}
 			b.open(serveWithHistory(t, cluster))
+			b.await("#busiest .link")
 			b.click("#probe")
-			b.await("#matrix .failed")
-			b.await("#busiest td")
+			b.await(`.finding[data-id="probe-host"]`)
 			save := func(name string) {
 				picture := devTools[struct{ Data []byte }](b, "Page.captureScreenshot", object{})
 				rig.Check(t, os.WriteFile(filepath.Join(*screenshots, fmt.Sprintf("%d-%s.png", hosts, name)), picture.Data, 0o644))

@@ -44,7 +44,7 @@ func testPageOfAgents(t *testing.T, b *browser) {
 	b.await("#maps", "Ethernet")
 
 	trees[1].Plant("firmware-mismatch")
-	b.click("#check")
+	b.click("#check:enabled")
 	b.await(`.finding[data-id="firmware-mismatch"]`, agents[1].Address)
 	if marked := b.texts("#host-table mark"); !slices.Equal(marked, []string{"20.31.1014"}) {
 		t.Errorf("marked %q", marked)
@@ -102,7 +102,9 @@ func testHostileText(t *testing.T, b *browser) {
 	poison(reflect.ValueOf(&cluster.snapshot))
 	b.open(serve(t, Options{Cluster: cluster, Counters: cluster}).url)
 
+	b.await("#busiest .link") // until then the button may move
 	b.click("#probe")
+	b.await(`.finding[data-id="probe-host"]`)
 	for _, part := range []string{".finding strong", ".finding .where", ".evidence td", "#host-table mark"} {
 		b.await(part, hostileShown)
 	}
