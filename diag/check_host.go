@@ -71,7 +71,7 @@ func (c *hostCheck) unusableAdapters() {
 		transports := s.host.Node.Transports
 		i := slices.IndexFunc(transports, func(t Transport) bool { return t.Adapter == s.adapter.Name && !t.Usable })
 		if i >= 0 && slices.ContainsFunc(s.adapter.Ports, func(p Port) bool { return p.works() }) {
-			c.report(kindAdapterUnusable, "Darter can't open adapters whose ports are active", s, "%s", transports[i].Reason)
+			c.report(kindAdapterUnusable, "Darter can't use adapters whose ports are active", s, "%s", transports[i].Reason)
 		}
 	}
 }

@@ -39,9 +39,9 @@ type Transport struct {
 	Name string `json:"name"`
 	// Adapter is set if the device is one of the host's adapters.
 	Adapter string `json:"adapter,omitzero"`
-	// Usable reports whether it opens.
+	// Usable reports whether it opens, and can connect.
 	Usable bool `json:"usable"`
-	// Reason says why it doesn't.
+	// Reason says why not.
 	Reason string `json:"reason,omitzero"`
 }
 

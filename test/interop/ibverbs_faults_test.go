@@ -32,6 +32,7 @@ func (a adapter) limitLockedMemory(t *testing.T) {
 	firstGuest.start(t, "ulimit -l unlimited; "+asUser+" "+send).expect(0, " over ibverbs ")
 	receiver.expect(0)
 	expectFallback(t, limited, "--verbose", words...)
+	a.expectFinding(t, limited, "locked-memory-low", "64 KiB")
 }
 
 func (a adapter) denyPermission(t *testing.T) {
@@ -41,6 +42,7 @@ func (a adapter) denyPermission(t *testing.T) {
 		firstGuest.start(t, asUser+" ./darter info").expect(0, "permission denied", cure)
 		expectRefusal(t, asUser, "permission denied", cure)
 		expectFallback(t, asUser, "--verbose", cure)
+		a.expectFinding(t, asUser, "adapter-unusable", cure)
 		firstGuest.start(t, cure).expect(0)
 	}
 }
@@ -51,6 +53,7 @@ func (a adapter) removeAddresses(t *testing.T) {
 	// The kernel updates its GIDs a little later.
 	firstGuest.start(t, fmt.Sprintf("while ibv_devinfo -v | grep -q -e %s -e 2001:db8; do sleep 0.1; done", firstGuest.address)).expect(0)
 	firstGuest.start(t, "./darter selftest --device "+a.name).expect(1, cure)
+	a.expectFinding(t, "", "port-unconfigured", "eth0")
 }
 
 func (a adapter) takePortDown(t *testing.T) {
@@ -58,4 +61,5 @@ func (a adapter) takePortDown(t *testing.T) {
 	words := []string{"port 1 of " + a.name + " is down", "ip link set "}
 	firstGuest.start(t, "./darter info").expect(0, words...)
 	expectRefusal(t, "", words...)
+	a.expectFinding(t, "", "port-down", a.name+" port 1")
 }

@@ -1,6 +1,7 @@
 package info
 
 import (
+	"cmp"
 	"net/netip"
 
 	"github.com/darter-rdma/darter/diag"
@@ -11,7 +12,12 @@ func Transports() ([]diag.Transport, error) {
 	report, err := Gather(netip.Addr{})
 	transports := make([]diag.Transport, len(report.Devices))
 	for i, d := range report.Devices {
-		transports[i] = diag.Transport{Name: d.Transport, Adapter: d.Adapter, Usable: d.Usable, Reason: d.Reason}
+		// An adapter opens without rdma_cm, but then has no address to connect by.
+		reason := d.Reason
+		if d.Adapter != "" {
+			reason = cmp.Or(reason, d.AddressError)
+		}
+		transports[i] = diag.Transport{Name: d.Transport, Adapter: d.Adapter, Usable: reason == "", Reason: reason}
 	}
 	return transports, err
 }
