@@ -1,12 +1,15 @@
-# The C libraries; see docs/capi.md. Everything else is built by go alone.
+# The C libraries; see docs/capi.md and docs/networkdirect.md. Everything else is built by go alone.
 #
 #	make capi [BUILD=build]
+#	make nd [BUILD=build] [MINGW=x86_64-w64-mingw32-]
 #	make install [PREFIX=/usr/local] [DESTDIR=]
 
 BUILD = build
 PREFIX ?= /usr/local
 GO ?= go
 CFLAGS ?= -O2 -g
+CXXFLAGS ?= -O2
+MINGW ?= x86_64-w64-mingw32-
 
 ifneq ($(words $(BUILD)),1)
 $(error BUILD must name one folder, without spaces)
@@ -36,7 +39,7 @@ link = $(CC) -std=gnu11 -D_GNU_SOURCE -Wall -Wextra -fPIC -fvisibility=hidden -p
 # and put up with the program's bad pointers.
 runtime_settings := gcshrinkstackoff=1,asyncpreemptoff=1,invalidptr=0
 
-.PHONY: capi install clean always
+.PHONY: capi nd install clean always
 .DELETE_ON_ERROR:
 
 capi: $(addprefix $(lib)/,libdarter-core.so libdarter-dat.so libdat2.so libdat.so pkgconfig/dat2.pc pkgconfig/dat.pc) $(public_headers)
@@ -92,9 +95,31 @@ $(filter-out $(patsubst capi/include/%,$(include)/%,$(wildcard capi/include/dat/
 		$(include)/dat/%.h: capi/include/dat2/%.h
 	@install -D -m 644 $< $@
 
+# The NetworkDirect provider, for 64-bit Windows.
+nd: $(BUILD)/darter-nd.dll
+
+nd_core := $(BUILD)/obj/darter-nd-core.a
+nd_front := $(patsubst capi/nd/%.cpp,$(BUILD)/obj/nd/%.o,$(wildcard capi/nd/*.cpp))
+
+# Go also writes the archive's header. It touches a file that is up to date, so the build goes by way of a copy.
+$(nd_core): always
+	@mkdir -p $(@D)/go
+	GOOS=windows GOARCH=amd64 CGO_ENABLED=1 CC=$(MINGW)gcc $(GO) build -buildmode=c-archive -buildvcs=false \
+		-ldflags='-w -X runtime.godebugDefault=invalidptr=0' -o $(@D)/go/$(@F) ./capi/core/nd
+	@for file in $(@F) $(@F:.a=.h); do cmp -s $(@D)/go/$$file $(@D)/$$file || cp $(@D)/go/$$file $(@D) || exit; done
+
+$(nd_core:.a=.h): $(nd_core) ;
+
+$(BUILD)/obj/nd/%.o: capi/nd/%.cpp $(nd_core:.a=.h) $(wildcard capi/nd/*.h capi/include/nd/*.h)
+	@mkdir -p $(@D)
+	$(MINGW)g++ -std=c++17 -Wall -Wextra -fno-exceptions -fno-rtti -Icapi/include -Icapi/core/nd -I$(BUILD)/obj $(CXXFLAGS) -c -o $@ $<
+
+$(BUILD)/darter-nd.dll: $(nd_front) $(nd_core) capi/nd/exports.def
+	$(MINGW)g++ -shared -static -Wl,--dynamicbase,--nxcompat,--high-entropy-va -o $@ $^ -lws2_32 -luuid
+
 install: capi
 	cd $(BUILD) && for file in $$(find lib include -type f); do install -D -m 644 $$file '$(abspath $(DESTDIR)$(PREFIX))'/$$file || exit; done
 	cp -P --remove-destination $(lib)/libdat2.so $(lib)/libdat.so '$(DESTDIR)$(PREFIX)/lib'
 
 clean:
-	rm -rf $(lib) $(include) $(BUILD)/obj
+	rm -rf $(lib) $(include) $(BUILD)/obj $(BUILD)/darter-nd.dll

@@ -1,0 +1,160 @@
+package nd
+
+import (
+	"errors"
+	"sync/atomic"
+
+	"github.com/darter-rdma/darter/verbs"
+)
+
+// QueuePairOptions are the arguments of CreateQueuePair, or with Shared those of CreateQueuePairWithSrq.
+type QueuePairOptions struct {
+	ReceiveQueue, InitiatorQueue   *CompletionQueue
+	Shared                         *SharedQueue
+	Context                        uint64
+	ReceiveDepth, InitiatorDepth   uint32
+	ReceivePieces, InitiatorPieces uint32
+	Inline                         uint32
+}
+
+func (o *QueuePairOptions) check(a *Adapter) Status {
+	piecesAt := 8
+	if o.Shared != nil {
+		piecesAt = 7
+	}
+	switch l := &a.limits; {
+	case o.ReceiveQueue == nil || o.ReceiveQueue.adapter != a:
+		return InvalidArgument(2)
+	case o.InitiatorQueue == nil || o.InitiatorQueue.adapter != a:
+		return InvalidArgument(3)
+	case o.Shared != nil && o.Shared.adapter != a:
+		return InvalidArgument(4)
+	case exceeds(o.ReceiveDepth, l.QueueDepth):
+		return InvalidArgument(5)
+	case exceeds(o.InitiatorDepth, l.QueueDepth):
+		return InvalidArgument(6)
+	case exceeds(o.ReceivePieces, l.Pieces):
+		return InvalidArgument(7)
+	case exceeds(o.InitiatorPieces, l.Pieces):
+		return InvalidArgument(piecesAt)
+	case exceeds(o.Inline, l.Inline):
+		return InvalidArgument(piecesAt + 1)
+	}
+	return Success
+}
+
+// atLeastOne keeps verbs from taking zero for its default.
+func atLeastOne(n uint32) int { return max(int(n), 1) }
+
+// A QueuePair is one end of a connection. It serves for one connection only.
+type QueuePair struct {
+	adapter *Adapter
+	qp      *verbs.QP
+	options QueuePairOptions
+
+	initiator initiator
+	receiver  receiver
+	// open says that requests may be initiated. It outlasts a failure, after which they are canceled.
+	open atomic.Bool
+
+	// Guarded by the adapter's lock:
+	connector *Connector
+	used      bool // it has been connected
+}
+
+// NewQueuePair returns a queue pair, which the caller must release.
+func (a *Adapter) NewQueuePair(o QueuePairOptions) (*QueuePair, Status) {
+	if status := o.check(a); status != Success {
+		return nil, status
+	}
+	options := verbs.QPOptions{
+		SendCQ: o.InitiatorQueue.cq, SendDepth: atLeastOne(o.InitiatorDepth), SendPieces: atLeastOne(o.InitiatorPieces),
+		RecvCQ: o.ReceiveQueue.cq, RecvDepth: atLeastOne(o.ReceiveDepth), RecvPieces: atLeastOne(o.ReceivePieces),
+		MaxInline: atLeastOne(o.Inline),
+	}
+	if o.Shared != nil {
+		options.SRQ = o.Shared.srq
+	}
+	qp, err := a.pd.NewQP(options)
+	if err != nil {
+		return nil, a.provider.report(err)
+	}
+	q := &QueuePair{adapter: a, qp: qp, options: o}
+	q.initiator.init(o.InitiatorPieces, o.Inline)
+	q.receiver.init(a, o.ReceivePieces, qp.PostRecv)
+	o.ReceiveQueue.attach(qp.Number(), o.Context)
+	o.InitiatorQueue.attach(qp.Number(), o.Context)
+	if o.Shared != nil {
+		o.Shared.users.join()
+	}
+	a.users.join()
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.queuePairs[qp] = q
+	return q, Success
+}
+
+// Flush cancels the outstanding requests, and ends the connection or the attempt to make one. A queue pair that has
+// never been connected still can be.
+func (q *QueuePair) Flush() Status {
+	a := q.adapter
+	q.lockSettled()
+	defer a.mu.Unlock()
+	q.receiver.mu.Lock()
+	defer q.receiver.mu.Unlock()
+	err := q.enter(verbs.StateError)
+	if !q.used {
+		err = errors.Join(err, q.enter(verbs.StateReset), q.enter(verbs.StateInit))
+	}
+	q.checkEnded()
+	return a.provider.report(err)
+}
+
+func (q *QueuePair) enter(state verbs.State) error {
+	return q.qp.Modify(verbs.QPAttrs{State: state}, verbs.AttrState)
+}
+
+// lockSettled takes the adapter's lock once no handshake has the queue pair.
+func (q *QueuePair) lockSettled() {
+	for {
+		q.adapter.mu.Lock()
+		c := q.connector
+		if c == nil || c.state != connecting && c.state != accepting {
+			return
+		}
+		handshake := c.task
+		q.adapter.mu.Unlock()
+		handshake.stop()
+	}
+}
+
+// checkEnded tells the connector if the connection is over. The caller holds the adapter's lock.
+func (q *QueuePair) checkEnded() {
+	if c := q.connector; c != nil && q.used && q.qp.Err() != nil {
+		c.ended()
+	}
+}
+
+// Release disconnects the queue pair, and lets go of it. Its outstanding requests complete as canceled. It waits for the
+// peer to take what has completed as sent, as [verbs.QP.Close] does.
+func (q *QueuePair) Release() {
+	a, number := q.adapter, q.qp.Number()
+	q.lockSettled()
+	var parting *task
+	if c := q.connector; c != nil {
+		parting = c.task
+		c.ended()
+		c.detach()
+	}
+	delete(a.queuePairs, q.qp)
+	a.mu.Unlock()
+
+	parting.stop()
+	a.warn(q.qp.Close())
+	q.options.ReceiveQueue.detach(number)
+	q.options.InitiatorQueue.detach(number)
+	if q.options.Shared != nil {
+		q.options.Shared.leave()
+	}
+	a.leave()
+}

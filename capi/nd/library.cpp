@@ -1,0 +1,45 @@
+// The entry points of darter-nd.dll, and its life in the process.
+#include "object.h"
+
+namespace {
+
+bool process_exiting;
+UINT program_error_mode;
+
+// Go's runtime starts on a thread of its own when the library is loaded, and turns off the system's reports of crashes.
+// That choice is the program's.
+BOOL CALLBACK restore_error_mode(INIT_ONCE *, void *, void **)
+{
+	constexpr UINT set_by_go = SEM_FAILCRITICALERRORS | SEM_NOGPFAULTERRORBOX | SEM_NOOPENFILEERRORBOX;
+	nd_start(); // This waits for the runtime. The status comes again with each provider.
+	SetErrorMode(GetErrorMode() & ~(set_by_go & ~program_error_mode));
+	return TRUE;
+}
+
+} // namespace
+
+bool darter::exiting() { return process_exiting; }
+
+extern "C" BOOL WINAPI DllMain(HINSTANCE module, DWORD reason, void *)
+{
+	if (reason == DLL_PROCESS_DETACH)
+		process_exiting = true;
+	if (reason != DLL_PROCESS_ATTACH)
+		return TRUE;
+	program_error_mode = GetErrorMode();
+	// Go can't be stopped, so not even FreeLibrary may take its code away.
+	return GetModuleHandleExW(GET_MODULE_HANDLE_EX_FLAG_PIN | GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS, reinterpret_cast<LPCWSTR>(module),
+		&module);
+}
+
+// The class is the catalogue entry's GUID, whatever that is.
+extern "C" HRESULT WINAPI DllGetClassObject(REFCLSID, REFIID iid, void **object)
+{
+	static INIT_ONCE once = INIT_ONCE_STATIC_INIT;
+	if (!object)
+		return E_POINTER;
+	InitOnceExecuteOnce(&once, restore_error_mode, nullptr, nullptr);
+	return darter::new_provider(iid, object);
+}
+
+extern "C" HRESULT WINAPI DllCanUnloadNow() { return S_FALSE; }
