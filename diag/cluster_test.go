@@ -3,6 +3,9 @@ package diag_test
 import (
 	"context"
 	"errors"
+	"io"
+	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
@@ -149,5 +152,17 @@ func TestProbeSparesAHopelessHost(t *testing.T) {
 	want := []string{"probe-host", agents[bad].Address, "probe-fallback", agents[tcpOnly].Address}
 	if pairs := (hosts-1)*(hosts-2)/2 + 4; !slices.Equal(got, want) || len(m.Probes) != pairs {
 		t.Errorf("%d probes gave %v, want %d and %v", len(m.Probes), got, pairs, want)
+	}
+}
+
+func TestProbeBlamesAnEmptyHelloOnItsSender(t *testing.T) {
+	odd := httptest.NewServer(agentapi.Guard(nil, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = io.WriteString(w, "{}")
+	})))
+	defer odd.Close()
+	hosts := append(agenttest.Names(startAgents(t, 3, asTheyAre)), odd.Listener.Addr().String())
+	m, err := openCluster(t, hosts, time.Minute).Probe(t.Context(), diag.ProbeOptions{})
+	if err != nil || len(m.Probes) != 3 || len(m.Findings) != 1 || len(m.Findings[0].Places) != 1 || m.Findings[0].Places[0].Host != hosts[3] {
+		t.Errorf("got %+v, %v", m, err)
 	}
 }

@@ -39,7 +39,7 @@ func (c *Cluster) Probe(ctx context.Context, options ProbeOptions) (*Matrix, err
 	}
 	matrix := &Matrix{SchemaVersion: SchemaVersion, Time: time.Now(), Probes: []Probe{}}
 	p := prober{cluster: c, transport: options.Transport}
-	p.members = c.greet(ctx, func(context.Context, *member) error { return nil })
+	p.members = c.greet(ctx, checkProbeAddress)
 	p.scores = make([]probeScore, len(p.members))
 
 	var players []int
@@ -65,6 +65,14 @@ func (c *Cluster) Probe(ctx context.Context, options ProbeOptions) (*Matrix, err
 	matrix.Findings = append(probeFindings(matrix), Check(failed)...)
 	slices.SortStableFunc(matrix.Findings, func(a, b Finding) int { return cmp.Compare(a.Severity, b.Severity) }) // "critical" first
 	return matrix, nil
+}
+
+// checkProbeAddress lays a useless address at its own agent's door. Its partners would refuse it, and seem to have failed.
+func checkProbeAddress(_ context.Context, m *member) error {
+	if !agentapi.IsTarget(m.hello.Probe) {
+		return fmt.Errorf("%w: it offers probes at %v", agentapi.ErrVersion, m.hello.Probe)
+	}
+	return nil
 }
 
 // A prober is one call of Probe.

@@ -81,7 +81,7 @@ func printMatrix(w io.Writer, m *diag.Matrix) error {
 		}
 	}
 	var text strings.Builder
-	fmt.Fprintf(&text, "Probed %d of the %s of %s; %d failed.\n\n",
+	fmt.Fprintf(&text, "Probed %d of %s among %s; %d failed.\n\n",
 		len(m.Probes), counted(len(m.Hosts)*(len(m.Hosts)-1)/2, "pair"), counted(len(m.Hosts), "host"), failures)
 	if len(m.Probes) > 0 && len(m.Hosts) <= maxGridHosts {
 		text.WriteString(probeGrid(m) + "\n")

@@ -37,7 +37,7 @@ func TestHealthyClusterAndWhatChanges(t *testing.T) {
 		return append(append([]string{"fabric"}, args...), "--timeout", "20s", "--hosts", hosts[0], "--hosts", strings.Join(hosts, ","))
 	}
 	stdout, _ := darter(t, 0, fabric("probe")...)
-	wantText(t, stdout, "Probed 3 of the 3 pairs of 3 hosts; 0 failed.", "GB/s", "shm, 3 pairs", "No findings.")
+	wantText(t, stdout, "Probed 3 of 3 pairs among 3 hosts; 0 failed.", "GB/s", "shm, 3 pairs", "No findings.")
 	stdout, _ = darter(t, 1, fabric("probe", "--transport", "ibverbs")...)
 	wantText(t, stdout, "FAIL", "no usable adapter")
 

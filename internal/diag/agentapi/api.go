@@ -56,6 +56,12 @@ type Hello struct {
 	Adapter bool `json:"adapter"`
 }
 
+// IsTarget reports whether an address is that of one port of one host.
+func IsTarget(target netip.AddrPort) bool {
+	address := target.Addr().Unmap()
+	return address.IsValid() && !address.IsUnspecified() && !address.IsMulticast() && target.Port() != 0
+}
+
 // A ReachRequest asks an agent to connect to some addresses, and to hang up without sending anything.
 type ReachRequest struct {
 	Targets       []netip.AddrPort `json:"targets"`

@@ -142,10 +142,10 @@ func (r *routes) knock(ctx context.Context, target netip.AddrPort) agentapi.Reac
 }
 
 func (r *routes) checkTarget(target netip.AddrPort) error {
-	switch address := target.Addr().Unmap(); {
-	case !address.IsValid() || address.IsUnspecified() || address.IsMulticast() || target.Port() == 0:
+	switch {
+	case !agentapi.IsTarget(target):
 		return fmt.Errorf("%w: a target is one host's IP address, with a port", errRequest)
-	case len(r.Secret) == 0 && !address.IsLoopback():
+	case len(r.Secret) == 0 && !target.Addr().IsLoopback():
 		return errTarget
 	}
 	return nil

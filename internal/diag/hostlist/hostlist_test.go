@@ -52,7 +52,7 @@ func TestLists(t *testing.T) {
 
 func TestBadLists(t *testing.T) {
 	for list, want := range map[string]string{
-		" , ":                   "no hosts",
+		", ,":                   "no hosts",
 		"node[01-":              "] is missing",
 		"node01]":               "neither",
 		"node[]":                "isn't a number",
