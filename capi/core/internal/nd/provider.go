@@ -24,6 +24,10 @@ type Provider struct {
 	listLoopback bool
 	refs         io.Writer // gets the reports of DARTER_DEBUG=refs, or is nil
 
+	// resolved has the addresses that have been the host's. Programs bind one for every connection, and listing the
+	// interfaces is slow. The system refuses one that has gone since.
+	resolved sync.Map
+
 	mu    sync.Mutex
 	bound map[netip.AddrPort]struct{} // the ports of listeners, and those that connectors have asked for
 }
@@ -84,12 +88,14 @@ func (p *Provider) Resolve(addr netip.Addr) Status {
 		return p.report(err)
 	case !local:
 		return InvalidAddress
+	case !addr.IsLoopback():
+		p.resolved.Store(addr.WithZone(""), struct{}{})
 	}
 	return Success
 }
 
 func (p *Provider) checkBindable(address netip.AddrPort) Status {
-	if address.Addr().IsUnspecified() {
+	if _, known := p.resolved.Load(address.Addr().WithZone("")); known || address.Addr().IsUnspecified() {
 		return Success
 	}
 	return p.Resolve(address.Addr())

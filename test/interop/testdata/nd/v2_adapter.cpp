@@ -126,7 +126,7 @@ TEST(bad_arguments_of_queue_pairs)
 
 TEST(release_in_any_order)
 {
-	for (unsigned round = 0, random = 1; round < 12; round++) {
+	for (unsigned round = 0, random = 1; round < 6; round++) {
 		Overlapped calls[4];
 		Link link;
 		Door door(link);

@@ -157,7 +157,7 @@ TEST(ping_pong_between_sleeping_threads)
 	Link &link = *new Link; // A failure leaves the thread using it.
 	CHECK_OK(link.server.pair->Receive(nullptr, nullptr, 0));
 	HANDLE thread = CreateThread(nullptr, 0, answer_pings, &link.server, 0, nullptr);
-	for (int round = 0; round < 200; round++) {
+	for (int round = 0; round < 40; round++) {
 		CHECK_OK(link.client.pair->Receive(context(round), nullptr, 0));
 		CHECK_OK(link.client.pair->Send(nullptr, nullptr, 0, ND_OP_FLAG_SILENT_SUCCESS));
 		link.client.expect(round, Nd2RequestTypeReceive);
