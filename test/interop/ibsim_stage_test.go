@@ -86,7 +86,7 @@ func startSimulator(t *testing.T, darter string, network *cabling) *simulator {
 	file := filepath.Join(s.folder, "network")
 	rig.Check(t, os.WriteFile(file, []byte(text.String()), 0o644))
 
-	cmd := exec.CommandContext(t.Context(), "ibsim", "-s", "-S", "1024", file)
+	cmd := exec.CommandContext(t.Context(), "ibsim", "-s", file)
 	console, err1 := cmd.StdinPipe()
 	replies, err2 := cmd.StdoutPipe()
 	rig.Check(t, err1, err2)

@@ -4,9 +4,7 @@ package interop
 
 import (
 	"bytes"
-	"cmp"
 	"fmt"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -22,8 +20,8 @@ import (
 	"github.com/darter-rdma/darter/internal/rig"
 )
 
-// radix is the number of ports that each switch of the tree uses: 6, or with 16 there are 1,024 hosts.
-var radix, _ = strconv.Atoi(cmp.Or(os.Getenv("DARTER_TEST_RADIX"), "6"))
+// radix is the number of ports that each switch of the tree uses.
+const radix = 6
 
 // TestIbsim walks a simulated fat tree under opensm, and then breaks it.
 func TestIbsim(t *testing.T) {
@@ -70,7 +68,7 @@ func TestIbsim(t *testing.T) {
 	})
 }
 
-// awaitSweep is patient: on a busy machine, opensm takes long over a large tree.
+// awaitSweep is patient: on a busy machine, opensm takes many seconds over a sweep.
 func (s *simulator) awaitSweep(what string, done func() bool) {
 	for deadline := time.Now().Add(3 * rig.Patience); !done(); time.Sleep(50 * time.Millisecond) {
 		if time.Now().After(deadline) {
