@@ -88,7 +88,7 @@ func newRootCommand() *cobra.Command {
 	root.SetVersionTemplate("darter {{.Version}}\n")
 	root.SetFlagErrorFunc(explainFlagError)
 	root.AddCommand(newInfoCommand(), newSelftestCommand(), newBenchCommand(), newSendCommand(), newRecvCommand(),
-		newDATCommand(), newNDCommand(), newRunCommand(), newAgentCommand(), newFabricCommand(), newDoctorCommand(), newVersionCommand())
+		newDATCommand(), newNDCommand(), newRunCommand(), newAgentCommand(), newFabricCommand(), newDoctorCommand(), newIPoIBCommand(), newVersionCommand())
 	addStandardCommands(root)
 	return root
 }

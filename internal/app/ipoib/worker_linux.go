@@ -1,0 +1,114 @@
+package ipoib
+
+import (
+	"context"
+	"errors"
+	"math"
+	"sync/atomic"
+
+	"github.com/darter-rdma/darter/internal/app/ipoib/tun"
+	"github.com/darter-rdma/darter/internal/soft/progress"
+	"github.com/darter-rdma/darter/internal/sys"
+	"github.com/darter-rdma/darter/verbs"
+)
+
+// A worker moves the packets of one queue, both ways. Other goroutines use only the first group of fields.
+type worker struct {
+	core     int
+	lane     *lane
+	counters [Counters]atomic.Uint64
+	notices  chan notice
+	alerted  atomic.Bool
+	wake     chan struct{}
+
+	resolver *resolver
+	tun      *tun.Queue
+	perPost  int // the most requests in one
+	habit    progress.Habit
+	transmitter
+	receiver
+	lobby
+}
+
+func newWorker(r *resolver, l *lane, queue *tun.Queue, core int, singly bool) *worker {
+	w := &worker{core: core, lane: l, notices: make(chan notice, mailbox), wake: make(chan struct{}, 1), resolver: r, tun: queue, perPost: math.MaxInt}
+	if singly {
+		w.perPost = 1
+	}
+	w.initTransmitter()
+	w.initReceiver(singly)
+	return w
+}
+
+// alert has the worker review the packets that wait. It is safe for concurrent use.
+func (w *worker) alert() {
+	w.alerted.Store(true)
+	offer(w.wake, struct{}{})
+}
+
+func (w *worker) run(ctx context.Context) error {
+	unpin, err := sys.PinThread(w.core)
+	if err != nil {
+		return err
+	}
+	for moved := false; err == nil && ctx.Err() == nil; {
+		if moved, err = w.pass(); err == nil && !moved {
+			err = w.await(ctx)
+		}
+	}
+	return errors.Join(err, unpin())
+}
+
+// pass does a bounded amount of work each way, and reports whether it found any.
+func (w *worker) pass() (moved bool, err error) {
+	if w.alerted.Load() {
+		w.alerted.Store(false)
+		w.review()
+	}
+	if moved, err = w.receive(); err != nil {
+		return false, err
+	}
+	sent, err := w.transmit()
+	return moved || sent, err
+}
+
+// await returns when there has been work, or may be. It spins first, while that pays.
+func (w *worker) await(ctx context.Context) error {
+	if w.habit.ShouldSpin() {
+		for spin := (progress.Spin{}); !spin.Expired(&w.habit); {
+			if moved, err := w.pass(); moved || err != nil {
+				w.habit.Won()
+				return err
+			}
+		}
+		w.habit.Lost()
+	}
+	if err := w.lane.cq.Arm(verbs.ArmNext); err != nil {
+		return err
+	}
+	if moved, err := w.pass(); moved || err != nil {
+		return err
+	}
+	var readable <-chan struct{}
+	if len(w.free) > 0 {
+		readable = w.tun.Arm()
+	}
+	select {
+	case <-readable:
+	case <-w.lane.cq.Notified():
+	case <-w.wake:
+	case <-ctx.Done():
+	}
+	return nil
+}
+
+func (w *worker) count(c Counter, n int) { w.counters[c].Add(uint64(n)) }
+
+// report is safe for concurrent use.
+func (w *worker) report() QueueReport {
+	r := QueueReport{Core: w.core, QPN: w.lane.qp.Number(), Counters: make(map[string]uint64, Counters)}
+	for c := range Counters {
+		r.Counters[c.String()] = w.counters[c].Load()
+	}
+	return r
+}
