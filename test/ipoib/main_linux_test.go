@@ -1,0 +1,62 @@
+package ipoib
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+	"testing"
+
+	"github.com/darter-rdma/darter/internal/rig"
+)
+
+// programVariable names the command, for the tests' own processes too.
+const programVariable = "DARTER_TEST_PROGRAM"
+
+func TestMain(m *testing.M) {
+	if os.Getenv(programVariable) == "" {
+		dir, err := os.MkdirTemp("", "darter-test-")
+		if err != nil {
+			panic(err)
+		}
+		defer func() { _ = os.RemoveAll(dir) }()
+		program := filepath.Join(dir, "darter")
+		build := exec.Command("go", "build", "-buildvcs=false", fmt.Sprint("-race=", rig.UnderRaceDetector()), "-o", program, "../../cmd/darter")
+		if output, err := build.CombinedOutput(); err != nil || os.Setenv(programVariable, program) != nil {
+			panic(fmt.Sprintf("%v\n%s", err, output))
+		}
+	}
+	m.Run()
+}
+
+func darter(args ...string) *exec.Cmd {
+	cmd := exec.Command(os.Getenv(programVariable), args...)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	return cmd
+}
+
+// inLab runs the rest of a test as the root of a user namespace, on a network that starts empty.
+func inLab(t *testing.T, test func()) {
+	t.Helper()
+	t.Parallel()
+	for _, tool := range []string{"ping", "iperf3"} {
+		if _, err := exec.LookPath(tool); err != nil {
+			rig.Lacking(t, "the command "+tool, err)
+		}
+	}
+	device, err := os.OpenFile("/dev/net/tun", os.O_RDWR, 0)
+	if err != nil {
+		rig.Lacking(t, "TUN devices", err)
+	}
+	_, err = os.ReadDir("../../cmd/darter") // so that go test's cache depends on what this package doesn't import
+	rig.Check(t, err, device.Close())
+	rig.InOwnNetwork(t, test)
+}
+
+// onEach runs a test in a lab of each transport.
+func onEach(t *testing.T, test func(*testing.T, *lab)) {
+	rig.Each(t, []string{"roce", "shm"}, func(t *testing.T, transport string) {
+		inLab(t, func() { test(t, newLab(t, transport)) })
+	})
+}
