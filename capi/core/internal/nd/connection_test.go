@@ -7,6 +7,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/darter-rdma/darter/internal/hostaddr"
 	"github.com/darter-rdma/darter/internal/rig"
 )
 
@@ -186,4 +187,24 @@ func TestConnectorHoldsItsPort(t *testing.T) {
 	want(t, first.Bind(loopback), Success)
 	want(t, second.Bind(address), Success)
 	want(t, second.Bind(netip.AddrPort{}), InvalidAddress)
+}
+
+func TestIPv6WithoutReads(t *testing.T) {
+	if up, _ := hostaddr.IsUp(netip.IPv6Loopback()); !up {
+		t.Skip("this host lacks the address ::1")
+	}
+	h := newHost(t)
+	client, server, l := h.newEnd(nil), h.newEnd(nil), own(h, h.NewListener())
+	source := netip.AddrPortFrom(netip.IPv6Loopback(), 0)
+	want(t, max(l.Bind(source), l.Listen(), client.connector.Bind(source), server.Receive(1, nil)), Success)
+	want(t, client.connector.Connect(netip.AddrPortFrom(loopback.Addr(), 1), client.offer(), newCall(t)), InvalidAddress)
+	connecting := pend(t, func(c Call) Status { return client.connector.Connect(l.address, Offer{QueuePair: client.QueuePair}, c) })
+	want(t, max(server.await(l).wait(), server.accept().wait(), connecting.wait(), client.connector.CompleteConnect()), Success)
+	if seen := made(server.connector.PeerAddress()); seen != made(client.connector.LocalAddress()) || !seen.Addr().Is6() {
+		t.Errorf("the client is at %v", seen)
+	}
+	want(t, client.Send(0, nil, SilentSuccess), Success)
+	server.expect(1, TypeReceive, Success)
+	want(t, client.Read(2, nil, 0, 0, 0), Success)
+	client.expect(2, TypeRead, InvalidDeviceRequest)
 }

@@ -137,6 +137,31 @@ TEST(each_file_has_its_own_port_and_may_be_closed_early)
 	CHECK(other_port.take(other.notification) && !port.take(by_copy.notification) && port.empty() && other_port.empty());
 }
 
+// Handles are handed out from the lowest free one, so those of a batch show how many are in use.
+static UINT_PTR highest_of_new_handles()
+{
+	Overlapped batch[32];
+	UINT_PTR highest = 0;
+	for (Overlapped &o : batch)
+		if (UINT_PTR number = reinterpret_cast<UINT_PTR>(o.hEvent) / 4; number > highest)
+			highest = number;
+	return highest;
+}
+
+TEST(closed_files_leave_no_handles)
+{
+	constexpr UINT_PTR rounds = 64;
+	Host host;
+	UINT_PTR before = highest_of_new_handles();
+	for (UINT_PTR round = 0; round < rounds; round++) {
+		Ref<IND2MemoryRegion> region;
+		CHECK_OK(host.adapter->CreateMemoryRegion(IID_IND2MemoryRegion, host.file, region.out()));
+		host.close_file();
+		CHECK_OK(host.adapter->CreateOverlappedFile(&host.file));
+	}
+	CHECK(highest_of_new_handles() < before + rounds / 2); // Go may have started a few threads.
+}
+
 static DWORD WINAPI answer_pings(void *end)
 {
 	End &server = *static_cast<End *>(end);
