@@ -52,6 +52,8 @@ type conn struct {
 	messageEnd  int // what sendOffset will reach, in a channel
 	writing     bool
 	paused      bool // a whole frame has been left for the next pass
+	patient     bool // Options.AwaitReceives
+	starved     bool // that frame needs a receive, whose post will make the pass
 	inbound     workq.Ring[inbound]
 	rtr         mpa.RTR // the ready-to-receive Send or Read response that is still due
 
@@ -106,11 +108,14 @@ func (c *conn) midway() bool {
 // Rest needs no last look: unless a pass has stopped for a channel's client, it leaves no
 // whole frame unread, and leaves something in the outbox if it could have sent more.
 func (c *conn) Rest() (sys.Interest, bool) {
-	idle := !c.paused && !c.yielded
-	if c.out.pending() > 0 {
-		return sys.Readable | sys.Writable, idle
+	interest, idle := sys.Readable, !c.paused && !c.yielded
+	if c.starved {
+		interest, idle = 0, true
 	}
-	return sys.Readable, idle
+	if c.out.pending() > 0 {
+		interest |= sys.Writable
+	}
+	return interest, idle
 }
 
 func (c *conn) Linger() bool { return c.Advance() }
@@ -148,6 +153,7 @@ func (c *conn) lost(err error) {
 // A probe is the counters as the watchdog last saw them.
 type probe struct {
 	delivered, received uint64
+	messages            uint32
 	ackDue              time.Time // zero if TCP had acknowledged everything
 }
 
@@ -159,7 +165,7 @@ func (c *conn) received() uint64 { return c.in.total + c.socket.Arrived() }
 
 func (c *conn) Probe() soft.Health {
 	unacknowledged := c.socket.Unacknowledged()
-	now := probe{delivered: c.out.written - uint64(unacknowledged), received: c.received()}
+	now := probe{delivered: c.out.written - uint64(unacknowledged), received: c.received(), messages: c.receivedMSN[rdmap.QueueSend]}
 	if c.qp.Send.Fetches() > 0 {
 		// A frozen peer's TCP goes on taking what is posted behind an unanswered read.
 		now.delivered = min(now.delivered, c.qp.Send.Fetch(0).Mark)
@@ -168,7 +174,7 @@ func (c *conn) Probe() soft.Health {
 	health := soft.Health{
 		Waiting: busy || unacknowledged > 0,
 		Moved:   now.delivered != c.probed.delivered,
-		Heard:   now.received != c.probed.received,
+		Heard:   now.received != c.probed.received || now.messages != c.probed.messages,
 		Hint:    "its process may be stopped",
 	}
 	if unacknowledged > 0 {
@@ -179,7 +185,9 @@ func (c *conn) Probe() soft.Health {
 		health.Heard = health.Heard || !busy && time.Now().Before(now.ackDue)
 	}
 	c.probed = now
-	if c.muted {
+	if c.starved {
+		health.Hint = "or rather, its message waited that long for this end to post a receive"
+	} else if c.muted {
 		health.Hint = "without MPA's peer-to-peer mode, the connecting end must send first"
 	} else if size, stuck := c.socket.Retransmitting(); stuck {
 		health.Hint = fmt.Sprintf("TCP retransmits in vain: its host is down, or the path drops large packets "+

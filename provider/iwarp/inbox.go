@@ -51,8 +51,8 @@ func newInbox() inbox { return inbox{buffer: make([]byte, bufferSize)} }
 // receive reads and handles frames, until the socket is empty or the budget spent.
 func (c *conn) receive() (moved bool) {
 	if c.paused {
-		c.paused = false
-		if moved = c.parseAll(); c.qp.Inlet.Enough() {
+		c.paused, c.starved = false, false
+		if moved = c.parseAll(); c.qp.Inlet != nil && c.qp.Inlet.Enough() {
 			return moved
 		}
 	}

@@ -59,6 +59,11 @@ type Options struct {
 	// default the host that is dialled, and MinVersion is TLS 1.3. To listen, it
 	// needs a certificate.
 	TLS *tls.Config
+	// AwaitReceives makes a message that finds no receive wait for one, in place of ending the
+	// connection. Nothing behind it is read meanwhile, not even the peer's leaving, and after
+	// [verbs.QPAttrs.Timeout] the connection fails. The sender can't tell, so this isn't
+	// [verbs.Capabilities.ReceiverNotReady].
+	AwaitReceives bool
 }
 
 const minFrameSize = 128

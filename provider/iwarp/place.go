@@ -14,7 +14,7 @@ import (
 )
 
 // This file gives meaning to the current frame. Each function that returns false,
-// or nil, has ended the connection.
+// or nil, has ended the connection or paused it.
 
 const maxMessage = soft.MaxMessage
 
@@ -57,7 +57,9 @@ func (c *conn) isRTRSend(f *frame) bool {
 
 func (c *conn) nextReceive() *workq.Receive {
 	receive := c.qp.Receive()
-	if receive == nil {
+	if receive == nil && c.patient {
+		c.paused, c.starved = true, true
+	} else if receive == nil {
 		c.refuse(rdmap.NoBuffer, &c.in.frame, verbs.StatusReceiverNotReady,
 			"a message arrived with no receive posted, which iWARP doesn't allow; post receives first")
 	}
@@ -217,6 +219,7 @@ func (c *conn) control(payload []byte) bool {
 		return c.violation(rdmap.UnexpectedOpcode, f)
 	}
 	if c.nextReceive() == nil {
+		c.receivedMSN[rdmap.QueueSend]-- // it may be parsed again
 		return false
 	}
 	c.qp.Received(verbs.OpRecvWrite, c.writeLength, f.opcode.Solicited()).Immediate = uint32(immediate)

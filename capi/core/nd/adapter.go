@@ -26,7 +26,8 @@ var provider = sync.OnceValue(func() *nd.Provider {
 })
 
 func openDevice() (*verbs.Device, error) {
-	device, err := iwarp.Open(iwarp.Options{})
+	// NetworkDirect promises that an empty shared receive queue ends no connection.
+	device, err := iwarp.Open(iwarp.Options{AwaitReceives: true})
 	if err != nil {
 		complain(err)
 	}

@@ -201,6 +201,14 @@ TEST(shared_receive_queue)
 	CHECK_OK(low.result(shared));
 	first_server.expect(2, Nd2RequestTypeReceive);
 
+	// A message that finds the queue empty waits.
+	for (int i = 0; i < 2; i++)
+		CHECK_OK(first.pair->Send(nullptr, nullptr, 0, ND_OP_FLAG_SILENT_SUCCESS));
+	first_server.expect(3, Nd2RequestTypeReceive);
+	second.settle(second_server);
+	CHECK_OK(shared->Receive(context(4), room, 1));
+	first_server.expect(4, Nd2RequestTypeReceive);
+
 	USHORT group;
 	KAFFINITY of_shared = 0, of_completions = 0;
 	CHECK_OK(shared->GetNotifyAffinity(&group, &of_shared));
