@@ -42,6 +42,21 @@ private:
 // Makes an IND2Provider.
 HRESULT new_provider(REFIID iid, void **provider);
 
+namespace v1 {
+// Makes the IClassFactory of INDProvider.
+HRESULT new_factory(void **factory);
+} // namespace v1
+
+// Whether an object that the program passes in, or null, is itself that interface.
+inline bool answers(IUnknown *object, REFIID iid)
+{
+	void *found;
+	if (!object || FAILED(object->QueryInterface(iid, &found)))
+		return false;
+	static_cast<IUnknown *>(found)->Release();
+	return found == object;
+}
+
 // Version 1 needs the rest, which version 2 has no methods for. The objects must be this library's own.
 
 // Sends a message that unbinds the peer's window with that token.

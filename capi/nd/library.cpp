@@ -39,7 +39,7 @@ extern "C" HRESULT WINAPI DllGetClassObject(REFCLSID, REFIID iid, void **object)
 	if (!object)
 		return E_POINTER;
 	InitOnceExecuteOnce(&once, restore_error_mode, nullptr, nullptr);
-	return darter::new_provider(iid, object);
+	return iid == __uuidof(IClassFactory) ? darter::v1::new_factory(object) : darter::new_provider(iid, object);
 }
 
 extern "C" HRESULT WINAPI DllCanUnloadNow() { return S_FALSE; }

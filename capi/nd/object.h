@@ -64,16 +64,6 @@ public:
 	}
 
 	const Handle handle;
-
-private:
-	static bool answers(IUnknown *object, REFIID iid)
-	{
-		void *found;
-		if (!object || FAILED(object->QueryInterface(iid, &found)))
-			return false;
-		static_cast<IUnknown *>(found)->Release();
-		return found == object;
-	}
 };
 
 template <class Self, class Interface, const IID &own_iid> class OverlappedObject : public Object<Self, Interface, own_iid> {
