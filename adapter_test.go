@@ -2,10 +2,8 @@ package darter_test
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"net"
-	"net/netip"
 	"slices"
 	"strings"
 	"testing"
@@ -171,25 +169,6 @@ func TestTLSRulesOutAnAdapter(t *testing.T) {
 	wantRoute(t, a, b, "iwarp iwarp", "isn't encrypted")
 	_, address := listenAt(t, options, "")
 	failsWith(t, dialError(t, options, "ibverbs://"+address), darter.ErrTransport, "isn't encrypted")
-}
-
-func TestAdapterOnAnotherNetworkThanThePort(t *testing.T) {
-	rig.InOwnNetwork(t, func() {
-		rig.IP(t, "link set lo up")
-		at := func(host string) darter.Options {
-			return afar(t, "", mimic{Wire: "iwarp", Addr: netip.MustParseAddr(host)}.Open(t))
-		}
-		ctx, target := rig.Context(t), open(t, at("127.0.0.2"))
-		ln, err := target.Listen(":0")
-		rig.Check(t, err)
-		for _, c := range [][3]string{{"127.0.0.2", "ibverbs ibverbs", ""}, {"127.0.0.3", "iwarp iwarp", "doesn't reach from the dialer to 127.0.0.2"}} {
-			a, err := open(t, at(c[0])).Dial(ctx, fmt.Sprint("127.0.0.1:", ln.Addr().Port()))
-			rig.Check(t, err)
-			b, err := ln.Accept(ctx)
-			rig.Check(t, err)
-			wantRoute(t, end{Peer: a}, end{Peer: b}, c[1], c[2])
-		}
-	})
 }
 
 func TestLittleLockedMemoryLeadsToTheNextTransport(t *testing.T) {

@@ -40,6 +40,9 @@ var restless, restlessOnTCP = &darter.Sharing{Budget: 1000}, &darter.Sharing{Bud
 // open returns a node that must close cleanly when the test ends.
 func open(t testing.TB, options darter.Options) *darter.Node {
 	t.Helper()
+	if options.Sharing != nil || options.Transport == "shm" || options.Transport == "roce" {
+		rig.NeedLinux(t, "shm and roce")
+	}
 	node, err := darter.Open(options)
 	rig.Check(t, err)
 	t.Cleanup(func() { rig.Check(t, node.Close()) })

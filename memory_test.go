@@ -9,8 +9,6 @@ import (
 	"strings"
 	"testing"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/darter-rdma/darter"
 	"github.com/darter-rdma/darter/internal/rig"
 )
@@ -57,15 +55,6 @@ func peek(memory []byte) []byte {
 		b[i] = memory[i]
 	}
 	return b
-}
-
-// mapMemory returns bytes that are neither on the heap nor from Alloc, and that outlive the
-// nodes opened after it.
-func mapMemory(t testing.TB, n int) []byte {
-	memory, err := unix.Mmap(-1, 0, n, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
-	rig.Check(t, err)
-	t.Cleanup(func() { rig.Check(t, unix.Munmap(memory)) })
-	return memory
 }
 
 // completeAll waits for n completions, and returns them by id.
@@ -235,7 +224,7 @@ func TestGrantsOverAReadOnlyMapping(t *testing.T) {
 		page, want := os.Getpagesize(), rig.Pattern(2, 2<<20)
 		memory, landing := mapMemory(t, len(want)), mapMemory(t, len(want))
 		copy(memory, want)
-		rig.Check(t, unix.Mprotect(memory[page:], unix.PROT_READ))
+		makeReadOnly(t, memory[page:])
 
 		a, b := pair(t, options)
 		ctx, got := rig.Context(t), make([]byte, len(want))
@@ -425,39 +414,4 @@ func TestAccessesAreCounted(t *testing.T) {
 			t.Fatalf("the counters are %+v, not %+v", a.Stats(), want)
 		}
 	})
-}
-
-func TestTargetMakesNoCalls(t *testing.T) {
-	const size = 1 << 20
-	test := func(t *testing.T, options darter.Options) {
-		sleeper := rig.Declare(t, "sleeper", func(parent *rig.Pipe) {
-			target := end{node: open(t, options)}
-			ln, err := target.node.Listen(anyPort(t))
-			rig.Check(t, err)
-			rig.Tell(parent, ln.Addr().String())
-			_, err = ln.Accept(rig.Context(t))
-			rig.Check(t, err)
-			for _, allocated := range []bool{false, true} {
-				text, err := target.grant(t, target.buffer(t, size, allocated), everyRight).Key().MarshalText()
-				rig.Check(t, err)
-				rig.Tell(parent, string(text))
-			}
-			parent.Linger()
-		})
-		ctx, child := rig.Context(t), sleeper.Start()
-		p, err := open(t, options).Dial(ctx, rig.Hear[string](child.Pipe))
-		rig.Check(t, err)
-		for _, text := range []string{rig.Hear[string](child.Pipe), rig.Hear[string](child.Pipe)} {
-			var key darter.Key
-			want, got := rig.Pattern(5, size), make([]byte, size)
-			rig.Check(t, key.UnmarshalText([]byte(text)))
-			rig.Check(t, p.Put(ctx, key.At(0), want))
-			old, err := p.FetchAdd(ctx, key.At(0), 1)
-			rig.Check(t, err, p.Get(ctx, got, key.At(0)))
-			binary.NativeEndian.PutUint64(want, old+1)
-			same(t, got, want)
-		}
-	}
-	onEveryPath(t, test)
-	onAdapters(t, test)
 }

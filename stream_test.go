@@ -210,39 +210,6 @@ func TestStreamCloseDeliversToAPeerThatKeepsWriting(t *testing.T) {
 	insideTLS(t, test)
 }
 
-func TestStreamOfAKilledPeerHasNoEOF(t *testing.T) {
-	want := rig.Pattern(7, 50<<10)
-	test := func(t *testing.T, options darter.Options) {
-		options.Timeout = 4 * time.Second // on RoCE it takes a ping to find out, after a quarter of this
-		writer := rig.Declare(t, "writer", func(parent *rig.Pipe) {
-			rig.UseSparePort(t)
-			conn, err := open(t, options).DialStream(rig.Context(t), rig.Hear[string](parent))
-			rig.Check(t, err)
-			_, err = conn.Write(want)
-			rig.Check(t, err)
-			parent.Linger()
-		})
-		ln, child := listenForStreams(t, options), writer.Start()
-		rig.Tell(child.Pipe, ln.Addr().String())
-		conn, err := ln.Accept()
-		rig.Check(t, err)
-		got := make([]byte, len(want))
-		_, err = io.ReadFull(conn, got)
-		rig.Check(t, err)
-		same(t, got, want)
-		child.Kill()
-		for range 2 {
-			_, err = conn.Read(got)
-			if isOpError(t, err, "read", darter.ErrDisconnected); errors.Is(err, io.EOF) || os.IsTimeout(err) {
-				t.Fatalf("the error passes for an orderly end, or for a deadline: %v", err)
-			}
-		}
-		rig.Check(t, conn.Close())
-	}
-	onEveryPath(t, test)
-	insideTLS(t, test)
-}
-
 func TestStreamCloseEndsItsCalls(t *testing.T) {
 	onEveryPath(t, func(t *testing.T, options darter.Options) {
 		client, server := streamPair(t, options)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"syscall"
 
+	"github.com/darter-rdma/darter/internal/sys"
 	"github.com/darter-rdma/darter/verbs"
 )
 
@@ -158,7 +159,7 @@ func translate(err error, resource, argument Subtype) error {
 
 // exhausted reports whether the system is out of memory or descriptors.
 func exhausted(err error) bool {
-	return errors.Is(err, syscall.ENOMEM) || errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE)
+	return sys.IsErrno(err, syscall.ENOMEM) || sys.IsErrno(err, syscall.EMFILE) || sys.IsErrno(err, syscall.ENFILE)
 }
 
 var (

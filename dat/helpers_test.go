@@ -1,5 +1,3 @@
-//go:build linux
-
 package dat_test
 
 import (
@@ -46,6 +44,9 @@ func (w way) device() (*verbs.Device, error) {
 }
 
 func (w way) open(t testing.TB) *dat.IA {
+	if w != onIWARP {
+		rig.NeedLinux(t, w.transport)
+	}
 	return must(dat.NewIA(must(w.device())(t), dat.IAOptions{Method: w.method, Addr: loopback}))(t)
 }
 

@@ -8,6 +8,7 @@ import (
 	"syscall"
 
 	"github.com/darter-rdma/darter/internal/datcm"
+	"github.com/darter-rdma/darter/internal/sys"
 	"github.com/darter-rdma/darter/verbs"
 )
 
@@ -126,9 +127,9 @@ func listenFailure(err error, k kind, qualifier uint64) error {
 		e.Code = ErrPortInUse
 	case inUse:
 		e.Code = ErrQualifierInUse
-	case errors.Is(err, syscall.EACCES):
+	case sys.IsErrno(err, syscall.EACCES):
 		e.Code, e.Subtype = ErrInvalidParameter, SubArg2
-	case errors.Is(err, syscall.EADDRNOTAVAIL), errors.Is(err, verbs.ErrInvalid) && k == kindCSP:
+	case sys.IsErrno(err, syscall.EADDRNOTAVAIL), errors.Is(err, verbs.ErrInvalid) && k == kindCSP:
 		e.Code, e.Subtype = ErrInvalidAddress, SubAddressUnsupported
 	default:
 		return translate(err, SubResourceDevice, SubArg2)

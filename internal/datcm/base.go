@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"github.com/darter-rdma/darter/internal/hostaddr"
+	"github.com/darter-rdma/darter/internal/sys"
 	"github.com/darter-rdma/darter/verbs"
 )
 
@@ -99,8 +100,8 @@ func (b *base) checkReach(peer netip.Addr) error {
 
 // unreachable adds [ErrUnreachable] to an error from dialling, if it means that nothing came back from the peer.
 func unreachable(err error) error {
-	for _, cause := range []error{syscall.ENETUNREACH, syscall.EHOSTUNREACH, syscall.ETIMEDOUT, verbs.ErrTimeout} {
-		if errors.Is(err, cause) {
+	for _, cause := range []syscall.Errno{syscall.ENETUNREACH, syscall.EHOSTUNREACH, syscall.ETIMEDOUT} {
+		if sys.IsErrno(err, cause) || errors.Is(err, verbs.ErrTimeout) {
 			return fmt.Errorf("%w: %w", ErrUnreachable, err)
 		}
 	}

@@ -2,7 +2,6 @@ package datcm
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -11,6 +10,7 @@ import (
 	"time"
 
 	"github.com/darter-rdma/darter/internal/hostaddr"
+	"github.com/darter-rdma/darter/internal/sys"
 	wire "github.com/darter-rdma/darter/internal/wire/datcm"
 	"github.com/darter-rdma/darter/verbs"
 )
@@ -58,7 +58,7 @@ func knock(ctx context.Context, target netip.AddrPort) (net.Conn, error) {
 	const first, last = 4 * time.Millisecond, 256 * time.Millisecond
 	for pause := first; ; pause *= 2 {
 		conn, err := new(net.Dialer).DialContext(ctx, "tcp", target.String())
-		if !errors.Is(err, syscall.ECONNREFUSED) || pause > last {
+		if !sys.IsErrno(err, syscall.ECONNREFUSED) || pause > last {
 			return conn, err
 		}
 		select {
@@ -94,13 +94,13 @@ func (m *scm) Listen(addr netip.Addr, qualifier uint64) (Listener, error) {
 // classify adds the matching kind to an error from listening or dialling.
 func classify(err error) error {
 	switch {
-	case errors.Is(err, syscall.ECONNREFUSED), errors.Is(err, syscall.ECONNRESET):
+	case sys.IsErrno(err, syscall.ECONNREFUSED), sys.IsErrno(err, syscall.ECONNRESET):
 		return fmt.Errorf("%w: nobody listens at that TCP port", verbs.ErrRefused)
-	case errors.Is(err, syscall.EADDRINUSE):
+	case sys.IsErrno(err, syscall.EADDRINUSE):
 		return fmt.Errorf("the TCP port is %w; choose another qualifier", verbs.ErrInUse)
-	case errors.Is(err, syscall.EADDRNOTAVAIL):
+	case sys.IsErrno(err, syscall.EADDRNOTAVAIL):
 		return fmt.Errorf("%w: %w", verbs.ErrInvalid, err)
-	case errors.Is(err, syscall.EMFILE):
+	case sys.IsErrno(err, syscall.EMFILE):
 		return fmt.Errorf("%w; raise the limit with ulimit -n", err)
 	}
 	return unreachable(err)

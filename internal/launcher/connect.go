@@ -4,9 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net"
-	"os"
 	"sync"
-	"syscall"
 
 	"github.com/darter-rdma/darter/verbs"
 )
@@ -35,15 +33,4 @@ func (e Endpoint) open(ctx context.Context) (conn net.Conn, err error) {
 	}
 	used.conns[e] = conn
 	return conn, nil
-}
-
-// adopt takes an inherited socket over, so that children don't inherit it in turn. It leaves
-// any other descriptor alone.
-func adopt(descriptor int) (net.Conn, error) {
-	if _, err := syscall.Getpeername(descriptor); err != nil {
-		return nil, err
-	}
-	file := os.NewFile(uintptr(descriptor), "PMI_FD")
-	defer func() { _ = file.Close() }() // the connection has a copy
-	return net.FileConn(file)
 }

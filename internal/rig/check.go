@@ -9,6 +9,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"testing"
@@ -118,4 +119,12 @@ func Lacking(t *testing.T, what string, err error) {
 		t.Fatalf("this host lacks %s: %v", what, err)
 	}
 	t.Skipf("this host lacks %s: %v", what, err)
+}
+
+// NeedLinux skips the test on other systems, which lack something.
+func NeedLinux(t testing.TB, what string) {
+	t.Helper()
+	if runtime.GOOS != "linux" {
+		t.Skipf("this system lacks %s", what)
+	}
 }

@@ -12,6 +12,7 @@ import (
 
 var (
 	getProcessAffinity = kernel32.NewProc("GetProcessAffinityMask")
+	setProcessAffinity = kernel32.NewProc("SetProcessAffinityMask")
 	setThreadAffinity  = kernel32.NewProc("SetThreadAffinityMask")
 )
 
@@ -40,6 +41,14 @@ func PinThread(core int) (unpin func() error, err error) {
 		}
 		return err
 	}, nil
+}
+
+// PinProcess confines all threads, present and future, to one core. Children inherit that.
+func PinProcess(core int) error {
+	if ok, _, errno := syscall.SyscallN(setProcessAffinity.Addr(), uintptr(windows.CurrentProcess()), 1<<uint(core)); uint32(ok) == 0 {
+		return os.NewSyscallError(setProcessAffinity.Name, errno)
+	}
+	return nil
 }
 
 func swapAffinity(mask uintptr) (before uintptr, _ error) {

@@ -89,7 +89,7 @@ func TestEncryptedWritesAreCountedInPlaintext(t *testing.T) {
 		written += n
 		checkDelivered()
 	}
-	if delivered == written {
+	if delivered == written && sys.SeesAcknowledgements {
 		t.Error("a full socket has nothing unacknowledged")
 	}
 

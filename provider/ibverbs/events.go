@@ -120,3 +120,15 @@ func (d *device) blameAll(fault *verbs.QPError, touched func(*qp) bool) {
 		}
 	}
 }
+
+func takeAll(next func() error) error {
+	for {
+		switch err := next(); {
+		case err == nil, errors.Is(err, syscall.EINTR):
+		case errors.Is(err, syscall.EAGAIN):
+			return nil
+		default:
+			return err
+		}
+	}
+}

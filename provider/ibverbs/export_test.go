@@ -1,3 +1,5 @@
+//go:build linux
+
 package ibverbs
 
 // WithLaxWindows returns options under which rxe has windows, although it doesn't keep a peer inside them.

@@ -1,3 +1,5 @@
+//go:build linux
+
 package shm
 
 // This file keeps the datagrams that wait for a ring, and shares the fetchers and the room out among GIDs,

@@ -3,8 +3,8 @@ package bench
 import (
 	"context"
 	"math"
-	"time"
 
+	"github.com/darter-rdma/darter/internal/sys"
 	"github.com/darter-rdma/darter/verbs"
 )
 
@@ -24,7 +24,7 @@ func (l *link) stream(ctx context.Context, r round, request verbs.SendRequest) (
 	qp, cq, completions := l.qp, l.cq, l.completions[:]
 
 	var count, nextClock uint64
-	start := time.Now()
+	start := sys.Elapsed()
 	for posting := true; posting || room < window; {
 		batch := room
 		if int64(batch) > credits {
@@ -36,7 +36,7 @@ func (l *link) stream(ctx context.Context, r round, request verbs.SendRequest) (
 			}
 			room, credits, count = room-batch, credits-int64(batch), count+uint64(batch)
 			if count >= nextClock {
-				posting, nextClock = time.Since(start) < r.Duration, count+clockStride
+				posting, nextClock = sys.Elapsed()-start < r.Duration, count+clockStride
 			}
 		}
 		n, err := cq.Wait(ctx, completions)
@@ -58,7 +58,7 @@ func (l *link) stream(ctx context.Context, r round, request verbs.SendRequest) (
 		}
 	}
 	err := l.exchangeMarkers(ctx)
-	return tally{count: count, elapsed: time.Since(start)}, err
+	return tally{count: count, elapsed: sys.Elapsed() - start}, err
 }
 
 // newWindow returns window copies of request in equal groups, of which only the

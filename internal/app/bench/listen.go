@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/darter-rdma/darter"
+	"github.com/darter-rdma/darter/internal/sys"
 )
 
 // maxClients is how many control connections a listener holds at once. One is
@@ -41,9 +42,9 @@ func Listen(address string, secret []byte) (*Listener, error) {
 
 func withListenCure(err error) error {
 	switch {
-	case errors.Is(err, syscall.EACCES):
+	case sys.IsErrno(err, syscall.EACCES):
 		return fmt.Errorf("%w; choose a port from 1024 up", err)
-	case errors.Is(err, syscall.EADDRNOTAVAIL):
+	case sys.IsErrno(err, syscall.EADDRNOTAVAIL):
 		return fmt.Errorf("%w; choose an address of this host, such as one that darter info lists", err)
 	}
 	return err

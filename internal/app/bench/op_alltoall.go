@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"time"
 
 	"github.com/darter-rdma/darter"
+	"github.com/darter-rdma/darter/internal/sys"
 	"github.com/darter-rdma/darter/job"
 )
 
@@ -86,14 +86,14 @@ func (x *exchanger) play(ctx context.Context, o order) (tally, error) {
 	if err := x.job.Barrier(ctx); err != nil {
 		return tally{}, err
 	}
-	start := time.Now()
+	start := sys.Elapsed()
 	if err := x.run(ctx, o.Exchanges); err != nil {
 		return tally{}, err
 	}
 	if err := x.job.Barrier(ctx); err != nil {
 		return tally{}, err
 	}
-	t := tally{count: o.Exchanges * uint64(x.steps()*len(x.peers)), elapsed: time.Since(start), times: &x.times, tick: 1}
+	t := tally{count: o.Exchanges * uint64(x.steps()*len(x.peers)), elapsed: sys.Elapsed() - start, times: &x.times, tick: 1}
 	if err := x.verify(o); err != nil {
 		return tally{}, err
 	}
@@ -123,13 +123,13 @@ func (x *exchanger) run(ctx context.Context, exchanges uint64) error {
 	if x.current.Mode == Rate {
 		return x.exchange(ctx, 0, exchanges)
 	}
-	last := time.Now()
+	last := sys.Elapsed()
 	for i := range exchanges {
 		if err := x.exchange(ctx, i, i+1); err != nil {
 			return err
 		}
-		now := time.Now()
-		x.times.add(now.Sub(last))
+		now := sys.Elapsed()
+		x.times.add(now - last)
 		last = now
 	}
 	return nil

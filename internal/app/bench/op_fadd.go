@@ -3,9 +3,9 @@ package bench
 import (
 	"context"
 	"encoding/binary"
-	"time"
 
 	"github.com/darter-rdma/darter"
+	"github.com/darter-rdma/darter/internal/sys"
 )
 
 var faddLoops = &peerLoops{
@@ -31,7 +31,7 @@ func faddLatency(ctx context.Context, p *peering, r round) (_ tally, err error) 
 }
 
 func faddRate(ctx context.Context, p *peering, r round) (tally, error) {
-	start := time.Now()
+	start := sys.Elapsed()
 	count, last, err := p.pipeline(ctx, r, postAdds)
 	if err != nil {
 		return tally{}, err

@@ -2,9 +2,9 @@ package bench
 
 import (
 	"context"
-	"time"
 
 	"github.com/darter-rdma/darter"
+	"github.com/darter-rdma/darter/internal/sys"
 )
 
 var getLoops = &peerLoops{
@@ -30,7 +30,7 @@ func getLatency(ctx context.Context, p *peering, r round) (tally, error) {
 
 func getRate(post batch) loop[*peering] {
 	return func(ctx context.Context, p *peering, r round) (tally, error) {
-		start := time.Now()
+		start := sys.Elapsed()
 		count, _, err := p.pipeline(ctx, r, post)
 		if err != nil {
 			return tally{}, err

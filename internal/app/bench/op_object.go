@@ -3,8 +3,8 @@ package bench
 import (
 	"context"
 	"fmt"
-	"time"
 
+	"github.com/darter-rdma/darter/internal/sys"
 	"github.com/darter-rdma/darter/object"
 )
 
@@ -137,8 +137,8 @@ func (f *objectFlow) ping(ctx context.Context, p *peering, r round) (tally, erro
 
 func (f *objectFlow) pour(ctx context.Context, p *peering, r round) (tally, error) {
 	var count uint64
-	start := time.Now()
-	for ; count == 0 || time.Since(start) < r.Duration; count++ {
+	start := sys.Elapsed()
+	for ; count == 0 || sys.Elapsed()-start < r.Duration; count++ {
 		if err := object.Send(ctx, p.peer, dataTag, &f.sent); err != nil {
 			return tally{}, err
 		}

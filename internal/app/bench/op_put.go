@@ -2,9 +2,9 @@ package bench
 
 import (
 	"context"
-	"time"
 
 	"github.com/darter-rdma/darter"
+	"github.com/darter-rdma/darter/internal/sys"
 )
 
 // A notification is empty, so the initiator ends a ping-pong with one byte.
@@ -47,7 +47,7 @@ func putPong(ctx context.Context, p *peering, _ round) (tally, error) {
 
 func putRate(post batch) loop[*peering] {
 	return func(ctx context.Context, p *peering, r round) (tally, error) {
-		start := time.Now()
+		start := sys.Elapsed()
 		count, _, err := p.pipeline(ctx, r, post)
 		if err != nil {
 			return tally{}, err

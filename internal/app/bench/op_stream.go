@@ -2,9 +2,9 @@ package bench
 
 import (
 	"fmt"
-	"time"
 
 	"github.com/darter-rdma/darter"
+	"github.com/darter-rdma/darter/internal/sys"
 )
 
 // closingByte ends a round of a stream: no payload of the round starts with it.
@@ -35,8 +35,8 @@ func (c *conduit) pour(r round) (tally, error) {
 	}
 
 	var count uint64
-	start := time.Now()
-	for ; count == 0 || time.Since(start) < r.Duration; count += stride {
+	start := sys.Elapsed()
+	for ; count == 0 || sys.Elapsed()-start < r.Duration; count += stride {
 		for range stride {
 			if _, err := stream.Write(source); err != nil {
 				return tally{}, err
@@ -44,7 +44,7 @@ func (c *conduit) pour(r round) (tally, error) {
 		}
 	}
 	err := c.exchange(r.closingByte())
-	return tally{count: count, elapsed: time.Since(start)}, err
+	return tally{count: count, elapsed: sys.Elapsed() - start}, err
 }
 
 // respond reads one payload at a time, and in a ping-pong answers each.

@@ -2,9 +2,9 @@ package bench
 
 import (
 	"context"
-	"time"
 
 	"github.com/darter-rdma/darter"
+	"github.com/darter-rdma/darter/internal/sys"
 )
 
 // A payload is never empty, so the initiator ends a round with an empty message
@@ -55,7 +55,7 @@ func tagPong(ctx context.Context, p *peering, _ round) (tally, error) {
 
 func tagRate(post batch) loop[*peering] {
 	return func(ctx context.Context, p *peering, r round) (tally, error) {
-		start := time.Now()
+		start := sys.Elapsed()
 		count, _, err := p.pipeline(ctx, r, post)
 		if err != nil {
 			return tally{}, err

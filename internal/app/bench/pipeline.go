@@ -3,6 +3,8 @@ package bench
 import (
 	"context"
 	"time"
+
+	"github.com/darter-rdma/darter/internal/sys"
 )
 
 // A batch posts an operation to a peering's queue, once for each id from first up to end.
@@ -19,14 +21,14 @@ func (p *peering) pipeline(ctx context.Context, r round, post batch) (count, las
 	queue, completions, room, stride := p.queue, p.completions, window, p.clockStride()
 
 	var nextClock uint64
-	start := time.Now()
+	start := sys.Elapsed()
 	for posting := true; posting || room < window; {
 		if posting {
 			if err := post(p, r, count, count+uint64(room)); err != nil {
 				return 0, 0, err
 			}
 			if room, count = 0, count+uint64(room); count >= nextClock {
-				posting, nextClock = time.Since(start) < r.Duration, count+stride
+				posting, nextClock = sys.Elapsed()-start < r.Duration, count+stride
 			}
 		}
 		n, err := queue.Wait(ctx, completions)
@@ -64,7 +66,7 @@ func (p *peering) drain(ctx context.Context, n int) error {
 }
 
 // finish stops the clock of a rate once the responder has answered.
-func (p *peering) finish(ctx context.Context, start time.Time, count uint64) (tally, error) {
+func (p *peering) finish(ctx context.Context, start time.Duration, count uint64) (tally, error) {
 	err := p.meet(ctx)
-	return tally{count: count, elapsed: time.Since(start)}, err
+	return tally{count: count, elapsed: sys.Elapsed() - start}, err
 }

@@ -15,12 +15,12 @@ const ticksPerLook = 1 << 20
 type stopwatch struct {
 	laps              *histogram // of ticks
 	duration          time.Duration
-	started           time.Time
+	started           time.Duration
 	first, last, look int64
 }
 
 func (s *side) startWatch(r round) stopwatch {
-	w := stopwatch{laps: &s.times, duration: r.Duration, started: time.Now()}
+	w := stopwatch{laps: &s.times, duration: r.Duration, started: sys.Elapsed()}
 	w.first = sys.Ticks()
 	w.last, w.look = w.first, w.first
 	return w
@@ -34,11 +34,11 @@ func (w *stopwatch) lap() bool {
 		return true
 	}
 	w.look = now + ticksPerLook
-	return time.Since(w.started) < w.duration
+	return sys.Elapsed()-w.started < w.duration
 }
 
 func (w *stopwatch) stop(count uint64) tally {
-	ticks, elapsed := sys.Ticks()-w.first, time.Since(w.started)
+	ticks, elapsed := sys.Ticks()-w.first, sys.Elapsed()-w.started
 	return tally{count: count, elapsed: elapsed, times: w.laps, tick: float64(elapsed) / float64(max(ticks, 1))}
 }
 

@@ -35,6 +35,9 @@ type lockedFolder struct {
 
 // admit refuses a transfer that is bound to fail, before any of it is written.
 func (d *Destination) admit(ctx context.Context, m *manifest) error {
+	if err := checkNames(m); err != nil {
+		return err
+	}
 	a := &admission{Destination: d, manifest: m, cursor: cursor{base: d.base, manifest: m}, present: make([]bool, len(m.entries))}
 	defer a.cursor.close()
 	defer a.relock()

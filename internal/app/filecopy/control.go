@@ -26,7 +26,7 @@ const (
 
 // causes holds the failures that have a code of their own, in the order of the codes.
 var causes = []error{
-	ErrVersion, ErrProtocol, ErrLimit, ErrUnsafePath, ErrExists, ErrDiskFull, ErrChecksum, ErrChanged, ErrInterrupted,
+	ErrVersion, ErrProtocol, ErrLimit, ErrUnsafePath, ErrExists, ErrDiskFull, ErrChecksum, ErrChanged, ErrInterrupted, ErrForeign,
 }
 
 func encodeControl(code byte) []byte {

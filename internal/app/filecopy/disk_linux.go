@@ -12,29 +12,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func mayRead(path string) error {
-	return unix.Faccessat(unix.AT_FDCWD, path, unix.R_OK, unix.AT_EACCESS)
-}
-
-func mayWriteIn(path string) error {
-	return unix.Faccessat(unix.AT_FDCWD, path, unix.W_OK|unix.X_OK, unix.AT_EACCESS)
-}
-
 // changeTime moves at every write, even one that puts the modification time back.
-func changeTime(info fs.FileInfo) time.Time {
+func changeTime(_ *os.File, info fs.FileInfo) time.Time {
 	return time.Unix(info.Sys().(*syscall.Stat_t).Ctim.Unix())
-}
-
-func device(info fs.FileInfo) uint64 { return info.Sys().(*syscall.Stat_t).Dev }
-
-// allocated returns the space that a file takes.
-func allocated(info fs.FileInfo) int64 { return info.Sys().(*syscall.Stat_t).Blocks * 512 }
-
-// openFileLimit returns how many files the process may have open.
-func openFileLimit() int {
-	limit := unix.Rlimit{Cur: 1024}
-	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) // fails only for a wrong argument
-	return int(min(limit.Cur, 1<<20))
 }
 
 const descriptorFolder = "/proc/self/fd/"
@@ -70,11 +50,6 @@ func renameExclusive(in *folder, old, name string) error {
 		return err
 	}
 	return in.Remove(old)
-}
-
-// removeFolder removes an empty folder, and nothing else.
-func removeFolder(in *folder, name string) error {
-	return unix.Unlinkat(int(in.file.Fd()), name, unix.AT_REMOVEDIR)
 }
 
 // setFolderMode sets the mode of a folder that may not be opened. It follows no link.
@@ -144,3 +119,6 @@ func freeSpace(in *folder) (size int64, known bool) {
 	known = stat.Type == unix.EXT4_SUPER_MAGIC || stat.Type == unix.XFS_SUPER_MAGIC || stat.Type == unix.TMPFS_MAGIC
 	return int64(stat.Bavail) * stat.Bsize, known
 }
+
+// checkNames accepts all, since Linux takes any name that a manifest can hold.
+func checkNames(*manifest) error { return nil }

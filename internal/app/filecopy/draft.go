@@ -34,10 +34,7 @@ func (d *draft) setAttributes(in *folder) error {
 	if err := ifPossible(d.Chmod(d.entry.mode)); err != nil {
 		return err
 	}
-	if d.hidden == "" {
-		return ifPossible(setUnnamedTime(d.File, d.entry.modified))
-	}
-	return ifPossible(setTime(in, d.hidden, d.entry.modified))
+	return ifPossible(d.setTime(in))
 }
 
 // ifPossible forgives the refusal of a mode or a time by a file system that has none,
@@ -64,7 +61,7 @@ func (d *draft) publish(in *folder, replace bool) (err error) {
 		d.hidden = hidden
 	}
 	if replace {
-		err = in.Rename(d.hidden, d.entry.name)
+		err = renameOver(in, d.hidden, d.entry.name)
 	} else {
 		err = renameExclusive(in, d.hidden, d.entry.name)
 	}
@@ -81,7 +78,7 @@ func (d *draft) release(c *cursor) {
 		return
 	}
 	if in, err := c.at(d.entry.parent); err == nil {
-		_ = in.Remove(d.hidden) // the transfer has failed already
+		_ = removeFile(in, d.hidden) // the transfer has failed already
 	}
 }
 

@@ -7,6 +7,8 @@ import (
 	"os"
 	"strconv"
 	"syscall"
+
+	"github.com/darter-rdma/darter/internal/sys"
 )
 
 // The causes of a failed transfer, for [errors.Is]. Both ends find the same one,
@@ -21,6 +23,7 @@ var (
 	ErrChecksum    = errors.New("the checksum is wrong")
 	ErrChanged     = errors.New("changed while it was being sent")
 	ErrInterrupted = errors.New("interrupted")
+	ErrForeign     = errors.New("can't be stored by the receiver")
 )
 
 // The causes for which [Scan] refuses its paths, besides [ErrLimit].
@@ -47,7 +50,7 @@ func fileError(verb, path string, err error) error {
 	} else if e, ok := errors.AsType[*os.LinkError](err); ok {
 		err = e.Err
 	}
-	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+	if sys.IsErrno(err, syscall.ENOSPC) || sys.IsErrno(err, syscall.EDQUOT) {
 		err = fmt.Errorf("%w (%w); free some space, or choose another --dir", ErrDiskFull, err)
 	}
 	return fmt.Errorf("%s %s: %w", verb, quote(path), err)

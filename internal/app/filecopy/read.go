@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 )
@@ -42,7 +43,7 @@ func (s *Source) path(e entry) string {
 	if !nested {
 		return s.paths[first]
 	}
-	return strings.TrimSuffix(s.paths[first], "/") + "/" + rest
+	return beneath(s.paths[first], filepath.FromSlash(rest))
 }
 
 // sendFile withholds the checksum from a file that changed, so it is never named.
@@ -52,7 +53,7 @@ func sendFile(out outflow, path string, e entry, moved func(n int)) error {
 	}
 	flags := os.O_RDONLY | syscall.O_NONBLOCK // it might be a pipe by now
 	if e.depth > 0 {
-		flags |= syscall.O_NOFOLLOW
+		flags |= noFollow
 	}
 	file, err := os.OpenFile(path, flags, 0)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ELOOP) {
@@ -71,7 +72,7 @@ func sendFile(out outflow, path string, e entry, moved func(n int)) error {
 	}
 
 	var sum checksum
-	left := e.size
+	left, lastChange := e.size, changeTime(file, before)
 	for {
 		room, err := out.space()
 		if err != nil {
@@ -96,7 +97,7 @@ func sendFile(out outflow, path string, e entry, moved func(n int)) error {
 	if err != nil {
 		return fileError("read", path, err)
 	}
-	if !e.describes(after) || !changeTime(after).Equal(changeTime(before)) {
+	if !e.describes(after) || !changeTime(file, after).Equal(lastChange) {
 		return changed()
 	}
 	if left != 0 {

@@ -64,7 +64,7 @@ func arrivalName(path string) (string, error) {
 			if err != nil {
 				return "", fileError("read", path, err)
 			}
-			full = here + "/" + path // Join would cancel ".." against a link
+			full = beneath(here, path)
 		}
 		full, err := filepath.EvalSymlinks(full)
 		if err != nil {
@@ -72,10 +72,17 @@ func arrivalName(path string) (string, error) {
 		}
 		name = filepath.Base(full)
 	}
-	if name == "/" {
+	if name == separator {
 		return "", fmt.Errorf("%s has no name to arrive under; name the folders in it", quote(path))
 	}
 	return name, nil
+}
+
+const separator = string(filepath.Separator)
+
+// beneath is filepath.Join, but doesn't cancel ".." against what may be a link.
+func beneath(folder, path string) string {
+	return strings.TrimSuffix(folder, separator) + separator + path
 }
 
 type scanner struct {
@@ -103,7 +110,7 @@ func (s scanner) visit(ctx context.Context, path, name string, depth uint8) erro
 		return fileError("read", path, err)
 	}
 	for _, child := range children {
-		if err := s.visit(ctx, strings.TrimSuffix(path, "/")+"/"+child.Name(), child.Name(), depth+1); err != nil {
+		if err := s.visit(ctx, beneath(path, child.Name()), child.Name(), depth+1); err != nil {
 			return err
 		}
 	}
@@ -119,7 +126,7 @@ func describe(path, name string, depth uint8) (entry, error) {
 	if err != nil {
 		return entry{}, fileError("read", path, err)
 	}
-	e := entry{name: name, depth: depth, mode: info.Mode() & keptMode, modified: info.ModTime()}
+	e := entry{name: name, depth: depth, mode: info.Mode() & sentMode, modified: info.ModTime()}
 	special := func(what string) error { return fmt.Errorf("%s is %s, which %w", quote(path), what, ErrSpecial) }
 	switch info.Mode().Type() {
 	case 0:
@@ -129,13 +136,16 @@ func describe(path, name string, depth uint8) (entry, error) {
 		e.kind = kindFolder
 	case fs.ModeSymlink:
 		e.kind = kindLink
-		if e.target, err = os.Readlink(path); err == nil && !staysInside(e.target, int(depth)) {
+		e.target, err = os.Readlink(path)
+		if e.target = filepath.ToSlash(e.target); filepath.VolumeName(e.target) != "" || !staysInside(e.target, int(depth)) {
 			return e, special("a link that may lead out of the copy, to " + quote(e.target))
 		}
 	case fs.ModeNamedPipe:
 		return e, special("a pipe")
 	case fs.ModeSocket:
 		return e, special("a socket")
+	case fs.ModeIrregular, fs.ModeIrregular | fs.ModeDir:
+		return e, special("a junction or another reparse point")
 	default:
 		return e, special("a device")
 	}

@@ -1,7 +1,6 @@
 package filecopy
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -151,7 +150,7 @@ func (s *store) finishFolders(ctx context.Context) error {
 		if s.made[i] || s.replace {
 			// A folder may have inherited setgid, to keep a group's files the group's.
 			mode := e.mode | f.info.Mode()&fs.ModeSetgid
-			if err := cmp.Or(ifPossible(setTime(f, ".", e.modified)), ifPossible(f.file.Chmod(mode))); err != nil {
+			if err := f.setAttributes(mode, e.modified); err != nil {
 				return fileError("set the mode and time of", s.manifest.path(e), err)
 			}
 		}

@@ -1,10 +1,8 @@
 package filecopy
 
 import (
-	"errors"
 	"os"
 	"sync"
-	"syscall"
 )
 
 const (
@@ -43,14 +41,6 @@ func syncDrafts(m *manifest, batch []*draft) error {
 		if err != nil {
 			return fileError("sync", m.path(batch[i].entry), err)
 		}
-	}
-	return nil
-}
-
-// syncFolder forgives a file system that has no such call for folders.
-func syncFolder(f *os.File) error {
-	if err := f.Sync(); !errors.Is(err, syscall.EINVAL) && !errors.Is(err, errors.ErrUnsupported) {
-		return err
 	}
 	return nil
 }

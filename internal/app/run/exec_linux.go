@@ -11,11 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The reasons why [Exec] returns.
-var (
-	ErrNotFound  = errors.New("no such program")
-	ErrCannotRun = errors.New("the program can't run")
-)
+// errSystem says why nothing can be run on this system.
+var errSystem error
 
 // Exec replaces this process with a program, which it looks for as a shell does. If Darter's libraries
 // can't get into that program, it first calls warn with a line that says why. The program's children may still get them.

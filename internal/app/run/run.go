@@ -21,6 +21,12 @@ const (
 	loopbackVariable = "DARTER_RUN_LOOPBACK"
 )
 
+// The reasons why [Exec] returns.
+var (
+	ErrNotFound  = errors.New("no such program")
+	ErrCannotRun = errors.New("the program can't run")
+)
+
 // Options are a plain value. A field that is zero keeps what an outer run has chosen.
 type Options struct {
 	// Transport is the only one to offer.
@@ -32,6 +38,9 @@ type Options struct {
 // Prepare changes this process's environment for [Exec]. It calls warn with a line for each fault
 // that leaves the rest working. It isn't safe for concurrent use.
 func Prepare(options Options, warn func(string)) error {
+	if errSystem != nil {
+		return errSystem
+	}
 	folder, err := Libraries()
 	if err != nil {
 		return err

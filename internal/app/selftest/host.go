@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"golang.org/x/sys/unix"
+	"github.com/darter-rdma/darter/internal/sys"
 )
 
 // A Host is what a bug report needs to know of the system. It belongs to the caller.
@@ -20,12 +20,9 @@ type Host struct {
 
 // DescribeHost returns this host, with the given version of the program.
 func DescribeHost(version string) Host {
-	host := Host{Version: version}
-	if name := new(unix.Utsname); unix.Uname(name) == nil {
-		host.Kernel = unix.ByteSliceToString(name.Sysname[:]) + " " + unix.ByteSliceToString(name.Release[:])
-	}
-	if limit := new(unix.Rlimit); unix.Getrlimit(unix.RLIMIT_MEMLOCK, limit) == nil && limit.Cur != unix.RLIM_INFINITY {
-		host.LockedMemory = &limit.Cur
+	host := Host{Version: version, Kernel: kernel()}
+	if limit, limited := sys.LockedMemoryLimit(); limited {
+		host.LockedMemory = &limit
 	}
 	return host
 }

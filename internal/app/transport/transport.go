@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -32,26 +33,29 @@ type Device struct {
 }
 
 type provider struct {
-	name    string
-	reserve bool // it is used only when it is named
-	open    func(adapter string, confine netip.Addr) (*verbs.Device, error)
+	name      string
+	reserve   bool // it is used only when it is named
+	linuxOnly bool
+	open      func(adapter string, confine netip.Addr) (*verbs.Device, error)
 }
 
 var providers = []provider{
-	{"shm", false, func(string, netip.Addr) (*verbs.Device, error) { return shm.Open(shm.Options{}) }},
-	{"iwarp", false, func(string, netip.Addr) (*verbs.Device, error) { return iwarp.Open(iwarp.Options{}) }},
-	{"roce", true, func(_ string, confine netip.Addr) (*verbs.Device, error) {
+	{"shm", false, true, func(string, netip.Addr) (*verbs.Device, error) { return shm.Open(shm.Options{}) }},
+	{"iwarp", false, false, func(string, netip.Addr) (*verbs.Device, error) { return iwarp.Open(iwarp.Options{}) }},
+	{"roce", true, true, func(_ string, confine netip.Addr) (*verbs.Device, error) {
 		return roce.Open(roce.Options{Addr: confine})
 	}},
-	{Shared, true, func(_ string, confine netip.Addr) (*verbs.Device, error) {
+	{Shared, true, true, func(_ string, confine netip.Addr) (*verbs.Device, error) {
 		over, err := roce.Open(roce.Options{Addr: confine})
 		if err != nil {
 			return nil, err
 		}
 		return emulated.Open(over, emulated.Options{Own: true})
 	}},
-	{Hardware, false, openAdapter},
+	{Hardware, false, true, openAdapter},
 }
+
+var errNeedsLinux = errors.New("it needs Linux; this system has only iwarp")
 
 // Names returns the name of every transport, in a new slice.
 func Names() []string {
@@ -82,6 +86,9 @@ func Check(name string) error {
 // Devices lists a transport's devices in a new slice, or says why it has none. They may
 // yet fail to open.
 func Devices(name string) ([]Device, error) {
+	if p, err := find(name); err == nil && p.linuxOnly && runtime.GOOS != "linux" {
+		return nil, errNeedsLinux
+	}
 	if name != Hardware {
 		return []Device{{Transport: name}}, nil
 	}

@@ -7,10 +7,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net"
-	"os"
 	"strconv"
 	"sync"
-	"syscall"
 	"testing"
 
 	"github.com/darter-rdma/darter/internal/rig"
@@ -72,18 +70,6 @@ func Loopback() string {
 // Variables returns the environment of a rank that connects by PMI_PORT, in a new map.
 func (s *Server) Variables(rank int) map[string]string {
 	return map[string]string{"PMI_PORT": s.address, "PMI_ID": strconv.Itoa(rank)}
-}
-
-// Socket returns a rank's PMI_FD, which is closed when the test ends.
-func (s *Server) Socket() *os.File {
-	pair, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
-	rig.Check(s.t, err)
-	ours, theirs := os.NewFile(uintptr(pair[0]), "launcher"), os.NewFile(uintptr(pair[1]), "rank")
-	conn, err := net.FileConn(ours)
-	rig.Check(s.t, err, ours.Close())
-	rig.CloseAtEnd(s.t, theirs)
-	s.start(conn)
-	return theirs
 }
 
 // Value returns what has been put under a key.

@@ -1,3 +1,5 @@
+//go:build linux
+
 // Package cmid is the model of rdma_cm on package verbs: identifiers, their states, and the channels that carry their events.
 // It knows nothing of C. Everything in it is safe for concurrent use.
 //

@@ -3,7 +3,6 @@ package ibverbs
 import (
 	"errors"
 	"os"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 )
@@ -46,18 +45,6 @@ func startReader(fd int32, next func() error, broken func(error)) (*reader, erro
 		}
 	}()
 	return r, nil
-}
-
-func takeAll(next func() error) error {
-	for {
-		switch err := next(); {
-		case err == nil, errors.Is(err, syscall.EINTR):
-		case errors.Is(err, syscall.EAGAIN):
-			return nil
-		default:
-			return err
-		}
-	}
 }
 
 func (r *reader) stopped() bool {

@@ -1,5 +1,3 @@
-//go:build !linux
-
 package bench
 
 import (
@@ -7,12 +5,12 @@ import (
 	"os/exec"
 )
 
-var errNoPinning = errors.New("pinning to a CPU needs Linux; leave out --cpus")
+var errNoPinning = errors.New("pinning to a CPU needs Linux or Windows; leave out --cpus")
 
-// CheckCPU returns an error: only Linux can pin a process.
+// CheckCPU returns an error: macOS can't pin a process.
 func CheckCPU(int) error { return errNoPinning }
 
-// Pin returns an error: only Linux can pin a process.
+// Pin returns an error: macOS can't pin a process.
 func Pin(int) error { return errNoPinning }
 
 // dieWithParent leaves it to the child to see its input close.
