@@ -115,7 +115,7 @@ $(BUILD)/obj/nd/%.o: capi/nd/%.cpp $(nd_core:.a=.h) $(wildcard capi/nd/*.h capi/
 	$(MINGW)g++ -std=c++17 -Wall -Wextra -fno-exceptions -fno-rtti -Icapi/include -Icapi/core/nd -I$(BUILD)/obj $(CXXFLAGS) -c -o $@ $<
 
 $(BUILD)/darter-nd.dll: $(nd_front) $(nd_core) capi/nd/exports.def
-	$(MINGW)g++ -shared -static -Wl,--dynamicbase,--nxcompat,--high-entropy-va -o $@ $^ -lws2_32 -luuid
+	$(MINGW)g++ -shared -static -Wl,--dynamicbase,--nxcompat,--high-entropy-va -o $@ $^ -lntdll -lws2_32 -luuid
 
 install: capi
 	cd $(BUILD) && for file in $$(find lib include -type f); do install -D -m 644 $$file '$(abspath $(DESTDIR)$(PREFIX))'/$$file || exit; done

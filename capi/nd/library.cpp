@@ -1,9 +1,10 @@
 // The entry points of darter-nd.dll, and its life in the process.
 #include "object.h"
 
+extern "C" BOOLEAN NTAPI RtlDllShutdownInProgress();
+
 namespace {
 
-bool process_exiting;
 UINT program_error_mode;
 
 // Go's runtime starts on a thread of its own when the library is loaded, and turns off the system's reports of crashes.
@@ -18,12 +19,10 @@ BOOL CALLBACK restore_error_mode(INIT_ONCE *, void *, void **)
 
 } // namespace
 
-bool darter::exiting() { return process_exiting; }
+bool darter::exiting() { return RtlDllShutdownInProgress(); }
 
 extern "C" BOOL WINAPI DllMain(HINSTANCE module, DWORD reason, void *)
 {
-	if (reason == DLL_PROCESS_DETACH)
-		process_exiting = true;
 	if (reason != DLL_PROCESS_ATTACH)
 		return TRUE;
 	program_error_mode = GetErrorMode();

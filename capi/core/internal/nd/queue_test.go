@@ -1,7 +1,10 @@
 package nd
 
 import (
+	"net"
+	"os"
 	"runtime"
+	"syscall"
 	"testing"
 	"time"
 	"unsafe"
@@ -177,6 +180,7 @@ func TestPostingAndPollingAllocateNothing(t *testing.T) {
 }
 
 func TestEveryFailureHasAStatus(t *testing.T) {
+	want(t, statusOf(&net.OpError{Op: "dial", Err: os.NewSyscallError("connect", syscall.EHOSTUNREACH)}), HostUnreachable)
 	for status := verbs.StatusFlushed; status <= verbs.StatusReceiverNotReady; status++ {
 		if got := statusOf(&verbs.QPError{Status: status}); !got.Failed() || got == Unsuccessful {
 			t.Errorf("%v became %v", status, got)

@@ -43,6 +43,9 @@ func (o *QueuePairOptions) check(a *Adapter) Status {
 	return Success
 }
 
+// minPieces is what a queue takes whatever it was made for. Adapters round up too, and programs have come to count on it.
+const minPieces = 4
+
 // atLeastOne keeps verbs from taking zero for its default.
 func atLeastOne(n uint32) int { return max(int(n), 1) }
 
@@ -67,9 +70,10 @@ func (a *Adapter) NewQueuePair(o QueuePairOptions) (*QueuePair, Status) {
 	if status := o.check(a); status != Success {
 		return nil, status
 	}
+	o.InitiatorPieces, o.ReceivePieces = max(o.InitiatorPieces, minPieces), max(o.ReceivePieces, minPieces)
 	options := verbs.QPOptions{
-		SendCQ: o.InitiatorQueue.cq, SendDepth: atLeastOne(o.InitiatorDepth), SendPieces: atLeastOne(o.InitiatorPieces),
-		RecvCQ: o.ReceiveQueue.cq, RecvDepth: atLeastOne(o.ReceiveDepth), RecvPieces: atLeastOne(o.ReceivePieces),
+		SendCQ: o.InitiatorQueue.cq, SendDepth: atLeastOne(o.InitiatorDepth), SendPieces: int(o.InitiatorPieces),
+		RecvCQ: o.ReceiveQueue.cq, RecvDepth: atLeastOne(o.ReceiveDepth), RecvPieces: int(o.ReceivePieces),
 		MaxInline: atLeastOne(o.Inline),
 	}
 	if o.Shared != nil {

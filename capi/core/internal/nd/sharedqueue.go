@@ -30,7 +30,8 @@ func (a *Adapter) NewSharedQueue(depth, pieces, threshold uint32) (*SharedQueue,
 	case exceeds(pieces, a.limits.Pieces):
 		return nil, InvalidArgument(4)
 	}
-	srq, err := a.pd.NewSRQ(verbs.SRQOptions{Depth: int(depth), Pieces: atLeastOne(pieces)})
+	pieces = max(pieces, minPieces)
+	srq, err := a.pd.NewSRQ(verbs.SRQOptions{Depth: int(depth), Pieces: int(pieces)})
 	if err != nil {
 		return nil, a.provider.report(err)
 	}

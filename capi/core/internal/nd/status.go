@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"syscall"
 
+	"github.com/darter-rdma/darter/internal/sys"
 	"github.com/darter-rdma/darter/verbs"
 )
 
@@ -52,15 +53,6 @@ func (s Status) Failed() bool { return int32(s) < 0 }
 // String returns the number, as Windows prints it.
 func (s Status) String() string { return fmt.Sprintf("%#08x", uint32(s)) }
 
-// Winsock's numbers, which package syscall doesn't equate with its own.
-const (
-	winsockForbidden          syscall.Errno = 10013
-	winsockNetworkUnreachable syscall.Errno = 10051
-	winsockNoBuffers          syscall.Errno = 10055
-	winsockTimeout            syscall.Errno = 10060
-	winsockHostUnreachable    syscall.Errno = 10065
-)
-
 // causes has the most telling first, since an error may wrap several.
 var causes = []struct {
 	err    error
@@ -78,14 +70,15 @@ var causes = []struct {
 	{verbs.ErrLimit, InsufficientResources},
 	{verbs.ErrInvalid, InvalidParameter},
 	{verbs.ErrUnsupported, NotSupported},
-	{winsockForbidden, SharingViolation}, // a port that is reserved, or bound exclusively
-	{winsockNoBuffers, InsufficientResources},
-	{winsockTimeout, IOTimeout},
-	{syscall.ETIMEDOUT, IOTimeout},
-	{winsockNetworkUnreachable, NetworkUnreachable},
-	{syscall.ENETUNREACH, NetworkUnreachable},
-	{winsockHostUnreachable, HostUnreachable},
-	{syscall.EHOSTUNREACH, HostUnreachable},
+}
+
+var systemCauses = map[syscall.Errno]Status{
+	syscall.EACCES:       SharingViolation, // a port that is reserved, or bound exclusively
+	syscall.ENOMEM:       InsufficientResources,
+	syscall.EMFILE:       InsufficientResources,
+	syscall.ETIMEDOUT:    IOTimeout,
+	syscall.ENETUNREACH:  NetworkUnreachable,
+	syscall.EHOSTUNREACH: HostUnreachable,
 }
 
 func statusOf(err error) Status {
@@ -95,6 +88,11 @@ func statusOf(err error) Status {
 	for _, cause := range causes {
 		if errors.Is(err, cause.err) {
 			return cause.status
+		}
+	}
+	for errno, status := range systemCauses {
+		if sys.IsErrno(err, errno) {
+			return status
 		}
 	}
 	if _, rejected := errors.AsType[*verbs.RejectError](err); rejected {

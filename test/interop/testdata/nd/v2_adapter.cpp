@@ -197,6 +197,8 @@ ROLE(frees_the_library_and_exits_while_connected)
 		FreeLibrary(GetModuleHandleW(L"darter-nd.dll"));
 	link.client.settle(link.server);
 	CHECK_STATUS(link.client.connector->NotifyDisconnect(&link.client.call), ND_PENDING);
+	// This runs when the other threads are gone, as the clean-up of another library would.
+	CHECK(FlsSetValue(FlsAlloc([](void *doomed) { delete static_cast<Link *>(doomed); }), &link));
 }
 
 TEST(the_library_stays_to_the_end) { CHECK(Child("frees_the_library_and_exits_while_connected", "").succeeds()); }

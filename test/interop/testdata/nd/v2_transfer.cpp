@@ -8,19 +8,19 @@ TEST(messages)
 	Link link;
 	End &client = link.client, &server = link.server;
 	strcpy(client.bytes, "scattered");
-	ND2_SGE from[] = {client.piece(0, 4), client.piece(4, 6)}, to[] = {server.piece(0, 7), server.piece(100, 50)};
+	ND2_SGE from[] = {client.piece(0, 4), client.piece(4, 1), client.piece(5, 5)}, to[] = {server.piece(0, 7), server.piece(100, 50)};
 	CHECK_OK(server.pair->Receive(context(~UINT_PTR(0)), to, 2));
-	CHECK_OK(client.pair->Send(context(2), from, 2, ND_OP_FLAG_READ_FENCE));
+	CHECK_OK(client.pair->Send(context(2), from, 3, ND_OP_FLAG_READ_FENCE)); // It has a few more pieces than it asked for.
 	client.expect(2, Nd2RequestTypeSend);
 	CHECK(server.expect(~UINT_PTR(0), Nd2RequestTypeReceive).BytesTransferred == 10);
 	CHECK(strcmp(server.bytes, "scatter") == 0 && strcmp(server.bytes + 100, "ed") == 0);
 
 	// Inline data needs no token, may have any number of pieces, and is copied at once.
 	char text[] = "abc";
-	ND2_SGE loose[] = {{text + 2, 1, 0}, {text + 1, 1, 0}, {nullptr, 0, 0}, {text, 1, 0}};
+	ND2_SGE loose[] = {{text + 2, 1, 0}, {text + 1, 1, 0}, {nullptr, 0, 0}, {text, 0, 0}, {text, 1, 0}};
 	CHECK_OK(server.pair->Receive(context(3), to + 1, 1));
 	CHECK_STATUS(server.cq->Notify(ND_CQ_NOTIFY_SOLICITED, &server.notification), ND_PENDING);
-	CHECK_OK(client.pair->Send(nullptr, loose, 4, ND_OP_FLAG_INLINE | ND_OP_FLAG_SILENT_SUCCESS | ND_OP_FLAG_SEND_AND_SOLICIT_EVENT));
+	CHECK_OK(client.pair->Send(nullptr, loose, 5, ND_OP_FLAG_INLINE | ND_OP_FLAG_SILENT_SUCCESS | ND_OP_FLAG_SEND_AND_SOLICIT_EVENT));
 	memset(text, 0, sizeof text);
 	CHECK_OK(server.notification.result(server.cq));
 	server.expect(3, Nd2RequestTypeReceive);
@@ -52,11 +52,11 @@ TEST(refused_posts_leave_the_connection_be)
 {
 	Link link;
 	End &end = link.client;
-	ND2_SGE three[] = {end.piece(0, 1), end.piece(1, 1), end.piece(2, 1)}, huge[] = {end.piece(0, ~0UL), end.piece(0, 1)};
+	ND2_SGE five[5] = {}, huge[] = {end.piece(0, ~0UL), end.piece(0, 1)};
 	ND2_SGE long_inline = end.piece(0, End::max_inline + 1), null_inline{nullptr, 1, 0};
-	CHECK_STATUS(end.pair->Send(nullptr, three, 3, 0), ND_DATA_OVERRUN);
-	CHECK_STATUS(end.pair->Receive(nullptr, three, 3), ND_DATA_OVERRUN);
-	CHECK_STATUS(end.pair->Read(nullptr, three, 3, 0, 0, 0), ND_DATA_OVERRUN);
+	CHECK_STATUS(end.pair->Send(nullptr, five, 5, 0), ND_DATA_OVERRUN);
+	CHECK_STATUS(end.pair->Receive(nullptr, five, 5), ND_DATA_OVERRUN);
+	CHECK_STATUS(end.pair->Read(nullptr, five, 5, 0, 0, 0), ND_DATA_OVERRUN);
 	CHECK_STATUS(end.pair->Write(nullptr, huge, 2, 0, 0, 0), ND_BUFFER_OVERFLOW);
 	CHECK_STATUS(end.pair->Receive(nullptr, huge, 2), ND_BUFFER_OVERFLOW);
 	CHECK_STATUS(end.pair->Send(nullptr, &long_inline, 1, ND_OP_FLAG_INLINE), ND_BUFFER_OVERFLOW);
@@ -179,9 +179,9 @@ TEST(shared_receive_queue)
 	End first(host), second(host), first_server(host, shared), second_server(host, shared);
 	join(host, first, first_server);
 	join(host, second, second_server);
-	ND2_SGE room[] = {first_server.piece(0, 8), first_server.piece(8, 8)};
+	ND2_SGE room[5] = {first_server.piece(0, 8)};
 	CHECK_STATUS(first_server.pair->Receive(nullptr, room, 1), ND_INVALID_DEVICE_REQUEST);
-	CHECK_STATUS(shared->Receive(nullptr, room, 2), ND_DATA_OVERRUN);
+	CHECK_STATUS(shared->Receive(nullptr, room, 5), ND_DATA_OVERRUN);
 	CHECK_OK(shared->Receive(context(1), room, 1));
 	CHECK_OK(shared->Receive(context(2), room, 1));
 	CHECK_STATUS(shared->Receive(context(3), room, 1), ND_NO_MORE_ENTRIES);
