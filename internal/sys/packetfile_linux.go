@@ -1,6 +1,7 @@
 package sys
 
 import (
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -9,19 +10,16 @@ import (
 // A PacketFile is a non-blocking device that moves one packet a call, such as a queue of a TUN. It stays outside Go's
 // poller, as a [Socket] does. It belongs to one goroutine at a time.
 type PacketFile struct {
-	socket Socket
-	parts  []unix.Iovec
+	fd    int
+	parts []unix.Iovec
 }
 
 // NewPacketFile takes over a descriptor. The caller must close the file.
-func NewPacketFile(fd int) *PacketFile { return &PacketFile{socket: Socket{fd: fd}} }
-
-// Socket returns what a [Poller] watches.
-func (f *PacketFile) Socket() *Socket { return &f.socket }
+func NewPacketFile(fd int) *PacketFile { return &PacketFile{fd: fd} }
 
 // Read puts the next packet in b, and returns its size, or zero if there is none. An error is a bare [unix.Errno].
 func (f *PacketFile) Read(b []byte) (int, error) {
-	n, _, errno := unix.RawSyscall(unix.SYS_READ, uintptr(f.socket.fd), uintptr(unsafe.Pointer(unsafe.SliceData(b))), uintptr(len(b)))
+	n, _, errno := unix.RawSyscall(unix.SYS_READ, uintptr(f.fd), uintptr(unsafe.Pointer(unsafe.SliceData(b))), uintptr(len(b)))
 	return result(int(n), errno)
 }
 
@@ -33,7 +31,7 @@ func (f *PacketFile) Write(parts [][]byte) error {
 		vec.SetLen(len(part))
 		f.parts = append(f.parts, vec)
 	}
-	_, _, errno := unix.RawSyscall(unix.SYS_WRITEV, uintptr(f.socket.fd), uintptr(unsafe.Pointer(unsafe.SliceData(f.parts))), uintptr(len(parts)))
+	_, _, errno := unix.RawSyscall(unix.SYS_WRITEV, uintptr(f.fd), uintptr(unsafe.Pointer(unsafe.SliceData(f.parts))), uintptr(len(parts)))
 	if errno != 0 {
 		return errno
 	}
@@ -41,4 +39,49 @@ func (f *PacketFile) Write(parts [][]byte) error {
 }
 
 // Close releases the descriptor.
-func (f *PacketFile) Close() { f.socket.Close() }
+func (f *PacketFile) Close() { CloseFD(f.fd) }
+
+// A Waker lets a goroutine that is locked to its thread wait for a [PacketFile], and for other goroutines. Waiting
+// on a channel, it would take several threads to put to sleep and to wake.
+type Waker struct{ fd int }
+
+// NewWaker returns a waker, which the caller must close.
+func NewWaker() (*Waker, error) {
+	fd, err := unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK)
+	if err != nil {
+		return nil, callError("eventfd", err)
+	}
+	return &Waker{fd}, nil
+}
+
+// Wake ends the present Wait, or the next. It is safe for concurrent use, until Close.
+func (w *Waker) Wake() { w.transfer(unix.SYS_WRITE) }
+
+// transfer raises or clears the count. It can only fail if there is no need.
+func (w *Waker) transfer(call uintptr) {
+	count := uint64(1)
+	_, _, _ = unix.RawSyscall(call, uintptr(w.fd), uintptr(unsafe.Pointer(&count)), unsafe.Sizeof(count))
+}
+
+// nap is how long Wait keeps its processor. Handing that over and back would cost more than a pause in busy traffic.
+const nap = 2 * time.Millisecond
+
+// Wait returns after a Wake, or when f can be read unless it is nil, or at a signal. It is for one goroutine at a
+// time. GOMAXPROCS must leave a processor for the others.
+func (w *Waker) Wait(f *PacketFile) {
+	fds := [2]unix.PollFd{{Fd: int32(w.fd), Events: unix.POLLIN}, {Fd: -1, Events: unix.POLLIN}}
+	if f != nil {
+		fds[1].Fd = int32(f.fd)
+	}
+	limit := unix.NsecToTimespec(int64(nap))
+	ready, _, _ := unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&fds)), uintptr(len(fds)), uintptr(unsafe.Pointer(&limit)), 0, 0, 0)
+	if ready == 0 {
+		_, _ = unix.Ppoll(fds[:], nil, nil) // the caller looks for itself
+	}
+	if fds[0].Revents != 0 {
+		w.transfer(unix.SYS_READ)
+	}
+}
+
+// Close releases the waker.
+func (w *Waker) Close() { CloseFD(w.fd) }

@@ -17,7 +17,8 @@ import (
 	"github.com/darter-rdma/darter/internal/rig/netlab"
 )
 
-// A lab is hosts that share a fabric, in the namespace of its hub. On roce that has a bridge. On shm all the commands run there.
+// A lab is hosts that share a fabric. On roce that is a bridge. On shm it is the test's own namespace, where all the
+// commands run.
 type lab struct {
 	t         *testing.T
 	transport string
@@ -27,8 +28,9 @@ type lab struct {
 }
 
 func newLab(t *testing.T, transport string) *lab {
-	l := &lab{t: t, transport: transport, mtu: 9000, hub: newNamespace(t)}
+	l := &lab{t: t, transport: transport, mtu: 9000}
 	if transport == "roce" {
+		l.hub = newNamespace(t)
 		_, err := l.hub.IP("link add switch up type bridge mcast_snooping 0")
 		rig.Check(t, err)
 	}
@@ -86,7 +88,7 @@ func (h *host) command(flags ...string) (*exec.Cmd, func(*exec.Cmd) error) {
 	if h.transport == "roce" {
 		return darter(args...), h.Start
 	}
-	return darter(append(args, "--netns", h.Path())...), h.hub.Start
+	return darter(append(args, "--netns", h.Path())...), (*exec.Cmd).Start
 }
 
 // start makes ib0. If the command is still running when the test ends, it must stop cleanly.

@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"syscall"
 	"testing"
 
@@ -51,7 +52,10 @@ func inLab(t *testing.T, test func()) {
 	}
 	_, err = os.ReadDir("../../cmd/darter") // so that go test's cache depends on what this package doesn't import
 	rig.Check(t, err, device.Close())
-	rig.InOwnNetwork(t, test)
+	rig.InOwnNetwork(t, func() {
+		runtime.LockOSThread() // a command dies with the thread that has started it, so no host may get this one
+		test()
+	})
 }
 
 // onEach runs a test in a lab of each transport.

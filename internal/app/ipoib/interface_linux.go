@@ -98,7 +98,7 @@ func coresFor(o *Options) ([]int, error) {
 }
 
 // Run carries packets until ctx ends, and then returns nil. It can be called once. It raises GOMAXPROCS if need
-// be, so that a worker never waits for a processor while its core is free.
+// be, so that each worker can keep a processor.
 func (i *Interface) Run(ctx context.Context) error {
 	const background = 2 // the resolver, and the device's own goroutine
 	if needed := len(i.workers) + background; runtime.GOMAXPROCS(0) < needed {
@@ -133,14 +133,14 @@ func (i *Interface) Report() (Report, error) {
 }
 
 // Close removes the interface. Run must have returned.
-func (i *Interface) Close() (err error) {
+func (i *Interface) Close() error {
 	if i.tun != nil {
-		err = i.tun.Close()
+		i.tun.Close()
 	}
 	if i.fabric == nil {
-		return err
+		return nil
 	}
-	err = errors.Join(err, i.fabric.closeLanes()) // and so no request needs a link any more
+	err := i.fabric.closeLanes() // and so no request needs a link any more
 	for _, w := range i.workers {
 		w.releaseLinks()
 	}

@@ -3,17 +3,18 @@ package ipoib
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/darter-rdma/darter/internal/wire/inet"
 	wire "github.com/darter-rdma/darter/internal/wire/ipoib"
 	"github.com/darter-rdma/darter/verbs"
 )
 
+// maxCompletions lets a poll take all that there are. A device that got ahead of the worker would run out of receives.
+const maxCompletions = receives + batches
+
 // A receiver is the half of a worker that takes datagrams, and gives packets to the kernel.
 type receiver struct {
-	// A poll takes all that has completed. A device that got ahead of the worker would run out of receives.
-	completions [receives + batches]verbs.Completion
+	completions [maxCompletions]verbs.Completion
 	spent       []verbs.RecvRequest
 	coalescer   inet.Coalescer
 	coalescing  bool
@@ -31,18 +32,28 @@ func (w *worker) initReceiver(singly bool) {
 }
 
 // receive handles what has completed, and reports whether that was anything.
-func (w *worker) receive() (bool, error) {
-	n, err := w.lane.cq.Poll(w.completions[:])
-	if n == 0 {
-		return false, err
+func (w *worker) receive() (moved bool, _ error) {
+	for range maxCompletions / w.stride {
+		n, err := w.lane.cq.Poll(w.completions[:w.stride])
+		if n == 0 {
+			return moved, err
+		}
+		if err := w.complete(w.completions[:n]); err != nil {
+			return false, err
+		}
+		moved = true
 	}
+	return moved, nil
+}
+
+func (w *worker) complete(completions []verbs.Completion) error {
 	var datagrams, bytes int
 	w.spent = w.spent[:0]
-	for i := range n {
-		c := &w.completions[i]
+	for i := range completions {
+		c := &completions[i]
 		switch {
 		case c.Status != verbs.StatusSuccess:
-			return false, fmt.Errorf("its queue pair has failed: %w", w.lane.qp.Err())
+			return fmt.Errorf("its queue pair has failed: %w", w.lane.qp.Err())
 		case c.Op == verbs.OpSend:
 			w.finish(&w.batches[c.ID])
 			continue
@@ -60,12 +71,8 @@ func (w *worker) receive() (bool, error) {
 	w.count(RxDatagrams, datagrams)
 	w.count(RxBytes, bytes)
 	w.coalescer.Flush()
-	for post := range slices.Chunk(w.spent, w.perPost) {
-		if _, err := w.lane.qp.PostRecv(post); err != nil {
-			return false, err
-		}
-	}
-	return true, nil
+	_, err := w.lane.qp.PostRecv(w.spent)
+	return err
 }
 
 // take passes a datagram on, or says why not.

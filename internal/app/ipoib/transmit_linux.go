@@ -78,7 +78,7 @@ func (w *worker) transmit() (moved bool, err error) {
 	w.free = w.free[:len(w.free)-1]
 	w.requests[len(w.requests)-1].Flags = 0
 	w.count(TxDatagrams, len(w.requests))
-	for post := range slices.Chunk(w.requests, w.perPost) {
+	for post := range slices.Chunk(w.requests, w.stride) {
 		if _, err := w.lane.qp.PostSend(post); err != nil {
 			return false, err
 		}

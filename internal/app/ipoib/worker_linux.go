@@ -3,7 +3,7 @@ package ipoib
 import (
 	"context"
 	"errors"
-	"math"
+	"sync"
 	"sync/atomic"
 
 	"github.com/darter-rdma/darter/internal/app/ipoib/tun"
@@ -23,7 +23,8 @@ type worker struct {
 
 	resolver *resolver
 	tun      *tun.Queue
-	perPost  int // the most requests in one
+	waker    *sys.Waker
+	stride   int // the most requests in a post, and completions in a poll
 	habit    progress.Habit
 	transmitter
 	receiver
@@ -31,9 +32,9 @@ type worker struct {
 }
 
 func newWorker(r *resolver, l *lane, queue *tun.Queue, core int, singly bool) *worker {
-	w := &worker{core: core, lane: l, notices: make(chan notice, mailbox), wake: make(chan struct{}, 1), resolver: r, tun: queue, perPost: math.MaxInt}
+	w := &worker{core: core, lane: l, notices: make(chan notice, mailbox), wake: make(chan struct{}, 1), resolver: r, tun: queue, stride: maxCompletions}
 	if singly {
-		w.perPost = 1
+		w.stride = 1
 	}
 	w.initTransmitter()
 	w.initReceiver(singly)
@@ -46,17 +47,39 @@ func (w *worker) alert() {
 	offer(w.wake, struct{}{})
 }
 
-func (w *worker) run(ctx context.Context) error {
+func (w *worker) run(ctx context.Context) (err error) {
+	if w.waker, err = sys.NewWaker(); err != nil {
+		return err
+	}
+	defer w.waker.Close()
+	ctx, stop := context.WithCancel(ctx)
+	var relay sync.WaitGroup
+	defer relay.Wait()
+	defer stop()
+	relay.Go(func() { w.relay(ctx) })
+
 	unpin, err := sys.PinThread(w.core)
 	if err != nil {
 		return err
 	}
 	for moved := false; err == nil && ctx.Err() == nil; {
 		if moved, err = w.pass(); err == nil && !moved {
-			err = w.await(ctx)
+			err = w.await()
 		}
 	}
 	return errors.Join(err, unpin())
+}
+
+// relay passes the signals of channels on to the waker.
+func (w *worker) relay(ctx context.Context) {
+	for ended := false; !ended; w.waker.Wake() {
+		select {
+		case <-w.lane.cq.Notified():
+		case <-w.wake:
+		case <-ctx.Done():
+			ended = true
+		}
+	}
 }
 
 // pass does a bounded amount of work each way, and reports whether it found any.
@@ -73,7 +96,7 @@ func (w *worker) pass() (moved bool, err error) {
 }
 
 // await returns when there has been work, or may be. It spins first, while that pays.
-func (w *worker) await(ctx context.Context) error {
+func (w *worker) await() error {
 	if w.habit.ShouldSpin() {
 		for spin := (progress.Spin{}); !spin.Expired(&w.habit); {
 			if moved, err := w.pass(); moved || err != nil {
@@ -89,15 +112,10 @@ func (w *worker) await(ctx context.Context) error {
 	if moved, err := w.pass(); moved || err != nil {
 		return err
 	}
-	var readable <-chan struct{}
 	if len(w.free) > 0 {
-		readable = w.tun.Arm()
-	}
-	select {
-	case <-readable:
-	case <-w.lane.cq.Notified():
-	case <-w.wake:
-	case <-ctx.Done():
+		w.tun.Wait(w.waker)
+	} else {
+		w.waker.Wait(nil)
 	}
 	return nil
 }

@@ -16,7 +16,6 @@ import (
 	"github.com/vishvananda/netns"
 	"golang.org/x/sys/unix"
 
-	"github.com/darter-rdma/darter/internal/sys"
 	"github.com/darter-rdma/darter/internal/wire/inet"
 )
 
@@ -44,7 +43,6 @@ type Interface struct {
 	netlink *netlink.Handle
 	news    *nl.NetlinkSocket
 	changed chan struct{}
-	poller  *sys.Poller
 	tasks   sync.WaitGroup
 }
 
@@ -55,11 +53,9 @@ func Create(o Options) (*Interface, error) {
 	if err == nil {
 		err = i.configure(&o)
 	}
-	if err == nil {
-		err = i.watchQueues()
-	}
 	if err != nil {
-		return nil, errors.Join(err, i.Close())
+		i.Close()
+		return nil, err
 	}
 	i.tasks.Go(i.watchNews)
 	return i, nil
@@ -137,10 +133,7 @@ func (i *Interface) configure(o *Options) (err error) {
 }
 
 // Close removes the interface. No other call may overlap or follow it.
-func (i *Interface) Close() (err error) {
-	if i.poller != nil {
-		err = i.poller.Close()
-	}
+func (i *Interface) Close() {
 	if i.news != nil {
 		i.news.Close()
 	}
@@ -150,5 +143,4 @@ func (i *Interface) Close() (err error) {
 	for _, q := range i.Queues {
 		q.close()
 	}
-	return err
 }

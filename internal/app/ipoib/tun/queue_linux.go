@@ -16,12 +16,7 @@ const clonePath = "/dev/net/tun"
 //
 // Linux spreads what it sends by a hash of the flow, but moves a flow to the queue on which it last received a
 // packet of that, and so reorders it. It doesn't learn from a queue that is detached. So writes go through such a one.
-type Queue struct {
-	reader, writer *sys.PacketFile
-	poller         *sys.Poller
-	token          int32
-	ready          chan struct{}
-}
+type Queue struct{ reader, writer *sys.PacketFile }
 
 // Read puts the next packet that the kernel sends in b, and returns its size, or zero if there is none.
 func (q *Queue) Read(b []byte) (int, error) {
@@ -35,11 +30,8 @@ func (q *Queue) Read(b []byte) (int, error) {
 // Write has the kernel receive a packet, given in parts.
 func (q *Queue) Write(parts [][]byte) error { return q.writer.Write(parts) }
 
-// Arm returns a channel that gets a signal once Read has something to report, and now and then in vain.
-func (q *Queue) Arm() <-chan struct{} {
-	q.poller.Arm(q.reader.Socket(), q.token, sys.Readable)
-	return q.ready
-}
+// Wait returns when Read has something to report, or the waker is woken, and now and then in vain.
+func (q *Queue) Wait(w *sys.Waker) { w.Wait(q.reader) }
 
 func (q *Queue) close() {
 	if q.writer.Close(); q.reader != nil {
@@ -55,7 +47,7 @@ func (i *Interface) openQueues(o *Options) error {
 		if err != nil {
 			return err
 		}
-		i.Queues = append(i.Queues, &Queue{writer: sys.NewPacketFile(fd), token: int32(n + 1), ready: make(chan struct{}, 1)})
+		i.Queues = append(i.Queues, &Queue{writer: sys.NewPacketFile(fd)})
 		if n == 0 {
 			err = equip(fd, o.Offload)
 		}
@@ -115,36 +107,4 @@ func request(fd int, code uint, name string, flags uint16) error {
 	}
 	r.SetUint16(flags)
 	return unix.IoctlIfreq(fd, code, r)
-}
-
-func (i *Interface) watchQueues() (err error) {
-	if i.poller, err = sys.NewPoller(); err != nil {
-		return err
-	}
-	for _, q := range i.Queues {
-		q.poller = i.poller
-		if err := i.poller.Add(q.reader.Socket(), q.token); err != nil {
-			return err
-		}
-	}
-	i.tasks.Go(func() {
-		var tokens [sys.PollBatch]int32
-		i.poller.Run(func() {
-			for more := true; more; {
-				ready := i.poller.Ready(&tokens)
-				for _, token := range ready {
-					signal(i.Queues[token-1].ready)
-				}
-				more = len(ready) == len(tokens)
-			}
-		})
-	})
-	return nil
-}
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }

@@ -42,7 +42,10 @@ func (i *Interface) watchNews() {
 		if _, _, err := i.news.Receive(); err != nil && !errors.Is(err, unix.ENOBUFS) {
 			return
 		}
-		signal(i.changed)
+		select {
+		case i.changed <- struct{}{}:
+		default:
+		}
 	}
 }
 
