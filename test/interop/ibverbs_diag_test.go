@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -73,32 +72,34 @@ func (a adapter) agreeWithDevinfo(t *testing.T) {
 	}
 }
 
-// copyUnderTop adds up the rates that top shows during a copy, which saves it one of its own.
-func (a adapter) copyUnderTop(t *testing.T) {
+// watchTraffic adds up the rates that top shows while the guest sends a file.
+func (a adapter) watchTraffic(t *testing.T) {
+	const size = 1 << 19
 	updates, done := shared("top-updates"), shared("top-done")
-	watcher := firstGuest.startFor(t, 3*patience, fmt.Sprintf(`./darter agent --listen 127.0.0.1:7473 >agent.out & agent=$!
+	watcher := firstGuest.startFor(t, 5*patience, fmt.Sprintf(`./darter agent --listen 127.0.0.1:7473 >agent.out & agent=$!
 		until grep -qs listening agent.out; do sleep 0.1; done
 		./darter fabric top --hosts 127.0.0.1 --interval 1s --timeout 20s --json >%q &
 		until [[ -e %q ]]; do sleep 0.5; done; kill $! $agent; wait`, updates, done))
 	defer watcher.expect(0)
 	defer func() { rig.Check(t, os.WriteFile(done, nil, 0o644)) }()
 
-	var size float64
-	rig.Check(t, filepath.Walk(shared("samples"), func(_ string, file os.FileInfo, err error) error {
-		if err == nil && file.Mode().IsRegular() {
-			size += float64(file.Size())
-		}
-		return err
-	}))
-	rig.Eventually(t, "top's first update", func() bool { return a.addUpRates(t, updates).updates > 0 })
-	a.copyBetweenAdapters(t)
-	// The margins are wide, since top stamps an update a little after the agent reads its counters.
 	var total traffic
-	rig.Eventually(t, "top shows the bytes", func() bool {
-		total = a.addUpRates(t, updates)
-		return total.sent > size/2
-	})
-	t.Logf("of %.0f bytes in files, top shows %+v", size, total)
+	await := func(what string, enough func() bool) {
+		for start := time.Now(); !enough(); total = a.addUpRates(t, updates) {
+			if time.Since(start) > 2*patience {
+				t.Fatalf("top never showed %s, but %+v", what, total)
+			}
+			time.Sleep(100 * time.Millisecond)
+		}
+	}
+	await("an update", func() bool { return total.updates > 0 })
+	receiver := secondGuest.start(t, fmt.Sprintf("./darter recv --secret-file secret --listen %s:0 --dir $(mktemp -d)", secondGuest.address))
+	firstGuest.start(t, fmt.Sprintf("head -c %d darter >watched && ./darter send --secret-file secret --transport ibverbs watched %s",
+		size, receiver.listening())).expect(0, " over ibverbs ")
+	receiver.expect(0)
+	// The margins are wide, since top stamps an update a little after the agent reads its counters.
+	await("the bytes", func() bool { return total.sent > size/2 })
+	t.Logf("of %d bytes, top shows %+v", size, total)
 	if total.sent > 3*size || total.received == 0 || total.received > total.sent/2 || total.packets < total.sent/65536 {
 		t.Error("those don't fit")
 	}

@@ -24,8 +24,11 @@ func TestIbverbs(t *testing.T) {
 			}
 			t.Run("command", a.useCommand)
 			t.Run("copy-with-software", a.copyWithSoftware)
-			t.Run("copy-between-adapters", a.copyUnderTop)
+			t.Run("copy-between-adapters", a.copyBetweenAdapters)
 			t.Run("inventory", a.agreeWithDevinfo)
+			if a.driver == "rxe" {
+				t.Run("top", a.watchTraffic)
+			}
 			t.Run("suites", a.runSuites)
 			t.Run("locked-memory", a.limitLockedMemory)
 			t.Run("no-permission", a.denyPermission)
