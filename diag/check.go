@@ -24,11 +24,11 @@ func Check(snapshot *Snapshot) []Finding {
 	} {
 		rule()
 	}
-	findings := append(c.findings, checkSubnets(snapshot)...)
-	slices.SortStableFunc(findings, func(a, b Finding) int {
+	c.findings = append(c.findings, checkSubnets(snapshot)...)
+	slices.SortStableFunc(c.findings, func(a, b Finding) int {
 		return cmp.Or(cmp.Compare(a.Severity.rank(), b.Severity.rank()), cmp.Compare(a.ID, b.ID), cmp.Compare(a.Summary, b.Summary))
 	})
-	return findings
+	return c.findings
 }
 
 func (s Severity) rank() int {

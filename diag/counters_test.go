@@ -24,7 +24,7 @@ func TestRates(t *testing.T) {
 	}
 	for name, c := range map[string]struct {
 		before, after port
-		seconds       time.Duration
+		seconds       int64
 		want          string // bytes and packets sent, and errors
 	}{
 		"words":                {sent(100), sent(600), 2, "1000 - -"},
@@ -44,7 +44,7 @@ func TestRates(t *testing.T) {
 		"irdma":                {irdma(10), irdma(30), 2, "20 - -"},
 	} {
 		start := time.Unix(1e9, 0)
-		rate := diag.Rates(&diag.Sample{Time: start, Ports: []port{c.before}}, &diag.Sample{Time: start.Add(c.seconds * time.Second), Ports: []port{c.after}})[0]
+		rate := diag.Rates(&diag.Sample{Time: start, Ports: []port{c.before}}, &diag.Sample{Time: time.Unix(start.Unix()+c.seconds, 0), Ports: []port{c.after}})[0]
 		show := func(figure *float64) string {
 			if figure == nil {
 				return "-"
