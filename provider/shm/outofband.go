@@ -31,6 +31,8 @@ const (
 	outOfBandTimeout = 10 * time.Second
 	// A device that is too busy to answer is asked again after 1, 2 ... 1024 ms.
 	lastOutOfBandRetry = 1024 * time.Millisecond
+	// This keeps both ends from spinning if one always fails to join, as for lack of descriptors.
+	startOverPause = 4 * time.Millisecond
 )
 
 var errNotExpected = errors.New("no queue pair expects the request")
@@ -77,7 +79,9 @@ func (q *qp) Modify(attrs verbs.QPAttrs, mask verbs.AttrMask) error {
 func (q *qp) seek(session context.Context, peer verbs.QPAddress) {
 	d, knock := q.device, make(chan struct{}, 1)
 	d.mu.Lock()
-	d.knocks[q.QP] = knock
+	if session.Err() == nil { // or else it might displace the next session's
+		d.knocks[q.QP] = knock
+	}
 	d.mu.Unlock()
 	defer func() {
 		d.mu.Lock()
@@ -147,7 +151,13 @@ func (c *conn) startOver() bool {
 	session := c.qp.StartOver(c.peerHasJoined())
 	if session != nil {
 		q, peer := &qp{c.qp, c.device}, verbs.QPAddress{GID: c.qp.Attrs.Peer.GID, QPN: c.qp.Attrs.Peer.QPN}
-		c.device.Go(func(context.Context) { q.seek(session, peer) })
+		c.device.Go(func(context.Context) {
+			select {
+			case <-time.After(startOverPause):
+				q.seek(session, peer)
+			case <-session.Done():
+			}
+		})
 	}
 	return session != nil
 }
