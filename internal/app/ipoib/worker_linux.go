@@ -62,7 +62,8 @@ func (w *worker) run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	for moved := false; err == nil && ctx.Err() == nil; {
+	for err == nil && ctx.Err() == nil {
+		var moved bool
 		if moved, err = w.pass(); err == nil && !moved {
 			err = w.await()
 		}

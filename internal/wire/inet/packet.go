@@ -27,8 +27,10 @@ const (
 )
 
 const (
-	// Header4 and Header6 are the sizes of IP's headers without options.
-	Header4, Header6 = 20, 40
+	// Header4 is the size of IPv4's header without options.
+	Header4 = 20
+	// Header6 is that of IPv6's.
+	Header6 = 40
 	// MaxPacket is the size of the longest packet.
 	MaxPacket = Header6 + 0xffff
 	// MinMTU6 is what IPv6 needs of a link.
