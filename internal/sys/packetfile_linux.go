@@ -54,7 +54,7 @@ func NewWaker() (*Waker, error) {
 	return &Waker{fd}, nil
 }
 
-// Wake ends the present Wait, or the next. It is safe for concurrent use, until Close.
+// Wake ends the present Nap or Wait, or the next. It is safe for concurrent use, until Close.
 func (w *Waker) Wake() { w.transfer(unix.SYS_WRITE) }
 
 // transfer raises or clears the count. It can only fail if there is no need.
@@ -63,22 +63,35 @@ func (w *Waker) transfer(call uintptr) {
 	_, _, _ = unix.RawSyscall(call, uintptr(w.fd), uintptr(unsafe.Pointer(&count)), unsafe.Sizeof(count))
 }
 
-// nap is how long Wait keeps its processor. Handing that over and back would cost more than a pause in busy traffic.
-const nap = 2 * time.Millisecond
+// Nap returns after a Wake, when f can be read unless it is nil, at a signal, or after a short limit, which it reports.
+// It keeps its processor, since handing that over and back would cost more than the pause. So GOMAXPROCS must leave
+// one for the others. Nap and Wait are for one goroutine at a time.
+func (w *Waker) Nap(f *PacketFile, limit time.Duration) (expired bool) {
+	fds, timeout := w.watch(f), unix.NsecToTimespec(int64(limit))
+	ready, _, _ := unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&fds)), uintptr(len(fds)), uintptr(unsafe.Pointer(&timeout)), 0, 0, 0)
+	w.clear(&fds[0])
+	return ready == 0
+}
 
-// Wait returns after a Wake, or when f can be read unless it is nil, or at a signal. It is for one goroutine at a
-// time. GOMAXPROCS must leave a processor for the others.
+// Wait is Nap without a limit, and soon gives up its processor.
 func (w *Waker) Wait(f *PacketFile) {
+	if w.Nap(f, 2*time.Millisecond) {
+		fds := w.watch(f)
+		_, _ = unix.Ppoll(fds[:], nil, nil) // the caller looks for itself
+		w.clear(&fds[0])
+	}
+}
+
+func (w *Waker) watch(f *PacketFile) [2]unix.PollFd {
 	fds := [2]unix.PollFd{{Fd: int32(w.fd), Events: unix.POLLIN}, {Fd: -1, Events: unix.POLLIN}}
 	if f != nil {
 		fds[1].Fd = int32(f.fd)
 	}
-	limit := unix.NsecToTimespec(int64(nap))
-	ready, _, _ := unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&fds)), uintptr(len(fds)), uintptr(unsafe.Pointer(&limit)), 0, 0, 0)
-	if ready == 0 {
-		_, _ = unix.Ppoll(fds[:], nil, nil) // the caller looks for itself
-	}
-	if fds[0].Revents != 0 {
+	return fds
+}
+
+func (w *Waker) clear(own *unix.PollFd) {
+	if own.Revents != 0 {
 		w.transfer(unix.SYS_READ)
 	}
 }

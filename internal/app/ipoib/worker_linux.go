@@ -5,11 +5,20 @@ import (
 	"errors"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/darter-rdma/darter/internal/app/ipoib/tun"
 	"github.com/darter-rdma/darter/internal/soft/progress"
 	"github.com/darter-rdma/darter/internal/sys"
 	"github.com/darter-rdma/darter/verbs"
+)
+
+// After a burst of so many datagrams more are likely, and a worker takes some naps before it asks the device to wake
+// it. That is an adapter's moderation of interrupts: a wake-up takes several threads, and costs the sender too.
+const (
+	burst = 8
+	naps  = 8
+	nap   = 50 * time.Microsecond
 )
 
 // A worker moves the packets of one queue, both ways. Other goroutines use only the first group of fields.
@@ -21,11 +30,12 @@ type worker struct {
 	alerted  atomic.Bool
 	wake     chan struct{}
 
-	resolver *resolver
-	tun      *tun.Queue
-	waker    *sys.Waker
-	stride   int // the most requests in a post, and completions in a poll
-	habit    progress.Habit
+	resolver  *resolver
+	tun       *tun.Queue
+	waker     *sys.Waker
+	stride    int // the most requests in a post, and completions in a poll
+	habit     progress.Habit
+	datagrams uint64 // at the last endBurst
 	transmitter
 	receiver
 	lobby
@@ -107,18 +117,37 @@ func (w *worker) await() error {
 		}
 		w.habit.Lost()
 	}
+	if w.endBurst() >= burst {
+		for range naps {
+			w.waker.Nap(w.source(), nap)
+			if moved, err := w.pass(); moved || err != nil {
+				return err
+			}
+		}
+	}
 	if err := w.lane.cq.Arm(verbs.ArmNext); err != nil {
 		return err
 	}
 	if moved, err := w.pass(); moved || err != nil {
 		return err
 	}
-	if len(w.free) > 0 {
-		w.tun.Wait(w.waker)
-	} else {
-		w.waker.Wait(nil)
-	}
+	w.waker.Wait(w.source())
 	return nil
+}
+
+// endBurst returns the number of datagrams since the last call.
+func (w *worker) endBurst() uint64 {
+	before := w.datagrams
+	w.datagrams = w.counters[RxDatagrams].Load() + w.counters[TxDatagrams].Load()
+	return w.datagrams - before
+}
+
+// source returns the queue's file, or nil while no batch could take a packet from it.
+func (w *worker) source() *sys.PacketFile {
+	if len(w.free) == 0 {
+		return nil
+	}
+	return w.tun.Source()
 }
 
 func (w *worker) count(c Counter, n int) { w.counters[c].Add(uint64(n)) }

@@ -30,8 +30,8 @@ func (q *Queue) Read(b []byte) (int, error) {
 // Write has the kernel receive a packet, given in parts.
 func (q *Queue) Write(parts [][]byte) error { return q.writer.Write(parts) }
 
-// Wait returns when Read has something to report, or the waker is woken, and now and then in vain.
-func (q *Queue) Wait(w *sys.Waker) { w.Wait(q.reader) }
+// Source returns what Read reads, for a [sys.Waker] to watch.
+func (q *Queue) Source() *sys.PacketFile { return q.reader }
 
 func (q *Queue) close() {
 	if q.writer.Close(); q.reader != nil {
