@@ -75,7 +75,7 @@ func (w *worker) run(ctx context.Context) (err error) {
 	for err == nil && ctx.Err() == nil {
 		var moved bool
 		if moved, err = w.pass(); err == nil && !moved {
-			err = w.await()
+			err = w.await(ctx)
 		}
 	}
 	return errors.Join(err, unpin())
@@ -107,7 +107,7 @@ func (w *worker) pass() (moved bool, err error) {
 }
 
 // await returns when there has been work, or may be. It spins first, while that pays.
-func (w *worker) await() error {
+func (w *worker) await(ctx context.Context) error {
 	if w.habit.ShouldSpin() {
 		for spin := (progress.Spin{}); !spin.Expired(&w.habit); {
 			if moved, err := w.pass(); moved || err != nil {
@@ -131,7 +131,9 @@ func (w *worker) await() error {
 	if moved, err := w.pass(); moved || err != nil {
 		return err
 	}
-	w.waker.Wait(w.source())
+	if ctx.Err() == nil { // a nap may have taken the relay's last word
+		w.waker.Wait(w.source())
+	}
 	return nil
 }
 
