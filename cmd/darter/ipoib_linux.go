@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -39,11 +40,13 @@ func runIPoIB(cmd *cobra.Command, flags *ipoibFlags) (err error) {
 		if err != nil {
 			flags.Warn(err.Error())
 		}
+		out := bufio.NewWriter(cmd.OutOrStdout()) // so that the reports of several commands don't mix
 		if flags.json {
-			_ = json.NewEncoder(cmd.OutOrStdout()).Encode(report) // as with SIGPIPE
+			_ = json.NewEncoder(out).Encode(report)
 		} else {
-			asText(cmd.OutOrStdout(), &report)
+			asText(out, &report)
 		}
+		_ = out.Flush() // as with SIGPIPE
 	}
 	show(printInterface)
 	ended := make(chan error, 1)
@@ -77,7 +80,7 @@ func printQueues(w io.Writer, r *ipoib.Report) {
 	for counter := range ipoib.Counters {
 		row(counter.String(), func(queue int) uint64 { return r.Queues[queue].Counters[counter.String()] })
 	}
-	_ = table.Flush() // as with SIGPIPE
+	_ = table.Flush() // w keeps the error
 	var unusual []string
 	for _, name := range slices.Sorted(maps.Keys(r.Device)) {
 		if r.Device[name] > 0 {
