@@ -25,6 +25,7 @@ func dialError(t *testing.T, options darter.Options, address string) error {
 }
 
 func TestChoiceOfTransport(t *testing.T) {
+	rig.NeedLinux(t, "shm")
 	type options = darter.Options
 	adapter := []*verbs.Device{disguised(t, "adapter", openIWARP, nil)}
 	ownRoCE := []*verbs.Device{disguised(t, "roce", openRoCE, nil)}
@@ -81,6 +82,7 @@ func TestChoiceOfTransport(t *testing.T) {
 }
 
 func TestDialsThatFail(t *testing.T) {
+	rig.NeedLinux(t, "shm")
 	ln, address := listenAt(t, darter.Options{}, "shm://")
 	failsWith(t, dialError(t, darter.Options{}, "iwarp://"+address), darter.ErrTransport, "insists on shm")
 	failsWith(t, dialError(t, darter.Options{}, "pigeon://"+address), darter.ErrTransport, "pigeon")

@@ -52,6 +52,7 @@ func (aloof) Addresses(netip.Addr) ([]netip.Addr, error) { return nil, nil }
 
 // aloofSHM returns a shm for which every peer is on another host.
 func aloofSHM(t testing.TB) *verbs.Device {
+	rig.NeedLinux(t, "shm")
 	inner, err := openSHM()
 	rig.Check(t, err)
 	device := driver.Wrap(aloof{driver.Unwrap(inner)})
@@ -211,6 +212,7 @@ func TestEndsWithUnequalDevices(t *testing.T) {
 }
 
 func TestNodeLeavesItsDevicesOpen(t *testing.T) {
+	rig.NeedLinux(t, "shm")
 	options := insistOn(disguised(t, "adapter", openSHM, nil))
 	for range 2 {
 		a, b := pair(t, options)

@@ -11,6 +11,7 @@ import (
 )
 
 func TestProgramInREADME(t *testing.T) {
+	rig.NeedLinux(t, "shm")
 	readme, err := os.ReadFile("README.md")
 	rig.Check(t, err)
 	found := regexp.MustCompile("(?s)```go\n(.*?// prints: ([^\n]*\n).*?)```").FindSubmatch(readme)

@@ -222,6 +222,7 @@ func emulatedSHM(t *testing.T) *verbs.Device {
 }
 
 func TestSharingOnAGivenDevice(t *testing.T) {
+	rig.NeedLinux(t, "shm")
 	given := func() darter.Options {
 		return darter.Options{Sharing: &darter.Sharing{Device: emulatedSHM(t)}, TLS: rig.TLSConfig(t)}
 	}
@@ -234,6 +235,7 @@ func TestSharingOnAGivenDevice(t *testing.T) {
 }
 
 func TestInvalidSharing(t *testing.T) {
+	rig.NeedLinux(t, "shm")
 	shm := disguised(t, "shm", openSHM, nil)
 	for word, options := range map[string]darter.Options{
 		"Budget":            {Sharing: &darter.Sharing{Budget: -1}},

@@ -53,12 +53,18 @@ func (c *ClosingSocket) Finish(last []byte, drain func(io.Reader) error) error {
 	if err == nil && control(c.file, endOutput) == nil {
 		c.written.Add(1) // TCP counts the end as a byte
 	}
-	if err == nil || PeerGone(err) { // the input may say why
-		err = cmp.Or(drain(input), err)
+	if err == nil {
+		err = drain(input)
+	} else if PeerGone(err) { // the input may say why, but no longer shows the reset that the write has met
+		err = cmp.Or(drain(io.MultiReader(input, failedReader{err})), err)
 	}
 	c.Backlog()
 	return errors.Join(err, c.file.Close())
 }
+
+type failedReader struct{ err error }
+
+func (r failedReader) Read([]byte) (int, error) { return 0, r.err }
 
 // writeAtOnce sends what fits of b, even after Interrupt, and returns the rest. A
 // cipher's closing record must go out wherever closing would have sent TCP's end.

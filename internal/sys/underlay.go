@@ -5,6 +5,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"time"
 )
 
 // ErrTruncated means that a cipher's stream ended without the peer's closing record.
@@ -107,6 +108,15 @@ func (u *Underlay) Write(b []byte) (int, error) {
 	}
 	u.output = append(u.output, b...)
 	return len(b), nil
+}
+
+// SetWriteDeadline is for the cipher, which sets one in the past as it closes. That must not reach
+// the socket, which has yet to send what the cipher wrote.
+func (u *Underlay) SetWriteDeadline(deadline time.Time) error {
+	if u.taken {
+		return nil
+	}
+	return u.Conn.SetWriteDeadline(deadline)
 }
 
 // flush gives the socket as much of the output as fits, and reports whether all did.

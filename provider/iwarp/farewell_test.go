@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/darter-rdma/darter/internal/rig"
+	"github.com/darter-rdma/darter/internal/sys"
 	"github.com/darter-rdma/darter/internal/wire/mpa"
 	"github.com/darter-rdma/darter/internal/wire/rdmap"
 	"github.com/darter-rdma/darter/verbs"
@@ -34,6 +35,9 @@ func (e *end) fill() (sent int) {
 }
 
 func TestCloseWaitsForASlowPeer(t *testing.T) {
+	if !sys.SeesAcknowledgements {
+		t.Skip("this system lacks a count of what the peer has taken")
+	}
 	e := newEnd(t, Options{})
 	p := e.connected(false)
 	sent, closed := e.fill(), make(chan error)

@@ -27,7 +27,7 @@ const (
 	// prefixVariable names a folder in which to keep wine's prefix between runs, one at a time.
 	prefixVariable = "DARTER_TEST_WINEPREFIX"
 	// wineLimit bounds a program under wine, which may be a whole suite on a loaded machine.
-	wineLimit = 10 * time.Minute
+	wineLimit = 15 * time.Minute
 )
 
 // wine is the one installation that this process's tests share.

@@ -69,6 +69,9 @@ type Adapter struct {
 // Open returns a new adapter, with no limit on locked memory.
 func (m Mimic) Open(t testing.TB) *Adapter {
 	t.Helper()
+	if m.Wire == "roce" {
+		rig.NeedLinux(t, "roce")
+	}
 	inner, err := drivertest.Disguise{Name: Name, Adapter: true, Change: m.reduce}.Open(func() (*verbs.Device, error) {
 		if m.Wire == "roce" {
 			return roce.Open(roce.Options{})
