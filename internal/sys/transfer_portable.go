@@ -4,6 +4,7 @@ package sys
 
 import (
 	"errors"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 )
@@ -47,7 +48,7 @@ func (v *Vector) send(fd int) (int, unix.Errno) {
 func sendBytes(fd int, b []byte) (int, unix.Errno) { return withErrno(unix.Write(fd, b)) }
 
 func peekBytes(fd int, b []byte) (int, unix.Errno) {
-	n, _, err := unix.Recvfrom(fd, b, unix.MSG_PEEK)
+	n, _, err := syscall.Recvfrom(fd, b, unix.MSG_PEEK) // that of package unix allocates
 	return withErrno(n, err)
 }
 
