@@ -54,7 +54,6 @@ type site struct {
 	host    *Host
 	adapter *Adapter
 	port    *Port
-	rail    int // how many of the host's ports with this link layer come before it
 }
 
 func newHostCheck(snapshot *Snapshot) *hostCheck {
@@ -64,16 +63,11 @@ func newHostCheck(snapshot *Snapshot) *hostCheck {
 		if host.Node == nil {
 			continue
 		}
-		rails := map[string]int{}
 		for a := range host.Node.Adapters {
 			adapter := &host.Node.Adapters[a]
 			c.adapters = append(c.adapters, site{host: host, adapter: adapter})
 			for p := range adapter.Ports {
-				port := &adapter.Ports[p]
-				c.ports = append(c.ports, site{host, adapter, port, rails[port.LinkLayer]})
-				if !adapter.virtual() {
-					rails[port.LinkLayer]++
-				}
+				c.ports = append(c.ports, site{host, adapter, &adapter.Ports[p]})
 			}
 		}
 	}

@@ -7,7 +7,7 @@ import (
 	"github.com/darter-rdma/darter/internal/diag/sysfs"
 )
 
-// fewestVectors is how many it takes to speak of spreading them. One of them is for events.
+// fewestVectors is how many it takes to speak of spreading them.
 const fewestVectors = 3
 
 func (c *hostCheck) firmware() {
@@ -53,6 +53,7 @@ func (c *hostCheck) slots() {
 	}
 }
 
+// interrupts lets one vector lie anywhere: an adapter has one for rare events, which tuning scripts pass over.
 func (c *hostCheck) interrupts() {
 	for _, s := range c.adapters {
 		vectors, p := s.adapter.Interrupts, s.adapter.PCIe
@@ -61,16 +62,33 @@ func (c *hostCheck) interrupts() {
 		}
 		local := sysfs.ParseCPUs(p.LocalCPUs)
 		cores := max(local.Count(), sysfs.ParseCPUs(s.host.Node.CPUs).Count())
-		together := !slices.ContainsFunc(vectors, func(v Interrupt) bool { return v.CPUs != vectors[0].CPUs })
+		core, crowd := busiestCore(vectors)
+		elsewhere, near := len(vectors)-crowd, 0
+		for _, v := range vectors {
+			if sysfs.ParseCPUs(v.CPUs).Overlaps(local) {
+				near++
+			}
+		}
 		// Drivers spread vectors over all nodes on purpose, so some far ones are no fault.
-		near := func(v Interrupt) bool { return sysfs.ParseCPUs(v.CPUs).Overlaps(local) }
+		far := near == 0 || near == 1 && len(vectors)-near >= fewestVectors && local.Count() > 1
 		switch {
-		case together && len(vectors) >= fewestVectors && cores > 1 && sysfs.ParseCPUs(vectors[0].CPUs).Count() == 1:
-			c.report(kindInterruptsOneCore, "One core takes all of an adapter's interrupts", s,
-				"%d vectors on core %s", len(vectors), vectors[0].CPUs)
-		case p.NUMANode >= 0 && local != nil && !slices.ContainsFunc(vectors, near):
-			c.report(kindInterruptsFar, "An adapter's interrupts all go to other NUMA nodes", s,
-				"none of %d vectors is on node %d, with cores %s", len(vectors), p.NUMANode, p.LocalCPUs)
+		case crowd >= fewestVectors && elsewhere <= 1 && cores > 1+elsewhere:
+			c.report(kindInterruptsOneCore, "One core takes an adapter's interrupts", s,
+				"%d of %d vectors are on core %s", crowd, len(vectors), core)
+		case p.NUMANode >= 0 && local != nil && far:
+			c.report(kindInterruptsFar, "An adapter's interrupts go to other NUMA nodes", s,
+				"%d of %d vectors are off node %d, with cores %s", len(vectors)-near, len(vectors), p.NUMANode, p.LocalCPUs)
 		}
 	}
+}
+
+// busiestCore returns the core to which the most vectors are confined, and their number.
+func busiestCore(vectors []Interrupt) (core string, crowd int) {
+	counts := map[string]int{}
+	for _, v := range vectors {
+		if counts[v.CPUs]++; counts[v.CPUs] > crowd && sysfs.ParseCPUs(v.CPUs).Count() == 1 {
+			core, crowd = v.CPUs, counts[v.CPUs]
+		}
+	}
+	return core, crowd
 }

@@ -63,6 +63,8 @@ var (
 var (
 	kindMTU = findingKind{"mtu-mismatch", Critical,
 		"Give all interfaces of the network one MTU, with ip link set IFACE mtu N, and see that the switches allow it."}
+	kindIPoIBMTU = findingKind{"ipoib-mtu-mismatch", Warning,
+		"RDMA isn't affected, but large IP packets may be lost. Give the interfaces one mode, in /sys/class/net/IFACE/mode, and one MTU."}
 	kindRoCEVersion = findingKind{"roce-version-mismatch", Critical,
 		"Enable the same versions of RoCE on every adapter, in its driver or firmware. Ends with none in common can't connect."}
 	kindPartition = findingKind{"partition-mismatch", Warning,

@@ -2,24 +2,28 @@ package diag
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
+	"github.com/darter-rdma/darter/internal/diag/counter"
 	"github.com/darter-rdma/darter/internal/wire/mad"
 )
 
 // pastErrorLimit is how many errors a link may have had. Plugging it in, or starting a host, causes a few.
 const pastErrorLimit = 10
 
-var (
-	// cableCounters are those whose past says something about a cable. Every restart of a host downs its link,
-	// and has packets for it discarded.
-	cableCounters = []mad.Counter{mad.SymbolErrors, mad.LinkRecoveries, mad.RcvErrors, mad.LinkIntegrityErrors, mad.BufferOverruns}
-	// troubleCounters stand still in a healthy fabric. Those left out rise with multicast, with a manager's
-	// sweeps, or at every hop after a bad cable.
-	troubleCounters = slices.Concat(cableCounters,
-		[]mad.Counter{mad.LinkDowned, mad.XmitDiscards, mad.XmitConstraintErrors, mad.RcvConstraintErrors})
-)
+// cableCounters are those whose past says something about a cable. Every restart of a host downs its link,
+// and has packets for it discarded.
+var cableCounters = []mad.Counter{mad.SymbolErrors, mad.LinkRecoveries, mad.RcvErrors, mad.LinkIntegrityErrors, mad.BufferOverruns}
+
+// troubleCounters returns the error counters that stand still in a healthy fabric.
+func troubleCounters() (counters []mad.Counter) {
+	for c := range mad.XmitData {
+		if !counter.Benign(c.String()) {
+			counters = append(counters, c)
+		}
+	}
+	return counters
+}
 
 func (x *subnetIndex) inactiveLinks() (places []Place) {
 	if len(x.masters()) == 0 { // then that is the finding
@@ -103,7 +107,7 @@ func (x *subnetIndex) portsWith(counters []mad.Counter, evidence func(c mad.Coun
 }
 
 func (x *subnetIndex) risingErrors() []Place {
-	return x.portsWith(troubleCounters, func(c mad.Counter, value, rise uint64) string {
+	return x.portsWith(troubleCounters(), func(c mad.Counter, value, rise uint64) string {
 		if rise == 0 {
 			return ""
 		}
@@ -121,7 +125,7 @@ func (x *subnetIndex) pastErrors() []Place {
 }
 
 func (x *subnetIndex) saturatedCounters() []Place {
-	return x.portsWith(troubleCounters, func(c mad.Counter, value, _ uint64) string {
+	return x.portsWith(troubleCounters(), func(c mad.Counter, value, _ uint64) string {
 		if value != c.Max() {
 			return ""
 		}

@@ -120,6 +120,26 @@ func TestCheckTellsFaultsFromDesigns(t *testing.T) {
 		"a port's GUID twice":         {func(h hosts) { ibPort(h[1]).GIDs = ibPort(h[0]).GIDs }, "duplicate-guid h0 h1"},
 		"a host with one core":        {func(h hosts) { onOneCore(h[1].Node) }, ""},
 		"interrupts on all nodes":     {func(h hosts) { h[1].Node.Adapters[0].Interrupts[0].CPUs = "20" }, ""},
+		"IPoIB that is down":          {func(h hosts) { ibPort(h[1]).MTU, ibPort(h[1]).InterfaceDown = 2044, true }, ""},
+		"a partition that half have": {func(h hosts) {
+			ibPort(h[0]).PartitionKeys, ibPort(h[1]).PartitionKeys = []uint16{0xffff}, []uint16{0xffff}
+		}, ""},
+		"one core, but for events": {func(h hosts) { steer(h[1], "0-31", "2", "2", "2") }, "interrupts-one-core h1"},
+		"far away, but for events": {func(h hosts) { steer(h[1], "0", "16", "17", "18") }, "interrupts-far h1"},
+		"two vectors on each node": {func(h hosts) { steer(h[1], "0", "0", "16", "16") }, ""},
+		"benign errors": {func(h hosts) {
+			for _, name := range []string{"VL15_dropped", "port_rcv_switch_relay_errors", "port_rcv_remote_physical_errors"} {
+				h[1].Node.Earlier = h[0].Node.Sample()
+				ibPort(h[0]).Counters[name], ibPort(h[1]).Counters[name] = new(uint64(1)), new(uint64(9))
+				ibPort(h[2]).Counters[name] = new(uint64(65535))
+			}
+		}, ""},
+		"storage on the second fabric only": {func(h hosts) {
+			for i, host := range h[1:] {
+				addPort(diag.Port{Number: 2, State: "active", LinkLayer: "infiniband", LID: uint16(i + 1), ManagerLID: 7}, host)
+			}
+			ibPort(h[0]).ManagerLID, ibPort(h[0]).MTU = 7, 2044
+		}, ""},
 		"a switch that died": {func(h hosts) {
 			for _, host := range h {
 				ibPort(host).State = "down"
@@ -175,6 +195,12 @@ func TestCheckTellsFaultsFromDesigns(t *testing.T) {
 }
 
 var linkLocalV2 = diag.GID{Address: netip.MustParseAddr("fe80::1"), RoCEVersion: 2}
+
+func steer(h diag.Host, cpus ...string) {
+	for i, list := range cpus {
+		h.Node.Adapters[0].Interrupts[i].CPUs = list
+	}
+}
 
 func onOneCore(node *diag.Node) {
 	node.CPUs = "0"

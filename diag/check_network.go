@@ -8,16 +8,21 @@ import (
 	"strings"
 )
 
+// mtus tells RoCE, whose packets follow the interface's MTU, from InfiniBand, where only IP's do.
 func (c *hostCheck) mtus() {
 	for _, ports := range c.networks {
 		usual, odd := oddSites(ports, func(s site) int {
-			if s.port.lacksAddress() { // it carries nothing
+			if s.port.InterfaceDown || s.port.lacksAddress() { // it carries nothing
 				return 0
 			}
 			return s.port.MTU
 		}, cmp.Compare)
 		for _, s := range odd {
-			c.report(kindMTU, fmt.Sprintf("MTUs differ within a network, where %d is usual", usual), s, "%s has %d", s.port.Interface, s.port.MTU)
+			kind, what := kindMTU, "MTUs"
+			if s.port.LinkLayer == layerInfiniBand {
+				kind, what = kindIPoIBMTU, "IPoIB's MTUs"
+			}
+			c.report(kind, fmt.Sprintf("%s differ within a network, where %d is usual", what, usual), s, "%s has %d", s.port.Interface, s.port.MTU)
 		}
 	}
 }
@@ -50,8 +55,8 @@ func (p *Port) newestRoCE() (version int) {
 	return version
 }
 
-// partitions reports the ports that lack a partition of most others. One that has more, as a
-// server does, is fine, and so is limited membership.
+// partitions reports the ports that lack a partition that more than half have. One that has more,
+// as a server does, is fine, and so is limited membership.
 func (c *hostCheck) partitions() {
 	for _, ports := range c.networks {
 		ports = slices.DeleteFunc(slices.Clone(ports), func(s site) bool {
@@ -63,7 +68,7 @@ func (c *hostCheck) partitions() {
 				members[partition]++
 			}
 		}
-		maps.DeleteFunc(members, func(_ uint16, n int) bool { return 2*n < len(ports) })
+		maps.DeleteFunc(members, func(_ uint16, n int) bool { return 2*n <= len(ports) })
 		common := slices.Sorted(maps.Keys(members))
 		for _, s := range ports {
 			own := s.port.partitions()

@@ -2,9 +2,11 @@ package diag
 
 import (
 	"cmp"
+	"fmt"
 	"net/netip"
 	"strconv"
 	"strings"
+	"unique"
 )
 
 // groupSites groups the sites that have a key, keeping their order.
@@ -58,7 +60,7 @@ func twinPorts(ports []site) [][]site {
 
 // guessNetworks groups the active ports that must agree: those that a walk found in one subnet, and
 // those that share an IPv4 network. Nothing says what the rest are cabled to, so they go by rail:
-// each host's first port with a link layer and subnet prefix, each one's second, and so on.
+// the same port of hosts with the same layout, and on InfiniBand with the same subnet prefix.
 func guessNetworks(ports []site, subnets []Subnet) [][]site {
 	walked := map[GUID]*Subnet{}
 	for i, subnet := range subnets {
@@ -70,14 +72,19 @@ func guessNetworks(ports []site, subnets []Subnet) [][]site {
 	}
 	delete(walked, 0)
 	members := map[netip.Prefix]int{}
+	layouts := map[*Host]unique.Handle[string]{}
 	for _, s := range ports {
 		members[s.port.Network]++
+		if _, known := layouts[s.host]; !known {
+			layouts[s.host] = unique.Make(s.host.Node.layout())
+		}
 	}
 	type network struct {
-		subnet *Subnet
-		prefix netip.Prefix
-		layer  string
-		rail   int
+		subnet  *Subnet
+		prefix  netip.Prefix
+		layout  unique.Handle[string]
+		adapter string
+		port    int
 	}
 	return groupSites(ports, func(s site) (network, bool) {
 		p := s.port
@@ -89,12 +96,27 @@ func guessNetworks(ports []site, subnets []Subnet) [][]site {
 		case p.LinkLayer == layerEthernet && p.Network.IsValid() && members[p.Network] > 1:
 			return network{prefix: p.Network}, true
 		}
-		n := network{layer: p.LinkLayer, rail: s.rail}
+		n := network{layout: layouts[s.host], adapter: s.adapter.Name, port: p.Number}
 		if p.guid() != 0 {
 			n.prefix, _ = p.GIDs[0].Address.Prefix(64) // zero at an error
 		}
 		return n, !s.adapter.virtual() // any number of them share a rail
 	})
+}
+
+// layout is the same for hosts that are built alike, and have links at the same ports.
+func (n *Node) layout() string {
+	var layout strings.Builder
+	for _, a := range n.Adapters {
+		if a.virtual() {
+			continue
+		}
+		fmt.Fprintf(&layout, "%q %q", a.Name, a.Board)
+		for _, p := range a.Ports {
+			fmt.Fprintf(&layout, " %d %q %t;", p.Number, p.LinkLayer, p.State == portDown)
+		}
+	}
+	return layout.String()
 }
 
 // compareVersions orders versions by their numbers, so that 20.9 comes before 20.31.

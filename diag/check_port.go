@@ -55,10 +55,10 @@ func (p *Port) wasUsed() bool {
 	return p.State == portDown && (received > 0 || p.LID != 0 || p.hasAddress())
 }
 
-// hasAddress reports whether a RoCE port has more than the GIDs that every interface gets.
-func (p *Port) hasAddress() bool {
-	return slices.ContainsFunc(p.GIDs, func(g GID) bool { return g.RoCEVersion != 0 && !g.Address.IsLinkLocalUnicast() })
-}
+func (p *Port) hasAddress() bool { return slices.ContainsFunc(p.GIDs, GID.isRoCEAddress) }
+
+// isRoCEAddress reports whether it is more than the GID that every interface gets.
+func (g GID) isRoCEAddress() bool { return g.RoCEVersion != 0 && !g.Address.IsLinkLocalUnicast() }
 
 func (p *Port) lacksAddress() bool {
 	return p.newestRoCE() != 0 && !slices.ContainsFunc(p.GIDs, func(g GID) bool { return !g.Address.IsLinkLocalUnicast() })

@@ -142,6 +142,9 @@ func (t kernelTree) node() *Node {
 	if limit, ok := sysfs.LockedMemory(t.proc.Table("self/limits")); ok {
 		node.LockedMemory = &limit
 	}
+	if sysfs.LocksFreely(t.proc.Table("self/status"), t.proc.Text("self/uid_map")) {
+		node.LockedMemory = new(int64(-1))
+	}
 	networks := sysfs.Networks(t.proc.Table("net/route"))
 	for _, name := range t.adapters {
 		node.Adapters = append(node.Adapters, t.adapter(name, node.Kernel, networks))

@@ -40,7 +40,8 @@ func (t kernelTree) adapter(name, kernel string, networks map[string][]netip.Pre
 	for _, number := range portNumbers(dir) {
 		port := readPort(dir, number)
 		if port.Interface != "" {
-			port.MTU = t.sys.Sub("class", "net", port.Interface).Int("mtu")
+			netdev := t.sys.Sub("class", "net", port.Interface)
+			port.MTU, port.InterfaceDown = netdev.Int("mtu"), sysfs.InterfaceDown(netdev.Text("operstate"))
 			if attached := networks[port.Interface]; len(attached) > 0 {
 				port.Network = attached[0]
 			}

@@ -61,6 +61,41 @@ func TestInspectReadsATree(t *testing.T) {
 	}
 }
 
+func TestInspectFindsTheInterfaceInUse(t *testing.T) {
+	tree := sysfstest.New(t, 0)
+	tree.Write("sys/class/net/ib0/operstate", "down")
+	tree.Write(sysfstest.PortFile(sysfstest.RoCE, "gid_attrs/ndevs/1"), "eth1.7")
+	tree.Write("sys/class/net/eth1.7/mtu", "4200")
+	tree.Write("sys/class/net/eth1.7/operstate", "up")
+	tree.Write("proc/net/route", "eth1.7 000013C6 00000000 0001 0 0 0 0000FFFF")
+	node := inspectTree(t, tree)
+	if !node.Adapters[0].Ports[0].InterfaceDown {
+		t.Error("ib0 isn't down")
+	}
+	if p := node.Adapters[1].Ports[0]; p.Interface != "eth1.7" || p.InterfaceDown || p.MTU != 4200 || p.Network.String() != "198.19.0.0/16" {
+		t.Errorf("the port on a VLAN is %+v", p)
+	}
+}
+
+func TestInspectHonoursTheCapabilityToLock(t *testing.T) {
+	tree := sysfstest.New(t, 0)
+	tree.Plant("locked-memory-low")
+	for _, c := range []struct {
+		effective, uidMap string
+		want              int64
+	}{
+		{"0000000000004000", "         0          0 4294967295", -1},
+		{"000001ffffffbfff", "         0          0 4294967295", 65536},
+		{"000001ffffffffff", "         0       1000          1", 65536},
+	} {
+		tree.Write("proc/self/status", "Name:\tdarter\nCapPrm:\t000001ffffffffff\nCapEff:\t"+c.effective)
+		tree.Write("proc/self/uid_map", c.uidMap)
+		if got := *inspectTree(t, tree).LockedMemory; got != c.want {
+			t.Errorf("%+v: got %d", c, got)
+		}
+	}
+}
+
 func TestInspectMarksBadValuesUnknown(t *testing.T) {
 	tree := sysfstest.New(t, 0)
 	file := func(name string) string { return sysfstest.PortFile(sysfstest.InfiniBand, name) }

@@ -1,6 +1,7 @@
 package diag
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -30,7 +31,6 @@ func readPort(adapter sysfs.Dir, number int) Port {
 		Number:        number,
 		State:         sysfs.State(dir.Text("state")),
 		PhysicalState: sysfs.PhysicalState(dir.Text("phys_state")),
-		Interface:     portInterface(adapter, number),
 	}
 	p.Rate, p.Width, p.Speed = sysfs.Rate(dir.Text("rate"))
 	switch layer := strings.ToLower(dir.Text("link_layer")); layer {
@@ -41,6 +41,7 @@ func readPort(adapter sysfs.Dir, number int) Port {
 	}
 	// iWARP's table has the interface's MAC address, under the name of RoCE v1.
 	p.GIDs = readGIDs(dir, p.LinkLayer == layerEthernet && !strings.HasSuffix(adapter.Text("node_type"), "RNIC"))
+	p.Interface = cmp.Or(addressedInterface(dir, p.GIDs), portInterface(adapter, number))
 	keys := dir.Sub("pkeys")
 	for _, index := range keys.Numbers() {
 		if key, _ := keys.Uint(strconv.Itoa(index), 16); key&^fullMember != 0 {
@@ -77,10 +78,24 @@ func readGIDs(port sysfs.Dir, isRoCE bool) []GID {
 	return gids
 }
 
-// portInterface names a port's network interface, or returns "".
+// addressedInterface names the interface that has a RoCE port's first address, or returns "". It may be a VLAN's.
+func addressedInterface(port sysfs.Dir, gids []GID) string {
+	if i := slices.IndexFunc(gids, GID.isRoCEAddress); i >= 0 {
+		if name := port.Sub("gid_attrs", "ndevs").Text(strconv.Itoa(gids[i].Index)); isInterfaceName(name) {
+			return name
+		}
+	}
+	return ""
+}
+
+func isInterfaceName(name string) bool {
+	return name != "" && name != ".." && !strings.Contains(name, "/")
+}
+
+// portInterface names the network interface that carries all of a port's traffic, or returns "".
 func portInterface(adapter sysfs.Dir, number int) string {
 	for _, name := range []string{portDir(adapter, number).Text("gid_attrs/ndevs/0"), adapter.Text("parent")} {
-		if name != "" && name != ".." && !strings.Contains(name, "/") {
+		if isInterfaceName(name) {
 			return name
 		}
 	}

@@ -27,7 +27,8 @@ type Node struct {
 	Transports []Transport `json:"transports,omitzero"`
 	// Addresses is what Darter advertises to peers, best first.
 	Addresses []netip.Addr `json:"addresses,omitzero"`
-	// LockedMemory is how many bytes the process may lock: -1 for no limit, nil if unknown.
+	// LockedMemory is how many bytes the process may lock: -1 for no limit, as with CAP_IPC_LOCK,
+	// and nil if unknown.
 	LockedMemory *int64 `json:"locked_memory_bytes,omitzero"`
 	// Earlier is an older reading of the counters, which shows the ones that rise.
 	Earlier *Sample `json:"earlier,omitzero"`
@@ -115,8 +116,10 @@ type Port struct {
 	Width int `json:"width,omitzero"`
 	// Speed names the lanes' rate, such as "EDR".
 	Speed string `json:"speed,omitzero"`
-	// Interface is its network interface.
+	// Interface is its network interface: on RoCE, that of its first address, which may be a VLAN's.
 	Interface string `json:"interface,omitzero"`
+	// InterfaceDown reports whether that is known to be down, as IPoIB's is where only RDMA is used.
+	InterfaceDown bool `json:"interface_down,omitzero"`
 	// MTU is that interface's, in bytes.
 	MTU int `json:"mtu,omitzero"`
 	// Network is the IPv4 network to which that interface is attached.

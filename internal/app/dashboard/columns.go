@@ -52,7 +52,7 @@ var columns = []column{
 	{"PCIe", func(s subject) string { return slotText(s.adapter.PCIe) }, sameBoard},
 	{"State", func(s subject) string { return s.port.State }, func(s subject) string { return sameBoard(s) + s.name() }},
 	{"Link", func(s subject) string { return linkText(s.port) }, func(s subject) string { return sameBoard(s) + s.port.LinkLayer }},
-	{"MTU", func(s subject) string { return known(s.port.MTU) }, sameNetwork},
+	{"MTU", func(s subject) string { return mtuText(s.port) }, sameNetwork},
 	{"RoCE", func(s subject) string { return roceText(s.port) }, sameNetwork},
 	{"Partitions", func(s subject) string { return partitionText(s.port) }, sameNetwork},
 	{"Lockable", func(s subject) string { return lockableText(s.node.LockedMemory) }, allHosts},
@@ -96,6 +96,13 @@ func linkText(port *diag.Port) string {
 		return fmt.Sprintf("%g Gb/s %dX %s", port.Rate, port.Width, port.Speed)
 	}
 	return fmt.Sprintf("%g Gb/s", port.Rate)
+}
+
+func mtuText(port *diag.Port) string {
+	if port.InterfaceDown { // it keeps one that was never used
+		return ""
+	}
+	return known(port.MTU)
 }
 
 func roceText(port *diag.Port) string {

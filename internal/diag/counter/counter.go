@@ -2,7 +2,10 @@
 // count faults of the network, and where each sticks. Nothing here changes a map that it is given.
 package counter
 
-import "math"
+import (
+	"math"
+	"slices"
+)
 
 // A Port is one reading of a port's counters, by Linux's names. One that is unknown is nil.
 type Port struct{ Standard, Vendor, Interface map[string]*uint64 }
@@ -37,6 +40,14 @@ var standardErrors = []limited{
 	{"VL15_dropped", math.MaxUint16},
 }
 
+// Benign reports whether an error counter rises at a healthy port too: with multicast, with a manager's
+// sweeps, or at every hop after a bad cable. Those are reported, but never judged.
+func Benign(name string) bool {
+	return name == "port_rcv_remote_physical_errors" || name == "port_rcv_switch_relay_errors" || name == "VL15_dropped"
+}
+
+var judgedErrors = slices.DeleteFunc(slices.Clone(standardErrors), func(c limited) bool { return Benign(c.name) })
+
 // vendorErrors count packets that were lost or damaged. Those that a program causes, such as
 // flushed requests and late receives, are left out.
 var vendorErrors = []string{
@@ -48,7 +59,7 @@ var vendorErrors = []string{
 // standardTraffic has 32 bits on adapters that lack the extended counters.
 var standardTraffic = []string{"port_xmit_data", "port_rcv_data", "port_xmit_packets", "port_rcv_packets"}
 
-// Errors returns the error counters that are known.
+// Errors returns the error counters that are known, even the benign ones.
 func (p Port) Errors() []Count {
 	var counts []Count
 	for _, c := range standardErrors {
@@ -64,7 +75,7 @@ func (p Port) Errors() []Count {
 	return counts
 }
 
-// Saturated returns the counters of errors and of traffic that are stuck at their maximum.
+// Saturated returns the counters of errors and of traffic that are stuck at their maximum, except benign ones.
 func (p Port) Saturated() []Count {
 	var counts []Count
 	add := func(name string, value *uint64, limit uint64) {
@@ -72,7 +83,7 @@ func (p Port) Saturated() []Count {
 			counts = append(counts, Count{name, *value})
 		}
 	}
-	for _, c := range standardErrors {
+	for _, c := range judgedErrors {
 		add(c.name, p.Standard[c.name], c.max)
 	}
 	for _, name := range standardTraffic {
@@ -84,11 +95,11 @@ func (p Port) Saturated() []Count {
 	return counts
 }
 
-// ErrorsSince returns the rise of each error counter, if only by zero, unless it is unknown,
+// ErrorsSince returns the rise of each error counter, if only by zero, unless it is benign, is unknown,
 // was reset, or is stuck.
 func (p Port) ErrorsSince(before Port) []Count {
 	var rises []Count
-	for _, c := range standardErrors {
+	for _, c := range judgedErrors {
 		if n, ok := rise(before.Standard[c.name], p.Standard[c.name], c.max); ok {
 			rises = append(rises, Count{c.name, n})
 		}

@@ -69,6 +69,20 @@ func LockedMemory(limits string) (bytes int64, ok bool) {
 	return int64(n), err == nil
 }
 
+// LocksFreely reports whether a process is exempt from that limit, from the texts of its status and
+// uid_map. CAP_IPC_LOCK counts only in the first user namespace, which maps every ID, and not in a rootless container.
+func LocksFreely(status, uidMap string) bool {
+	const capIPCLock = 1 << 14
+	_, rest, _ := strings.Cut(status, "\nCapEff:")
+	digits, _, _ := strings.Cut(rest, "\n")
+	effective, err := strconv.ParseUint(strings.TrimSpace(digits), 16, 64)
+	mapping := strings.Join(strings.Fields(uidMap), " ") // empty if the kernel has no such namespaces
+	return err == nil && effective&capIPCLock != 0 && (mapping == "" || mapping == "0 0 4294967295")
+}
+
+// InterfaceDown reports whether the operstate of a network interface says that it carries nothing.
+func InterfaceDown(state string) bool { return state == "down" || state == "lowerlayerdown" }
+
 // Networks returns the IPv4 networks to which each interface is attached directly, from the
 // text of /proc/net/route.
 func Networks(routes string) map[string][]netip.Prefix {

@@ -25,6 +25,7 @@ var Faults = []Fault{
 	{ID: "firmware-mismatch", Adapter: InfiniBand, Plant: set(AdapterFile(InfiniBand, "fw_ver"), "20.31.1014")},
 	{ID: "driver-mismatch", Plant: set("sys/module/mlx5_core/version", "5.8-3.0.7")},
 	{ID: "mtu-mismatch", Adapter: RoCE, Plant: set("sys/class/net/eth1/mtu", "1500")},
+	{ID: "ipoib-mtu-mismatch", Adapter: InfiniBand, Plant: set("sys/class/net/ib0/mtu", "2044")},
 	{ID: "roce-version-mismatch", Adapter: RoCE, Plant: set(PortFile(RoCE, "gids/2"), "0000:0000:0000:0000:0000:0000:0000:0000")},
 	{ID: "partition-mismatch", Adapter: InfiniBand, Plant: set(PortFile(InfiniBand, "pkeys/1"), "0x8002")},
 	{ID: "manager-mismatch", Adapter: InfiniBand, Plant: set(PortFile(InfiniBand, "sm_lid"), "0x2")},
