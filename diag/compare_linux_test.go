@@ -101,7 +101,8 @@ func TestReadSnapshot(t *testing.T) {
 		`{"schema_version":1,"node":{}}`:    "not a snapshot",
 		`{"schema_version":2,"hosts":true}`: "schema version 2",
 		`{"schema_version":1,"hosts":true}`: "damaged",
-		strings.Replace(text, `"guid":"0000:`, `"guid":"`, 1): "isn't a GUID",
+		strings.Replace(text, `"guid":"0000:`, `"guid":"`, 1):                  "isn't a GUID",
+		`{"schema_version":1,"hosts":[{}` + strings.Repeat(",{}", 9999) + "]}": "more than a cluster",
 	} {
 		if _, err := diag.ReadSnapshot(strings.NewReader(bad)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.40q: got %v, want %q", bad, err, want)

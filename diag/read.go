@@ -6,16 +6,22 @@ import (
 	"errors"
 	"fmt"
 	"io"
+
+	"github.com/darter-rdma/darter/internal/diag/jsonlimit"
 )
 
-// maxSnapshot has room for 10,000 hosts with eight adapters each.
-const maxSnapshot = 1 << 30
+// These have room for 10,000 hosts with eight adapters each.
+const (
+	maxSnapshot         = 1 << 30
+	maxSnapshotElements = 1 << 23
+	maxSnapshotMembers  = 1 << 25
+)
 
 // byteOrderMark is what editors on Windows put first.
 const byteOrderMark = "\uFEFF"
 
 // ReadSnapshot reads the JSON form of one [Snapshot], of up to 1 GiB, to the end of r. It ignores
-// fields that it doesn't know, and refuses another [SchemaVersion].
+// fields that it doesn't know, and refuses another [SchemaVersion], or more values than a cluster has.
 func ReadSnapshot(r io.Reader) (*Snapshot, error) {
 	limited := &io.LimitedReader{R: r, N: maxSnapshot + 1}
 	buffered := bufio.NewReader(limited)
@@ -50,6 +56,9 @@ func ReadSnapshot(r io.Reader) (*Snapshot, error) {
 		return nil, fmt.Errorf("the snapshot has schema version %d, and this release reads %d", head.SchemaVersion, SchemaVersion)
 	case err != nil || head.SchemaVersion == 0 || head.Hosts == nil:
 		return nil, errors.New(`not a snapshot, which is an object with "schema_version" and "hosts"`)
+	}
+	if err := (jsonlimit.Limits{Elements: maxSnapshotElements, Members: maxSnapshotMembers}).Check(text); err != nil {
+		return nil, fmt.Errorf("the snapshot holds more than a cluster would: %w", err)
 	}
 	snapshot := new(Snapshot)
 	if err := json.Unmarshal(text, snapshot); err != nil {

@@ -13,6 +13,8 @@ import (
 	"net/url"
 	"sync/atomic"
 	"time"
+
+	"github.com/darter-rdma/darter/internal/diag/jsonlimit"
 )
 
 // The kinds of error, besides those of the network and the context.
@@ -88,11 +90,23 @@ func call[Reply any](ctx context.Context, a *Agent, method, target string, body 
 	if got.status != http.StatusOK {
 		return nil, got.problem()
 	}
+	_, contents := replyLimits(target)
+	if err := contents.Check(got.body); err != nil {
+		return nil, fmt.Errorf("%w: its reply is too large: %w", ErrVersion, err)
+	}
 	value := new(Reply)
 	if err := json.Unmarshal(got.body, value); err != nil {
 		return nil, fmt.Errorf("%w: its reply doesn't parse: %w", ErrVersion, err)
 	}
 	return value, nil
+}
+
+// replyLimits leaves room for a host with 500 virtual functions, and for subnets with 150,000 ports.
+func replyLimits(target string) (size int64, contents jsonlimit.Limits) {
+	if target == SubnetsPath {
+		return MaxSubnetsReply, jsonlimit.Limits{Elements: 1 << 19, Members: 1 << 22}
+	}
+	return MaxReply, jsonlimit.Limits{Elements: 1 << 15, Members: 1 << 17}
 }
 
 // authenticated returns a refusal, or a reply that has proved the secret, if there is one.
@@ -145,10 +159,7 @@ func (a *Agent) exchange(ctx context.Context, method, target string, body []byte
 	}
 	defer func() { _ = response.Body.Close() }()
 
-	limit := int64(MaxReply)
-	if target == SubnetsPath {
-		limit = MaxSubnetsReply
-	}
+	limit, _ := replyLimits(target)
 	got := reply{status: response.StatusCode, challenge: response.Header.Get(challengeHeader), proof: response.Header.Get(proofHeader)}
 	switch version := response.Header.Get(VersionHeader); {
 	case version == "" && got.status == http.StatusBadRequest && a.client.scheme == "http":
