@@ -41,8 +41,8 @@ func probeFindings(m *Matrix) []Finding {
 	}, {
 		ID: "probe-fallback", Severity: Warning, Places: append(slowHosts, slowPairs...),
 		Summary: "Hosts that have adapters talk over TCP",
-		Cure: "Have the agents listen on every address, or on their adapters' own. If they do, compare darter info --peer " +
-			"on both hosts, and run darter fabric check.",
+		Cure: "If an adapter isn't usable, do as the evidence says. Otherwise have the agents listen on every address, or on their " +
+			"adapters' own. If they do, compare darter info --peer on both hosts, and run darter fabric check.",
 	}}, func(f Finding) bool { return len(f.Places) == 0 })
 }
 

@@ -52,10 +52,12 @@ type Source struct {
 }
 
 // Gather opens each device in turn. It sends nothing. The zero peer could be anywhere.
-func Gather(peer netip.Addr) (Report, error) {
+func Gather(peer netip.Addr) (Report, error) { return gather(transport.Names(), peer) }
+
+func gather(names []string, peer netip.Addr) (Report, error) {
 	report := Report{SchemaVersion: schemaVersion}
 	var failures error
-	for _, name := range transport.Names() {
+	for _, name := range names {
 		devices, err := transport.Devices(name)
 		if err != nil {
 			report.Devices = append(report.Devices, Device{Device: transport.Device{Transport: name}, Reason: err.Error()})

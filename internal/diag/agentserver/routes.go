@@ -70,7 +70,7 @@ func (r *routes) hello(request *http.Request) (agentapi.Hello, error) {
 		}
 	}
 	return agentapi.Hello{
-		Instance: r.instance, Listen: r.listen, Probe: netip.AddrPortFrom(address, r.ProbePort), Adapter: r.Adapter,
+		Instance: r.instance, Listen: r.listen, Probe: netip.AddrPortFrom(address, r.ProbePort), Adapter: r.Host.HasAdapter(),
 	}, nil
 }
 

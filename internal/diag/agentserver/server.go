@@ -30,6 +30,8 @@ const (
 type Host interface {
 	// Node reads the counters twice, unless the interval is zero.
 	Node(ctx context.Context, interval time.Duration) (*diag.Node, error)
+	// HasAdapter is for [agentapi.Hello].
+	HasAdapter() bool
 	Counters() (*diag.Sample, error)
 	Subnets(ctx context.Context) ([]diag.Subnet, error)
 	Probe(ctx context.Context, request agentapi.ProbeRequest) agentapi.ProbeResult
@@ -44,8 +46,6 @@ type Options struct {
 	TLS *tls.Config
 	// ProbePort is where the host answers probes, at the address of the API.
 	ProbePort uint16
-	// Adapter reports whether those can use one.
-	Adapter bool
 	// Metrics serves Prometheus, if it isn't nil.
 	Metrics http.Handler
 }

@@ -57,7 +57,7 @@ func Start(t testing.TB, host *Host, secret []byte) *Agent {
 	done := make(chan error)
 	go func() {
 		done <- agentserver.Serve(ctx, hangingListener{ln, a}, agentserver.Options{
-			Host: simulation{a}, Secret: secret, ProbePort: hostaddr.AddrPort(ln.Addr()).Port(), Adapter: host.Adapter,
+			Host: simulation{a}, Secret: secret, ProbePort: hostaddr.AddrPort(ln.Addr()).Port(),
 		})
 	}()
 	a.stop = sync.OnceFunc(func() {
@@ -124,6 +124,8 @@ func (s simulation) Node(ctx context.Context, interval time.Duration) (*diag.Nod
 		return nil, ctx.Err()
 	}
 }
+
+func (s simulation) HasAdapter() bool { return s.host.Adapter }
 
 func (s simulation) Counters() (*diag.Sample, error) {
 	switch {
