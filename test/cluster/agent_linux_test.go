@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -16,6 +17,7 @@ import (
 type agent struct {
 	*exec.Cmd
 	stdout *bufio.Reader
+	stop   func() // signals it once, and doesn't wait
 }
 
 // startAgent starts a command that runs an agent in the end.
@@ -26,15 +28,18 @@ func startAgent(t *testing.T, cmd *exec.Cmd) *agent {
 	var stderr strings.Builder
 	cmd.Stderr = &stderr
 	rig.Check(t, cmd.Start())
-	t.Cleanup(func() {
+	stop := sync.OnceFunc(func() {
 		_ = cmd.Process.Signal(syscall.SIGCONT)
 		_ = cmd.Process.Signal(syscall.SIGTERM)
+	})
+	t.Cleanup(func() {
+		stop()
 		defer time.AfterFunc(rig.Patience, func() { _ = cmd.Process.Kill() }).Stop()
 		if err := cmd.Wait(); err != nil {
 			t.Errorf("an agent: %v\n%s", err, &stderr)
 		}
 	})
-	return &agent{cmd, bufio.NewReader(stdout)}
+	return &agent{cmd, bufio.NewReader(stdout), stop}
 }
 
 // awaitAddress returns where the agent listens, once it does.

@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 
@@ -43,29 +44,36 @@ func TestSixtyFourHosts(t *testing.T) {
 		secretFile := writeFile(t, secret)
 		agents := buildCluster(t, trees, secretFile)
 		serveLaterVersion(t)
-		hosts := fmt.Sprintf("10.7.0.[1-%d]", hostCount)
-
 		rig.Check(t, agents[frozenHost].Process.Signal(syscall.SIGSTOP))
-		checked := decoded[report](t, 1, "fabric", "check", "--secret-file", secretFile, "--timeout", "8s",
-			"--hosts", hosts+","+ip(absentee)+","+ip(newcomer))
-		wantFindings(t, checked.Findings, want)
-		rig.Check(t, agents[frozenHost].Process.Signal(syscall.SIGCONT))
 
-		rounds, err := strconv.Atoi(cmp.Or(os.Getenv("CLUSTER_TEST_ROUNDS"), "2")) // 63 is all pairs
-		rig.Check(t, err)
-		matrix := decoded[diag.Matrix](t, 1, "fabric", "probe", "--secret-file", secretFile, "--timeout", "7s",
-			"--hosts", hosts, "--rounds", fmt.Sprint(rounds))
-		wantFindings(t, matrix.Findings, map[string][]string{"probe-host": {ip(narrowHost)}, "agent-refused": {ip(alienHost)}})
-		for _, p := range matrix.Probes {
-			if narrow := p.From == narrowHost || p.To == narrowHost; narrow != (p.FailedAt == "large") || narrow != (p.Bandwidth == 0) ||
-				p.Transport != "iwarp" || p.Latency <= 0 {
-				t.Errorf("got %+v", p)
-			}
-		}
-		if least := rounds * (hostCount/2 - 2); len(matrix.Probes) < least {
-			t.Errorf("%d pairs were probed, want at least %d", len(matrix.Probes), least)
-		}
+		// Both commands mostly wait for their timeouts. Side by side, those can be long enough for a loaded machine.
+		var commands sync.WaitGroup
+		commands.Go(func() { t.Run("probe", func(t *testing.T) { probeCluster(t, secretFile) }) })
+		t.Run("check", func(t *testing.T) {
+			checked := decoded[report](t, 1, "fabric", "check", "--secret-file", secretFile, "--timeout", "18s",
+				"--hosts", fmt.Sprintf("10.7.0.[1-%d],%s,%s", hostCount, ip(absentee), ip(newcomer)))
+			wantFindings(t, checked.Findings, want)
+		})
+		commands.Wait()
 	})
+}
+
+// probeCluster leaves out the frozen host, which would cost one more timeout. Each round costs one.
+func probeCluster(t *testing.T, secretFile string) {
+	rounds, err := strconv.Atoi(cmp.Or(os.Getenv("CLUSTER_TEST_ROUNDS"), "2")) // 61 is all pairs
+	rig.Check(t, err)
+	matrix := decoded[diag.Matrix](t, 1, "fabric", "probe", "--secret-file", secretFile, "--timeout", "9s",
+		"--hosts", fmt.Sprintf("10.7.0.[1-%d,%d-%d]", frozenHost, frozenHost+2, hostCount), "--rounds", fmt.Sprint(rounds))
+	wantFindings(t, matrix.Findings, map[string][]string{"probe-host": {ip(narrowHost)}, "agent-refused": {ip(alienHost)}})
+	for _, p := range matrix.Probes {
+		narrow := matrix.Hosts[p.From] == ip(narrowHost) || matrix.Hosts[p.To] == ip(narrowHost)
+		if narrow != (p.FailedAt == "large") || narrow != (p.Bandwidth == 0) || p.Transport != "iwarp" || p.Latency <= 0 {
+			t.Errorf("got %+v", p)
+		}
+	}
+	if least := min(rounds, 61) * (hostCount/2 - 2); len(matrix.Probes) < least {
+		t.Errorf("%d pairs were probed, want at least %d", len(matrix.Probes), least)
+	}
 }
 
 // plantFaults returns the hosts' trees, and the hosts on which each finding is due.
@@ -135,6 +143,11 @@ func buildCluster(t *testing.T, trees []*sysfstest.Tree, secretFile string) []*a
 		a.awaitAddress(t)
 		rig.AwaitCarrier(t, fmt.Sprint("port", host))
 	}
+	t.Cleanup(func() { // before each is waited for, so that those with a stalled probe wind up together
+		for _, a := range agents {
+			a.stop()
+		}
+	})
 	return agents
 }
 

@@ -35,7 +35,7 @@ func TestThousandHosts(t *testing.T) {
 	}
 	t.Parallel()
 	args, want := thousandAgents(t)
-	const timeout = 15 * time.Second
+	const timeout = 20 * time.Second // it passes while TestSixtyFourHosts waits too
 	start := time.Now()
 	got := decoded[report](t, 1, append(args, "--timeout", timeout.String())...)
 	wantFindings(t, got.Findings, want)
