@@ -21,6 +21,9 @@ func (c *hostCheck) agents() {
 			kind, summary := explainFailure(kindAgentDown.id)
 			c.report(kind, summary, at, "the snapshot has nothing from it")
 		}
+		if at.host.StalledWalk != "" {
+			c.report(kindAgentSlow, "Agents didn't finish walking InfiniBand", at, "%s", at.host.StalledWalk)
+		}
 		for _, u := range at.host.Unreached {
 			c.report(kindAddressUnreachable, "Hosts advertise addresses that others can't reach", at,
 				"%v, from %s: %s", u.Address, strings.Join(u.From, ", "), u.Reason)

@@ -119,6 +119,20 @@ func TestSurveyWalksEachSubnetOnce(t *testing.T) {
 		!strings.Contains(snapshot.Unwalked, agents[5].Address) || len(snapshot.Hosts) != len(agents) {
 		t.Errorf("%v walks gave %d subnets of %d hosts, and %q", walks, len(simulated), len(snapshot.Hosts), snapshot.Unwalked)
 	}
+	if !slices.Equal(snapshot.Aliases, []diag.Alias{{Name: alias, SameAs: agents[0].Address}}) {
+		t.Errorf("the aliases are %v", snapshot.Aliases)
+	}
+}
+
+func TestAReplyOfCountlessValuesIsRefused(t *testing.T) {
+	odd := httptest.NewServer(agentapi.Guard(nil, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = io.WriteString(w, `{"schema_version":1,"ports":[{}`+strings.Repeat(",{}", 1<<16)+"]}")
+	})))
+	defer odd.Close()
+	samples, err := openCluster(t, []string{odd.Listener.Addr().String()}, time.Minute).Sample(t.Context())
+	if err != nil || samples[0].Failure == nil || !strings.Contains(samples[0].Failure.Reason, "too large") {
+		t.Errorf("got %v, %v", samples[0].Failure, err)
+	}
 }
 
 func TestProbeSparesAHopelessHost(t *testing.T) {

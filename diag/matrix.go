@@ -10,6 +10,8 @@ type Matrix struct {
 	Time time.Time `json:"time"`
 	// Hosts has the names of its rows, and of its columns.
 	Hosts []string `json:"hosts"`
+	// Aliases has the names that Hosts leaves out.
+	Aliases []Alias `json:"aliases,omitzero"`
 	// Probes has the pairs that were tried, each once.
 	Probes []Probe `json:"probes"`
 	// Findings blames the hosts that bad pairs share, and lists the bad pairs that share none,

@@ -39,7 +39,7 @@ func (c *Cluster) Probe(ctx context.Context, options ProbeOptions) (*Matrix, err
 	}
 	matrix := &Matrix{SchemaVersion: SchemaVersion, Time: time.Now(), Probes: []Probe{}}
 	p := prober{cluster: c, transport: options.Transport}
-	p.members = c.greet(ctx, checkProbeAddress)
+	p.members, matrix.Aliases = c.greet(ctx, checkProbeAddress)
 	p.scores = make([]probeScore, len(p.members))
 
 	var players []int

@@ -13,6 +13,8 @@ type Snapshot struct {
 	Time time.Time `json:"time"`
 	// Hosts is in the order asked for.
 	Hosts []Host `json:"hosts"`
+	// Aliases has the names that Hosts leaves out.
+	Aliases []Alias `json:"aliases,omitzero"`
 	// Subnets has the InfiniBand subnets that were walked.
 	Subnets []Subnet `json:"subnets,omitzero"`
 	// Unwalked says why there is InfiniBand that Subnets lacks. That is no finding.
@@ -29,6 +31,22 @@ type Host struct {
 	Failure *Failure `json:"failure,omitzero"`
 	// Unreached lists the addresses that it advertises and that other hosts couldn't reach.
 	Unreached []Unreached `json:"unreached,omitzero"`
+	// StalledWalk is the error, if its agent gave its node but didn't finish a walk in time.
+	StalledWalk string `json:"stalled_walk,omitzero"`
+}
+
+// An Alias is a name in the list of hosts at which an earlier name's agent answered. Either one host
+// has both names, or the one that was meant wasn't reached. It is a plain value.
+type Alias struct {
+	// Name is the one that was left out.
+	Name string `json:"name"`
+	// SameAs is the earlier one.
+	SameAs string `json:"same_as"`
+}
+
+// String says so in a sentence.
+func (a Alias) String() string {
+	return a.Name + " is left out, since the agent of " + a.SameAs + " answers there"
 }
 
 // A HostSample is what one agent answered to [Cluster.Sample]. It belongs to the caller.

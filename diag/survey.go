@@ -18,14 +18,18 @@ type member struct {
 
 // Survey asks every agent for its node, has other hosts try the addresses that each advertises, and
 // walks the InfiniBand subnets: from this host if it can, and otherwise from one agent of each.
-// An agent that is listed under several names appears under the first.
+// The walks together take at most a minute, or 20 timeouts if that is longer. An agent that is listed
+// under several names appears under the first, and the others are in [Snapshot.Aliases].
 // Give the result, which belongs to the caller, to [Check]. The only error is that of the context.
 func (c *Cluster) Survey(ctx context.Context) (*Snapshot, error) {
 	snapshot := &Snapshot{SchemaVersion: SchemaVersion, Time: time.Now()}
-	members := c.greet(ctx, c.inspect)
+	members, aliases := c.greet(ctx, c.inspect)
+	snapshot.Aliases = aliases
 
 	var walk sync.WaitGroup
-	walk.Go(func() { snapshot.Subnets, snapshot.Unwalked = surveySubnets(ctx, members) })
+	walk.Go(func() {
+		snapshot.Subnets, snapshot.Unwalked = surveySubnets(ctx, members, walkOwnSubnets, agentapi.WalkBudget(c.timeout))
+	})
 	c.tryAddresses(ctx, members)
 	walk.Wait()
 	if ctx.Err() != nil {
@@ -37,9 +41,9 @@ func (c *Cluster) Survey(ctx context.Context) (*Snapshot, error) {
 	return snapshot, nil
 }
 
-// greet gets every agent's hello, and then does what else fits in the same timeout. It leaves out an
+// greet gets every agent's hello, and then does what else fits in the same timeout. It sets aside an
 // agent's second name, which would have duplicate GUIDs, and be probed against itself.
-func (c *Cluster) greet(ctx context.Context, then func(context.Context, *member) error) []*member {
+func (c *Cluster) greet(ctx context.Context, then func(context.Context, *member) error) (members []*member, aliases []Alias) {
 	all := make([]*member, len(c.names))
 	for i, name := range c.names {
 		all[i] = &member{Host: Host{Name: name}, agent: c.agents[i]}
@@ -52,18 +56,18 @@ func (c *Cluster) greet(ctx context.Context, then func(context.Context, *member)
 		all[i].Failure = c.failure(err)
 	})
 
-	var members []*member
-	seen := map[string]bool{}
+	names := map[string]string{} // by instance
 	for _, m := range all {
 		if m.hello != nil && m.hello.Instance != "" {
-			if seen[m.hello.Instance] {
+			if first, seen := names[m.hello.Instance]; seen {
+				aliases = append(aliases, Alias{Name: m.Name, SameAs: first})
 				continue
 			}
-			seen[m.hello.Instance] = true
+			names[m.hello.Instance] = m.Name
 		}
 		members = append(members, m)
 	}
-	return members
+	return members, aliases
 }
 
 func (c *Cluster) inspect(ctx context.Context, m *member) error {

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -16,9 +15,9 @@ import (
 
 type agentFlags struct {
 	accessFlags
-	listen, sysfs     string
-	certFile, keyFile string
-	probePort         uint16
+	certificateFlags
+	listen, sysfs string
+	probePort     uint16
 }
 
 func newAgentCommand() *cobra.Command {
@@ -49,8 +48,7 @@ Beyond loopback it needs a secret, the same on every host.`,
 	set.Uint16Var(&flags.probePort, "probe-port", 0,
 		fmt.Sprintf("answer probes at `PORT` (default %d beyond loopback if it is free, or else any)", agentapi.ProbePort))
 	set.StringVar(&flags.sysfs, "sysfs", "", "read `DIR` in place of /sys, and the proc beside it in place of /proc")
-	set.StringVar(&flags.certFile, "tls-cert", "", "serve TLS with the certificate chain in the PEM `FILE`")
-	set.StringVar(&flags.keyFile, "tls-key", "", "the certificate's key is in the PEM `FILE`")
+	flags.defineCertificate(cmd)
 	flags.defineSecret(cmd)
 	cobra.CheckErr(errors.Join(cmd.MarkFlagDirname("sysfs"),
 		cmd.RegisterFlagCompletionFunc("listen", cobra.NoFileCompletions),
@@ -75,17 +73,8 @@ func (f *agentFlags) options() (options agent.Options, err error) {
 		return options, fmt.Errorf("%q is beyond loopback, where an agent needs a secret; make one with %s, and give "+
 			"every agent and darter fabric --secret-file darter.secret", f.listen, makeSecret)
 	}
-	if (f.certFile == "") != (f.keyFile == "") {
-		return options, errors.New("--tls-cert and --tls-key go together")
-	}
-	if f.certFile != "" {
-		certificate, err := tls.LoadX509KeyPair(f.certFile, f.keyFile)
-		if err != nil {
-			return options, fmt.Errorf("load --tls-cert and --tls-key: %w", err)
-		}
-		options.TLS = &tls.Config{Certificates: []tls.Certificate{certificate}}
-	}
-	return options, nil
+	options.TLS, err = f.serverTLS()
+	return options, err
 }
 
 func newAgentTokenCommand() *cobra.Command {

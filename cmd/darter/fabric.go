@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -11,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/darter-rdma/darter/diag"
+	"github.com/darter-rdma/darter/internal/diag/agentapi"
 )
 
 func newFabricCommand() *cobra.Command {
@@ -100,6 +102,35 @@ func (f *clusterFlags) tlsConfig() (*tls.Config, error) {
 		return nil, fmt.Errorf("--tls-ca: %s has no certificate in PEM form", f.authorities)
 	}
 	return config, nil
+}
+
+// limitWalks gives this host's own walks the time that those of a cluster have.
+func (f *clusterFlags) limitWalks(ctx context.Context) (context.Context, context.CancelFunc) {
+	budget := agentapi.WalkBudget(f.timeout)
+	return context.WithTimeoutCause(ctx, budget, fmt.Errorf("the %v for all walks ran out; raise --timeout", budget))
+}
+
+// certificateFlags give a server its certificate.
+type certificateFlags struct{ certFile, keyFile string }
+
+func (f *certificateFlags) defineCertificate(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.certFile, "tls-cert", "", "serve over TLS, with the certificate chain in the PEM `FILE`")
+	cmd.Flags().StringVar(&f.keyFile, "tls-key", "", "the certificate's key is in the PEM `FILE`")
+}
+
+// serverTLS returns nil without the flags.
+func (f *certificateFlags) serverTLS() (*tls.Config, error) {
+	if (f.certFile == "") != (f.keyFile == "") {
+		return nil, errors.New("--tls-cert and --tls-key go together")
+	}
+	if f.certFile == "" {
+		return nil, nil
+	}
+	certificate, err := tls.LoadX509KeyPair(f.certFile, f.keyFile)
+	if err != nil {
+		return nil, fmt.Errorf("load --tls-cert and --tls-key: %w", err)
+	}
+	return &tls.Config{Certificates: []tls.Certificate{certificate}}, nil
 }
 
 // refuseEmpty returns a check that none of some flags was given "", as by a shell variable that isn't set.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -21,6 +22,7 @@ type clusterReport struct {
 	Time          time.Time      `json:"time"`
 	Hosts         int            `json:"hosts"`
 	Answered      int            `json:"answered"`
+	Aliases       []diag.Alias   `json:"aliases,omitzero"`
 	Subnets       int            `json:"subnets"`
 	Unwalked      string         `json:"unwalked,omitzero"`
 	Findings      []diag.Finding `json:"findings"`
@@ -101,6 +103,8 @@ func (f *checkFlags) prepareFiles() (*diag.Snapshot, error) {
 
 func (f *checkFlags) survey(ctx context.Context) (*diag.Snapshot, error) {
 	if f.hosts == "" {
+		ctx, cancel := f.limitWalks(ctx)
+		defer cancel()
 		return surveyOwnSubnets(ctx)
 	}
 	cluster, err := f.open()
@@ -142,7 +146,7 @@ func (f *checkFlags) saveSnapshot(snapshot *diag.Snapshot) error {
 func newClusterReport(before, now *diag.Snapshot) clusterReport {
 	report := clusterReport{
 		SchemaVersion: diag.SchemaVersion, Time: now.Time,
-		Hosts: len(now.Hosts), Subnets: len(now.Subnets), Unwalked: now.Unwalked, Findings: diag.Check(now),
+		Hosts: len(now.Hosts), Aliases: now.Aliases, Subnets: len(now.Subnets), Unwalked: now.Unwalked, Findings: diag.Check(now),
 	}
 	for _, host := range now.Hosts {
 		if host.Node != nil {
@@ -163,6 +167,7 @@ func printClusterReport(w io.Writer, report clusterReport) error {
 	if report.Subnets > 0 {
 		heading += fmt.Sprintf("Walked %s.\n", counted(report.Subnets, "InfiniBand subnet"))
 	}
+	heading += aliasNotes(report.Aliases)
 	if report.Unwalked != "" {
 		heading += fmt.Sprintf("Note: %s\n", oneLine(report.Unwalked))
 	}
@@ -176,6 +181,14 @@ func printClusterReport(w io.Writer, report clusterReport) error {
 		fmt.Fprintln(w)
 	}
 	return printFindings(w, report.Findings)
+}
+
+func aliasNotes(aliases []diag.Alias) string {
+	var notes strings.Builder
+	for _, alias := range aliases {
+		fmt.Fprintf(&notes, "Note: %s\n", oneLine(alias.String()))
+	}
+	return notes.String()
 }
 
 func counted(n int, noun string) string {

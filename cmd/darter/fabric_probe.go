@@ -81,8 +81,8 @@ func printMatrix(w io.Writer, m *diag.Matrix) error {
 		}
 	}
 	var text strings.Builder
-	fmt.Fprintf(&text, "Probed %d of %s among %s; %d failed.\n\n",
-		len(m.Probes), counted(len(m.Hosts)*(len(m.Hosts)-1)/2, "pair"), counted(len(m.Hosts), "host"), failures)
+	fmt.Fprintf(&text, "Probed %d of %s among %s; %d failed.\n%s\n",
+		len(m.Probes), counted(len(m.Hosts)*(len(m.Hosts)-1)/2, "pair"), counted(len(m.Hosts), "host"), failures, aliasNotes(m.Aliases))
 	if len(m.Probes) > 0 && len(m.Hosts) <= maxGridHosts {
 		text.WriteString(probeGrid(m) + "\n")
 	}

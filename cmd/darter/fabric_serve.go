@@ -1,8 +1,6 @@
 package main
 
 import (
-	"crypto/tls"
-	"errors"
 	"fmt"
 	"net"
 	"net/url"
@@ -20,8 +18,8 @@ const defaultPageAddress = "127.0.0.1:7474"
 
 type serveFlags struct {
 	clusterFlags
+	certificateFlags
 	listen                  string
-	certFile, keyFile       string
 	interval, checkInterval time.Duration
 }
 
@@ -42,8 +40,7 @@ Beyond loopback it needs the secret. Probes run only when a reader asks.`,
 	flags.define(cmd)
 	set := cmd.Flags()
 	set.StringVar(&flags.listen, "listen", defaultPageAddress, "serve the page at `ADDRESS`")
-	set.StringVar(&flags.certFile, "tls-cert", "", "serve the page over TLS, with the certificate chain in the PEM `FILE`")
-	set.StringVar(&flags.keyFile, "tls-key", "", "the certificate's key is in the PEM `FILE`")
+	flags.defineCertificate(cmd)
 	set.DurationVar(&flags.interval, "interval", 2*time.Second, "read the counters every `TIME`")
 	set.DurationVar(&flags.checkInterval, "check-interval", 30*time.Second, "check the cluster every `TIME`")
 	for _, name := range []string{"listen", "interval", "check-interval"} {
@@ -99,17 +96,8 @@ func (f *serveFlags) pageOptions(secret []byte) (options dashboard.Options, addr
 	if secret == nil && !address.IP.IsLoopback() {
 		return options, nil, fmt.Errorf("%q is beyond loopback, where the page needs a secret; give the agents' --secret-file", f.listen)
 	}
-	if (f.certFile == "") != (f.keyFile == "") {
-		return options, nil, errors.New("--tls-cert and --tls-key go together")
-	}
-	if f.certFile != "" {
-		certificate, err := tls.LoadX509KeyPair(f.certFile, f.keyFile)
-		if err != nil {
-			return options, nil, fmt.Errorf("load --tls-cert and --tls-key: %w", err)
-		}
-		options.TLS = &tls.Config{Certificates: []tls.Certificate{certificate}}
-	}
-	return options, address, nil
+	options.TLS, err = f.serverTLS()
+	return options, address, err
 }
 
 // pageURL returns what a reader opens.

@@ -47,6 +47,8 @@ Without --hosts, it shows what this host sees, which for InfiniBand needs root, 
 
 func gatherTopology(ctx context.Context, flags *clusterFlags) (topology.Report, error) {
 	if flags.hosts == "" {
+		ctx, cancel := flags.limitWalks(ctx)
+		defer cancel()
 		report, err := topology.Local(ctx)
 		return report, failed(err)
 	}

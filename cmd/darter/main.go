@@ -8,14 +8,13 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"strconv"
 	"strings"
 	"syscall"
-	"unicode"
 
 	"github.com/spf13/cobra"
 
 	"github.com/darter-rdma/darter/internal/app/selftest"
+	"github.com/darter-rdma/darter/internal/diag/display"
 	"github.com/darter-rdma/darter/verbs"
 )
 
@@ -94,17 +93,4 @@ func newRootCommand() *cobra.Command {
 }
 
 // oneLine makes text from anywhere safe for a terminal.
-func oneLine(text string) string {
-	var line strings.Builder
-	for _, r := range text {
-		switch {
-		case r == '\n':
-			line.WriteString("; ")
-		case unicode.IsPrint(r):
-			line.WriteRune(r)
-		default:
-			line.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return line.String()
-}
+func oneLine(text string) string { return display.Line(strings.ReplaceAll(text, "\n", "; ")) }

@@ -53,6 +53,21 @@ func TestHealthyClusterAndWhatChanges(t *testing.T) {
 	}
 }
 
+func TestMergedNamesAreReported(t *testing.T) {
+	names := agenttest.Names([]*agenttest.Agent{
+		agenttest.Start(t, &agenttest.Host{Inventory: &diag.Node{SchemaVersion: diag.SchemaVersion}}, nil),
+		agenttest.Start(t, &agenttest.Host{Inventory: &diag.Node{SchemaVersion: diag.SchemaVersion}}, nil),
+	})
+	alias := strings.Replace(names[0], "127.0.0.1", "localhost", 1)
+	for _, command := range []string{"check", "probe", "topology"} {
+		args := []string{"fabric", command, "--timeout", "20s", "--hosts", strings.Join(names, ",") + "," + alias}
+		stdout, _ := darter(t, 0, args...)
+		wantText(t, stdout, alias+" is left out, since the agent of "+names[0])
+		stdout, _ = darter(t, 0, append(args, "--json")...)
+		wantText(t, stdout, alias)
+	}
+}
+
 func TestTLS(t *testing.T) {
 	certificate := rig.TLSConfig(t).Certificates[0]
 	key, err := x509.MarshalPKCS8PrivateKey(certificate.PrivateKey)

@@ -21,6 +21,8 @@ type overview struct {
 	Diagrams    []diagram `json:"diagrams,omitzero"`
 	// Unwalked says why an InfiniBand subnet has no diagram.
 	Unwalked line `json:"unwalked,omitzero"`
+	// Aliases tells of the names that Hosts leaves out.
+	Aliases []line `json:"aliases,omitzero"`
 
 	snapshot *diag.Snapshot
 }
@@ -76,6 +78,9 @@ func newOverview(snapshot *diag.Snapshot, findings []diag.Finding) *overview {
 		o.Diagrams = append(o.Diagrams, networks)
 	}
 	o.Unwalked = line(snapshot.Unwalked)
+	for _, alias := range snapshot.Aliases {
+		o.Aliases = append(o.Aliases, line(alias.String()))
+	}
 	return o
 }
 

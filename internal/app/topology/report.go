@@ -72,6 +72,9 @@ func Of(snapshot *diag.Snapshot) Report {
 	if snapshot.Unwalked != "" {
 		report.Notes = append(report.Notes, snapshot.Unwalked)
 	}
+	for _, alias := range snapshot.Aliases {
+		report.Notes = append(report.Notes, alias.String())
+	}
 	walked := map[diag.LinkEnd]bool{}
 	for _, subnet := range snapshot.Subnets {
 		for _, link := range subnet.Links {

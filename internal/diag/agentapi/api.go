@@ -43,6 +43,9 @@ const (
 	MaxTimeout      = time.Minute      // of a probe's message, or an attempt to connect
 )
 
+// WalkBudget returns how long all the walks of one check may take, given the time that an agent has to answer.
+func WalkBudget(timeout time.Duration) time.Duration { return max(20*timeout, time.Minute) }
+
 // Hello says how other agents get to this one. It fits in one small packet, so that a host
 // that loses large ones can still be probed.
 type Hello struct {
@@ -52,7 +55,7 @@ type Hello struct {
 	Listen netip.AddrPort `json:"listen"`
 	// Probe is where it answers probes.
 	Probe netip.AddrPort `json:"probe"`
-	// Adapter reports whether its probes can use one.
+	// Adapter reports whether its probes should use one: it has opened one, or its host has an active port.
 	Adapter bool `json:"adapter"`
 }
 

@@ -1,6 +1,6 @@
 // The list of findings.
 
-import { fill, hostLink, html, paged, part } from "./dom.js";
+import { empty, fill, hostLink, html, paged, part } from "./dom.js";
 import { count } from "./format.js";
 
 /** @param {Place} place */
@@ -29,9 +29,10 @@ function findingRow(finding) {
  * Shows findings, and keeps open those that were.
  * @param {Overview} overview
  */
-export function showFindings({ findings, hosts }) {
+export function showFindings({ findings, hosts, aliases = [] }) {
+  const notes = aliases.map((alias) => empty(`Note: ${alias}`));
   if (!findings) {
-    fill("finding-list", html("p", { class: "empty good" }, `The check of ${count(hosts.length, "host")} found nothing wrong.`));
+    fill("finding-list", html("p", { class: "empty good" }, `The check of ${count(hosts.length, "host")} found nothing wrong.`), notes);
     return;
   }
   const open = new Set([...part("finding-list").querySelectorAll("details[open]")].map((row) => row.getAttribute("data-key")));
@@ -41,5 +42,5 @@ export function showFindings({ findings, hosts }) {
     row.open = open.has(row.getAttribute("data-key"));
     return row;
   });
-  fill("finding-list", list, more);
+  fill("finding-list", list, more, notes);
 }

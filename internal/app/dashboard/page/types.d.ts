@@ -26,6 +26,7 @@ interface Overview {
   groups: Group[];
   diagrams?: Diagram[];
   unwalked?: string;
+  aliases?: string[];
 }
 
 interface Series { sent: Figure[]; received: Figure[] }
