@@ -103,6 +103,7 @@ func newDashboard(ctx context.Context, options Options) *dashboard {
 		if err != nil {
 			return err
 		}
+		d.rates.leaveOut(snapshot.Aliases)
 		return d.results.setSnapshot(snapshot)
 	}}
 	d.probe = job{runs: &d.runs, work: func() error {

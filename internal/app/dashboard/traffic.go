@@ -3,6 +3,7 @@ package dashboard
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -48,6 +49,20 @@ type recorder struct {
 	unasked  int // readings since the last request
 	readings []reading
 	err      error
+	aliases  map[string]bool
+}
+
+// leaveOut drops the names that a check has, so that a host has the same place here as in the overview, and counts once.
+func (r *recorder) leaveOut(aliases []diag.Alias) {
+	names := map[string]bool{}
+	for _, alias := range aliases {
+		names[alias.Name] = true
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !maps.Equal(names, r.aliases) {
+		r.aliases, r.readings = names, nil
+	}
 }
 
 func (r *recorder) wake(ctx context.Context) {
@@ -75,6 +90,7 @@ func (r *recorder) record(update *top.Update, err error) (wanted bool) {
 		r.running, r.readings = false, nil
 		return false
 	}
+	update.Hosts = slices.DeleteFunc(update.Hosts, func(h top.Host) bool { return r.aliases[h.Name] })
 	next := reading{time: update.Time, total: loadOf(update.Total()), hosts: make([]load, len(update.Hosts))}
 	for i, host := range update.Hosts {
 		next.hosts[i] = loadOf(host.Total())
