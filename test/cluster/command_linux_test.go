@@ -59,7 +59,7 @@ func TestMergedNamesAreReported(t *testing.T) {
 		agenttest.Start(t, &agenttest.Host{Inventory: &diag.Node{SchemaVersion: diag.SchemaVersion}}, nil),
 	})
 	alias := strings.Replace(names[0], "127.0.0.1", "localhost", 1)
-	for _, command := range []string{"check", "probe", "topology"} {
+	for _, command := range []string{"check", "probe"} {
 		args := []string{"fabric", command, "--timeout", "20s", "--hosts", strings.Join(names, ",") + "," + alias}
 		stdout, _ := darter(t, 0, args...)
 		wantText(t, stdout, alias+" is left out, since the agent of "+names[0])

@@ -78,6 +78,16 @@ note: node2 is missing: node1 refused
 	}
 }
 
+func TestTextMarksASwitchAndNotesAnAlias(t *testing.T) {
+	snapshot := cluster("node1")
+	snapshot.Subnets[0].Nodes[1].Ports[0].LID = 5
+	snapshot.Aliases = []diag.Alias{{Name: "node3", SameAs: "node1"}}
+	text, _ := render(t, snapshot)
+	if !strings.Contains(text, "0002  LID 5  subnet-duplicate-lid\n") || !strings.Contains(text, "note: node3 is left out") {
+		t.Errorf("got\n%s", text)
+	}
+}
+
 func TestAdaptersBackToBack(t *testing.T) {
 	snapshot := cluster("node1")
 	snapshot.Subnets[0].Nodes[1].Kind = "adapter"

@@ -75,7 +75,9 @@ func (t table) subnet(subnet *diag.Subnet, labels labels) {
 			continue
 		}
 		t.row()
-		t.row(fmt.Sprintf("%s %s  %v  %s", node.Kind, node.Description, node.GUID, ifKnown("LID %d", lids[diag.LinkEnd{GUID: node.GUID}])))
+		itself := diag.LinkEnd{GUID: node.GUID}
+		t.row(fmt.Sprintf("%s %s  %v  %s  %s", node.Kind, node.Description, node.GUID,
+			ifKnown("LID %d", lids[itself]), strings.Join(labels.faultsAt(itself), ", ")))
 		slices.SortFunc(cables[node.GUID], func(a, b diag.Link) int { return a.Ends[0].Port - b.Ends[0].Port })
 		for _, link := range cables[node.GUID] {
 			near, far := link.Ends[0], link.Ends[1]

@@ -21,8 +21,10 @@ const (
 var (
 	// Open MPI's "slots=4" and "slots = 4", and the like.
 	setting = regexp.MustCompile(`\s+[A-Za-z][\w-]*\s*=\s*\S+`)
-	// MPICH's "host:4", and "host 4". From 1000 up, a number after a colon is a port.
-	processCount = regexp.MustCompile(`^([^:\s]+|\[\S+\]):\d{1,3}$|^(\S+)\s+\d+$`)
+	// "host 4".
+	trailingCount = regexp.MustCompile(`^(\S+)\s+\d+$`)
+	// MPICH's "host:4". From 1000 up, a number after a colon is a port.
+	processCount = regexp.MustCompile(`^([^:]+|\[\S+\]):\d{1,3}$`)
 	user         = regexp.MustCompile(`^[\w.-]+@`)
 	// Words that no comma separates are more likely a heading, or another format, than hosts.
 	strayWord = regexp.MustCompile(`[^,\s]\s+[^,\s]`)
@@ -68,12 +70,12 @@ func (s *set) addLine(line string) error {
 	line, _, _ = strings.Cut(line, "#")
 	line = strings.Join(strings.Fields(line), " ")
 	list := setting.ReplaceAllString(line, "")
-	list = processCount.ReplaceAllString(user.ReplaceAllString(list, ""), "$1$2")
+	list = trailingCount.ReplaceAllString(list, "$1")
 	if strayWord.MatchString(list) {
 		return fmt.Errorf("%.80q: write one host a line, followed only by settings such as slots=4", line)
 	}
 	for _, pattern := range split(list) {
-		if err := s.addPattern(pattern); err != nil {
+		if err := s.addPattern(processCount.ReplaceAllString(user.ReplaceAllString(pattern, ""), "$1")); err != nil {
 			return err
 		}
 	}

@@ -102,7 +102,7 @@ func Address(name string) (string, error) {
 	} else if strings.HasPrefix(name, "[") && strings.HasSuffix(name, "]") {
 		host = name[1 : len(name)-1]
 	}
-	if ip, err := netip.ParseAddr(host); err == nil && (ip.Zone() == "" || hostName.MatchString("z"+ip.Zone())) {
+	if ip, err := netip.ParseAddr(host); err == nil && (ip.Zone() == "" || hostName.MatchString("z"+ip.Zone()+"z")) {
 		return netip.AddrPortFrom(ip, uint16(port)).String(), nil
 	}
 	if len(host) > maxName || !hostName.MatchString(host) {

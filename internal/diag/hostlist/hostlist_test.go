@@ -44,6 +44,7 @@ func TestLists(t *testing.T) {
 		"::1,[::1],[0::1]:7473":       "::1",
 		"[fe80::1%eth0]:[1-2]":        "[fe80::1%eth0]:1 [fe80::1%eth0]:2",
 		"Node1,node1:7473,node1:7474": "Node1 node1:7474",
+		"fe80::1%eth0.100":            "fe80::1%eth0.100",
 		"1a,gpu_1,host.":              "1a gpu_1 host.",
 	} {
 		t.Run(list, func(t *testing.T) { wantHosts(t, list, want) })
@@ -79,15 +80,16 @@ func TestBadLists(t *testing.T) {
 func TestHostFiles(t *testing.T) {
 	wide, _ := binary.Append(nil, binary.LittleEndian, utf16.Encode([]rune("\ufeffa\r\nb\r\n")))
 	for name, content := range map[string]string{
-		"comments":         "# two hosts\n\n  a  # the first\n#c\nb",
-		"Windows":          "\ufeffa\r\nb\r\n",
-		"PowerShell":       string(wide),
-		"carriage returns": "a\rb\r",
-		"Open MPI":         "a slots=4 max_slots=8\nroot@b\tslots = 2 max-slots=2\n",
-		"MPICH":            "a:4\nb:128 ifhn=b-ib binding=user:0,1\n",
-		"a line a core":    "a\na\nb\nb\nA\n",
-		"counts":           "a 4\nb 4\n",
-		"a list":           "a, b\n",
+		"comments":           "# two hosts\n\n  a  # the first\n#c\nb",
+		"Windows":            "\ufeffa\r\nb\r\n",
+		"PowerShell":         string(wide),
+		"carriage returns":   "a\rb\r",
+		"Open MPI":           "a slots=4 max_slots=8\nroot@b\tslots = 2 max-slots=2\n",
+		"MPICH":              "a:4\nb:128 ifhn=b-ib binding=user:0,1\n",
+		"a line a core":      "a\na\nb\nb\nA\n",
+		"counts":             "a 4\nb 4\n",
+		"a list with counts": "root@a:4, root@b:4\n",
+		"a list":             "a, b\n",
 	} {
 		t.Run(name, func(t *testing.T) { wantHosts(t, hostFile(t, content), "a b") })
 	}
