@@ -65,17 +65,17 @@ public:
 	}
 };
 
-// Its calls never wait, and so leave their OVERLAPPED alone.
+// Its calls are over when they return. Without an OVERLAPPED, they say so.
 class MemoryRegion final : public OverlappedObject<MemoryRegion, IND2MemoryRegion, IID_IND2MemoryRegion> {
 public:
 	using OverlappedObject::OverlappedObject;
 
-	HRESULT WINAPI Register(const void *buffer, SIZE_T size, ULONG flags, OVERLAPPED *) override
+	HRESULT WINAPI Register(const void *buffer, SIZE_T size, ULONG flags, OVERLAPPED *overlapped) override
 	{
-		return nd_register(handle, word(buffer), size, flags);
+		return nd_register(handle, word(buffer), size, flags, overlapped);
 	}
 
-	HRESULT WINAPI Deregister(OVERLAPPED *) override { return exiting() ? ND_SUCCESS : nd_deregister(handle); }
+	HRESULT WINAPI Deregister(OVERLAPPED *overlapped) override { return exiting() ? ND_SUCCESS : nd_deregister(handle, overlapped); }
 
 	UINT32 WINAPI GetLocalToken() override { return nd_local_token(handle); }
 

@@ -73,9 +73,9 @@ public:
 		if (HRESULT status = adapter->CreateMemoryRegion(IID_IND2MemoryRegion, domain->file, region.out()))
 			return status;
 		// The program doesn't say what the buffer is for, and may send from one that is read-only.
-		HRESULT status = region->Register(buffer, size, ND_MR_FLAG_ALLOW_LOCAL_WRITE | ND_MR_FLAG_RDMA_READ_SINK, overlapped);
+		HRESULT status = region->Register(buffer, size, ND_MR_FLAG_ALLOW_LOCAL_WRITE | ND_MR_FLAG_RDMA_READ_SINK, nullptr);
 		if (status == ND_ACCESS_VIOLATION)
-			status = region->Register(buffer, size, 0, overlapped);
+			status = region->Register(buffer, size, 0, nullptr);
 		if (status != ND_SUCCESS)
 			return status;
 
@@ -100,11 +100,12 @@ public:
 		Registration *registration = domain->registrations.find(token_of(handle));
 		if (HRESULT status = check_parameters({registration != nullptr, overlapped != nullptr}))
 			return status;
-		if (HRESULT status = registration->region->Deregister(overlapped))
-			return status;
-		domain->registrations.remove(registration);
-		delete registration;
-		return complete_later(domain->file, overlapped);
+		HRESULT status = registration->region->Deregister(overlapped);
+		if (SUCCEEDED(status)) {
+			domain->registrations.remove(registration);
+			delete registration;
+		}
+		return status;
 	}
 
 	HRESULT WINAPI CreateMemoryWindow(ND_RESULT *invalidated, INDMemoryWindow **window) override

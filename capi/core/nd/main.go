@@ -103,7 +103,11 @@ func nd_complete_later(handle C.nd_word, o unsafe.Pointer) C.nd_status {
 		return result(nd.InvalidHandle)
 	}
 	defer file.Close()
-	c := file.Call((*windows.Overlapped)(o))
+	return succeed(file.Call((*windows.Overlapped)(o)))
+}
+
+// succeed reports a call that is already over as one that had to wait.
+func succeed(c nd.Call) C.nd_status {
 	c.Begin()
 	c.Finish(nd.Success)
 	return result(nd.Pending)

@@ -51,13 +51,22 @@ func nd_srq_receive(srq C.nd_handle, context C.nd_word, list C.nd_input, count C
 }
 
 //export nd_register
-func nd_register(region C.nd_handle, buffer C.nd_word, size uint64, flags C.ulong) C.nd_status {
-	return result(get[*nd.Region](region).Register(uintptr(buffer), size, nd.RegionFlags(flags)))
+func nd_register(region C.nd_handle, buffer C.nd_word, size uint64, flags C.ulong, o unsafe.Pointer) C.nd_status {
+	return asPending(region, o, get[*nd.Region](region).Register(uintptr(buffer), size, nd.RegionFlags(flags)))
 }
 
 //export nd_deregister
-func nd_deregister(region C.nd_handle) C.nd_status {
-	return result(get[*nd.Region](region).Deregister())
+func nd_deregister(region C.nd_handle, o unsafe.Pointer) C.nd_status {
+	return asPending(region, o, get[*nd.Region](region).Deregister())
+}
+
+// asPending reports a region's success to o, unless that is nil. On adapters these calls always have to wait, and programs
+// have come to expect a packet whatever they return.
+func asPending(region C.nd_handle, o unsafe.Pointer, status nd.Status) C.nd_status {
+	if status != nd.Success || o == nil {
+		return result(status)
+	}
+	return succeed(call(region, o))
 }
 
 //export nd_local_token

@@ -193,3 +193,19 @@ TEST(ping_pong_between_sleeping_threads)
 	CloseHandle(thread);
 	delete &link;
 }
+
+// Programs wait for these packets without looking at what the call returned.
+TEST(regions_report_to_the_port)
+{
+	Host host;
+	End end(host);
+	Port port(host.file);
+	OVERLAPPED call{};
+	CHECK_STATUS(end.region->Deregister(&call), ND_PENDING);
+	CHECK(port.take(call));
+	CHECK_STATUS(end.region->Register(end.bytes, End::size, 0, &call), ND_PENDING);
+	CHECK(port.take(call));
+	CHECK_OK(end.region->GetOverlappedResult(&call, FALSE));
+	CHECK_STATUS(end.region->Register(end.bytes, End::size, 0, &call), ND_INVALID_DEVICE_STATE);
+	CHECK(port.empty());
+}

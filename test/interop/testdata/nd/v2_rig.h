@@ -72,7 +72,10 @@ struct End {
 			CHECK_OK(a->CreateQueuePair(IID_IND2QueuePair, cq, cq, this, depth, depth, max_pieces, max_pieces, max_inline, pair.out()));
 		CHECK_OK(a->CreateConnector(IID_IND2Connector, host.file, connector.out()));
 		CHECK_OK(a->CreateMemoryRegion(IID_IND2MemoryRegion, host.file, region.out()));
-		CHECK_OK(region->Register(bytes, size, ND_MR_FLAG_ALLOW_REMOTE_READ | ND_MR_FLAG_ALLOW_REMOTE_WRITE, &call));
+		OVERLAPPED quiet{}; // The file may have a port.
+		quiet.hEvent = reinterpret_cast<HANDLE>(reinterpret_cast<ULONG_PTR>(call.hEvent) | 1);
+		CHECK_STATUS(region->Register(bytes, size, ND_MR_FLAG_ALLOW_REMOTE_READ | ND_MR_FLAG_ALLOW_REMOTE_WRITE, &quiet), ND_PENDING);
+		CHECK_OK(region->GetOverlappedResult(&quiet, TRUE));
 	}
 
 	ND2_SGE piece(ULONG offset, ULONG length) { return {bytes + offset, length, region->GetLocalToken()}; }

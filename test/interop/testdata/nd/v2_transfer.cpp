@@ -38,7 +38,7 @@ TEST(large_write_and_read)
 		memory[0][i] = static_cast<unsigned char>(i % 251);
 	CHECK_OK(link.adapter->CreateMemoryRegion(IID_IND2MemoryRegion, link.file, region.out()));
 	ULONG rights = ND_MR_FLAG_ALLOW_REMOTE_READ | ND_MR_FLAG_ALLOW_REMOTE_WRITE | ND_MR_FLAG_RDMA_READ_SINK | ND_MR_FLAG_DO_NOT_SECURE_VM;
-	CHECK_OK(region->Register(memory, sizeof memory, rights, &link.client.call));
+	CHECK_OK(link.client.call.result(region, region->Register(memory, sizeof memory, rights, &link.client.call)));
 	ND2_SGE source{memory[0], size, region->GetLocalToken()}, sink{memory[2], size, region->GetLocalToken()};
 	UINT64 middle = reinterpret_cast<UINT64>(memory[1]);
 	CHECK_OK(link.client.pair->Write(context(1), &source, 1, middle, region->GetRemoteToken(), 0));
@@ -116,14 +116,14 @@ TEST(registration)
 	CHECK_STATUS(region->Register(pages, page, 0x100, &call), ND_INVALID_PARAMETER_3);
 	CHECK_STATUS(region->Deregister(&call), ND_INVALID_DEVICE_STATE);
 
-	CHECK_OK(region->Register(pages, 2 * page, ND_MR_FLAG_ALLOW_REMOTE_READ, &call));
+	CHECK_OK(call.result(region, region->Register(pages, 2 * page, ND_MR_FLAG_ALLOW_REMOTE_READ, &call)));
 	CHECK_STATUS(region->Register(pages, page, 0, &call), ND_INVALID_DEVICE_STATE);
 	CHECK_OK(region->CancelOverlappedRequests());
 	CHECK_OK(region->GetOverlappedResult(&call, TRUE));
 	UINT32 first = region->GetRemoteToken();
 	CHECK(first == htonl(region->GetLocalToken()));
-	CHECK_OK(region->Deregister(&call));
-	CHECK_OK(region->Register(pages, page, ND_MR_FLAG_ALLOW_LOCAL_WRITE, &call));
+	CHECK_OK(call.result(region, region->Deregister(&call)));
+	CHECK_OK(call.result(region, region->Register(pages, page, ND_MR_FLAG_ALLOW_LOCAL_WRITE, &call)));
 	CHECK(region->GetRemoteToken() != first);
 	region.reset();
 	VirtualFree(pages, 0, MEM_RELEASE);
@@ -137,7 +137,7 @@ TEST(windows)
 	Ref<IND2MemoryRegion> fixed;
 	CHECK_OK(link.adapter->CreateMemoryWindow(IID_IND2MemoryWindow, window.out()));
 	CHECK_OK(link.adapter->CreateMemoryRegion(IID_IND2MemoryRegion, link.file, fixed.out()));
-	CHECK_OK(fixed->Register(server.bytes, 64, 0, &server.call));
+	CHECK_OK(server.call.result(fixed, fixed->Register(server.bytes, 64, 0, &server.call)));
 	CHECK_STATUS(server.pair->Bind(nullptr, window, window, server.bytes, 8, ND_OP_FLAG_ALLOW_READ), ND_INVALID_PARAMETER_2);
 	CHECK_STATUS(server.pair->Bind(nullptr, fixed, nullptr, server.bytes, 8, ND_OP_FLAG_ALLOW_READ), ND_INVALID_PARAMETER_3);
 	CHECK_STATUS(server.pair->Bind(nullptr, fixed, window, server.bytes, 8, ND_OP_FLAG_ALLOW_WRITE), ND_ACCESS_VIOLATION);
@@ -156,7 +156,7 @@ TEST(windows)
 
 	CHECK_OK(server.pair->Invalidate(context(3), window, 0));
 	server.expect(3, Nd2RequestTypeInvalidate);
-	CHECK_OK(server.region->Deregister(&server.call));
+	CHECK_OK(server.call.result(server.region, server.region->Deregister(&server.call)));
 	CHECK_OK(client.pair->Read(context(4), &sink, 1, server.at(8), token, 0));
 	client.expect(4, Nd2RequestTypeRead, ND_REMOTE_ERROR);
 }
