@@ -131,20 +131,34 @@ Child::Child(const char *role, const char *argument)
 
 Child::~Child()
 {
-	kill();
-	CloseHandle(process);
-}
-
-void Child::kill()
-{
 	TerminateProcess(process, 1);
 	WaitForSingleObject(process, patience_ms);
+	CloseHandle(process);
 }
 
 bool Child::succeeds()
 {
 	DWORD code;
 	return WaitForSingleObject(process, patience_ms) == WAIT_OBJECT_0 && GetExitCodeProcess(process, &code) && code == 0;
+}
+
+Mortal::Mortal(USHORT port)
+{
+	constexpr char request[] = "MPA ID Req Frame\x40\x01\x00\x00"; // With CRCs, revision 1, no private data.
+	constexpr linger reset = {1, 0};
+	WSADATA winsock;
+	sockaddr_in address = loopback(port);
+	CHECK(WSAStartup(MAKEWORD(2, 2), &winsock) == 0);
+	stream = socket(AF_INET, SOCK_STREAM, 0);
+	CHECK(setsockopt(stream, SOL_SOCKET, SO_LINGER, reinterpret_cast<const char *>(&reset), sizeof reset) == 0);
+	CHECK(connect(stream, reinterpret_cast<sockaddr *>(&address), sizeof address) == 0);
+	CHECK(send(stream, request, sizeof request - 1, 0) == sizeof request - 1);
+}
+
+void Mortal::die()
+{
+	closesocket(stream);
+	stream = INVALID_SOCKET;
 }
 
 int main(int argc, char **argv)

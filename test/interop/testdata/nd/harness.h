@@ -94,11 +94,22 @@ class Child : Uncopied {
 public:
 	Child(const char *role, const char *argument);
 	~Child();
-	void kill();
 	bool succeeds(); // Waits for its end.
 
 private:
 	HANDLE process;
+};
+
+// A client that asks for a connection, and then resets it as the system does for a process that has been killed.
+// Wine itself may keep the socket open for ever if it kills a process in the middle of a call.
+class Mortal : Uncopied {
+public:
+	explicit Mortal(USHORT port);
+	~Mortal() { die(); }
+	void die();
+
+private:
+	SOCKET stream;
 };
 
 // Tracing

@@ -169,23 +169,15 @@ TEST(each_call_reaches_the_completion_port)
 	CloseHandle(port);
 }
 
-ROLE(v1_idle_client)
-{
-	End end;
-	CHECK_STATUS(end.start_connect(atoi(argument)), ND_PENDING);
-	end.finish_connect();
-	Sleep(patience_ms);
-}
-
 TEST(dead_peer)
 {
 	End end;
-	Child peer("v1_idle_client", Decimal(end.listen()).text);
+	Mortal peer(end.listen());
 	end.await_request();
 	end.receive(end.spare());
 	end.accept();
 	CHECK_STATUS(end.connector->NotifyDisconnect(&end.call), ND_PENDING);
-	peer.kill();
+	peer.die();
 	CHECK_OK(end.call.result(end.connector));
 	CHECK_STATUS(end.arrival(), ND_CANCELED);
 }

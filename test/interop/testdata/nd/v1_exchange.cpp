@@ -95,7 +95,9 @@ struct Version2Server {
 TEST(with_a_version_2_server)
 {
 	Version2Server s;
-	Child client("v1_client", Decimal(ntohs(s.address.sin_port)).text);
+	char port[8];
+	snprintf(port, sizeof port, "%u", ntohs(s.address.sin_port));
+	Child client("v1_client", port);
 	ND2_SGE all = {s.memory.bytes, End::size, s.region->GetLocalToken()}, loan = {&s.memory.loan, sizeof s.memory.loan, all.MemoryRegionToken};
 	CHECK_OK(s.call.result(s.listener, s.listener->GetConnectionRequest(s.connector, &s.call)));
 	CHECK_OK(s.pair->Receive(nullptr, &loan, 1));

@@ -143,12 +143,6 @@ struct Link {
 
 constexpr DWORD read_write = ND_OP_FLAG_ALLOW_READ | ND_OP_FLAG_ALLOW_WRITE;
 
-// A port as the argument of a role.
-struct Decimal {
-	explicit Decimal(USHORT port) { snprintf(text, sizeof text, "%u", port); }
-	char text[8];
-};
-
 } // namespace v1
 
 #endif

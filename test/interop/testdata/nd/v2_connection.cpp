@@ -162,30 +162,16 @@ TEST(refusals)
 	WSACleanup();
 }
 
-ROLE(connects_and_sleeps)
-{
-	Host host;
-	End end(host);
-	CHECK_STATUS(end.dial(loopback(USHORT(atoi(argument)))), ND_PENDING);
-	end.complete();
-	CHECK_OK(end.pair->Send(nullptr, nullptr, 0, 0));
-	Sleep(4 * patience_ms);
-}
-
 TEST(dead_peer)
 {
 	Host host;
 	End end(host);
 	Door door(host);
-	char port[8];
-	snprintf(port, sizeof port, "%u", ntohs(door.address.sin_port));
-	Child peer("connects_and_sleeps", port);
-	CHECK_OK(end.pair->Receive(context(1), nullptr, 0));
+	Mortal peer(ntohs(door.address.sin_port));
 	CHECK_OK(end.pair->Receive(context(2), nullptr, 0));
 	end.admit(door);
-	end.expect(1, Nd2RequestTypeReceive);
 	CHECK_STATUS(end.connector->NotifyDisconnect(&end.call), ND_PENDING);
-	peer.kill();
+	peer.die();
 	CHECK_OK(end.finish());
 	end.expect(2, Nd2RequestTypeReceive, ND_CANCELED);
 	CHECK_OK(end.pair->Send(context(3), nullptr, 0, ND_OP_FLAG_SILENT_SUCCESS));
