@@ -47,7 +47,9 @@ func TestManifestsThatWindowsWouldChange(t *testing.T) {
 			}
 			rig.Check(t, m.add(e))
 		}
-		if err := m.checkForWindows(); want == "" && err != nil || want != "" && !(errors.Is(err, ErrForeign) && strings.Contains(err.Error(), want)) {
+		if err := m.checkForWindows(); want == "" {
+			rig.Check(t, err)
+		} else if !errors.Is(err, ErrForeign) || !strings.Contains(err.Error(), want) {
 			t.Errorf("for %s the error is %v, want %q", paths, err, want)
 		}
 	}
