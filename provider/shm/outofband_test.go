@@ -3,6 +3,7 @@
 package shm
 
 import (
+	"runtime"
 	"testing"
 	"time"
 
@@ -47,6 +48,7 @@ func TestConnectingAnewBeforeAnyTraffic(t *testing.T) {
 				aim(t, b, a)
 				// The pauses put the reset at every step of the handshake.
 				for start := time.Now(); time.Since(start) < time.Duration(round)*2*time.Microsecond; {
+					runtime.Gosched()
 				}
 				way.again(t, a, b)
 				src.Bytes()[0]++
