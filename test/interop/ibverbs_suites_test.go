@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/darter-rdma/darter/internal/rig"
 )
 
 const suiteLimit = 8 * time.Minute
@@ -21,24 +23,21 @@ type suite struct {
 }
 
 // Each guest has about half of the work. To save time, the conformance suite runs only between processes.
-var suites = []suite{
+var suites = rig.Usually([]suite{
 	{"provider", "../../provider/ibverbs", "-test.skip 'Idle|TestConformance$/goroutines'", firstGuest, "TestConformance/processes"},
 	// The tests that this leaves out use no adapter, and need Go or namespaces.
 	{"node", "../..", "-test.run '/^adapter$' -test.skip 'InREADME|AnotherNetwork|RoCELearns'", secondGuest, "TestMessagesOfEverySize/adapter"},
-	{"object", "../../object", "-test.run '/^adapter$'", firstGuest, "TestValuesSurvive/adapter"},
-}
+}, suite{"object", "../../object", "-test.run '/^adapter$'", firstGuest, "TestValuesSurvive/adapter"})
 
-// The emulated device needs datagrams, which iWARP lacks. Its conformance suite runs within one process,
-// and each guest takes half of the time.
+// The emulated device needs datagrams, which iWARP lacks. Its conformance suite runs within one process.
 const (
 	emulatedCases = "TestConformanceOnAdapter/goroutines"
-	bulkCases     = "'" + emulatedCases + "/^(transfer|no-allocation|stress|post)$'"
+	basicCases    = "'" + emulatedCases + "/^(connect|atomic)$'"
 )
 
-var datagramSuites = []suite{
-	{"emulated-bulk", "../../provider/emulated", "-test.run " + bulkCases, firstGuest, emulatedCases + "/transfer/write/sizes"},
-	{"emulated-rest", "../../provider/emulated", "-test.run " + emulatedCases + " -test.skip " + bulkCases, secondGuest, emulatedCases + "/connect/addresses"},
-}
+var datagramSuites = rig.Usually([]suite{
+	{"emulated", "../../provider/emulated", "-test.run " + basicCases, firstGuest, emulatedCases + "/connect/addresses"},
+}, suite{"emulated-rest", "../../provider/emulated", "-test.run " + emulatedCases + " -test.skip " + basicCases, secondGuest, emulatedCases + "/transfer/write/sizes"})
 
 // runSuites keeps both guests busy, each with one suite at a time.
 func (a adapter) runSuites(t *testing.T) {
