@@ -96,9 +96,15 @@ func (f *fabric) admits(o *Options) error {
 	return nil
 }
 
-// linkTo may take seconds on an adapter.
+func pathTo(peer *neighbour.Peer) verbs.Path {
+	return verbs.Path{GID: peer.Link.GID, LID: peer.LID, UDPPort: peer.UDPPort}
+}
+
+// linkTo may take seconds on an adapter. It is safe for concurrent use.
 func (f *fabric) linkTo(peer *neighbour.Peer) (*link, error) {
-	ah, err := f.pd.NewAH(verbs.Path{GID: peer.Link.GID, Source: f.self.Link.GID, LID: peer.LID, UDPPort: peer.UDPPort})
+	path := pathTo(peer)
+	path.Source = f.self.Link.GID
+	ah, err := f.pd.NewAH(path)
 	if err != nil {
 		return nil, err
 	}

@@ -12,6 +12,8 @@ import (
 const (
 	// A worker keeps so many bytes of packets for neighbours that aren't known yet: in all, and for one destination.
 	lobbyBytes, lobbyBytesPerDest = 4 << 20, 256 << 10
+	// maxParties bounds the work of a review, and what a scan of the subnet asks of the resolver.
+	maxParties = neighbour.MaxEntries / 8
 	// guestOverhead is counted for each beyond its size, which bounds their number too.
 	guestOverhead = 256
 	reviewEvery   = 500 * time.Millisecond
@@ -31,16 +33,20 @@ type party struct {
 	guests [][]byte
 	bytes  int
 	since  time.Time
+	// The resolver was last asked for this hop, at this time.
+	hop   netip.Addr
+	asked time.Time
 }
 
 // detain keeps a copy of a packet, if there is room.
 func (w *worker) detain(hop, dest netip.Addr, read []byte) {
 	p, size := w.parties[dest], guestOverhead+len(read)
+	full := p == nil && len(w.parties) == maxParties
 	if p == nil {
-		offer(w.resolver.wanted, hop)
 		p = &party{since: time.Now()}
+		w.seek(p, hop) // even without room, for the sender's next try
 	}
-	if w.bytes+size > lobbyBytes || p.bytes+size > lobbyBytesPerDest {
+	if full || w.bytes+size > lobbyBytes || p.bytes+size > lobbyBytesPerDest {
 		w.count(DroppedUnresolved, 1)
 		return
 	}
@@ -49,6 +55,14 @@ func (w *worker) detain(hop, dest netip.Addr, read []byte) {
 	}
 	w.parties[dest], p.guests, p.bytes, w.bytes = p, append(p.guests, bytes.Clone(read)), p.bytes+size, w.bytes+size
 	w.reviewLater()
+}
+
+// seek asks for a party's hop. It does so again in time, since the resolver may have had no room for the search.
+func (w *worker) seek(p *party, hop netip.Addr) {
+	if now := time.Now(); hop != p.hop || now.Sub(p.asked) >= reviewEvery/2 {
+		p.hop, p.asked = hop, now
+		offer(w.resolver.wanted, hop)
+	}
 }
 
 func (w *worker) reviewLater() {
@@ -70,7 +84,7 @@ func (w *worker) review() {
 		case time.Since(p.since) >= neighbour.Patience:
 			w.turnAway(p)
 		default:
-			offer(w.resolver.wanted, hop) // the first may have found no room, or the route has changed
+			w.seek(p, hop)
 			w.reviewLater()
 			continue
 		}
@@ -90,6 +104,14 @@ func (w *worker) turnAway(p *party) {
 			w.bounce(packet.AppendUnreachable(nil))
 		}
 	}
+}
+
+// readmit has packets go before all others, in place of one that was just taken. That bounds them.
+func (l *lobby) readmit(packets [][]byte) {
+	for _, read := range packets {
+		l.bytes += guestOverhead + len(read)
+	}
+	l.admitted = append(packets, l.admitted...)
 }
 
 // admit moves the next packet that may go to b, and returns its size, or zero.

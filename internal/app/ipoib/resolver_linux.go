@@ -16,6 +16,10 @@ import (
 const (
 	// mailbox is how many messages wait for the resolver, or from it. Those that find no room are repeated in time.
 	mailbox = 1024
+	// forAnswers is the part of that room that the interface's own questions leave free.
+	forAnswers = mailbox / 4
+	// crowd is the most messages that are taken for one view.
+	crowd = 64
 	// calm is the least time between two listings of the routes.
 	calm = 20 * time.Millisecond
 	// warnEvery keeps a neighbour from filling the log.
@@ -32,7 +36,10 @@ type resolver struct {
 	tun     *tun.Interface
 	workers []*worker
 	table   *neighbour.Table
+	binder  *binder
+	made    *link // for the message that the table is taking
 	routes  []tun.Route
+	router  bool
 	links   map[netip.Addr]*link
 	retired []*link // those that only the published view still has
 	changed bool    // since that was published
@@ -46,6 +53,10 @@ type arrival struct {
 	lid, udpPort uint16
 }
 
+func (a *arrival) peer() *neighbour.Peer {
+	return &neighbour.Peer{Link: a.From, Traits: a.Traits, LID: a.lid, UDPPort: a.udpPort}
+}
+
 // A notice is one that a worker is to send. It holds its link.
 type notice struct {
 	frame []byte
@@ -55,7 +66,7 @@ type notice struct {
 func newResolver(f *fabric, t *tun.Interface, warn func(string)) *resolver {
 	r := &resolver{
 		fabric: f, wanted: make(chan netip.Addr, mailbox), arrivals: make(chan arrival, mailbox),
-		tun: t, links: make(map[netip.Addr]*link), warn: warn,
+		tun: t, binder: newBinder(f.linkTo), links: make(map[netip.Addr]*link), warn: warn,
 	}
 	r.table = neighbour.NewTable(r)
 	return r
@@ -81,10 +92,15 @@ func (r *resolver) run(ctx context.Context) error {
 		case addr := <-r.wanted:
 			r.table.Want(addr, time.Now())
 		case a := <-r.arrivals:
-			r.table.Take(&a.Message, a.lid, a.udpPort, time.Now())
-			for range len(r.arrivals) { // so that a crowd costs one view
+			r.take(&a)
+			for range min(len(r.arrivals), crowd-1) {
 				a = <-r.arrivals
-				r.table.Take(&a.Message, a.lid, a.udpPort, time.Now())
+				r.take(&a)
+			}
+		case job := <-r.binder.done:
+			r.resume(job)
+			for range len(r.binder.done) {
+				r.resume(<-r.binder.done)
 			}
 		case <-tick:
 			tick = nil
@@ -105,10 +121,36 @@ func (r *resolver) run(ctx context.Context) error {
 	}
 }
 
+// take gives a message to the table, or first to the binder if it needs a link.
+func (r *resolver) take(a *arrival) {
+	switch {
+	case !r.binder.busyWith(a.Sender) && !r.table.Binds(&a.Message, a.lid, a.udpPort):
+		r.table.Take(&a.Message, a.lid, a.udpPort, time.Now())
+	case !r.binder.add(a, time.Now()):
+		r.workers[0].count(DroppedRefused, 1)
+	}
+}
+
+// resume takes the messages that have waited for a link.
+func (r *resolver) resume(job *binding) {
+	a := &job.cause
+	if r.binder.finish(job, time.Now()); job.err != nil {
+		r.complain(fmt.Sprintf("the neighbour %v can't be reached: %v", a.Sender, job.err))
+	}
+	r.made = job.link
+	if r.table.Take(&a.Message, a.lid, a.udpPort, time.Now()); r.made != nil { // the table has lost interest meanwhile
+		r.made.release()
+		r.made = nil
+	}
+	for i := range job.held {
+		r.take(&job.held[i])
+	}
+}
+
 func (r *resolver) followSettings() error {
 	settings, err := r.tun.Settings()
 	if err == nil {
-		r.routes, r.changed = settings.Routes, true
+		r.routes, r.router, r.changed = settings.Routes, settings.Forwards, true
 		r.table.SetAddresses(settings.Addresses, time.Now())
 	}
 	return err
@@ -127,6 +169,7 @@ func (r *resolver) publish() {
 }
 
 func (r *resolver) releaseLinks() {
+	r.binder.close()
 	for addr := range r.links {
 		r.Unbind(addr)
 	}
@@ -135,26 +178,26 @@ func (r *resolver) releaseLinks() {
 
 // Send leaves that to the first worker, whose queue pair is the one in the link-layer address.
 func (r *resolver) Send(m wire.Message) {
-	m.From, m.Traits = r.fabric.self.Link, r.fabric.self.Traits
+	m.From, m.Traits, m.Router = r.fabric.self.Link, r.fabric.self.Traits, r.router
 	l, first := r.fabric.broadcast, r.workers[0]
 	if m.To != (wire.LinkAddr{}) {
 		l = r.links[m.Target]
 	}
-	if l.hold(); offer(first.notices, notice{m.Append(nil), l}) {
-		offer(first.wake, struct{}{})
-	} else {
-		l.release()
+	if room := mailbox - len(first.notices); room == 0 || room <= forAnswers && m.Kind == wire.Question {
+		first.count(DroppedRefused, 1)
+		return
 	}
+	l.hold()
+	first.notices <- notice{m.Append(nil), l} // nobody else takes that room
+	offer(first.wake, struct{}{})
 }
 
-func (r *resolver) Bind(addr netip.Addr, peer neighbour.Peer) bool {
-	l, err := r.fabric.linkTo(&peer)
-	if err != nil {
-		r.complain(fmt.Sprintf("the neighbour %v can't be reached: %v", addr, err))
+func (r *resolver) Bind(addr netip.Addr, _ neighbour.Peer) bool {
+	if r.made == nil {
 		return false
 	}
 	r.Unbind(addr)
-	r.links[addr], r.changed = l, true
+	r.links[addr], r.made, r.changed = r.made, nil, true
 	return true
 }
 

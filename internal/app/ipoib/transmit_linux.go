@@ -131,6 +131,10 @@ func (w *worker) stage(read []byte) error {
 	case l == nil:
 		w.detain(w.lastHop, p.Dest, read)
 		return nil
+	case s.Longest > l.mtu && p.MayFragment():
+		fragments, err := p.Fragments(&o, l.mtu)
+		w.readmit(fragments)
+		return err
 	case s.Longest > l.mtu:
 		if w.count(DroppedTooBig, 1); l != w.view.broadcast {
 			w.bounce(p.AppendTooBig(nil, l.mtu))

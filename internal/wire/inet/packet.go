@@ -1,5 +1,5 @@
 // Package inet does to IP packets what a network adapter does: it finds their flows, completes their
-// checksums, and splits and coalesces TCP segments. It does no I/O, and allocates nothing.
+// checksums, and splits and coalesces TCP segments. It does no I/O, and allocates only for fragments.
 package inet
 
 import (

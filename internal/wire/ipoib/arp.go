@@ -43,7 +43,7 @@ func (m *Message) ParseARP(body []byte) error {
 	switch operation := be.Uint16(body[arpOperation:]); {
 	case operation != arpRequest && operation != arpReply:
 		return ErrForeign
-	case !unicast(m.From.QPN):
+	case !m.From.unicast():
 		return ErrMalformed
 	case m.Sender == m.Target:
 		m.Kind, m.Target = Announcement, netip.Addr{}

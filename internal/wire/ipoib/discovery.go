@@ -12,7 +12,7 @@ const (
 	onLink = 255
 
 	discoveryCode, discoveryChecksum, discoveryFlags, discoverySubject, discoverySize = 1, 2, 4, 8, 24
-	solicited, override                                                               = 0x40, 0x20
+	router, solicited, override                                                       = 0x80, 0x40, 0x20
 
 	// An option for a link-layer address has its type, its length in units, and two bytes of padding before that.
 	sourceOption, targetOption = 1, 2
@@ -29,6 +29,9 @@ func (m *Message) appendDiscovery(b []byte) []byte {
 	var flags uint8
 	if !m.Weak {
 		flags = override
+	}
+	if m.Router {
+		flags |= router
 	}
 	kind, option, subject, dest := uint8(advertisement), uint8(targetOption), m.Sender, m.Target
 	switch m.Kind {
@@ -69,9 +72,9 @@ func (m *Message) ParseDiscovery(p *inet.Packet, body []byte) (err error) {
 	case icmp[0] == solicitation:
 		*m, option = Message{Kind: Question, Sender: p.Source, Target: subject}, sourceOption
 	case flags&solicited != 0:
-		*m = Message{Kind: Answer, Sender: subject, Target: p.Dest, Weak: flags&override == 0}
+		*m = Message{Kind: Answer, Sender: subject, Target: p.Dest, Weak: flags&override == 0, Router: flags&router != 0}
 	default:
-		*m = Message{Kind: Announcement, Sender: subject, Weak: flags&override == 0}
+		*m = Message{Kind: Announcement, Sender: subject, Weak: flags&override == 0, Router: flags&router != 0}
 	}
 	if m.From, err = findLinkAddr(icmp[discoverySize:], option); err != nil {
 		return err
@@ -93,7 +96,7 @@ func findLinkAddr(options []byte, wanted uint8) (addr LinkAddr, _ error) {
 			if size != optionSize {
 				return addr, ErrForeign
 			}
-			if addr = parseLinkAddr(options[optionSize-linkAddrSize:]); !unicast(addr.QPN) {
+			if addr = parseLinkAddr(options[optionSize-linkAddrSize:]); !addr.unicast() {
 				return addr, ErrMalformed
 			}
 		}

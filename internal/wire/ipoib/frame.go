@@ -73,6 +73,12 @@ func parseLinkAddr(b []byte) LinkAddr { return LinkAddr{be.Uint32(b) & qpnMask, 
 // unicast reports whether a queue pair's number is neither one for management nor that of groups.
 func unicast(qpn uint32) bool { return qpn > 1 && qpn < qpnMask }
 
+// unicast reports whether the address can be that of one interface.
+func (a LinkAddr) unicast() bool {
+	gid := netip.AddrFrom16(a.GID).Unmap()
+	return unicast(a.QPN) && !gid.IsMulticast() && !gid.IsUnspecified() && gid != netip.AddrFrom4([4]byte{255, 255, 255, 255})
+}
+
 // String returns the 20 bytes as the command ip prints them.
 func (a LinkAddr) String() string {
 	return strings.ReplaceAll(fmt.Sprintf("% x", a.append(nil)), " ", ":")

@@ -35,6 +35,8 @@ type Message struct {
 	To LinkAddr
 	// Weak means that From is not to replace an address that is known: IPv6's Override flag is clear.
 	Weak bool
+	// Router means that the Sender forwards packets. Only the advertisements of IPv6 carry it.
+	Router bool
 }
 
 // Append adds the message's frame to b.

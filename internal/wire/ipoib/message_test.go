@@ -43,6 +43,8 @@ var vectors = []struct {
 		"86dd0000 60000000 0030 3a ff" + one + "ff020000000000000000000000000001 8800 e82f 00000000" + one + "0203 0000" + oursHex},
 	{Message{Kind: Question, Sender: ip("::"), Target: ip("2001:db8::2")},
 		"86dd0000 60000000 0018 3a ff 00000000000000000000000000000000 ff0200000000000000000001ff000002 8700 4ceb 00000000" + two},
+	{Message{Kind: Announcement, Sender: ip("2001:db8::1"), From: ours, Router: true},
+		"86dd0000 60000000 0030 3a ff" + one + "ff020000000000000000000000000001 8800 482f a0000000" + one + "0203 0000" + oursHex},
 }
 
 func parse(frame []byte) (m Message, _ error) {
@@ -119,6 +121,19 @@ func TestChangedFrames(t *testing.T) {
 		copy(frame[c.at:], c.bytes)
 		if m, err := parse(resealed(frame)); !errors.Is(err, c.want) {
 			t.Errorf("%s: %+v, %v; want %v", name, m, err, c.want)
+		}
+	}
+}
+
+func TestGIDOfNoInterface(t *testing.T) {
+	for _, gid := range []string{"::", "ff12:401b:ffff::ffff:ffff", "0.0.0.0", "239.192.255.255", "255.255.255.255"} {
+		for _, v := range vectors {
+			if v.From.GID = ip(gid).As16(); v.From.QPN == 0 {
+				continue
+			}
+			if m, err := parse(v.Append(nil)); !errors.Is(err, ErrMalformed) {
+				t.Errorf("%s: %+v, %v", gid, m, err)
+			}
 		}
 	}
 }

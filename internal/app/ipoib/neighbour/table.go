@@ -23,6 +23,11 @@ const (
 	trusted = 10 * time.Second
 	// kept is how long an entry outlasts its use.
 	kept = time.Minute
+
+	// So many searches can start at once, and then one in each searchEvery. That bounds the broadcasts of a scan of
+	// the subnet, and keeps its entries far below MaxEntries.
+	searchBurst = 256
+	searchEvery = 10 * time.Millisecond
 )
 
 // A Peer is all that it takes to send to a neighbour. It is a plain value.
@@ -52,6 +57,7 @@ type Table struct {
 	host    Host
 	own     []*claim
 	entries map[netip.Addr]*entry
+	rested  time.Time // when a whole burst of searches can start again
 }
 
 type entry struct {
@@ -66,11 +72,45 @@ type entry struct {
 // NewTable returns an empty table.
 func NewTable(host Host) *Table { return &Table{host: host, entries: make(map[netip.Addr]*entry)} }
 
-// Want starts the search for a neighbour, unless that is known or sought.
+// Want starts the search for a neighbour, unless that is known or sought, or too many have just been started.
 func (t *Table) Want(addr netip.Addr, now time.Time) {
-	if t.entries[addr] == nil {
+	switch e := t.entries[addr]; {
+	case e != nil && (e.bound || e.questions > 0) || !t.maySearch(now):
+	case e == nil:
 		t.ask(addr, t.add(addr, now), now)
+	default:
+		t.ask(addr, e, now)
 	}
+}
+
+// maySearch counts a new search, if the rate allows one.
+func (t *Table) maySearch(now time.Time) bool {
+	ahead := max(t.rested.Sub(now), 0)
+	if ahead >= searchBurst*searchEvery {
+		return false
+	}
+	t.rested = now.Add(ahead + searchEvery)
+	return true
+}
+
+// Binds reports whether Take would now call [Host.Bind] for a message, so that a host can prepare for that.
+func (t *Table) Binds(m *ipoib.Message, lid, udpPort uint16) bool {
+	switch e := t.entries[m.Sender]; {
+	case t.claimTo(m.Sender) != nil:
+		return false
+	case e == nil:
+		return t.asksForUs(m) && !m.Sender.IsUnspecified() && m.From != ipoib.LinkAddr{}
+	default:
+		return e.changedBy(Peer{m.From, m.Traits, lid, udpPort}) && (!e.bound || !m.Weak)
+	}
+}
+
+func (t *Table) asksForUs(m *ipoib.Message) bool {
+	return m.Kind == ipoib.Question && t.claimTo(m.Target) != nil
+}
+
+func (e *entry) changedBy(peer Peer) bool {
+	return peer.Link != ipoib.LinkAddr{} && (!e.bound || peer != e.peer)
 }
 
 // Take handles a message, which came from that LID and port.
@@ -79,7 +119,7 @@ func (t *Table) Take(m *ipoib.Message, lid, udpPort uint16, now time.Time) {
 		t.defend(c, m.From, now)
 		return
 	}
-	forUs := m.Kind == ipoib.Question && t.claimTo(m.Target) != nil
+	forUs := t.asksForUs(m)
 	e := t.entries[m.Sender]
 	if e == nil && forUs && !m.Sender.IsUnspecified() {
 		e = t.add(m.Sender, now)
@@ -93,13 +133,13 @@ func (t *Table) Take(m *ipoib.Message, lid, udpPort uint16, now time.Time) {
 		t.host.Send(ipoib.Message{Kind: ipoib.Announcement, Sender: m.Target})
 	case e.bound:
 		t.host.Send(ipoib.Message{Kind: ipoib.Answer, Sender: m.Target, Target: m.Sender, To: e.peer.Link})
-	case e.questions == 0: // it will ask again, and can be answered then
-		t.ask(m.Sender, e, now)
+	default: // it will ask again, and can be answered then
+		t.Want(m.Sender, now)
 	}
 }
 
 func (t *Table) learn(e *entry, m *ipoib.Message, peer Peer, now time.Time) {
-	switch changed := m.From != (ipoib.LinkAddr{}) && (!e.bound || peer != e.peer); {
+	switch changed := e.changedBy(peer); {
 	case !changed && (!e.bound || m.Kind != ipoib.Answer): // only an answer shows that packets get there
 	case changed && e.bound && m.Weak:
 	case !changed || t.host.Bind(m.Sender, peer):
@@ -161,10 +201,13 @@ func (t *Table) add(addr netip.Addr, now time.Time) *entry {
 	return e
 }
 
-// leastMissed prefers searches to neighbours, so that a scan of the subnet displaces none of those.
+// leastMissed spares searches, which are few and end soon. It prefers an entry that leads nowhere to a neighbour.
 func (t *Table) leastMissed() (addr netip.Addr) {
 	var least *entry
 	for a, e := range t.entries {
+		if !e.bound && e.questions > 0 {
+			continue
+		}
 		if least == nil || least.bound && !e.bound || least.bound == e.bound && e.used.Before(least.used) {
 			addr, least = a, e
 		}

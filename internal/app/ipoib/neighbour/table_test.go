@@ -60,8 +60,15 @@ func (b *bench) wait(d time.Duration) *bench {
 }
 
 func (b *bench) hear(kind ipoib.Kind, sender netip.Addr, qpn uint32) *bench {
-	b.Take(&ipoib.Message{Kind: kind, Sender: sender, Target: own, From: ipoib.LinkAddr{QPN: qpn}}, 0, 0, b.now)
+	b.take(&ipoib.Message{Kind: kind, Sender: sender, Target: own, From: ipoib.LinkAddr{QPN: qpn}})
 	return b
+}
+
+func (b *bench) take(m *ipoib.Message) {
+	foreseen, before := b.Binds(m, 0, 0), len(b.notes)
+	if b.Take(m, 0, 0, b.now); foreseen != slices.Contains(b.notes[before:], fmt.Sprint("bind ", m.From.QPN)) {
+		b.t.Errorf("Binds is %v for %+v, but it did %q", foreseen, m, b.notes[before:])
+	}
 }
 
 func (b *bench) want(notes ...string) {
@@ -120,8 +127,8 @@ func TestRestart(t *testing.T) {
 func TestWhatIsNotLearnt(t *testing.T) {
 	b, third := meet(t), other.Next()
 	b.hear(ipoib.Announcement, third, 5).hear(ipoib.Answer, third, 5).want()
-	b.Take(&ipoib.Message{Kind: ipoib.Question, Sender: third, Target: other, From: ipoib.LinkAddr{QPN: 5}}, 0, 0, b.now)
-	b.Take(&ipoib.Message{Kind: ipoib.Answer, Sender: other, From: ipoib.LinkAddr{QPN: 5}, Weak: true}, 0, 0, b.now)
+	b.take(&ipoib.Message{Kind: ipoib.Question, Sender: third, Target: other, From: ipoib.LinkAddr{QPN: 5}})
+	b.take(&ipoib.Message{Kind: ipoib.Answer, Sender: other, From: ipoib.LinkAddr{QPN: 5}, Weak: true})
 	b.want()
 	b.hear(ipoib.Question, netip.IPv4Unspecified(), 5).want("announce to all")
 	b.hear(ipoib.Question, third, 0).want("ask to all")
@@ -148,13 +155,41 @@ func TestAddressesChange(t *testing.T) {
 	b.hear(ipoib.Question, other, 5).want()
 }
 
-func TestScanDisplacesNoNeighbour(t *testing.T) {
+func TestAddressReturns(t *testing.T) {
+	b := newBench(t)
+	b.SetAddresses(nil, b.now)
+	b.hear(ipoib.Question, other, 5).hear(ipoib.Announcement, own, 5).want()
+	b.SetAddresses([]netip.Prefix{netip.PrefixFrom(own, 24)}, b.now)
+	b.wait(time.Minute).want("announce to all", "announce to all", "announce to all")
+}
+
+func TestScanIsPaced(t *testing.T) {
+	const lasts = 10 * time.Second
 	b, addr := meet(t), other
-	for range MaxEntries + 10 {
+	b.wait(retry)
+	for range lasts / TickEvery {
+		for range MaxEntries {
+			addr = addr.Next()
+			b.Want(addr, b.now)
+		}
+		if b.wait(TickEvery); len(b.entries) > MaxEntries/4 {
+			t.Fatalf("there are %d entries", len(b.entries))
+		}
+	}
+	b.wait(Patience)
+	if want := broadcasts * (searchBurst + int((lasts-TickEvery)/searchEvery)); len(b.notes) != want || !b.entries[other].bound {
+		t.Errorf("%d broadcasts, want %d", len(b.notes), want)
+	}
+}
+
+func TestFullTableSparesSearches(t *testing.T) {
+	b, addr := newBench(t), other
+	for range MaxEntries {
 		addr = addr.Next()
-		b.Want(addr, b.now.Add(time.Second))
+		b.hear(ipoib.Question, addr, 5)
 	}
-	if len(b.entries) != MaxEntries || slices.Contains(b.notes, "unbind") {
-		t.Errorf("there are %d entries, and the neighbour's is %v", len(b.entries), b.entries[other])
-	}
+	b.notes = nil
+	b.Want(other, b.now)
+	b.Want(addr.Next(), b.now)
+	b.hear(ipoib.Answer, other, 7).want("unbind", "ask to all", "unbind", "ask to all", "bind 7")
 }

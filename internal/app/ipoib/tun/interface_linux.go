@@ -41,6 +41,7 @@ type Interface struct {
 	name    string
 	link    netlink.Link
 	netlink *netlink.Handle
+	netconf *nl.SocketHandle // for a request that the handle lacks
 	news    *nl.NetlinkSocket
 	changed chan struct{}
 	tasks   sync.WaitGroup
@@ -48,7 +49,7 @@ type Interface struct {
 
 // Create makes an interface, and brings it up. The caller must close it.
 func Create(o Options) (*Interface, error) {
-	i := &Interface{name: o.Name, changed: make(chan struct{}, 1)}
+	i := &Interface{name: o.Name, netconf: new(nl.SocketHandle), changed: make(chan struct{}, 1)}
 	err := inNamespace(o.Namespace, func() error { return i.open(&o) })
 	if err == nil {
 		err = i.configure(&o)
@@ -104,7 +105,10 @@ func (i *Interface) open(o *Options) (err error) {
 		return err
 	}
 	if i.netlink, err = netlink.NewHandle(unix.NETLINK_ROUTE); err == nil {
-		i.news, err = nl.Subscribe(unix.NETLINK_ROUTE, unix.RTNLGRP_LINK,
+		i.netconf.Socket, err = nl.Subscribe(unix.NETLINK_ROUTE)
+	}
+	if err == nil {
+		i.news, err = nl.Subscribe(unix.NETLINK_ROUTE, unix.RTNLGRP_LINK, unix.RTNLGRP_IPV6_NETCONF,
 			unix.RTNLGRP_IPV4_IFADDR, unix.RTNLGRP_IPV6_IFADDR, unix.RTNLGRP_IPV4_ROUTE, unix.RTNLGRP_IPV6_ROUTE)
 	}
 	return os.NewSyscallError("open netlink", err)
@@ -140,6 +144,7 @@ func (i *Interface) Close() {
 	if i.tasks.Wait(); i.netlink != nil {
 		i.netlink.Close()
 	}
+	i.netconf.Close()
 	for _, q := range i.Queues {
 		q.close()
 	}

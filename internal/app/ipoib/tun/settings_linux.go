@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/vishvananda/netlink"
+	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
 )
 
@@ -17,7 +18,10 @@ var ErrGone = errors.New("the interface has been deleted, or moved to another ne
 
 // Settings is what the kernel knows of an interface, and doesn't tell with each packet.
 type Settings struct {
+	// Addresses is empty while the interface is down, when the kernel keeps those of IPv4 but doesn't serve them.
 	Addresses []netip.Prefix
+	// Forwards means that the host is a router of IPv6 there.
+	Forwards bool
 	// Routes has those of all tables, with the best for any address first: by longest prefix, then lowest metric.
 	Routes []Route
 }
@@ -55,8 +59,10 @@ func (i *Interface) Settings() (s Settings, err error) {
 	if _, gone := errors.AsType[netlink.LinkNotFoundError](err); gone {
 		return s, ErrGone
 	}
-	if err == nil {
-		err = i.list(link, &s)
+	if err == nil && link.Attrs().Flags&net.FlagUp != 0 {
+		if err = i.list(link, &s); err == nil {
+			s.Forwards, err = i.forwards()
+		}
 	}
 	if err != nil {
 		return s, fmt.Errorf("list the addresses and routes of %s: %w", i.name, err)
@@ -79,6 +85,30 @@ func (i *Interface) list(link netlink.Link, s *Settings) error {
 		})))
 	}
 	return err
+}
+
+// forwards asks for the sysctl net.ipv6.conf.IFACE.forwarding, whose file is of the caller's namespace.
+func (i *Interface) forwards() (bool, error) {
+	const indexAttribute, forwardingAttribute = 1, 2 // of linux/netconf.h
+	family := &nl.RtGenMsg{RtGenmsg: unix.RtGenmsg{Family: unix.AF_INET6}}
+	request := nl.NewNetlinkRequest(unix.RTM_GETNETCONF, 0)
+	request.Sockets = map[int]*nl.SocketHandle{unix.NETLINK_ROUTE: i.netconf}
+	request.AddData(family)
+	request.AddData(nl.NewRtAttr(indexAttribute, nl.Uint32Attr(uint32(i.link.Attrs().Index))))
+	answers, err := request.Execute(unix.NETLINK_ROUTE, unix.RTM_NEWNETCONF)
+	if errors.Is(err, unix.EINVAL) || errors.Is(err, unix.EOPNOTSUPP) { // the interface has no IPv6, or the kernel
+		return false, nil
+	}
+	if err != nil || len(answers) == 0 {
+		return false, err
+	}
+	attributes, err := nl.ParseRouteAttr(answers[0][family.Len():])
+	for _, a := range attributes {
+		if a.Attr.Type == forwardingAttribute {
+			return nl.NativeEndian().Uint32(a.Value) != 0, nil
+		}
+	}
+	return false, err
 }
 
 // unlessInterrupted lets a listing pass that a change has overtaken, since that signals for another.
