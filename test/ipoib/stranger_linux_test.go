@@ -112,10 +112,12 @@ func TestBadDatagrams(t *testing.T) {
 		question.From.GID[15]++
 		solicitation := (&wire.Message{Kind: wire.Question, Sender: netip.MustParseAddr("fd07::50"), Target: netip.MustParseAddr(h.v6), From: s.link}).Append(nil)
 		solicitation[len(solicitation)-1]++
+		fromGroup := question
+		fromGroup.From.GID = h.report().Group.As16()
 
 		malformed := [][]byte{
 			{}, bad[:3], bad[:4], bad[:len(bad)-1], slices.Concat([]byte{0x86, 0xdd}, bad[2:]),
-			arp[:len(arp)-1], slices.Concat(arp, []byte("DRTR\x01\xff\x04\x00")), solicitation,
+			arp[:len(arp)-1], slices.Concat(arp, []byte("DRTR\x01\xff\x04\x00")), solicitation, fromGroup.Append(nil),
 		}
 		foreign := [][]byte{
 			slices.Concat([]byte{0x88, 0xcc}, bad[2:]),

@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -37,28 +38,37 @@ func TestThreeHosts(t *testing.T) {
 		for i, h := range hosts {
 			const margin = 500 // for ARP and its like; each host has had thousands of segments
 			split := h.total(ipoib.TxDatagrams) > h.total(ipoib.TxPackets)+margin
-			if coalesced := h.total(ipoib.RxDatagrams) > h.total(ipoib.RxPackets)+margin; split != (i < 2) || coalesced != (i < 2) {
+			// The first host's segments come singly, so it is chance whether any wait together.
+			if coalesced := h.total(ipoib.RxDatagrams) > h.total(ipoib.RxPackets)+margin; split != (i < 2) || i > 0 && coalesced != (i < 2) {
 				t.Errorf("%s: split is %v, and coalesced %v", h.v4, split, coalesced)
 			}
 			if n := h.total(ipoib.DroppedMalformed, ipoib.DroppedForeign, ipoib.DroppedTooBig, ipoib.DroppedRefused); n > 0 {
 				t.Errorf("%s dropped %d", h.v4, n)
 			}
-			if n := h.tcpCount("InCsumErrors"); n != "0" {
-				t.Errorf("%s got %s wrong checksums", h.v4, n)
+			if n := h.tcpCount("InCsumErrors"); n != 0 {
+				t.Errorf("%s got %d wrong checksums", h.v4, n)
 			}
 		}
 	})
 }
 
-// wantStream sends bytes over TCP, and compares them.
-func wantStream(from, to *host, address string) {
-	t, sent := from.t, rig.Pattern(1, 3<<20+1)
+// connect returns both ends of a connection of TCP, which the caller must close.
+func connect(from, to *host, address string) (client, server net.Conn) {
+	t := from.t
 	var ln net.Listener
-	var client net.Conn
 	rig.Check(t, to.Do(func() (err error) { ln, err = net.Listen("tcp", at(address, 0).String()); return err }))
 	rig.Check(t, from.Do(func() (err error) { client, err = net.DialTimeout("tcp", ln.Addr().String(), rig.Patience); return err }))
 	server, err := ln.Accept()
 	rig.Check(t, err, ln.Close())
+	return client, server
+}
+
+const streamSize = 3<<20 + 1
+
+// wantStream sends bytes over TCP, and compares them.
+func wantStream(from, to *host, address string) {
+	t, sent := from.t, rig.Pattern(1, streamSize)
+	client, server := connect(from, to, address)
 	written := make(chan error, 1)
 	go func() {
 		_, err := client.Write(sent)
@@ -73,17 +83,21 @@ func wantStream(from, to *host, address string) {
 }
 
 // tcpCount returns one of the kernel's.
-func (h *host) tcpCount(name string) string {
+func (h *host) tcpCount(name string) uint64 {
 	var text []byte
 	rig.Check(h.t, h.Do(func() (err error) { text, err = os.ReadFile("/proc/thread-self/net/snmp"); return err }))
 	tables := strings.Split(string(text), "\nTcp:")
-	return strings.Fields(tables[2])[slices.Index(strings.Fields(tables[1]), name)]
+	n, err := strconv.ParseUint(strings.Fields(tables[2])[slices.Index(strings.Fields(tables[1]), name)], 10, 64)
+	rig.Check(h.t, err)
+	return n
 }
 
 // Both ends of each flow send at once, from before they know each other. That is when packets wait for a neighbour, and
 // when Linux would move a flow to another queue.
 func TestFlowsSpreadInOrder(t *testing.T) {
-	const flows, queues, rounds, burst = 64, 4, 40, 4 // no queue is ever asked to hold more than it can
+	const flows, queues, rounds, burst = 64, 4, 40, 4
+	// Each flow has up to two bursts in flight. On roce all must fit one socket, which by default holds about 500 datagrams.
+	const together = 16
 	onEach(t, func(t *testing.T, l *lab) {
 		a, b := l.join("--queues=4"), l.join("--queues=4")
 		var all sync.WaitGroup
@@ -91,8 +105,10 @@ func TestFlowsSpreadInOrder(t *testing.T) {
 			near, far := a.udp(a.v4, 20000+flow), b.udp(b.v4, 30000+flow)
 			all.Go(func() { converse(t, near, far.LocalAddr(), rounds, burst) })
 			all.Go(func() { converse(t, far, near.LocalAddr(), rounds, burst) })
+			if (flow+1)%together == 0 {
+				all.Wait()
+			}
 		}
-		all.Wait()
 		for _, h := range []*host{a, b} {
 			var shares []uint64
 			for _, q := range h.report().Queues {
@@ -187,6 +203,11 @@ func TestMTUs(t *testing.T) {
 			}
 		}
 		large.ping(middle.v4, "-M", "do", "-s", fmt.Sprint(2044-28))
+		large.ping(small.v4, "-M", "dont", "-s", "3000")
+		large.ping(small.v4, "-M", "dont", "-s", "9000") // fragments of fragments
+		if n := large.total(ipoib.DroppedTooBig); n > 0 {
+			t.Errorf("%d packets were dropped that could have been fragmented", n)
+		}
 		large.wantPingError("mtu = 1020", small.v4, "-s", "3000")
 		large.wantPingError("mtu=2044", middle.v6, "-s", "3000")
 		large.ping(small.v4, "-s", "3000") // the kernel has learnt
