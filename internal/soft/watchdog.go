@@ -17,6 +17,8 @@ type Health struct {
 	Heard bool
 	// Starved means that the peer has no receive for this end's next message.
 	Starved bool
+	// Unready means that a message of the peer's has waited all the time for a receive at this end.
+	Unready bool
 	// Hint, if set, is a likely cause of silence.
 	Hint string
 }
@@ -28,10 +30,10 @@ const checksPerTimeout = 8
 // for the peer, and counts its own ticks instead of reading the clock, so that a
 // process that was frozen itself doesn't blame the peer.
 type watchdog struct {
-	running         bool
-	timer           *time.Timer
-	period          time.Duration
-	silent, starved time.Duration
+	running                  bool
+	timer                    *time.Timer
+	period                   time.Duration
+	silent, starved, unready time.Duration
 }
 
 // Watch starts the watchdog, unless it is running. A Conn calls it when it begins
@@ -45,7 +47,7 @@ func (qp *QP) Watch() {
 func (qp *QP) startWatchdog() {
 	w := &qp.watchdog
 	w.stop()
-	w.running, w.silent, w.starved = true, 0, 0
+	w.running, w.silent, w.starved, w.unready = true, 0, 0, 0
 	shortest := qp.Attrs.Timeout
 	if other := qp.Attrs.ReceiverTimeout; shortest == 0 || other > 0 && other < shortest {
 		shortest = other
@@ -86,7 +88,12 @@ func (qp *QP) checkHealth() {
 	if health.Moved || !health.Starved {
 		w.starved = 0
 	}
+	if w.unready += w.period; !health.Unready {
+		w.unready = 0
+	}
 	switch timeout, patience := qp.Attrs.Timeout, qp.Attrs.ReceiverTimeout; {
+	case timeout > 0 && w.unready >= timeout:
+		qp.Fail(verbs.StatusReceiverNotReady, fmt.Sprintf("a message waited %v for this end to post a receive", timeout))
 	case timeout > 0 && w.silent >= timeout:
 		qp.FailOldest(verbs.StatusRetryExceeded, fmt.Sprintf("the peer was silent for %v; %s", timeout, health.Hint))
 	case patience > 0 && w.starved >= patience:

@@ -14,6 +14,9 @@ import (
 // SeesAcknowledgements reports whether the system tells how much of a stream the peer's TCP has taken.
 const SeesAcknowledgements = true
 
+// ResetDropsInput reports whether a reset makes the system drop what it has acknowledged, but the program hasn't read.
+const ResetDropsInput = false
+
 type descriptor = int
 
 const (

@@ -2,6 +2,7 @@ package iwarp_test
 
 import (
 	"bytes"
+	"errors"
 	"strings"
 	"testing"
 	"time"
@@ -41,10 +42,26 @@ func TestMessagesAwaitReceives(t *testing.T) {
 }
 
 func TestAwaitingAReceiveIsBounded(t *testing.T) {
-	_, sender, receiver := awaitingPair(t, iwarp.CRCNever)
-	receiver.SetTimeout(50 * time.Millisecond)
-	sender.Do(verbs.SendRequest{Op: verbs.OpSend})
-	if err := receiver.Failure(); !strings.Contains(err.Error(), "to post a receive") {
-		t.Errorf("the error is %v", err)
-	}
+	rig.Each(t, []string{"idle", "writing"}, func(t *testing.T, meanwhile string) {
+		h, sender, receiver := awaitingPair(t, iwarp.CRCNever)
+		memory := h.Heap(16)
+		sender.Do(verbs.SendRequest{Op: verbs.OpSend})
+		receiver.SetTimeout(200 * time.Millisecond)
+		for beats := 0; meanwhile == "writing" && receiver.QP.Err() == nil; beats++ {
+			if beats == 100 {
+				t.Fatal("this end's own writes prolong the wait")
+			}
+			receiver.Post(rig.Request(verbs.OpWrite, memory, 8, memory.Remote(8)))
+			time.Sleep(30 * time.Millisecond)
+		}
+		err := receiver.Failure()
+		if fault, ok := errors.AsType[*verbs.QPError](err); !ok || fault.Status != verbs.StatusReceiverNotReady ||
+			!strings.HasPrefix(fault.Reason, "a message waited") {
+			t.Errorf("the receiver's error is %v", err)
+		}
+		err = sender.Failure()
+		if fault, ok := errors.AsType[*verbs.QPError](err); !ok || fault.Status != verbs.StatusReceiverNotReady {
+			t.Errorf("the sender's error is %v", err)
+		}
+	})
 }

@@ -57,8 +57,9 @@ type conn struct {
 	inbound     workq.Ring[inbound]
 	rtr         mpa.RTR // the ready-to-receive Send or Read response that is still due
 
-	dialect  dialect
-	patterns *patterns // nil until one is needed
+	dialect   dialect
+	awaitsEnd bool      // the peer has asked for rdmap.AwaitMyEnd
+	patterns  *patterns // nil until one is needed
 
 	termination rdmap.Termination // what End tells the peer
 	probed      probe
@@ -154,6 +155,7 @@ func (c *conn) lost(err error) {
 type probe struct {
 	delivered, received uint64
 	messages            uint32
+	starved             bool
 	ackDue              time.Time // zero if TCP had acknowledged everything
 }
 
@@ -165,7 +167,7 @@ func (c *conn) received() uint64 { return c.in.total + c.socket.Arrived() }
 
 func (c *conn) Probe() soft.Health {
 	unacknowledged := c.socket.Unacknowledged()
-	now := probe{delivered: c.out.written - uint64(unacknowledged), received: c.received(), messages: c.receivedMSN[rdmap.QueueSend]}
+	now := probe{delivered: c.out.written - uint64(unacknowledged), received: c.received(), messages: c.receivedMSN[rdmap.QueueSend], starved: c.starved}
 	if c.qp.Send.Fetches() > 0 {
 		// A frozen peer's TCP goes on taking what is posted behind an unanswered read.
 		now.delivered = min(now.delivered, c.qp.Send.Fetch(0).Mark)
@@ -174,7 +176,8 @@ func (c *conn) Probe() soft.Health {
 	health := soft.Health{
 		Waiting: busy || unacknowledged > 0,
 		Moved:   now.delivered != c.probed.delivered,
-		Heard:   now.received != c.probed.received || now.messages != c.probed.messages,
+		Heard:   now.received != c.probed.received || now.messages != c.probed.messages || c.starved,
+		Unready: now.starved && c.probed.starved && now.messages == c.probed.messages,
 		Hint:    "its process may be stopped",
 	}
 	if unacknowledged > 0 {
@@ -185,9 +188,7 @@ func (c *conn) Probe() soft.Health {
 		health.Heard = health.Heard || !busy && time.Now().Before(now.ackDue)
 	}
 	c.probed = now
-	if c.starved {
-		health.Hint = "or rather, its message waited that long for this end to post a receive"
-	} else if c.muted {
+	if c.muted {
 		health.Hint = "without MPA's peer-to-peer mode, the connecting end must send first"
 	} else if size, stuck := c.socket.Retransmitting(); stuck {
 		health.Hint = fmt.Sprintf("TCP retransmits in vain: its host is down, or the path drops large packets "+

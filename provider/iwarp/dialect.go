@@ -1,6 +1,7 @@
 package iwarp
 
 import (
+	"github.com/darter-rdma/darter/internal/sys"
 	"github.com/darter-rdma/darter/internal/wire/ddp"
 	"github.com/darter-rdma/darter/internal/wire/mpa"
 	"github.com/darter-rdma/darter/internal/wire/rdmap"
@@ -19,13 +20,22 @@ const (
 )
 
 var greetingHeader = ddp.Header{
-	Tagged: true, Last: true, Control: rdmap.Write.Control(), STag: sinkSTag, Offset: rdmap.Greeting + rdmap.ExtensionVersion,
+	Tagged: true, Last: true, Control: rdmap.Write.Control(), STag: sinkSTag, Offset: greetingOffset(sys.ResetDropsInput),
+}
+
+// greetingOffset asks the peer to stay if need be: whatever this end sent to a closed socket would draw a reset.
+func greetingOffset(resetDropsInput bool) uint64 {
+	if resetDropsInput {
+		return rdmap.Greeting + rdmap.AwaitMyEnd + rdmap.ExtensionVersion
+	}
+	return rdmap.Greeting + rdmap.ExtensionVersion
 }
 
 // learnDialect looks at the peer's first frame.
 func (c *conn) learnDialect(f *frame) {
 	h := &f.header
 	if c.dialect = standard; h.Tagged && h.Control == rdmap.Write.Control() && f.length == 0 && rdmap.Greets(h.Offset) {
+		c.awaitsEnd = h.Offset&rdmap.AwaitMyEnd != 0
 		if c.dialect = extended; c.out.queued == 0 {
 			// Sent unasked, it could meet a peer that has said everything and left, whose TCP would
 			// then drop what it has yet to deliver.

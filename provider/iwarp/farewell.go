@@ -27,6 +27,10 @@ func (c *conn) End(cause error) soft.Farewell {
 	c.out.consume(committed)
 	last, whole := c.out.remainder(&c.qp.Memory)
 	farewell := soft.Farewell{Last: last}
+	fault, _ := errors.AsType[*verbs.QPError](cause)
+	if c.starved && fault != nil && fault.Status == verbs.StatusReceiverNotReady {
+		c.blame(rdmap.NoBuffer, &c.in.frame)
+	}
 	if cause == nil {
 		promised := max(c.qp.Send.Retired(), c.promised)
 		farewell.Promised, farewell.Spare = promised > 0, int(written-promised)
@@ -38,9 +42,8 @@ func (c *conn) End(cause error) soft.Farewell {
 		farewell.Last = append(farewell.Last, terminateFrame(&c.termination, c.out.crc)...)
 	}
 	// A peer that has been silent for the whole timeout isn't worth waiting for again.
-	fault, _ := errors.AsType[*verbs.QPError](cause)
 	silent := fault != nil && fault.Status == verbs.StatusRetryExceeded
-	farewell.Settled = silent || len(farewell.Last)+committed == 0 && c.socket.Delivered()
+	farewell.Settled = silent || !c.awaitsEnd && len(farewell.Last)+committed == 0 && c.socket.Delivered()
 	return farewell
 }
 

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"runtime"
 	"testing"
 	"time"
 
@@ -62,6 +63,39 @@ func TestCloseReportsWhatAStalledPeerHasNotTaken(t *testing.T) {
 	rig.Check(t, e.qp.Close())
 	p.send(p.message(rdmap.Send, []byte("this would draw a reset from a closed socket")))
 	p.take(sent * fillFrame)
+}
+
+// A peer on Windows would lose what it has yet to read, if something that it sent drew a reset.
+func TestCloseAwaitsTheEndOfAPeerThatAsks(t *testing.T) {
+	if asks := greetingHeader.Offset&rdmap.AwaitMyEnd != 0; asks != (runtime.GOOS == "windows") {
+		t.Errorf("the greeting is %#x", greetingHeader.Offset)
+	}
+	for _, peerEnds := range []bool{true, false} {
+		e := newEnd(t, Options{})
+		p, _, _ := e.accept((&mpa.Startup{Revision: 2, Enhanced: true, PeerToPeer: true, RTR: mpa.RTRWrite}).Append(nil))
+		p.send(taggedSegment(rdmap.Write, verbs.Remote{Addr: greetingOffset(true), Key: sinkSTag}, nil))
+		e.post(verbs.SendRequest{Op: verbs.OpSend, Inline: []byte("last words")})
+		e.expectStatus(e.sends, verbs.StatusSuccess)
+		p.expect(rdmap.Write)
+		p.expect(rdmap.Send)
+		p.send(taggedSegment(rdmap.Write, elsewhere, nil)) // carries TCP's acknowledgement
+		p.expectSilence()
+		closed := make(chan error, 1)
+		go func() { closed <- e.qp.Close() }()
+
+		_, err := io.Copy(io.Discard, p.conn)
+		rig.Check(t, err)
+		for range 3 { // a reset would fail the next write
+			p.send(p.message(rdmap.Send, nil))
+			time.Sleep(10 * time.Millisecond)
+		}
+		if peerEnds {
+			p.hangUp()
+		}
+		if err := <-closed; peerEnds || sys.SeesAcknowledgements {
+			rig.Check(t, err)
+		}
+	}
 }
 
 func expectStatus(t *testing.T, err error, want verbs.Status) {

@@ -61,8 +61,8 @@ type Options struct {
 	TLS *tls.Config
 	// AwaitReceives makes a message that finds no receive wait for one, in place of ending the
 	// connection. Nothing behind it is read meanwhile, not even the peer's leaving, and after
-	// [verbs.QPAttrs.Timeout] the connection fails. The sender can't tell, so this isn't
-	// [verbs.Capabilities.ReceiverNotReady].
+	// [verbs.QPAttrs.Timeout] the connection fails with [verbs.StatusReceiverNotReady]. Until then
+	// the sender can't tell, so this isn't [verbs.Capabilities.ReceiverNotReady].
 	AwaitReceives bool
 }
 

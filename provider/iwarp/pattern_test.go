@@ -17,6 +17,9 @@ var threeRuns = pattern.MustCompile(pattern.Strided{Count: 3, Block: 4, Stride: 
 
 var greeting = taggedSegment(rdmap.Write, verbs.Remote{Addr: rdmap.Greeting + rdmap.ExtensionVersion, Key: sinkSTag}, nil)
 
+// ownGreeting is what Darter sends on this system.
+var ownGreeting = segment{Header: greetingHeader}
+
 func describe(p *pattern.Pattern, offset, n int) []byte {
 	part, _ := (*layout.Layout)(p).AppendPart(nil, offset, n, layout.MaxPart)
 	return part
@@ -37,7 +40,7 @@ func (e *end) greeted(crc bool) *peer {
 	e.t.Helper()
 	p, _, _, err := e.connect((&mpa.Startup{Reply: true, Revision: 2, Enhanced: true, CRC: crc, IRD: 2, PeerToPeer: true, RTR: mpa.RTRWrite}).Append(nil))
 	rig.Check(e.t, err)
-	p.expectBytes(p.encode(greeting))
+	p.expectBytes(p.encode(ownGreeting))
 	return p
 }
 
@@ -48,7 +51,7 @@ func TestOnlyAGreetingIsAnswered(t *testing.T) {
 		p.send(taggedSegment(rdmap.Write, verbs.Remote{Addr: offset}, nil))
 		p.expectSilence()
 		if p.send(p.read(verbs.Remote{}, 0)); answered {
-			p.expectBytes(p.encode(greeting))
+			p.expectBytes(p.encode(ownGreeting))
 		}
 		p.expectTagged(rdmap.ReadResponse, elsewhere, nil)
 		e.converse(p)

@@ -5,8 +5,10 @@ package rdmap
 // that it has. RFC 5041 has other stacks ignore the offset of an empty Write.
 
 const (
-	// Greeting spells "Darter", and leaves 16 bits for the version.
+	// Greeting spells "Darter", and leaves 16 bits for AwaitMyEnd and the version.
 	Greeting = 0x4461_7274_6572_0000
+	// AwaitMyEnd, in a greeting, asks the peer to keep its socket open until this end's stream has ended.
+	AwaitMyEnd = 0x8000
 	// ExtensionVersion is the present version.
 	ExtensionVersion = 1
 )
