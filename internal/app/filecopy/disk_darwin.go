@@ -8,13 +8,9 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
-	"golang.org/x/text/unicode/norm"
 )
 
-// checkNames refuses names that APFS, by default, takes for one.
-func checkNames(m *manifest) error {
-	return m.checkDistinct("macOS", func(name string) string { return foldCase(norm.NFD.String(name)) })
-}
+func checkNames(m *manifest) error { return m.checkForMacOS() }
 
 // changeTime moves at every write, even one that puts the modification time back.
 func changeTime(_ *os.File, info fs.FileInfo) time.Time {
@@ -27,7 +23,10 @@ func renameExclusive(in *folder, old, name string) error {
 	if err := unix.RenameatxNp(fd, old, fd, name, unix.RENAME_EXCL); !errors.Is(err, unix.ENOTSUP) {
 		return err
 	}
-	if err := in.Link(old, name); err != nil { // as NFS needs
+	switch err := in.Link(old, name); { // as NFS needs
+	case errors.Is(err, errors.ErrUnsupported), errors.Is(err, unix.EPERM): // as on exFAT and SMB
+		return renameIfFree(in, old, name)
+	case err != nil:
 		return err
 	}
 	return in.Remove(old)

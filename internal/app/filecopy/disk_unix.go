@@ -13,11 +13,13 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const (
-	noFollow = unix.O_NOFOLLOW
-	// sentMode is the part of a file's mode that a sender passes on.
-	sentMode = keptMode
-)
+const noFollow = unix.O_NOFOLLOW
+
+// sentMode returns the type and the permissions that a sender takes a file to have.
+func sentMode(_ string, info fs.FileInfo) fs.FileMode { return info.Mode() }
+
+// refusesAttribute reports whether an error is how a file system declines a mode or a time.
+func refusesAttribute(err error) bool { return errors.Is(err, syscall.EPERM) }
 
 func mayRead(path string) error {
 	return unix.Faccessat(unix.AT_FDCWD, path, unix.R_OK, unix.AT_EACCESS)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/windows"
@@ -11,12 +12,24 @@ import (
 	"github.com/darter-rdma/darter/internal/sys"
 )
 
-const (
-	// noFollow is nothing, since the flag would also bypass what stores a deduplicated file.
-	noFollow = 0
-	// sentMode leaves out the write permission for all that Go makes up.
-	sentMode = 0o755
-)
+// noFollow is nothing, since the flag would also bypass what stores a deduplicated file.
+const noFollow = 0
+
+// sentMode returns the type and the permissions that a sender takes a file to have.
+func sentMode(path string, info fs.FileInfo) fs.FileMode {
+	return modeFromWindows(info.Mode(), func() bool {
+		// Stat follows just the tags that are name surrogates. One that no filter serves, such as a
+		// pipe of WSL's, can't be opened.
+		target, err := os.Stat(path)
+		return err == nil && os.SameFile(info, target) && !errors.Is(mayRead(path), windows.ERROR_CANT_ACCESS_FILE)
+	})
+}
+
+// refusesAttribute reports whether an error is how a file system declines a mode or a time, as FAT does one
+// before 1980.
+func refusesAttribute(err error) bool {
+	return errors.Is(err, fs.ErrPermission) || errors.Is(err, windows.ERROR_INVALID_PARAMETER) || errors.Is(err, windows.ERROR_INVALID_FUNCTION)
+}
 
 func checkNames(m *manifest) error { return m.checkForWindows() }
 
@@ -37,8 +50,15 @@ func mayWriteIn(path string) error {
 	return sys.UseAt(dir, "", windows.FILE_WRITE_DATA, func(windows.Handle) error { return nil })
 }
 
-// changeTime moves at every write, even one that puts the modification time back.
-func changeTime(file *os.File, _ fs.FileInfo) time.Time { return sys.ChangeTime(file) }
+// changeTime moves at every write, even one that puts the modification time back. It is zero for a
+// file whose content is elsewhere, since reading that fetches it, which is a change too.
+func changeTime(file *os.File, info fs.FileInfo) time.Time {
+	const elsewhere = windows.FILE_ATTRIBUTE_OFFLINE | windows.FILE_ATTRIBUTE_RECALL_ON_DATA_ACCESS
+	if info.Sys().(*syscall.Win32FileAttributeData).FileAttributes&elsewhere != 0 {
+		return time.Time{}
+	}
+	return sys.ChangeTime(file)
+}
 
 // device is the same for all, since a volume is mounted on a junction, and none is entered.
 func device(fs.FileInfo) uint64 { return 0 }
@@ -66,7 +86,7 @@ func removeFile(in *folder, name string) error {
 func despiteReadOnly(in *folder, name string, remove func() error) error {
 	const writable = 0o200
 	there, err := in.Lstat(name)
-	if err != nil || !there.Mode().IsRegular() || there.Mode()&writable != 0 || in.Chmod(name, there.Mode()|writable) != nil {
+	if err != nil || !isFile(there.Mode()) || there.Mode()&writable != 0 || in.Chmod(name, there.Mode()|writable) != nil {
 		return remove()
 	}
 	if err = remove(); err != nil {
@@ -111,11 +131,5 @@ func setHandleTime(file windows.Handle, modified time.Time) error {
 // syncFolder forgives a file system that has no such call for folders, and a folder such as C:\ that
 // takes new folders, but can't be opened for writing.
 func syncFolder(f *os.File) error {
-	err := sys.UseAt(f, "", windows.FILE_WRITE_DATA, windows.FlushFileBuffers)
-	for _, forgiven := range []error{errors.ErrUnsupported, fs.ErrPermission, windows.ERROR_INVALID_FUNCTION, windows.ERROR_INVALID_PARAMETER} {
-		if errors.Is(err, forgiven) {
-			return nil
-		}
-	}
-	return err
+	return ifPossible(sys.UseAt(f, "", windows.FILE_WRITE_DATA, windows.FlushFileBuffers))
 }

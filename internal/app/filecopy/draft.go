@@ -1,11 +1,11 @@
 package filecopy
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"io/fs"
 	"os"
-	"syscall"
 )
 
 // A draft is a file that lacks its final name.
@@ -40,7 +40,7 @@ func (d *draft) setAttributes(in *folder) error {
 // ifPossible forgives the refusal of a mode or a time by a file system that has none,
 // such as FAT, or by a folder of another user's.
 func ifPossible(err error) error {
-	if errors.Is(err, syscall.EPERM) || errors.Is(err, errors.ErrUnsupported) {
+	if refusesAttribute(err) || errors.Is(err, errors.ErrUnsupported) {
 		return nil
 	}
 	return err
@@ -69,6 +69,15 @@ func (d *draft) publish(in *folder, replace bool) (err error) {
 		d.hidden = ""
 	}
 	return err
+}
+
+// renameIfFree is renameExclusive for a file system that can't do that in one step. It would replace a
+// file that another program makes between the two.
+func renameIfFree(in *folder, old, name string) error {
+	if _, err := in.Lstat(name); !errors.Is(err, fs.ErrNotExist) {
+		return cmp.Or(err, fs.ErrExist)
+	}
+	return in.Rename(old, name)
 }
 
 // release closes the draft, and removes it unless it was published.

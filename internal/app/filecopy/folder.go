@@ -91,6 +91,15 @@ func (c *cursor) at(index int) (*folder, error) {
 	return f, nil
 }
 
+// above is at for an entry's parent, and closes all beneath that. Windows removes a folder only once it is closed.
+func (c *cursor) above(e entry) (*folder, error) {
+	parent, err := c.at(e.parent)
+	if err == nil {
+		c.closeFrom(int(e.depth))
+	}
+	return parent, err
+}
+
 func (c *cursor) closeFrom(depth int) {
 	for _, f := range c.open[depth:] {
 		f.close()

@@ -5,6 +5,9 @@ import (
 	"regexp"
 	"strings"
 	"unicode/utf8"
+
+	"golang.org/x/text/cases"
+	"golang.org/x/text/unicode/norm"
 )
 
 // This file finds the names that would mean something else on another system than the sender's.
@@ -46,6 +49,19 @@ func (m *manifest) checkForWindows() error {
 		}
 	}
 	return m.checkDistinct("Windows", foldCase)
+}
+
+// checkForMacOS refuses a manifest that APFS, by default, wouldn't store as it is.
+func (m *manifest) checkForMacOS() error {
+	for _, e := range m.entries {
+		if !utf8.ValidString(e.name) {
+			return fmt.Errorf("%s %w, which runs macOS: the name isn't UTF-8; %s", quote(m.path(e)), ErrForeign, foreignCure)
+		}
+	}
+	full := cases.Fold() // which makes ss of ß
+	return m.checkDistinct("macOS", func(name string) string {
+		return norm.NFD.String(foldCase(full.String(norm.NFD.String(name))))
+	})
 }
 
 // foldCase gives the same result for names that differ only in case.

@@ -35,22 +35,42 @@ func TestManifestsThatWindowsWouldChange(t *testing.T) {
 		"d/ d/aux.h":      `"d/aux.h"`,
 		"link@":           "symbolic link",
 	} {
-		var m manifest
-		for path := range strings.FieldsSeq(paths) {
-			steps := strings.Split(strings.TrimRight(path, "/@"), "/")
-			e := entry{kind: kindFile, depth: uint8(len(steps) - 1), name: steps[len(steps)-1]}
-			switch path[len(path)-1] {
-			case '/':
-				e.kind = kindFolder
-			case '@':
-				e.kind, e.target = kindLink, "target"
-			}
-			rig.Check(t, m.add(e))
+		wantVerdict(t, paths, (*manifest).checkForWindows, want)
+	}
+}
+
+func TestManifestsThatMacOSWouldChange(t *testing.T) {
+	for paths, want := range map[string]string{
+		"aux.h e link@ é": "",
+		"README readme":   "same name",
+		"strasse straße":  "same name",
+		"SS ẞ":            "same name",
+		"file \ufb01le":   "same name",
+		"e\u0301 É":       "same name",
+		"d/ d/\xff":       "UTF-8",
+	} {
+		wantVerdict(t, paths, (*manifest).checkForMacOS, want)
+	}
+}
+
+// wantVerdict checks a manifest of paths, in which a folder ends in / and a link in @.
+func wantVerdict(t *testing.T, paths string, check func(*manifest) error, want string) {
+	t.Helper()
+	var m manifest
+	for path := range strings.FieldsSeq(paths) {
+		steps := strings.Split(strings.TrimRight(path, "/@"), "/")
+		e := entry{kind: kindFile, depth: uint8(len(steps) - 1), name: steps[len(steps)-1]}
+		switch path[len(path)-1] {
+		case '/':
+			e.kind = kindFolder
+		case '@':
+			e.kind, e.target = kindLink, "target"
 		}
-		if err := m.checkForWindows(); want == "" {
-			rig.Check(t, err)
-		} else if !errors.Is(err, ErrForeign) || !strings.Contains(err.Error(), want) {
-			t.Errorf("for %s the error is %v, want %q", paths, err, want)
-		}
+		rig.Check(t, m.add(e))
+	}
+	if err := check(&m); want == "" {
+		rig.Check(t, err)
+	} else if !errors.Is(err, ErrForeign) || !strings.Contains(err.Error(), want) {
+		t.Errorf("for %s the error is %v, want %q", paths, err, want)
 	}
 }

@@ -97,7 +97,7 @@ func sendFile(out outflow, path string, e entry, moved func(n int)) error {
 	if err != nil {
 		return fileError("read", path, err)
 	}
-	if !e.describes(after) || !changeTime(file, after).Equal(lastChange) {
+	if !e.describes(after) || !lastChange.IsZero() && !changeTime(file, after).Equal(lastChange) {
 		return changed()
 	}
 	if left != 0 {
@@ -108,5 +108,5 @@ func sendFile(out outflow, path string, e entry, moved func(n int)) error {
 }
 
 func (e entry) describes(file fs.FileInfo) bool {
-	return file.Mode().IsRegular() && file.Size() == e.size && file.ModTime().Equal(e.modified)
+	return isFile(file.Mode()) && file.Size() == e.size && file.ModTime().Equal(e.modified)
 }

@@ -126,9 +126,10 @@ func describe(path, name string, depth uint8) (entry, error) {
 	if err != nil {
 		return entry{}, fileError("read", path, err)
 	}
-	e := entry{name: name, depth: depth, mode: info.Mode() & sentMode, modified: info.ModTime()}
+	mode := sentMode(path, info)
+	e := entry{name: name, depth: depth, mode: mode & keptMode, modified: info.ModTime()}
 	special := func(what string) error { return fmt.Errorf("%s is %s, which %w", quote(path), what, ErrSpecial) }
-	switch info.Mode().Type() {
+	switch mode.Type() {
 	case 0:
 		e.kind, e.size = kindFile, info.Size()
 		err = mayRead(path) // now, and not after an hour of copying
@@ -144,7 +145,7 @@ func describe(path, name string, depth uint8) (entry, error) {
 		return e, special("a pipe")
 	case fs.ModeSocket:
 		return e, special("a socket")
-	case fs.ModeIrregular, fs.ModeIrregular | fs.ModeDir:
+	case fs.ModeIrregular:
 		return e, special("a junction or another reparse point")
 	default:
 		return e, special("a device")

@@ -175,7 +175,7 @@ func (s *store) removeEmptyFolders() {
 		if !s.made[i] {
 			continue
 		}
-		if parent, err := s.cursor.at(e.parent); err == nil {
+		if parent, err := s.cursor.above(e); err == nil {
 			_ = removeFolder(parent, e.name) // fails for one that holds something
 		}
 	}

@@ -152,6 +152,14 @@ func TestFailureLeavesNothing(t *testing.T) {
 	})
 }
 
+func TestRenameInTwoStepsReplacesNothing(t *testing.T) {
+	dir := plant(t, "draft=new", "taken=old")
+	in := destination(t, dir, false).base
+	rig.Is(t, renameIfFree(in, "draft", "taken"), os.ErrExist)
+	rig.Check(t, renameIfFree(in, "draft", "free"))
+	wantItems(t, dir, "free=new", "taken=old")
+}
+
 func TestFileIsNamelessUntilWhole(t *testing.T) {
 	withEachDraft(t, func(t *testing.T, open opener) {
 		to, source := t.TempDir(), scanAll(t, plant(t, "f="+string(rig.Pattern(1, 5000))))
