@@ -29,8 +29,9 @@ const (
 var windowsSuites = rig.Usually([]windowsSuite{
 	{"sys", "internal/sys", ".", "", 10},
 	{"conformance", "provider/iwarp", conformance, longConformance, 140},
-	{"iwarp", "provider/iwarp", "^Test(Idle|Close|Disconnect)|^TestConformanceInsideTLS$/^processes$/^connect$", "", 10},
+	{"iwarp", "provider/iwarp", "^Test(Idle|Close|Disconnect|.*Await)|^TestConformanceInsideTLS$/^processes$/^connect$", "", 10},
 	{"messaging", ".", mainMessaging + "/^iwarp$", beyondWine, 60},
+	{"filecopy", "internal/app/filecopy", ".", "", 6},
 	{"dat", "dat", "^Test/^iwarp", "", 40},
 },
 	windowsSuite{"long-conformance", "provider/iwarp", longConformance, "", 5},

@@ -28,6 +28,8 @@ const (
 	prefixVariable = "DARTER_TEST_WINEPREFIX"
 	// wineLimit bounds a program under wine, which may be a whole suite on a loaded machine.
 	wineLimit = 15 * time.Minute
+	// wineStartLimit bounds the server's start and the making of a prefix.
+	wineStartLimit = 5 * time.Minute
 )
 
 // wine is the one installation that this process's tests share.
@@ -50,17 +52,28 @@ var startWine = sync.OnceValue(func() (err error) {
 	if err := os.MkdirAll(wine.prefix, 0o700); err != nil {
 		return err
 	}
+	// The first program starts wine's services, which would keep a pipe of ours open.
+	log, err := os.Create(filepath.Join(wine.folder, "start.log"))
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, log.Close()) }()
+	ctx, cancel := context.WithTimeout(context.Background(), wineStartLimit)
+	defer cancel()
 	server := exec.Command(wineServer, "--foreground", "--persistent")
+	server.Stderr = log
 	server.Env, server.SysProcAttr = wineEnviron(), &syscall.SysProcAttr{Pdeathsig: syscall.SIGINT}
 	if err := server.Start(); err != nil {
 		return err
 	}
 	wine.server = server
-	// The first program starts wine's services, which would keep a pipe of ours open. It must not start a server too.
-	boot := exec.Command(wineLoader, "wineboot", "--init")
-	boot.Env = append(wineEnviron(), "WINESERVER=/bin/true")
+	if err := awaitWineServer(ctx, server.Process.Pid); err != nil {
+		return withWineLog(wineServer, err, log)
+	}
+	boot := exec.CommandContext(ctx, wineLoader, "wineboot", "--init")
+	boot.Env, boot.Stderr = append(wineEnviron(), "WINESERVER=/bin/true"), log // it must not start a server too
 	if err := boot.Run(); err != nil {
-		return fmt.Errorf("wineboot: %w", err)
+		return withWineLog("wineboot", errors.Join(err, ctx.Err()), log)
 	}
 	if output, err := exec.Command(mingwCC, "-shared", "-o", filepath.Join(wine.prefix, "drive_c/windows/system32/bcryptprimitives.dll"),
 		"testdata/wine/bcryptprimitives.c", "-ladvapi32").CombinedOutput(); err != nil {
@@ -68,6 +81,30 @@ var startWine = sync.OnceValue(func() (err error) {
 	}
 	return nil
 })
+
+// awaitWineServer waits for the server's socket, without which a program dies at once. Where that is
+// differs between builds of wine, but it is beside the lock that the server keeps open.
+func awaitWineServer(ctx context.Context, pid int) error {
+	for ; ctx.Err() == nil; time.Sleep(10 * time.Millisecond) {
+		if status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)); strings.Contains(string(status), "(zombie)") {
+			return errors.New("it has ended")
+		}
+		descriptors, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", pid)) // the pattern is valid
+		for _, descriptor := range descriptors {
+			if path, err := os.Readlink(descriptor); err == nil && filepath.Base(path) == "lock" {
+				if _, err := os.Stat(filepath.Join(filepath.Dir(path), "socket")); err == nil {
+					return nil
+				}
+			}
+		}
+	}
+	return ctx.Err()
+}
+
+func withWineLog(program string, err error, log *os.File) error {
+	said, readErr := os.ReadFile(log.Name())
+	return fmt.Errorf("%s: %w\n%s", program, errors.Join(err, readErr), said)
+}
 
 // stopWine ends the server, which ends every program that it serves, and removes the folder.
 func stopWine() (err error) {
