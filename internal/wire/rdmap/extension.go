@@ -7,7 +7,7 @@ package rdmap
 const (
 	// Greeting spells "Darter", and leaves 16 bits for AwaitMyEnd and the version.
 	Greeting = 0x4461_7274_6572_0000
-	// AwaitMyEnd, in a greeting, asks the peer to keep its socket open until this end's stream has ended.
+	// AwaitMyEnd is set in a greeting to ask the peer to keep its socket open until this end's stream has ended.
 	AwaitMyEnd = 0x8000
 	// ExtensionVersion is the present version.
 	ExtensionVersion = 1
