@@ -65,6 +65,9 @@ HRESULT send_and_invalidate(IND2QueuePair *pair, void *context, const ND2_SGE *p
 // GetResults, which also gives for each result the token of the window that its message unbound, or zero.
 ULONG get_results(IND2CompletionQueue *queue, ND2_RESULT *results, UINT32 *invalidated, ULONG count);
 
+// With DARTER_DEBUG=refs, lists the adapter's objects as its last Release would.
+void report_leaks(IND2Adapter *adapter);
+
 // Reports a success as that of a call that had to wait, to the event and the file's port. It returns ND_PENDING.
 HRESULT complete_later(HANDLE file, OVERLAPPED *overlapped);
 

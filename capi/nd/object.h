@@ -80,7 +80,11 @@ public:
 
 	HRESULT WINAPI GetOverlappedResult(OVERLAPPED *overlapped, BOOL wait) override
 	{
-		return overlapped ? nd_overlapped_result(overlapped, wait) : ND_INVALID_PARAMETER_1;
+		if (!overlapped)
+			return ND_INVALID_PARAMETER_1;
+		if (exiting()) // What is pending will never end.
+			return HasOverlappedIoCompleted(overlapped) ? HRESULT(overlapped->Internal) : ND_CANCELED;
+		return nd_overlapped_result(overlapped, wait);
 	}
 };
 

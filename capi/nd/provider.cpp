@@ -131,7 +131,13 @@ HRESULT send_and_invalidate(IND2QueuePair *pair, void *context, const ND2_SGE *p
 
 ULONG get_results(IND2CompletionQueue *queue, ND2_RESULT *results, UINT32 *invalidated, ULONG count)
 {
-	return nd_cq_results(static_cast<CompletionQueue *>(queue)->handle, results, invalidated, count);
+	return exiting() ? 0 : nd_cq_results(static_cast<CompletionQueue *>(queue)->handle, results, invalidated, count);
+}
+
+void report_leaks(IND2Adapter *adapter)
+{
+	if (!exiting())
+		nd_report_leaks(static_cast<Adapter *>(adapter)->handle);
 }
 
 HRESULT complete_later(HANDLE file, OVERLAPPED *overlapped) { return nd_complete_later(word(file), overlapped); }

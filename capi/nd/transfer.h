@@ -42,7 +42,7 @@ public:
 
 	ULONG WINAPI GetResults(ND2_RESULT *results, ULONG count) override
 	{
-		return results ? nd_cq_results(handle, results, nullptr, count) : 0;
+		return results && !exiting() ? nd_cq_results(handle, results, nullptr, count) : 0;
 	}
 };
 
@@ -93,7 +93,7 @@ class QueuePair final : public Object<QueuePair, IND2QueuePair, IID_IND2QueuePai
 public:
 	using Object::Object;
 
-	HRESULT WINAPI Flush() override { return nd_flush(handle); }
+	HRESULT WINAPI Flush() override { return exiting() ? ND_SUCCESS : nd_flush(handle); }
 
 	HRESULT WINAPI Send(void *context, const ND2_SGE *pieces, ULONG count, ULONG flags) override
 	{

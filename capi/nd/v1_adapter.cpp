@@ -30,13 +30,16 @@ ND_ADAPTER_INFO translate(const ND2_ADAPTER_INFO &from)
 	return info;
 }
 
+// As the adapter's first base, looks for the program's objects once the adapter's own has gone.
+struct DomainOwner : InDomain {
+	using InDomain::InDomain;
+	~DomainOwner() { report_leaks(domain->adapter); }
+};
+
 // An adapter of version 2 has no overlapped calls, so those that wait and cancel go to a region without a buffer.
-class Adapter final : public InDomain, public OverlappedObject<Adapter, INDAdapter, IID_INDAdapter, IND2MemoryRegion> {
+class Adapter final : public DomainOwner, public OverlappedObject<Adapter, INDAdapter, IID_INDAdapter, IND2MemoryRegion> {
 public:
-	Adapter(Domain *domain, Ref<IND2Adapter> adapter, Ref<IND2MemoryRegion> empty)
-		: InDomain(domain), OverlappedObject(std::move(empty)), adapter(std::move(adapter))
-	{
-	}
+	Adapter(Domain *domain, Ref<IND2MemoryRegion> empty) : DomainOwner(domain), OverlappedObject(std::move(empty)) {}
 
 	HANDLE WINAPI GetFileHandle() override { return domain->file; }
 
@@ -125,7 +128,7 @@ public:
 		Ref<IND2Connector> made;
 		if (HRESULT status = adapter->CreateConnector(IID_IND2Connector, domain->file, made.out()))
 			return status;
-		return make<Connector>(connector, domain, adapter, std::move(made));
+		return make<Connector>(connector, domain, std::move(made));
 	}
 
 	HRESULT WINAPI Listen(SIZE_T backlog, INT protocol, USHORT port, USHORT *assigned_port, INDListen **listener) override
@@ -151,7 +154,7 @@ public:
 	}
 
 private:
-	const Ref<IND2Adapter> adapter;
+	IND2Adapter *const adapter = domain->adapter;
 };
 
 HRESULT open_domain(IND2Adapter *adapter, const sockaddr *address, Domain **domain)
@@ -166,7 +169,7 @@ HRESULT open_domain(IND2Adapter *adapter, const sockaddr *address, Domain **doma
 		return status;
 	if (HRESULT status = adapter->CreateOverlappedFile(&file))
 		return status;
-	HRESULT status = make<Domain>(domain, file, local, translate(info));
+	HRESULT status = make<Domain>(domain, adapter, file, local, translate(info));
 	if (FAILED(status))
 		CloseHandle(file);
 	return status;
@@ -197,7 +200,7 @@ public:
 			return status;
 		if (HRESULT status = opened->CreateMemoryRegion(IID_IND2MemoryRegion, domain->file, empty.out()))
 			return status;
-		return make<Adapter>(adapter, domain, std::move(opened), std::move(empty));
+		return make<Adapter>(adapter, domain, std::move(empty));
 	}
 
 private:

@@ -8,10 +8,7 @@ namespace darter::v1 {
 
 class Connector final : public InDomain, public OverlappedObject<Connector, INDConnector, IID_INDConnector, IND2Connector> {
 public:
-	Connector(Domain *domain, IND2Adapter *adapter, Ref<IND2Connector> connector)
-		: InDomain(domain), OverlappedObject(std::move(connector)), adapter(adapter)
-	{
-	}
+	Connector(Domain *domain, Ref<IND2Connector> connector) : InDomain(domain), OverlappedObject(std::move(connector)) {}
 
 	HRESULT WINAPI CreateEndpoint(INDCompletionQueue *inbound_cq, INDCompletionQueue *outbound_cq, SIZE_T inbound_depth,
 		SIZE_T outbound_depth, SIZE_T inbound_pieces, SIZE_T outbound_pieces, SIZE_T inbound_reads, SIZE_T outbound_reads,
@@ -33,7 +30,7 @@ public:
 			}))
 			return status;
 		Ref<IND2QueuePair> pair;
-		if (HRESULT status = adapter->CreateQueuePair(IID_IND2QueuePair, inbound->inner, outbound->inner, nullptr, inbound_depth,
+		if (HRESULT status = domain->adapter->CreateQueuePair(IID_IND2QueuePair, inbound->inner, outbound->inner, nullptr, inbound_depth,
 				outbound_depth, inbound_pieces, outbound_pieces, info.MaxInlineData, pair.out()))
 			return status;
 		if (inline_size)
@@ -107,8 +104,6 @@ private:
 	static constexpr HRESULT address_already_associated = HRESULT(0xC0000238);
 
 	static HRESULT about_data(HRESULT status) { return renamed(status, ND_INVALID_BUFFER_SIZE, ND_BUFFER_OVERFLOW); }
-
-	const Ref<IND2Adapter> adapter;
 };
 
 class Listener final : public InDomain, public OverlappedObject<Listener, INDListen, IID_INDListen, IND2Listener> {

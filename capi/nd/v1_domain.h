@@ -69,7 +69,10 @@ public:
 	static bool implements(REFIID) { return false; }
 
 	// It takes the file over.
-	Domain(HANDLE file, const SOCKADDR_INET &address, const ND_ADAPTER_INFO &info) : file(file), info(info), address(address) {}
+	Domain(IND2Adapter *adapter, HANDLE file, const SOCKADDR_INET &address, const ND_ADAPTER_INFO &info)
+		: adapter(adapter), file(file), info(info), address(address)
+	{
+	}
 
 	~Domain()
 	{
@@ -91,6 +94,7 @@ public:
 		return renamed(binder->Bind(reinterpret_cast<sockaddr *>(&local), sizeof local), ND_SHARING_VIOLATION, ND_ADDRESS_ALREADY_EXISTS);
 	}
 
+	const Ref<IND2Adapter> adapter; // The only reference, so that it goes after all of its objects.
 	const HANDLE file;
 	const ND_ADAPTER_INFO info;
 

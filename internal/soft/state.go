@@ -153,11 +153,19 @@ func (qp *QP) FailOldest(status verbs.Status, reason string) {
 }
 
 // PeerLeft is Fail for a connection that the peer has ended.
-func (qp *QP) PeerLeft(how string) {
+func (qp *QP) PeerLeft(how string) { qp.left(verbs.ErrDisconnected, how) }
+
+// ErrAbrupt is a [verbs.ErrDisconnected], and reads the same, for a connection that the peer can't have ended on purpose.
+var ErrAbrupt = fmt.Errorf("%w", verbs.ErrDisconnected)
+
+// PeerFailed is PeerLeft with [ErrAbrupt].
+func (qp *QP) PeerFailed(how string) { qp.left(ErrAbrupt, how) }
+
+func (qp *QP) left(kind error, how string) {
 	if qp.outlivesPeer && qp.session != nil {
 		qp.outlive()
 	} else {
-		qp.stop(fmt.Errorf("%w: %s", verbs.ErrDisconnected, how))
+		qp.stop(fmt.Errorf("%w: %s", kind, how))
 	}
 }
 

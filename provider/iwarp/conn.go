@@ -135,7 +135,8 @@ func (*conn) Reconfigure() {}
 
 // lost ends the connection after the socket has.
 func (c *conn) lost(err error) {
-	if c.broken != nil && !sys.PeerGone(c.broken) {
+	// A write may have taken the news of a reset, and left only the end of the stream to read.
+	if c.broken != nil && (!sys.PeerGone(c.broken) || sys.IsErrno(c.broken, syscall.ECONNRESET)) {
 		err = c.broken
 	}
 	c.broken = err
@@ -145,7 +146,9 @@ func (c *conn) lost(err error) {
 	case !sys.PeerGone(err):
 		c.qp.FailOldest(verbs.StatusRetryExceeded, "the TCP connection failed: "+err.Error())
 	case c.in.active || c.in.start != c.in.end:
-		c.qp.PeerLeft("the peer closed the connection in the middle of a frame")
+		c.qp.PeerFailed("the peer closed the connection in the middle of a frame")
+	case sys.IsErrno(err, syscall.ECONNRESET):
+		c.qp.PeerFailed("the peer reset the connection, or its process ended")
 	default:
 		c.qp.PeerLeft("the peer closed the connection, or its process ended")
 	}

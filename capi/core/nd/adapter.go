@@ -66,6 +66,9 @@ func nd_open_adapter(id C.ulonglong, out *C.nd_handle) C.nd_status {
 	return publish(out, nil, adapter, status)
 }
 
+//export nd_report_leaks
+func nd_report_leaks(adapter C.nd_handle) { get[*nd.Adapter](adapter).ReportLeaks() }
+
 //export nd_create_file
 func nd_create_file(out *C.nd_word) C.nd_status {
 	file, err := overlapped.Create()

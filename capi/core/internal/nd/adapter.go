@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"sync"
+	"sync/atomic"
 
 	"github.com/darter-rdma/darter/verbs"
 )
@@ -18,6 +19,8 @@ type Adapter struct {
 	limits   verbs.Limits
 	users    users
 	watcher  *task
+
+	connectors atomic.Int64 // for ReportLeaks, since verbs knows nothing of them
 
 	// memory guards the regions and the windows.
 	memory sync.Mutex
@@ -54,11 +57,17 @@ func (p *Provider) OpenAdapter(id uint64) (*Adapter, Status) {
 
 // Release lets go of the adapter. The device closes with the last of its objects.
 func (a *Adapter) Release() {
-	if refs := a.provider.refs; refs != nil && a.users.count.Load() > 0 {
-		// The domain is open, so this only lists what holds the device.
-		fmt.Fprintf(refs, "darter: a NetworkDirect adapter is released before its objects, and stays open: %v\n", a.device.Close())
-	}
+	a.ReportLeaks()
 	a.leave()
+}
+
+// ReportLeaks lists the adapter's objects, if it has any and the environment asks for that.
+func (a *Adapter) ReportLeaks() {
+	if refs, objects := a.provider.refs, a.users.count.Load(); refs != nil && objects > 0 {
+		// The domain is open, so this only lists what holds the device.
+		fmt.Fprintf(refs, "darter: a NetworkDirect adapter is released before its objects (%d, connectors: %d), and stays open: %v\n",
+			objects, a.connectors.Load(), a.device.Close())
+	}
 }
 
 func (a *Adapter) leave() {

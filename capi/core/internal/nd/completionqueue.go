@@ -30,11 +30,11 @@ type CompletionQueue struct {
 	users   users
 	watcher *task
 
-	mu       sync.Mutex
-	contexts map[uint32]uint64 // by the queue pair's number
-	backlog  backlog
-	batch    [pollBatch]verbs.Completion
-	overrun  bool
+	mu      sync.Mutex
+	pairs   map[uint32]*QueuePair // by number
+	backlog backlog
+	batch   [pollBatch]verbs.Completion
+	overrun bool
 
 	forResults, forErrors waiters
 	anyResult             bool // one of forResults wants more than the urgent ones
@@ -49,7 +49,7 @@ func (a *Adapter) NewCompletionQueue(depth uint32) (*CompletionQueue, Status) {
 	if err != nil {
 		return nil, a.provider.report(err)
 	}
-	q := &CompletionQueue{adapter: a, cq: cq, contexts: make(map[uint32]uint64)}
+	q := &CompletionQueue{adapter: a, cq: cq, pairs: make(map[uint32]*QueuePair)}
 	q.backlog.results = make([]completed, 0, 2*pollBatch)
 	q.watcher = start(q.watch)
 	a.users.join()
@@ -91,7 +91,7 @@ func (q *CompletionQueue) collect(n int) (more bool) {
 	batch := q.batch[:min(n, pollBatch)]
 	polled, _ := q.cq.Poll(batch) // fails only once it is closed
 	for i := range batch[:polled] {
-		q.backlog.push(translate(&batch[i], q.contexts[batch[i].QP]))
+		q.backlog.push(translate(&batch[i], q.pairs[batch[i].QP]))
 	}
 	return polled == len(batch)
 }
@@ -192,10 +192,10 @@ func (q *CompletionQueue) Resize(depth uint32) Status {
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.collectAll(); len(q.backlog.all()) > int(depth) || q.cq.Resize(int(depth)) != nil {
+	if q.collectAll(); len(q.backlog.all()) > int(depth) {
 		return BufferOverflow
 	}
-	return Success
+	return q.adapter.provider.resizeStatus(q.cq.Resize(int(depth)))
 }
 
 // Cancel finishes the pending calls with [Canceled].
@@ -213,18 +213,18 @@ func (q *CompletionQueue) Release() {
 	q.leave()
 }
 
-func (q *CompletionQueue) attach(number uint32, context uint64) {
+func (q *CompletionQueue) attach(pair *QueuePair) {
 	q.users.join()
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.contexts[number] = context
+	q.pairs[pair.qp.Number()] = pair
 }
 
 // detach undoes attach, for a queue pair that is closed.
 func (q *CompletionQueue) detach(number uint32) {
 	q.mu.Lock()
 	q.collectAll()
-	delete(q.contexts, number)
+	delete(q.pairs, number)
 	q.mu.Unlock()
 	q.leave()
 }

@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 	"net/netip"
-	"slices"
 
+	"github.com/darter-rdma/darter/internal/hostaddr"
 	"github.com/darter-rdma/darter/verbs"
 )
 
@@ -34,6 +34,7 @@ type Connector struct {
 	qp       *QueuePair
 	task     *task // the latest
 
+	target   netip.Addr // while connecting
 	local    netip.AddrPort
 	peer     *verbs.ConnInfo // nil until the peer has said something
 	over     bool            // the connection has ended, at either end
@@ -43,6 +44,7 @@ type Connector struct {
 // NewConnector returns a connector, which the caller must release.
 func (a *Adapter) NewConnector() *Connector {
 	a.users.join()
+	a.connectors.Add(1)
 	return &Connector{adapter: a}
 }
 
@@ -95,12 +97,18 @@ func (c *Connector) PrivateData() ([]byte, Status) {
 	return c.peer.PrivateData, Success
 }
 
-// LocalAddress returns this end's address, from the start of a connection on.
+// LocalAddress returns this end's address, from the start of a connection on. A port that the system chooses is zero
+// until Connect has finished.
 func (c *Connector) LocalAddress() (netip.AddrPort, Status) {
 	c.adapter.mu.Lock()
 	defer c.adapter.mu.Unlock()
-	if c.free() || !c.local.IsValid() {
+	if c.free() || c.state == awaiting {
 		return netip.AddrPort{}, ConnectionInvalid
+	}
+	if c.state == connecting && c.local.Addr().IsUnspecified() {
+		if source, ok := hostaddr.RouteSource(c.target); ok {
+			return netip.AddrPortFrom(source, c.local.Port()), Success
+		}
 	}
 	return c.local, Success
 }
@@ -162,8 +170,8 @@ func (c *Connector) hangUp() {
 	c.state = disconnected
 }
 
-// Disconnect ends the connection, and finishes call once the peer has confirmed. A send or write may complete before the
-// peer refuses it, and then the call fails with the status that the request would have had.
+// Disconnect ends the connection, and finishes call once the peer has confirmed, or won't. A write may complete before
+// the peer refuses it, and then the call fails with [RemoteError].
 func (c *Connector) Disconnect(call Call) Status {
 	a := c.adapter
 	c.lockAccepted()
@@ -179,9 +187,12 @@ func (c *Connector) Disconnect(call Call) Status {
 	}
 	qp := c.qp
 	qp.open.Store(false)
+	if qp.qp.Err() == nil {
+		qp.explained.Store(true) // its requests are canceled, however the parting goes
+	}
 	c.state = disconnecting
 	c.task = start(func(ctx context.Context) {
-		status := a.provider.report(unlessOwnFault(qp.qp.Disconnect(ctx)))
+		status := a.provider.partingStatus(qp.qp.Disconnect(ctx))
 		a.mu.Lock()
 		defer a.mu.Unlock()
 		c.hangUp()
@@ -190,12 +201,18 @@ func (c *Connector) Disconnect(call Call) Status {
 	return Pending
 }
 
-// unlessOwnFault drops a connection's error unless it means that the peer may lack something that has completed.
-func unlessOwnFault(err error) error {
-	if fault, ok := errors.AsType[*verbs.QPError](err); ok && !slices.Contains([]Status{RemoteError, IOTimeout}, requestStatus(fault.Status)) {
-		return nil
+// partingStatus fails only for a refused access, which no correct program causes and no result may be left to tell of.
+// Programs take any failure for their own, so a peer that is slow, or has left with a message on its way, is only logged.
+func (p *Provider) partingStatus(err error) Status {
+	if fault, ok := errors.AsType[*verbs.QPError](err); ok && fault.Status == verbs.StatusRemoteAccess {
+		return p.report(err)
 	}
-	return err
+	switch status := statusOf(err); status {
+	case Success, Canceled:
+		return status
+	}
+	p.log.Warn("NetworkDirect peer may lack the last messages of a connection", "error", err)
+	return Success
 }
 
 // Cancel ends the pending calls, with [Canceled] unless they finish first.
@@ -223,5 +240,6 @@ func (c *Connector) Release() {
 		a.provider.report(request.Reject(nil))
 	}
 	a.provider.vacate(c.bound)
+	a.connectors.Add(-1)
 	a.leave()
 }

@@ -92,7 +92,9 @@ func (c *Connector) Connect(address netip.AddrPort, o Offer, call Call) Status {
 		return status
 	}
 	c.begin(connecting)
-	c.local = c.bound
+	if c.local, c.target = c.bound, address.Addr(); !c.bound.IsValid() {
+		c.local = wildcardFor(c.target)
+	}
 	options := verbs.ConnOptions{PrivateData: data, Source: c.bound}
 	call.Begin()
 	c.task = start(func(ctx context.Context) {
@@ -113,6 +115,13 @@ func (c *Connector) Connect(address netip.AddrPort, o Offer, call Call) Status {
 		call.Finish(status)
 	})
 	return Pending
+}
+
+func wildcardFor(peer netip.Addr) netip.AddrPort {
+	if peer.Is4() {
+		return netip.AddrPortFrom(netip.IPv4Unspecified(), 0)
+	}
+	return netip.AddrPortFrom(netip.IPv6Unspecified(), 0)
 }
 
 // CompleteConnect opens the queue pair for requests, once the listener has accepted. It never waits.

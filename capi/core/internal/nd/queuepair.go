@@ -59,6 +59,8 @@ type QueuePair struct {
 	receiver  receiver
 	// open says that requests may be initiated. It outlasts a failure, after which they are canceled.
 	open atomic.Bool
+	// explained says that no further result need tell why the connection ended.
+	explained atomic.Bool
 
 	// Guarded by the adapter's lock:
 	connector *Connector
@@ -86,8 +88,8 @@ func (a *Adapter) NewQueuePair(o QueuePairOptions) (*QueuePair, Status) {
 	q := &QueuePair{adapter: a, qp: qp, options: o}
 	q.initiator.init(o.InitiatorPieces, o.Inline)
 	q.receiver.init(a, o.ReceivePieces, qp.PostRecv)
-	o.ReceiveQueue.attach(qp.Number(), o.Context)
-	o.InitiatorQueue.attach(qp.Number(), o.Context)
+	o.ReceiveQueue.attach(q)
+	o.InitiatorQueue.attach(q)
 	if o.Shared != nil {
 		o.Shared.users.join()
 	}
@@ -137,6 +139,20 @@ func (q *QueuePair) checkEnded() {
 	if c := q.connector; c != nil && q.used && q.qp.Err() != nil {
 		c.ended()
 	}
+}
+
+// explain returns the status for a request that has failed. Programs ignore canceled requests, so if the connection has
+// failed and no result has said so yet, this one does.
+func (q *QueuePair) explain(kind RequestType, status Status) Status {
+	switch {
+	case status != Canceled:
+		q.explained.Store(true)
+	case kind != TypeBind && kind != TypeInvalidate && !q.explained.Load(): // those two never involve the peer
+		if failure := failureStatus(q.qp.Err()); failure != Canceled && !q.explained.Swap(true) {
+			return failure
+		}
+	}
+	return status
 }
 
 // Release disconnects the queue pair, and lets go of it. Its outstanding requests complete as canceled. It waits for the

@@ -31,11 +31,17 @@ type completed struct {
 	urgent      bool   // solicited, or failed
 }
 
-// translate counts on the software providers, which name the operation of a failed request too.
-func translate(c *verbs.Completion, queuePairContext uint64) completed {
+// translate counts on the software providers, which name the operation of a failed request too. The pair is nil if
+// it was released after its completion queue had overrun.
+func translate(c *verbs.Completion, pair *QueuePair) completed {
 	r := completed{
-		Result: Result{Status: requestStatus(c.Status), QueuePairContext: queuePairContext, Context: c.ID, Type: typeOf(c.Op)},
+		Result: Result{Status: requestStatus(c.Status), Context: c.ID, Type: typeOf(c.Op)},
 		urgent: c.Solicited || c.Status != verbs.StatusSuccess,
+	}
+	if pair != nil {
+		if r.QueuePairContext = pair.options.Context; r.Status != Success {
+			r.Status = pair.explain(r.Type, r.Status)
+		}
 	}
 	if c.Status == verbs.StatusSuccess {
 		r.Len = uint32(c.Len)

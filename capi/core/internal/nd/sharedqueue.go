@@ -90,8 +90,8 @@ func (q *SharedQueue) Modify(depth, threshold uint32) Status {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if depth != 0 {
-		if q.srq.Resize(int(depth)) != nil {
-			return BufferOverflow
+		if status := q.adapter.provider.resizeStatus(q.srq.Resize(int(depth))); status != Success {
+			return status
 		}
 		q.depth = depth
 	}

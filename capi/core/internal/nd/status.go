@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"syscall"
 
+	"github.com/darter-rdma/darter/internal/soft"
 	"github.com/darter-rdma/darter/internal/sys"
 	"github.com/darter-rdma/darter/verbs"
 )
@@ -121,4 +122,30 @@ func requestStatus(status verbs.Status) Status {
 	default:
 		return RemoteError
 	}
+}
+
+// failureStatus returns what a connection's end means for a request that it cut short. That is [Canceled] after an
+// orderly close, and after a fault at this end.
+func failureStatus(end error) Status {
+	if errors.Is(end, soft.ErrAbrupt) {
+		return IOTimeout
+	}
+	if fault, ok := errors.AsType[*verbs.QPError](end); ok {
+		if status := requestStatus(fault.Status); status == IOTimeout || status == RemoteError {
+			return status
+		}
+	}
+	return Canceled
+}
+
+// resizeStatus is for a depth within the limits, which can be invalid only by being too small for the queue's contents.
+func (p *Provider) resizeStatus(err error) Status {
+	switch {
+	case err == nil:
+		return Success
+	case errors.Is(err, verbs.ErrInvalid):
+		return BufferOverflow
+	}
+	p.log.Info("NetworkDirect queue not resized", "error", err)
+	return InsufficientResources
 }

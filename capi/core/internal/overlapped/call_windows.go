@@ -1,6 +1,7 @@
 package overlapped
 
 import (
+	"errors"
 	"sync"
 	"sync/atomic"
 
@@ -13,8 +14,7 @@ import (
 const noPacket windows.Handle = 1
 
 // pending has the calls that have begun and not finished. Its lock is held from the change of an OVERLAPPED's status to
-// that of its event. So whoever has seen the status in [Result] may close the event, and whoever has seen it anywhere may
-// begin the next call.
+// that of its event. So whoever has seen the status may begin the next call with the same event.
 var pending = struct {
 	mu    sync.Mutex
 	calls map[*windows.Overlapped]*Call
@@ -22,9 +22,11 @@ var pending = struct {
 
 // A Call implements [nd.Call].
 type Call struct {
-	file       *File
-	overlapped *windows.Overlapped
-	event      windows.Handle
+	file        *File
+	overlapped  *windows.Overlapped
+	event       windows.Handle // or zero
+	ownsEvent   bool
+	wantsPacket bool
 
 	finished sync.WaitGroup
 	status   nd.Status
@@ -36,11 +38,25 @@ func (f *File) Call(o *windows.Overlapped) *Call { return &Call{file: f, overlap
 // Begin marks the OVERLAPPED as pending, and resets its event.
 func (c *Call) Begin() {
 	c.finished.Add(1)
-	c.event = c.overlapped.HEvent
+	c.wantsPacket = c.overlapped.HEvent&noPacket == 0
+	c.holdEvent(c.overlapped.HEvent &^ noPacket)
 	pending.mu.Lock()
 	defer pending.mu.Unlock()
 	pending.calls[c.overlapped] = c
 	c.publish(nd.Pending, windows.ResetEvent)
+}
+
+// holdEvent keeps the event as the system would: the program may close its handle at any time, and the number may then
+// come to mean another object.
+func (c *Call) holdEvent(event windows.Handle) {
+	if event == 0 {
+		return
+	}
+	self := windows.CurrentProcess()
+	err := windows.DuplicateHandle(self, event, self, &c.event, 0, false, windows.DUPLICATE_SAME_ACCESS)
+	if c.ownsEvent = err == nil; err != nil && !errors.Is(err, windows.ERROR_INVALID_HANDLE) {
+		c.event = event // the process is out of handles, and is waiting for this one
+	}
 }
 
 // Finish reports the status. The packet says only whether that is a success, as its I/O can't fail in just any way.
@@ -53,7 +69,10 @@ func (c *Call) Finish(status nd.Status) {
 	c.publish(status, windows.SetEvent)
 	pending.mu.Unlock()
 	c.finished.Done()
-	if c.event&noPacket == 0 {
+	if c.ownsEvent {
+		_ = windows.CloseHandle(c.event) // it is valid
+	}
+	if c.wantsPacket {
 		c.file.sendPacket(c.overlapped, !status.Failed())
 	}
 }
@@ -61,8 +80,8 @@ func (c *Call) Finish(status nd.Status) {
 func (c *Call) publish(status nd.Status, change func(windows.Handle) error) {
 	c.overlapped.InternalHigh = 0
 	atomic.StoreUintptr(&c.overlapped.Internal, uintptr(status))
-	if event := c.event &^ noPacket; event != 0 {
-		_ = change(event) // a bad handle is the program's loss
+	if c.event != 0 {
+		_ = change(c.event) // a bad handle is the program's loss
 	}
 }
 

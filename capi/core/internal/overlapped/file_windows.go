@@ -28,6 +28,10 @@ var files = struct {
 
 // Create returns a new handle, which the program must close. Calls that succeed at once leave no packet in its port.
 func Create() (windows.Handle, error) {
+	// Finding a procedure may take the loader's lock, which the end of a call mustn't wait for.
+	if err := errors.Join(ntReadFile.Find(), peekNamedPipe.Find()); err != nil {
+		return 0, fmt.Errorf("create an overlapped file: %w", err)
+	}
 	Sweep()
 	name := `\darter-nd-` + rand.Text()
 	path := windows.StringToUTF16Ptr(`\\.\pipe` + name)

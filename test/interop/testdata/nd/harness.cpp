@@ -116,15 +116,19 @@ HRESULT Overlapped::result(INDOverlapped *object, HRESULT returned)
 	return object->GetOverlappedResult(this, &transferred, FALSE);
 }
 
-Child::Child(const char *role, const char *argument)
+Child::Child(const char *role, const char *argument, HANDLE standard_error)
 {
 	char program[MAX_PATH], command[4 * MAX_PATH];
 	CHECK(GetModuleFileNameA(nullptr, program, sizeof program));
 	snprintf(command, sizeof command, R"("%s" "%s" role %s "%s")", program, dll_path, role, argument);
 	STARTUPINFOA startup{};
 	startup.cb = sizeof startup;
+	if (standard_error) {
+		startup.dwFlags = STARTF_USESTDHANDLES;
+		startup.hStdOutput = startup.hStdError = standard_error;
+	}
 	PROCESS_INFORMATION started;
-	CHECK(CreateProcessA(program, command, nullptr, nullptr, FALSE, 0, nullptr, nullptr, &startup, &started));
+	CHECK(CreateProcessA(program, command, nullptr, nullptr, standard_error != nullptr, 0, nullptr, nullptr, &startup, &started));
 	CloseHandle(started.hThread);
 	process = started.hProcess;
 }
@@ -157,6 +161,7 @@ Mortal::Mortal(USHORT port)
 
 void Mortal::die()
 {
+	send(stream, "", 1, 0); // The start of a frame, since wine can show a mere reset as an orderly close.
 	closesocket(stream);
 	stream = INVALID_SOCKET;
 }

@@ -92,7 +92,7 @@ struct Overlapped : OVERLAPPED, Uncopied {
 // Another process of this program, playing a role. It is killed at the latest when this goes.
 class Child : Uncopied {
 public:
-	Child(const char *role, const char *argument);
+	Child(const char *role, const char *argument, HANDLE standard_error = nullptr); // That handle must be inheritable.
 	~Child();
 	bool succeeds(); // Waits for its end.
 

@@ -1,5 +1,7 @@
 #include "v1_rig.h"
 
+#include <initializer_list>
+
 using namespace v1;
 
 namespace {
@@ -165,4 +167,39 @@ TEST(release_in_any_order)
 		CHECK(WaitForSingleObject(parted.hEvent, patience_ms) == WAIT_OBJECT_0);
 		CHECK_OK(parted.result(link.client.connector, link.client.connector->NotifyDisconnect(&parted)));
 	}
+}
+
+ROLE(shuts_down_but_for)
+{
+	Link link;
+	for (End *end : {&link.client, &link.server})
+		CHECK_OK(end->call.result(end->adapter, end->adapter->DeregisterMemory(end->region, &end->call)));
+	if (strcmp(argument, "queue") == 0)
+		link.client.inbound->AddRef();
+	if (strcmp(argument, "connector") == 0)
+		link.client.connector->AddRef();
+}
+
+// What the library prints in a program that leaks that. The text lasts until the next call.
+static const char *report_of_leaking(const char *what)
+{
+	static char text[1 << 14];
+	SECURITY_ATTRIBUTES inherited = {sizeof inherited, nullptr, TRUE};
+	HANDLE from, to;
+	CHECK(CreatePipe(&from, &to, &inherited, sizeof text) && SetEnvironmentVariableW(L"DARTER_DEBUG", L"refs"));
+	Child child("shuts_down_but_for", what, to);
+	CHECK(SetEnvironmentVariableW(L"DARTER_DEBUG", nullptr) && CloseHandle(to) && child.succeeds());
+	DWORD size = 0;
+	for (DWORD more; size < sizeof text - 1 && ReadFile(from, text + size, sizeof text - 1 - size, &more, nullptr);)
+		size += more;
+	text[size] = 0;
+	CloseHandle(from);
+	return text;
+}
+
+TEST(only_real_leaks_are_reported)
+{
+	CHECK(!strstr(report_of_leaking("nothing"), "darter"));
+	CHECK(strstr(report_of_leaking("queue"), "completion queue 1, made at"));
+	CHECK(strstr(report_of_leaking("connector"), "(1, connectors: 1)"));
 }

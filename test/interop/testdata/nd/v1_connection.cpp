@@ -179,5 +179,5 @@ TEST(dead_peer)
 	CHECK_STATUS(end.connector->NotifyDisconnect(&end.call), ND_PENDING);
 	peer.die();
 	CHECK_OK(end.call.result(end.connector));
-	CHECK_STATUS(end.arrival(), ND_CANCELED);
+	CHECK_STATUS(end.arrival(), ND_IO_TIMEOUT);
 }

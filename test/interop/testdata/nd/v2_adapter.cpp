@@ -198,7 +198,15 @@ ROLE(frees_the_library_and_exits_while_connected)
 	link.client.settle(link.server);
 	CHECK_STATUS(link.client.connector->NotifyDisconnect(&link.client.call), ND_PENDING);
 	// This runs when the other threads are gone, as the clean-up of another library would.
-	CHECK(FlsSetValue(FlsAlloc([](void *doomed) { delete static_cast<Link *>(doomed); }), &link));
+	auto clean_up = [](void *doomed) {
+		End &end = static_cast<Link *>(doomed)->client;
+		ND2_RESULT result;
+		if (end.pair->Flush() != ND_SUCCESS || end.cq->GetResults(&result, 1) != 0 ||
+			end.connector->GetOverlappedResult(&end.call, TRUE) != ND_CANCELED)
+			TerminateProcess(GetCurrentProcess(), 1);
+		delete static_cast<Link *>(doomed);
+	};
+	CHECK(FlsSetValue(FlsAlloc(clean_up), &link));
 }
 
 TEST(the_library_stays_to_the_end) { CHECK(Child("frees_the_library_and_exits_while_connected", "").succeeds()); }

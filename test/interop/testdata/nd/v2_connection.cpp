@@ -173,7 +173,7 @@ TEST(dead_peer)
 	CHECK_STATUS(end.connector->NotifyDisconnect(&end.call), ND_PENDING);
 	peer.die();
 	CHECK_OK(end.finish());
-	end.expect(2, Nd2RequestTypeReceive, ND_CANCELED);
+	end.expect(2, Nd2RequestTypeReceive, ND_IO_TIMEOUT);
 	CHECK_OK(end.pair->Send(context(3), nullptr, 0, ND_OP_FLAG_SILENT_SUCCESS));
 	end.expect(3, Nd2RequestTypeSend, ND_CANCELED);
 	CHECK_OK(end.finish(end.connector->Disconnect(&end.call)));

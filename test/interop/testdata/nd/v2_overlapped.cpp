@@ -14,7 +14,7 @@ public:
 	bool take(OVERLAPPED &call, DWORD timeout = patience_ms)
 	{
 		BOOL succeeded = next(timeout);
-		CHECK(found == &call && found_key == key);
+		CHECK(found == &call && found_key == key && size == (succeeded ? 1 : 0));
 		return succeeded;
 	}
 
@@ -23,12 +23,12 @@ public:
 private:
 	BOOL next(DWORD timeout)
 	{
-		DWORD size;
 		return GetQueuedCompletionStatus(handle, &size, &found_key, &found, timeout);
 	}
 
 	static constexpr ULONG_PTR key = 42;
 	HANDLE handle;
+	DWORD size;
 	ULONG_PTR found_key;
 	OVERLAPPED *found;
 };
@@ -67,7 +67,7 @@ TEST(completion_port)
 	Port port(host.file);
 	End client(host), server(host);
 	Door door(host);
-	CHECK(port.empty()); // Registering succeeded at once.
+	CHECK(port.empty()); // The ends registered their memory with the low bit of the event set.
 
 	CHECK_STATUS(client.dial(door.address), ND_PENDING);
 	CHECK_STATUS(door.listener->GetConnectionRequest(server.connector, &server.call), ND_PENDING);
@@ -148,18 +148,41 @@ static UINT_PTR highest_of_new_handles()
 	return highest;
 }
 
-TEST(closed_files_leave_no_handles)
+// A leak shows in every attempt. The handles of Go's new threads don't, since it soon has enough of them.
+TEST(files_and_calls_leave_no_handles)
 {
-	constexpr UINT_PTR rounds = 64;
+	constexpr UINT_PTR rounds = 32;
+	static char byte;
 	Host host;
-	UINT_PTR before = highest_of_new_handles();
-	for (UINT_PTR round = 0; round < rounds; round++) {
-		Ref<IND2MemoryRegion> region;
-		CHECK_OK(host.adapter->CreateMemoryRegion(IID_IND2MemoryRegion, host.file, region.out()));
-		host.close_file();
-		CHECK_OK(host.adapter->CreateOverlappedFile(&host.file));
+	Overlapped call;
+	for (int attempt = 0;; attempt++) {
+		CHECK(attempt < 20);
+		UINT_PTR before = highest_of_new_handles();
+		for (UINT_PTR round = 0; round < rounds; round++) {
+			Ref<IND2MemoryRegion> region;
+			CHECK_OK(host.adapter->CreateMemoryRegion(IID_IND2MemoryRegion, host.file, region.out()));
+			CHECK_OK(call.result(region, region->Register(&byte, 1, 0, &call)));
+			host.close_file();
+			CHECK_OK(host.adapter->CreateOverlappedFile(&host.file));
+		}
+		if (highest_of_new_handles() < before + rounds / 2)
+			break;
 	}
-	CHECK(highest_of_new_handles() < before + rounds / 2); // Go may have started a few threads.
+}
+
+TEST(the_event_may_be_closed_while_its_call_is_pending)
+{
+	Host host;
+	Overlapped kept;
+	OVERLAPPED call{};
+	End end(host);
+	HANDLE self = GetCurrentProcess();
+	CHECK(DuplicateHandle(self, kept.hEvent, self, &call.hEvent, 0, FALSE, DUPLICATE_SAME_ACCESS));
+	CHECK_STATUS(end.cq->Notify(ND_CQ_NOTIFY_ANY, &call), ND_PENDING);
+	CHECK(CloseHandle(call.hEvent));
+	Overlapped stranger; // It probably gets the same number.
+	CHECK_OK(end.cq->CancelOverlappedRequests());
+	CHECK(WaitForSingleObject(kept.hEvent, 0) == WAIT_OBJECT_0 && WaitForSingleObject(stranger.hEvent, 0) == WAIT_TIMEOUT);
 }
 
 static DWORD WINAPI answer_pings(void *end)
@@ -207,5 +230,7 @@ TEST(regions_report_to_the_port)
 	CHECK(port.take(call));
 	CHECK_OK(end.region->GetOverlappedResult(&call, FALSE));
 	CHECK_STATUS(end.region->Register(end.bytes, End::size, 0, &call), ND_INVALID_DEVICE_STATE);
+	CHECK_OK(end.region->Deregister(nullptr));
+	CHECK_OK(end.region->Register(end.bytes, End::size, 0, nullptr));
 	CHECK(port.empty());
 }

@@ -87,7 +87,7 @@ TEST(message_longer_than_its_receive)
 	CHECK_OK(link.client.pair->Send(nullptr, &message, 1, 0));
 	link.server.expect(1, Nd2RequestTypeReceive, ND_BUFFER_OVERFLOW);
 	link.server.expect(2, Nd2RequestTypeReceive, ND_CANCELED);
-	CHECK_STATUS(link.client.finish(link.client.connector->Disconnect(&link.client.call)), ND_REMOTE_ERROR);
+	CHECK_OK(link.client.finish(link.client.connector->Disconnect(&link.client.call)));
 }
 
 TEST(piece_outside_its_region)
