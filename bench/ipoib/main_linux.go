@@ -24,7 +24,7 @@ const (
 type options struct {
 	program                          string
 	rounds, seconds, streams, queues int
-	only                             string
+	only, congestion                 string
 }
 
 func main() {
@@ -34,6 +34,7 @@ func main() {
 	flag.IntVar(&o.streams, "streams", 1, "the `number` of TCP connections")
 	flag.IntVar(&o.queues, "queues", 1, "the `number` of queues of each interface")
 	flag.StringVar(&o.only, "transport", "", "only this `transport`, shm or roce, beside the veth")
+	flag.StringVar(&o.congestion, "congestion", "", "the `name` of TCP's congestion control; by default the host's")
 	flag.Parse()
 	if flag.NArg() > 0 || min(o.rounds, o.seconds, o.streams, o.queues) < 1 || !slices.Contains([]string{"", "shm", "roce"}, o.only) {
 		fmt.Fprintln(os.Stderr, "ipoib: give only flags, with numbers from 1 on, and shm or roce for a transport (see --help)")

@@ -57,7 +57,11 @@ func (p path) measure(ctx context.Context, o *options, batching bool) (_ sample,
 		}
 		server, interfaces = "10.7.0.2", append(interfaces, cmd)
 	}
-	t, err := hosts[0].Iperf(ctx, hosts[1], server, fmt.Sprint("--time=", o.seconds), fmt.Sprint("--parallel=", o.streams))
+	flags := []string{fmt.Sprint("--time=", o.seconds), fmt.Sprint("--parallel=", o.streams)}
+	if o.congestion != "" {
+		flags = append(flags, "--congestion="+o.congestion)
+	}
+	t, err := hosts[0].Iperf(ctx, hosts[1], server, flags...)
 	for _, cmd := range interfaces {
 		err = errors.Join(err, cmd.Process.Signal(os.Interrupt), cmd.Wait())
 		t.CPU += netlab.CPU(cmd)
