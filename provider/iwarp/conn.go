@@ -31,7 +31,7 @@ type conn struct {
 	out       outbox
 	frameSize int
 	sentMSN   [rdmap.Queues]uint32
-	muted     bool   // a responder sends nothing until it has received a frame
+	muted     bool   // a responder sends nothing until it has received a frame, nor does an initiator while held is set
 	issued    int    // bytes of the next request that are in the outbox
 	announced bool   // and its write is there whole, but not its immediate data
 	asked     int    // bytes of the next request, a read, that have been asked for
@@ -63,9 +63,12 @@ type conn struct {
 
 	termination rdmap.Termination // what End tells the peer
 	probed      probe
+
+	held    mpa.RTR          // the ready-to-receive message that this end has yet to send
+	onReady func(ready bool) // nil once it has been called
 }
 
-func newConn(qp *soft.QP, socket *sys.Socket, agreed terms, frameSize int) *conn {
+func newConn(qp *soft.QP, socket *sys.Socket, agreed terms, asked staging, frameSize int) *conn {
 	c := &conn{
 		qp: qp, socket: socket, frameSize: frameSize, muted: !agreed.initiator,
 		out: newOutbox(agreed.crc), in: newInbox(), inbound: workq.NewRing[inbound](agreed.peerReads),
@@ -73,14 +76,10 @@ func newConn(qp *soft.QP, socket *sys.Socket, agreed terms, frameSize int) *conn
 	if agreed.rtr == mpa.RTRWrite {
 		c.dialect = undecided
 	}
-	switch {
-	case !agreed.initiator:
+	if !agreed.initiator {
 		c.rtr = agreed.rtr & mpa.RTRSend // the others are served like any request
-	case agreed.rtr == mpa.RTRWrite:
-		c.out.add(&greetingHeader, nil)
-	case agreed.rtr == mpa.RTRRead:
-		c.readNothing()
 	}
+	c.stage(agreed, asked)
 	return c
 }
 

@@ -34,7 +34,7 @@ func newExposed(t *testing.T, socketType int, crc bool) *exposed {
 		Name:         "iwarp",
 		Capabilities: verbs.Capabilities{Atomics: true, WriteImmediate: true, Windows: true, Patterns: true},
 		Tuning:       progress.Tuning{HotLinks: 1, PollsPerClock: 1, PollsPerDispatch: 1},
-		WrapQP:       func(made *soft.QP) driver.QP { base = made; return &qp{made, d} },
+		WrapQP:       func(made *soft.QP) driver.QP { base = made; return &qp{QP: made, device: d} },
 	})
 	rig.Check(t, err)
 	x := &exposed{end: endOn(t, driver.Wrap(d))}
@@ -46,7 +46,7 @@ func newExposed(t *testing.T, socketType int, crc bool) *exposed {
 	socket, err := sys.TakeSocket(unixConn(t, fds[1]))
 	rig.Check(t, err)
 	const reads = 4
-	x.conn = newConn(base, socket, terms{initiator: true, crc: crc, reads: reads, peerReads: reads}, mpa.MaxULPDU)
+	x.conn = newConn(base, socket, terms{initiator: true, crc: crc, reads: reads, peerReads: reads}, staging{}, mpa.MaxULPDU)
 	rig.Check(t, base.Establish(x.conn, socket, reads))
 	return x
 }

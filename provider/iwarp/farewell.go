@@ -19,6 +19,7 @@ import (
 // after a fault adds a Terminate.
 func (c *conn) End(cause error) soft.Farewell {
 	c.ended = true
+	c.tellReady(false)
 	if c.broken != nil {
 		// TCP's end follows the backlog by itself, but TLS's closing record needs room.
 		return soft.Farewell{Settled: !c.socket.Encrypted() || c.socket.Delivered()}

@@ -197,7 +197,7 @@ func (q *qp) establish(stream net.Conn, agreed terms) error {
 	}
 	q.device.Logger().Debug("MPA started", "qp", q.Number(), "crc", agreed.crc, "rtr", agreed.rtr,
 		"reads", agreed.reads, "peer_reads", agreed.peerReads, "tls", socket.Encrypted())
-	c := newConn(q.QP, socket, agreed, q.device.options.FrameSize)
+	c := newConn(q.QP, socket, agreed, q.staging, q.device.options.FrameSize)
 	c.patient = q.device.options.AwaitReceives
 	if err = q.Establish(c, socket, agreed.reads); err != nil {
 		socket.Close()

@@ -234,9 +234,11 @@ func (c *conn) continueFrame() bool {
 // parseHeader fills in the current frame from the start of a ULPDU, and checks what
 // all opcodes have in common.
 func (c *conn) parseHeader(b []byte, ulpdu int) bool {
+	if c.muted {
+		return c.parseFirstHeader(b, ulpdu)
+	}
 	f := &c.in.frame
 	h := &f.header
-	c.muted = false
 	err := h.Parse(b)
 	if errors.Is(err, ddp.ErrShort) {
 		return c.violation(rdmap.DDPCatastrophic, nil)

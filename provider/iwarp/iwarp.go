@@ -82,7 +82,7 @@ func Open(options Options) (*verbs.Device, error) {
 			},
 			Logger: options.Logger,
 			Tuning: progress.Tuning{HotLinks: 8, PollsPerLinger: 1, PollsPerClock: 24, PollsPerDispatch: 128},
-			WrapQP: func(base *soft.QP) driver.QP { return &qp{base, d} },
+			WrapQP: func(base *soft.QP) driver.QP { return &qp{QP: base, device: d} },
 		})
 	}
 	if err != nil {
@@ -131,7 +131,8 @@ func (*device) Addresses(peer netip.Addr) ([]netip.Addr, error) { return hostadd
 
 type qp struct {
 	*soft.QP
-	device *device
+	device  *device
+	staging staging
 }
 
 func (*qp) Address() (verbs.QPAddress, error) { return verbs.QPAddress{}, verbs.ErrUnsupported }

@@ -15,7 +15,7 @@ const (
 	idle          connectorState = iota
 	awaiting                     // a listener is to give it a request
 	requested                    // it has one, to accept or reject
-	accepting                    // its task is sending the acceptance
+	accepting                    // its task is sending the acceptance, or waiting for the peer's CompleteConnect
 	connecting                   // its task is asking a listener
 	answered                     // the listener has accepted, and CompleteConnect is due
 	connected                    // until this end disconnects, whatever the peer does
@@ -123,21 +123,23 @@ func (c *Connector) PeerAddress() (netip.AddrPort, Status) {
 	return c.peer.RemoteAddr, Success
 }
 
-// lockAccepted takes the adapter's lock once no acceptance is being sent. That takes a moment, in which the first message
-// may already arrive and be acted on.
-func (c *Connector) lockAccepted() {
+// lockAccepted takes the adapter's lock once no Accept is pending, and reports whether it has ended one without a
+// connection. One whose peer is ready succeeds, so a program that acts on its first message loses nothing.
+func (c *Connector) lockAccepted() (abandoned bool) {
 	for c.adapter.mu.Lock(); c.state == accepting; c.adapter.mu.Lock() {
 		handshake := c.task
 		c.adapter.mu.Unlock()
-		<-handshake.done
+		handshake.stop()
+		abandoned = true
 	}
+	return abandoned && c.free()
 }
 
 // NotifyDisconnect finishes call when the connection has ended, for whatever reason.
 func (c *Connector) NotifyDisconnect(call Call) Status {
-	c.lockAccepted()
+	c.adapter.mu.Lock()
 	defer c.adapter.mu.Unlock()
-	if c.state < answered {
+	if c.state < answered && c.state != accepting {
 		return ConnectionInvalid
 	}
 	status := c.watchers.add(call)
@@ -171,16 +173,16 @@ func (c *Connector) hangUp() {
 }
 
 // Disconnect ends the connection, and finishes call once the peer has confirmed, or won't. A write may complete before
-// the peer refuses it, and then the call fails with [RemoteError].
+// the peer refuses it, and then the call fails with [RemoteError]. An Accept that still waits for the peer is canceled.
 func (c *Connector) Disconnect(call Call) Status {
 	a := c.adapter
-	c.lockAccepted()
+	abandoned := c.lockAccepted()
 	defer a.mu.Unlock()
-	if c.state != answered && c.state != connected {
+	if c.state != answered && c.state != connected && !abandoned {
 		return ConnectionInvalid
 	}
 	call.Begin()
-	if c.qp == nil { // it has been released
+	if c.qp == nil { // it has been released, or the acceptance abandoned
 		c.hangUp()
 		call.Finish(Success)
 		return Pending

@@ -146,6 +146,14 @@ func TestReleaseAtOnceDuringEachStep(t *testing.T) {
 			want(h.t, server.await(l).wait(), Success)
 			return []*testCall{connecting, server.accept()}
 		},
+		"answered": func(h *host, client, server *end) []*testCall {
+			return []*testCall{h.answer(client, server), pend(h.t, server.connector.NotifyDisconnect)}
+		},
+		"complete": func(h *host, client, server *end) []*testCall {
+			accepting := h.answer(client, server)
+			want(h.t, client.connector.CompleteConnect(), Success)
+			return []*testCall{accepting}
+		},
 		"disconnect": func(h *host, client, server *end) []*testCall {
 			h.join(client, server)
 			return []*testCall{
@@ -185,7 +193,9 @@ func TestLocalAddressWhileConnecting(t *testing.T) {
 	if local := made(client.connector.LocalAddress()); local != loopback {
 		t.Errorf("while connecting, the address is %v", local)
 	}
-	want(t, max(server.await(l).wait(), server.accept().wait(), connecting.wait()), Success)
+	want(t, server.await(l).wait(), Success)
+	server.accept()
+	want(t, connecting.wait(), Success)
 	if local := made(client.connector.LocalAddress()); local != made(server.connector.PeerAddress()) {
 		t.Errorf("once accepted, the address is %v", local)
 	}

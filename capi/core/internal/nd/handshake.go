@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"net/netip"
 	"time"
 
@@ -11,7 +12,8 @@ import (
 	"github.com/darter-rdma/darter/verbs"
 )
 
-// answerTimeout is long, since a listener's program may take its time. TCP notices an absent host much sooner.
+// answerTimeout is long, since the peer's program may take its time to accept, or to complete the connection.
+// TCP notices an absent host much sooner.
 const answerTimeout = 10 * time.Minute
 
 // An Offer is one end's part in making a connection.
@@ -65,6 +67,7 @@ func (c *Connector) engage(o Offer) Status {
 // settle records the outcome of a handshake. The caller holds the adapter's lock.
 func (c *Connector) settle(err error, next connectorState) {
 	if err != nil {
+		c.ended()
 		c.detach()
 		c.state = idle
 		return
@@ -98,7 +101,7 @@ func (c *Connector) Connect(address netip.AddrPort, o Offer, call Call) Status {
 	options := verbs.ConnOptions{PrivateData: data, Source: c.bound}
 	call.Begin()
 	c.task = start(func(ctx context.Context) {
-		ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+		ctx, cancel := context.WithTimeout(ctx, a.provider.answerTimeout)
 		defer cancel()
 		info, err := o.QueuePair.qp.Connect(ctx, address.String(), options)
 		status := a.provider.report(err)
@@ -124,7 +127,8 @@ func wildcardFor(peer netip.Addr) netip.AddrPort {
 	return netip.AddrPortFrom(netip.IPv6Unspecified(), 0)
 }
 
-// CompleteConnect opens the queue pair for requests, once the listener has accepted. It never waits.
+// CompleteConnect opens the queue pair for requests once the listener has accepted, and lets the peer's Accept finish. It
+// never waits.
 func (c *Connector) CompleteConnect() Status {
 	c.adapter.mu.Lock()
 	defer c.adapter.mu.Unlock()
@@ -132,11 +136,12 @@ func (c *Connector) CompleteConnect() Status {
 		return ConnectionInvalid
 	}
 	c.state = connected
+	c.qp.staged.SendReady()
 	c.qp.open.Store(true)
 	return Success
 }
 
-// Accept answers the connector's request with a connection.
+// Accept answers the connector's request with a connection, and finishes call when the peer has completed that.
 func (c *Connector) Accept(o Offer, call Call) Status {
 	a := c.adapter
 	data, status := a.privateData(o.PrivateData)
@@ -156,25 +161,60 @@ func (c *Connector) Accept(o Offer, call Call) Status {
 	}
 	request, options := c.request, verbs.ConnOptions{PrivateData: data}
 	c.state, c.request = accepting, nil
-	c.qp.open.Store(true) // verbs refuses requests until it is time
+	qp, outcome := c.qp, make(chan bool, 1)
+	qp.staged.OnReady(func(ready bool) {
+		qp.open.Store(ready) // the program may answer a message before it hears of the call's end
+		outcome <- ready
+	})
 	call.Begin()
 	c.task = start(func(ctx context.Context) {
-		err := request.Accept(ctx, o.QueuePair.qp, options)
-		if err != nil {
+		err := request.Accept(ctx, qp.qp, options)
+		sent := err == nil
+		if sent {
+			err = qp.awaitPeer(ctx, outcome)
+		} else {
 			_ = request.Reject(nil) // in case it is still unanswered
 		}
 		status := a.provider.report(err)
 
 		a.mu.Lock()
 		defer a.mu.Unlock()
-		c.settle(err, connected)
+		if sent && err != nil {
+			qp.used = true
+			c.hangUp()
+		} else {
+			c.settle(err, connected)
+		}
 		call.Finish(status)
 	})
 	return Pending
 }
 
+// awaitPeer waits for the outcome of an acceptance that has been sent. One that has already come prevails over ctx.
+func (q *QueuePair) awaitPeer(ctx context.Context, outcome <-chan bool) error {
+	ctx, cancel := context.WithTimeout(ctx, q.adapter.provider.answerTimeout)
+	defer cancel()
+	var ready bool
+	select {
+	case ready = <-outcome:
+	case <-ctx.Done():
+		if len(outcome) == 0 {
+			return fmt.Errorf("wait for the peer's CompleteConnect: %w", ctx.Err())
+		}
+		ready = <-outcome
+	}
+	if ready {
+		return nil
+	}
+	err := q.qp.Err()
+	if statusOf(err) == IOTimeout {
+		return err
+	}
+	return fmt.Errorf("%w before the peer's CompleteConnect: %w", verbs.ErrDisconnected, err)
+}
+
 // Reject turns down the connector's request, or the listener's acceptance. The wire has no message for the latter, so
-// the listener's end then sees a disconnection, and no private data.
+// the peer's Accept then fails with [ConnectionAborted], and it gets no private data.
 func (c *Connector) Reject(privateData Buffer) Status {
 	a := c.adapter
 	data, status := a.privateData(privateData)

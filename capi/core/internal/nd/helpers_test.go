@@ -169,14 +169,22 @@ func (e *end) notify(wanted NotifyType) *testCall {
 	return pend(e.t, func(c Call) Status { return e.cq.Notify(wanted, c) })
 }
 
-func (h *host) join(client, server *end) {
+// answer takes a handshake as far as the client's CompleteConnect, and returns the server's call.
+func (h *host) answer(client, server *end) (accepting *testCall) {
 	h.t.Helper()
 	l, address := h.listen()
 	connecting := client.dial(address)
 	want(h.t, server.await(l).wait(), Success)
-	want(h.t, server.accept().wait(), Success)
+	accepting = server.accept()
 	want(h.t, connecting.wait(), Success)
+	return accepting
+}
+
+func (h *host) join(client, server *end) {
+	h.t.Helper()
+	accepting := h.answer(client, server)
 	want(h.t, client.connector.CompleteConnect(), Success)
+	want(h.t, accepting.wait(), Success)
 }
 
 func (h *host) pair() (client, server *end) {

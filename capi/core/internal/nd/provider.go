@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/darter-rdma/darter/internal/hostaddr"
 	"github.com/darter-rdma/darter/internal/logging"
@@ -19,10 +20,11 @@ const AdapterID uint64 = 0x0000_5245_5452_4144
 
 // A Provider finds addresses and opens adapters. It is safe for concurrent use, and needs no release.
 type Provider struct {
-	open         func() (*verbs.Device, error)
-	log          *slog.Logger
-	listLoopback bool
-	refs         io.Writer // gets the reports of DARTER_DEBUG=refs, or is nil
+	open          func() (*verbs.Device, error)
+	log           *slog.Logger
+	listLoopback  bool
+	refs          io.Writer // gets the reports of DARTER_DEBUG=refs, or is nil
+	answerTimeout time.Duration
 
 	// resolved has the addresses that have been the host's. Programs bind one for every connection, and listing the
 	// interfaces is slow. The system refuses one that has gone since.
@@ -33,8 +35,9 @@ type Provider struct {
 }
 
 // NewProvider reads the environment, and returns a provider whose adapters each have a device from open.
+// Its queue pairs must be driver.Staged.
 func NewProvider(open func() (*verbs.Device, error), stderr io.Writer) (_ *Provider, err error) {
-	p := &Provider{open: open, bound: make(map[netip.AddrPort]struct{})}
+	p := &Provider{open: open, answerTimeout: answerTimeout, bound: make(map[netip.AddrPort]struct{})}
 	switch value := os.Getenv("DARTER_ND_LOOPBACK"); value {
 	case "", "0":
 	case "1":

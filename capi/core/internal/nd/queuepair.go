@@ -4,6 +4,7 @@ import (
 	"errors"
 	"sync/atomic"
 
+	"github.com/darter-rdma/darter/internal/driver"
 	"github.com/darter-rdma/darter/verbs"
 )
 
@@ -53,6 +54,7 @@ func atLeastOne(n uint32) int { return max(int(n), 1) }
 type QueuePair struct {
 	adapter *Adapter
 	qp      *verbs.QP
+	staged  driver.Staged
 	options QueuePairOptions
 
 	initiator initiator
@@ -64,7 +66,7 @@ type QueuePair struct {
 
 	// Guarded by the adapter's lock:
 	connector *Connector
-	used      bool // it has been connected
+	used      bool // it has been connected, or has sent an acceptance
 }
 
 // NewQueuePair returns a queue pair, which the caller must release.
@@ -85,7 +87,8 @@ func (a *Adapter) NewQueuePair(o QueuePairOptions) (*QueuePair, Status) {
 	if err != nil {
 		return nil, a.provider.report(err)
 	}
-	q := &QueuePair{adapter: a, qp: qp, options: o}
+	q := &QueuePair{adapter: a, qp: qp, staged: driver.Behind(qp).(driver.Staged), options: o}
+	q.staged.HoldReady()
 	q.initiator.init(o.InitiatorPieces, o.Inline)
 	q.receiver.init(a, o.ReceivePieces, qp.PostRecv)
 	o.ReceiveQueue.attach(q)
@@ -100,8 +103,8 @@ func (a *Adapter) NewQueuePair(o QueuePairOptions) (*QueuePair, Status) {
 	return q, Success
 }
 
-// Flush cancels the outstanding requests, and ends the connection or the attempt to make one. A queue pair that has
-// never been connected still can be.
+// Flush cancels the outstanding requests, and ends the connection or the attempt to make one. A queue pair that
+// hasn't been used still can be.
 func (q *QueuePair) Flush() Status {
 	a := q.adapter
 	q.lockSettled()

@@ -45,10 +45,12 @@ TEST(handshake)
 	size = sizeof part;
 	CHECK_STATUS(server.connector->GetConnectionData(nullptr, nullptr, part, &size), ND_BUFFER_OVERFLOW);
 	CHECK(size == 8 && memcmp(part, "que", 3) == 0);
-	server.accept("answer");
+	server.start_accept("answer");
 	CHECK_OK(client.call.result(client.connector));
 	CHECK(peer_said(client, "answer", 1, 2));
+	CHECK_STATUS(server.connector->GetOverlappedResult(&server.call, &size, FALSE), ND_PENDING);
 	client.finish_connect();
+	server.finish_accept();
 	CHECK_STATUS(client.start_connect(port), ND_CONNECTION_ACTIVE);
 
 	size = 0;
@@ -85,8 +87,20 @@ TEST(refusal_and_rejection_leave_the_endpoint_usable)
 
 	CHECK_STATUS(client.start_connect(port), ND_PENDING);
 	server.await_request();
-	server.accept();
+	server.start_accept();
 	client.finish_connect();
+	server.finish_accept();
+}
+
+TEST(rejected_acceptance)
+{
+	End client, server;
+	CHECK_STATUS(client.start_connect(server.listen()), ND_PENDING);
+	server.await_request();
+	server.start_accept();
+	CHECK_OK(client.call.result(client.connector));
+	CHECK_OK(client.connector->Reject(nullptr, 0));
+	CHECK_STATUS(server.call.result(server.connector), ND_CONNECTION_ABORTED);
 }
 
 TEST(bad_listens_and_connects)
@@ -159,9 +173,10 @@ TEST(each_call_reaches_the_completion_port)
 	sockaddr_in address = loopback(server.listen());
 	HRESULT connecting = client.connector->Connect(client.endpoint, generic(address), sizeof address, 123, 0, nullptr, 0, &call);
 	server.await_request();
-	server.accept();
+	server.start_accept();
 	CHECK_OK(packet(connecting));
 	CHECK_OK(packet(client.connector->CompleteConnect(&call)));
+	server.finish_accept();
 	HRESULT notifying = client.inbound->Notify(ND_CQ_NOTIFY_ANY, &call);
 	CHECK_OK(client.inbound->CancelOverlappedRequests());
 	CHECK_STATUS(packet(notifying), ND_CANCELED);
@@ -175,7 +190,8 @@ TEST(dead_peer)
 	Mortal peer(end.listen());
 	end.await_request();
 	end.receive(end.spare());
-	end.accept();
+	end.start_accept();
+	end.finish_accept();
 	CHECK_STATUS(end.connector->NotifyDisconnect(&end.call), ND_PENDING);
 	peer.die();
 	CHECK_OK(end.call.result(end.connector));

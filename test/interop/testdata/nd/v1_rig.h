@@ -82,7 +82,9 @@ struct End {
 
 	void await_request() { CHECK_OK(call.result(listener, listener->GetConnectionRequest(connector, &call))); }
 
-	void accept(const char *data = "") { CHECK_OK(call.result(connector, connector->Accept(endpoint, data, strlen(data), &call))); }
+	void start_accept(const char *data = "") { CHECK_STATUS(connector->Accept(endpoint, data, strlen(data), &call), ND_PENDING); }
+
+	void finish_accept() { CHECK_OK(call.result(connector)); }
 
 	ND_RESULT *next(INDCompletionQueue *queue)
 	{
@@ -134,8 +136,9 @@ struct Link {
 	{
 		CHECK_STATUS(client.start_connect(server.listen()), ND_PENDING);
 		server.await_request();
-		server.accept();
+		server.start_accept();
 		client.finish_connect();
+		server.finish_accept();
 	}
 
 	End client, server;

@@ -40,14 +40,17 @@ TEST(handshake)
 	CHECK_OK(server.connector->GetReadLimits(&inbound, &outbound));
 	CHECK(inbound == host.info().MaxInboundReadLimit && outbound == 3);
 
-	CHECK_OK(server.finish(server.connector->Accept(server.pair, 5, 9, "welcome", 7, &server.call)));
+	CHECK_STATUS(server.connector->Accept(server.pair, 5, 9, "welcome", 7, &server.call), ND_PENDING);
 	CHECK_OK(client.finish());
 	check_private_data(client.connector, "welcome");
 	CHECK_OK(client.connector->GetReadLimits(&inbound, nullptr));
 	CHECK_OK(client.connector->GetReadLimits(nullptr, &outbound));
 	CHECK(inbound == 3 && outbound == 5);
 	CHECK_STATUS(client.pair->Send(nullptr, nullptr, 0, 0), ND_CONNECTION_INVALID);
+	CHECK_STATUS(server.pair->Send(nullptr, nullptr, 0, 0), ND_CONNECTION_INVALID);
+	CHECK_STATUS(server.connector->GetOverlappedResult(&server.call, FALSE), ND_PENDING);
 	CHECK_OK(client.connector->CompleteConnect(&client.call));
+	CHECK_OK(server.finish());
 	check_addresses_match(client.connector, server.connector);
 	check_addresses_match(server.connector, client.connector);
 
@@ -148,7 +151,7 @@ TEST(refusals)
 	server.admit(door);
 	CHECK_OK(changes_its_mind.finish());
 	CHECK_OK(changes_its_mind.connector->Reject(nullptr, 0));
-	CHECK_OK(server.finish(server.connector->NotifyDisconnect(&server.call)));
+	CHECK_STATUS(server.finish(), ND_CONNECTION_ABORTED);
 
 	// This socket keeps a port at which nobody listens.
 	WSADATA winsock;
@@ -162,6 +165,19 @@ TEST(refusals)
 	WSACleanup();
 }
 
+TEST(cancelled_accept)
+{
+	Host host;
+	End client(host), server(host);
+	Door door(host);
+	CHECK_STATUS(client.dial(door.address), ND_PENDING);
+	server.admit(door);
+	CHECK_OK(client.finish());
+	CHECK_OK(server.connector->CancelOverlappedRequests());
+	CHECK_STATUS(server.connector->GetOverlappedResult(&server.call, FALSE), ND_CANCELED);
+	CHECK_OK(client.finish(client.connector->NotifyDisconnect(&client.call)));
+}
+
 TEST(dead_peer)
 {
 	Host host;
@@ -170,6 +186,7 @@ TEST(dead_peer)
 	Mortal peer(ntohs(door.address.sin_port));
 	CHECK_OK(end.pair->Receive(context(2), nullptr, 0));
 	end.admit(door);
+	CHECK_OK(end.finish());
 	CHECK_STATUS(end.connector->NotifyDisconnect(&end.call), ND_PENDING);
 	peer.die();
 	CHECK_OK(end.finish());

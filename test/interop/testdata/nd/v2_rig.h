@@ -84,10 +84,11 @@ struct End {
 	HRESULT dial(sockaddr_in to) { return connector->Connect(pair, generic(to), sizeof to, 4, 4, nullptr, 0, &call); }
 	HRESULT finish(HRESULT returned = ND_PENDING) { return call.result(connector, returned); }
 
+	// Leaves the Accept pending.
 	void admit(Door &door)
 	{
 		CHECK_OK(finish(door.listener->GetConnectionRequest(connector, &call)));
-		CHECK_OK(finish(connector->Accept(pair, 4, 4, nullptr, 0, &call)));
+		CHECK_STATUS(connector->Accept(pair, 4, 4, nullptr, 0, &call), ND_PENDING);
 	}
 
 	void complete()
@@ -129,6 +130,7 @@ inline void join(Host &host, End &client, End &server)
 	CHECK_STATUS(client.dial(door.address), ND_PENDING);
 	server.admit(door);
 	client.complete();
+	CHECK_OK(server.finish());
 }
 
 // Two ends that are connected.
