@@ -97,7 +97,7 @@ func newPlayer(t *testing.T, h host, e end, pipe *rig.Pipe, seed uint64, steps i
 		own.Sources[kind], own.Counters[kind] = p.sources[kind].Remote(0), create(8).Remote(0)
 		own.Scratch[kind] = create(window * placeSize).Remote(0)
 	}
-	rig.Tell(pipe, own)
+	e.paused(func() { rig.Tell(pipe, own) }) // shows the race detector that the peer's reads come later
 	p.peer = rig.Hear[exposed](pipe)
 	return p
 }
