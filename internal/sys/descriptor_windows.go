@@ -11,11 +11,11 @@ import (
 // SeesAcknowledgements reports whether the system tells how much of a stream the peer's TCP has taken.
 const SeesAcknowledgements = false
 
-// A descriptor keeps its connection, since a socket can't leave Go's completion port. It needn't: the
-// port hears only of overlapped calls, and there are none until the socket is closing.
 // ResetDropsInput reports whether a reset makes the system drop what it has acknowledged, but the program hasn't read.
 const ResetDropsInput = true
 
+// A descriptor keeps its connection, since a socket can't leave Go's completion port. It needn't: the
+// port hears only of overlapped calls, and there are none until the socket is closing.
 type descriptor struct {
 	handle windows.Handle
 	conn   Conn // nil if the handle is borrowed

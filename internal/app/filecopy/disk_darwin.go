@@ -23,13 +23,7 @@ func renameExclusive(in *folder, old, name string) error {
 	if err := unix.RenameatxNp(fd, old, fd, name, unix.RENAME_EXCL); !errors.Is(err, unix.ENOTSUP) {
 		return err
 	}
-	switch err := in.Link(old, name); { // as NFS needs
-	case errors.Is(err, errors.ErrUnsupported), errors.Is(err, unix.EPERM): // as on exFAT and SMB
-		return renameIfFree(in, old, name)
-	case err != nil:
-		return err
-	}
-	return in.Remove(old)
+	return renameInSteps(in, old, name)
 }
 
 // setFolderMode sets the mode of a folder that may not be opened. It follows no link.

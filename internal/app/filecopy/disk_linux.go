@@ -46,10 +46,7 @@ func renameExclusive(in *folder, old, name string) error {
 	if err != unix.EINVAL && err != unix.ENOSYS {
 		return err
 	}
-	if err := in.Link(old, name); err != nil { // as NFS needs
-		return err
-	}
-	return in.Remove(old)
+	return renameInSteps(in, old, name)
 }
 
 // setFolderMode sets the mode of a folder that may not be opened. It follows no link.

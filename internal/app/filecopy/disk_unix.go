@@ -69,3 +69,23 @@ func syncFolder(f *os.File) error {
 	}
 	return nil
 }
+
+// renameInSteps is renameExclusive for a file system that can't do that in one step, such as NFS.
+func renameInSteps(in *folder, old, name string) error {
+	switch err := in.Link(old, name); {
+	case errors.Is(err, errors.ErrUnsupported), errors.Is(err, unix.EPERM): // as on exFAT and SMB
+		return renameIfFree(in, old, name)
+	case err != nil:
+		return err
+	}
+	return in.Remove(old)
+}
+
+// renameIfFree is for one that has no links either. It would replace a file that another program
+// makes between the look and the rename.
+func renameIfFree(in *folder, old, name string) error {
+	if _, err := in.Lstat(name); !errors.Is(err, fs.ErrNotExist) {
+		return cmp.Or(err, fs.ErrExist)
+	}
+	return in.Rename(old, name)
+}

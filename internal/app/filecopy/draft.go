@@ -1,7 +1,6 @@
 package filecopy
 
 import (
-	"cmp"
 	"crypto/rand"
 	"errors"
 	"io/fs"
@@ -69,15 +68,6 @@ func (d *draft) publish(in *folder, replace bool) (err error) {
 		d.hidden = ""
 	}
 	return err
-}
-
-// renameIfFree is renameExclusive for a file system that can't do that in one step. It would replace a
-// file that another program makes between the two.
-func renameIfFree(in *folder, old, name string) error {
-	if _, err := in.Lstat(name); !errors.Is(err, fs.ErrNotExist) {
-		return cmp.Or(err, fs.ErrExist)
-	}
-	return in.Rename(old, name)
 }
 
 // release closes the draft, and removes it unless it was published.

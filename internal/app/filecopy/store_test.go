@@ -153,11 +153,13 @@ func TestFailureLeavesNothing(t *testing.T) {
 }
 
 func TestRenameInTwoStepsReplacesNothing(t *testing.T) {
-	dir := plant(t, "draft=new", "taken=old")
-	in := destination(t, dir, false).base
-	rig.Is(t, renameIfFree(in, "draft", "taken"), os.ErrExist)
-	rig.Check(t, renameIfFree(in, "draft", "free"))
-	wantItems(t, dir, "free=new", "taken=old")
+	for _, rename := range []func(*folder, string, string) error{renameInSteps, renameIfFree} {
+		dir := plant(t, "draft=new", "taken=old")
+		in := destination(t, dir, false).base
+		rig.Is(t, rename(in, "draft", "taken"), os.ErrExist)
+		rig.Check(t, rename(in, "draft", "free"))
+		wantItems(t, dir, "free=new", "taken=old")
+	}
 }
 
 func TestFileIsNamelessUntilWhole(t *testing.T) {
