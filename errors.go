@@ -1,7 +1,6 @@
 package darter
 
 import (
-	"context"
 	"errors"
 	"fmt"
 
@@ -22,8 +21,6 @@ var (
 	ErrInUse = verbs.ErrInUse
 	// ErrQueueFull means that a post must be repeated after taking some completions.
 	ErrQueueFull = verbs.ErrQueueFull
-	// ErrCanceled is the outcome of an operation that [Queue.Cancel] has stopped.
-	ErrCanceled = context.Canceled
 
 	// ErrRefused means that nobody listens at the address for this kind of connection.
 	ErrRefused = verbs.ErrRefused

@@ -109,7 +109,7 @@ func (e end) queue(t testing.TB, depth int) *darter.Queue {
 
 // pathless leaves out the counters that depend on the path.
 func pathless(s darter.Stats) darter.Stats {
-	s.Shared, s.Promotions, s.Demotions, s.Rate = 0, 0, 0, 0
+	s.SharedOperations, s.Promotions, s.Demotions, s.DeclinedPromotions, s.Rate = 0, 0, 0, 0, 0
 	return s
 }
 

@@ -1,6 +1,7 @@
 package darter_test
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -98,7 +99,7 @@ func (c *crossing) send(sender int, arrived func()) error {
 			return err
 		}
 		if old := letters[max(i-rng.IntN(8), 0)]; len(old.text) > longLength && rng.IntN(2) == 0 {
-			old.err = darter.ErrCanceled
+			old.err = context.Canceled
 			q.Cancel(old.id)
 		}
 		if rng.IntN(2) == 0 {
@@ -199,7 +200,7 @@ func (c *crossing) takeLeftovers() (left []leftover) {
 
 // record finds out which message a receive has got.
 func (c *crossing) record(w *wish, got darter.Message, err error) {
-	if errors.Is(err, darter.ErrCanceled) {
+	if errors.Is(err, context.Canceled) {
 		return
 	}
 	sender, id := slices.Index(c.peers, got.Peer), binary.LittleEndian.Uint64(w.buf)

@@ -338,7 +338,7 @@ func (s *lockstep) cancelSend() {
 		return
 	}
 	l := candidates[s.rng.IntN(len(candidates))]
-	if l.err = darter.ErrCanceled; !s.outboxes[l.sender].Cancel(l.id) && len(l.text) == longLength {
+	if l.err = context.Canceled; !s.outboxes[l.sender].Cancel(l.id) && len(l.text) == longLength {
 		s.t.Fatalf("Cancel doesn't find %v", l)
 	}
 	if s.pollUntil(func() bool { return l.answered }); l.err != nil {
@@ -431,7 +431,7 @@ func (s *lockstep) noteReceive(c darter.Completion) {
 	case w == nil:
 		s.t.Fatalf("a receive completed that the model leaves waiting: %+v", c)
 	case w.gets == nil:
-		rig.Is(s.t, c.Err, darter.ErrCanceled)
+		rig.Is(s.t, c.Err, context.Canceled)
 	default:
 		s.checkDelivery(w, w.gets, c.Message, c.Err)
 	}

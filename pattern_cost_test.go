@@ -14,9 +14,8 @@ func TestAPeersPatternCostsNoMoreThanTheData(t *testing.T) {
 	form, err := pattern.MustCompile(pattern.Nested{
 		Count: 1 << 20, Stride: 1<<21 + 1, Of: pattern.Strided{Count: 1 << 20, Block: 1, Stride: 1 << 21},
 	}).MarshalBinary()
-	rig.Check(t, err)
-	entangled, err := pattern.Parse(form)
-	rig.Check(t, err)
+	entangled := new(pattern.Pattern)
+	rig.Check(t, err, entangled.UnmarshalBinary(form))
 	a, _ := pair(t, darter.Options{})
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)

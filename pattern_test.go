@@ -332,7 +332,7 @@ func TestCancelledPatternedReceiveLeavesNoTrace(t *testing.T) {
 		q.Cancel(7)
 		_, err := q.Wait(ctx, done[:])
 		rig.Check(t, err)
-		rig.Is(t, done[0].Err, darter.ErrCanceled)
+		rig.Is(t, done[0].Err, context.Canceled)
 
 		want := rig.Pattern(1, 32)
 		rig.Check(t, q.Recv(8, darter.Match{Tag: 1}, buf), a.Send(ctx, 1, want))

@@ -7,13 +7,13 @@ import (
 )
 
 // Cancel submits the posts, asks for the operation with an id to be stopped, and reports whether
-// there is one that hasn't ended. It still completes: with [ErrCanceled], or as usual if it was too
-// late. A message whose send completes with ErrCanceled is never received.
+// there is one that hasn't ended. It still completes: with [context.Canceled], or as usual if it was too
+// late. A message whose send completes with that is never received.
 func (q *Queue) Cancel(id uint64) bool {
 	q.Submit()
 	for range q.ops {
 		if o := &q.ops[q.cursor]; o.id == id && !o.done() {
-			q.cancel(o, ErrCanceled)
+			q.cancel(o, context.Canceled)
 			return true
 		}
 		q.cursor = (q.cursor + 1) % len(q.ops)
@@ -50,7 +50,7 @@ func (q *Queue) Close() (err error) {
 	q.dropStaged()
 	for i := range q.ops {
 		if o := &q.ops[i]; !o.done() {
-			q.cancel(o, ErrCanceled)
+			q.cancel(o, context.Canceled)
 		}
 	}
 	if !q.drain() {

@@ -163,7 +163,7 @@ func TestQueueCancel(t *testing.T) {
 			q.Cancel(id) // which changes nothing
 		}
 		for id, c := range completionsOf(t, q, 5) {
-			if cancelled := id != gone && id != behind; cancelled != errors.Is(c.Err, darter.ErrCanceled) || c.Len != 0 || q.Cancel(id) {
+			if cancelled := id != gone && id != behind; cancelled != errors.Is(c.Err, context.Canceled) || c.Len != 0 || q.Cancel(id) {
 				t.Fatalf("operation %d completed as %+v, or is still outstanding", id, c)
 			}
 		}

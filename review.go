@@ -22,8 +22,7 @@ type reviews struct {
 	budget int
 
 	// placed counts the peers that have a dedicated connection, or are making or closing one.
-	peers, promoted, placed         atomic.Int32
-	promotions, demotions, declined atomic.Uint64
+	peers, promoted, placed atomic.Int32
 
 	listing   sync.Mutex // is taken after a link
 	warm      []*Peer

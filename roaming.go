@@ -83,7 +83,7 @@ func (m *mover) Connect() {
 
 func (m *mover) Abandoned() {
 	r := m.roaming
-	r.hub.declined.Add(1)
+	m.stats.DeclinedPromotions++
 	r.hub.policy.Failed(&r.account, progress.Now())
 	r.endTenure()
 }
@@ -258,9 +258,8 @@ func (p *Peer) moveOut() bool {
 	p.countServed()
 	r.line.SetAside()
 	r.hub.caller, r.hub.engaged = nil, r.hub.engaged-1
-	p.stats.Shared += p.stats.operations() - r.atSwap
+	p.stats.SharedOperations += p.stats.operations() - r.atSwap
 	p.stats.Promotions++
-	r.hub.promotions.Add(1)
 	r.hub.promoted.Add(1)
 	r.reported = p.stats.accessLoad()
 	p.inlet.Defer()
@@ -278,7 +277,6 @@ func (p *Peer) moveBack() bool {
 	p.channel.SetAside()
 	r.left, p.keepAlive, p.link.Client = p.attachment, keepAlive{}, vacated{}
 	p.stats.Demotions++
-	r.hub.demotions.Add(1)
 	r.hub.promoted.Add(-1)
 	r.line.TakeUp()
 	p.link, r.hub.caller = r.hub.link, p

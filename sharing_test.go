@@ -84,8 +84,8 @@ func TestBusyPeerIsPromotedAndIdleOneDemoted(t *testing.T) {
 			}
 			options[0].Logger = slog.New(slog.NewTextHandler(&log, nil))
 			a, b := connect(t, open(t, options[0]), open(t, options[1]))
-			if !a.isOn("emulated") || a.node.Stats() != (darter.NodeStats{Peers: 1, Shared: 1}) {
-				t.Fatalf("a new peer has %+v, and its node %+v", a.Route(), a.node.Stats())
+			if !a.isOn("emulated") || a.node.PeerCounts() != (darter.PeerCounts{Open: 1, Shared: 1}) {
+				t.Fatalf("a new peer has %+v, and its node %+v", a.Route(), a.node.PeerCounts())
 			}
 			for range 2 {
 				awaitRoute(t, a, b, "shm", func() { burst(t, a, b) })
@@ -94,10 +94,10 @@ func TestBusyPeerIsPromotedAndIdleOneDemoted(t *testing.T) {
 			log.await(t, `msg="peer promoted" peer="`+a.String()+`" transport=shm rate=`)
 			log.await(t, `msg="peer demoted"`)
 			for _, e := range []end{a, b} {
-				peer, node := e.Stats(), e.node.Stats()
-				if peer.Promotions < 2 || peer.Demotions != peer.Promotions || peer.Shared == 0 || peer.Rate <= 0 ||
-					node != (darter.NodeStats{Peers: 1, Shared: 1, Promotions: peer.Promotions, Demotions: peer.Demotions, Declined: node.Declined}) {
-					t.Errorf("the peer has %+v, and its node %+v", peer, node)
+				peer, node, counts := e.Stats(), e.node.Stats(), e.node.PeerCounts()
+				if peer.Promotions < 2 || peer.Demotions != peer.Promotions || peer.SharedOperations == 0 || peer.Rate <= 0 ||
+					node.Promotions != peer.Promotions || node.Demotions != peer.Demotions || counts != (darter.PeerCounts{Open: 1, Shared: 1}) {
+					t.Errorf("the peer has %+v, and its node %+v and %+v", peer, node, counts)
 				}
 			}
 		})
@@ -111,9 +111,9 @@ func TestBudgetOfZeroKeepsEveryPeerShared(t *testing.T) {
 			a, b := connect(t, open(t, brisk(1)), open(t, options))
 			rig.Eventually(t, "the other end has declined twice", func() bool {
 				burst(t, a, b)
-				return a.node.Stats().Declined >= 2
+				return a.node.Stats().DeclinedPromotions >= 2
 			})
-			if stats := b.Stats(); stats.Promotions > 0 || stats.Shared != stats.MessagesReceived {
+			if stats := b.Stats(); stats.Promotions > 0 || stats.SharedOperations != stats.MessagesReceived {
 				t.Fatalf("the peer has %+v", stats)
 			}
 		})
@@ -130,7 +130,7 @@ func TestBusierPeerTakesTheOnlyPlace(t *testing.T) {
 			for range 8 {
 				burst(t, busy, busyAtHub)
 			}
-			if stats := hub.Stats(); stats.Promoted > 1 {
+			if stats := hub.PeerCounts(); stats.Promoted > 1 {
 				t.Fatalf("the hub has %+v", stats)
 			}
 		})
@@ -195,7 +195,7 @@ func TestPromotionThatFindsNoWayLeavesThePeerShared(t *testing.T) {
 	a, b := connect(t, open(t, from), open(t, to))
 	rig.Eventually(t, "two promotions have failed", func() bool {
 		burst(t, a, b)
-		return a.node.Stats().Declined >= 2 && b.node.Stats().Declined >= 2
+		return a.node.Stats().DeclinedPromotions >= 2 && b.node.Stats().DeclinedPromotions >= 2
 	})
 	log.await(t, "the dialer insists on shm")
 	useEveryOperation(t, a, b, 1<<20+1)
@@ -206,8 +206,8 @@ func TestPeerThatCannotShareGetsAConnectionOfItsOwn(t *testing.T) {
 	if route := b.Route(); route.Transport != "iwarp" || route.Skipped[0] != (darter.Skip{Transport: "emulated", Reason: "the dialer insists on iwarp"}) {
 		t.Fatalf("the route is %+v", route)
 	}
-	if burst(t, a, b); b.node.Stats() != (darter.NodeStats{Peers: 1}) {
-		t.Fatalf("the node has %+v", b.node.Stats())
+	if burst(t, a, b); b.node.PeerCounts() != (darter.PeerCounts{Open: 1}) {
+		t.Fatalf("the node has %+v", b.node.PeerCounts())
 	}
 }
 
@@ -286,7 +286,7 @@ func TestCrowdBeyondTheLimitIsToldSo(t *testing.T) {
 			rig.Is(t, err, darter.ErrLimit)
 		}
 	}
-	if stats := other.Stats(); stats.Peers != limit {
+	if stats := other.PeerCounts(); stats.Open != limit {
 		t.Fatalf("the node has %+v", stats)
 	}
 }

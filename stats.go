@@ -7,7 +7,7 @@ import (
 	"github.com/darter-rdma/darter/internal/soft/progress"
 )
 
-// Stats holds the counters of one end of a connection. It is a plain value.
+// Stats holds the counters of one end of a connection, or their sums over a node. It is a plain value.
 type Stats struct {
 	// MessagesSent and BytesSent count the messages that have been started, or the bytes
 	// written to a stream.
@@ -23,32 +23,34 @@ type Stats struct {
 	// Puts, BytesPut, Gets, BytesGot and Atomics count this end's accesses to the peer's memory.
 	Puts, BytesPut, Gets, BytesGot, Atomics uint64
 
-	// The rest is zero for a peer that has had a connection of its own from the start; see [Sharing].
-
-	// Shared is how many of the messages and accesses above were counted while the peer was on the shared transport.
-	Shared uint64
-	// Promotions and Demotions count its moves to a dedicated connection, and back.
+	// SharedOperations is how many of the messages and accesses above were counted while the peer
+	// was on the shared transport. It and the fields below are zero without [Sharing].
+	SharedOperations uint64
+	// Promotions and Demotions count the moves to a dedicated connection, and back.
 	Promotions, Demotions uint64
+	// DeclinedPromotions counts those that this end wanted, but that the other had no room for, or
+	// that found no way to connect.
+	DeclinedPromotions uint64
 	// Rate is the recent messages and accesses per second, of both ends. Every 16 KiB count as one more.
 	Rate float64
 }
 
-// Stats returns the counters.
+// Stats returns this end's counters.
 func (p *Peer) Stats() Stats {
 	p.peek()
 	defer p.link.Unlock()
 	stats := p.stats
 	if r := p.roaming; r != nil {
 		if stats.Rate = r.hub.policy.Rate(&r.account, progress.Now()); p.shared() {
-			stats.Shared += stats.operations() - r.atSwap
+			stats.SharedOperations += stats.operations() - r.atSwap
 		}
 	}
 	return stats
 }
 
-// Totals returns the sum of the counters of all peers and streams that the node has ever had, so none
+// Stats returns the sum of the counters of all peers and streams that the node has ever had, so none
 // of them falls. Rate is of those that it has now. It visits each, and briefly holds up its transfers.
-func (n *Node) Totals() Stats {
+func (n *Node) Stats() Stats {
 	n.mu.Lock()
 	totals, peers := n.departed, slices.Collect(maps.Keys(n.peers))
 	n.mu.Unlock()
@@ -81,35 +83,30 @@ func (s *Stats) add(other Stats) {
 	s.Gets += other.Gets
 	s.BytesGot += other.BytesGot
 	s.Atomics += other.Atomics
-	s.Shared += other.Shared
+	s.SharedOperations += other.SharedOperations
 	s.Promotions += other.Promotions
 	s.Demotions += other.Demotions
+	s.DeclinedPromotions += other.DeclinedPromotions
 	s.Rate += other.Rate
 }
 
-// NodeStats holds the counters of a node. It is a plain value.
-type NodeStats struct {
-	// Peers counts the peers and streams that haven't been closed.
-	Peers int
+// PeerCounts says how many peers a node has now. It is a plain value.
+type PeerCounts struct {
+	// Open counts the peers and streams that haven't been closed, as [Options.MaxPeers] does.
+	Open int
 	// Shared counts the peers that are on the shared transport, and Promoted those that have left it for
 	// a dedicated connection. Neither counts a peer whose connection has ended.
 	Shared, Promoted int
-	// Promotions and Demotions count the moves of all peers, also of those that are gone.
-	Promotions, Demotions uint64
-	// Declined counts the promotions that this node wanted, but that the peer had no room for, or that
-	// found no way to connect.
-	Declined uint64
 }
 
-// Stats returns the counters, each as of a moment of its own.
-func (n *Node) Stats() (stats NodeStats) {
+// PeerCounts returns the counts, each as of a moment of its own. It visits no peer.
+func (n *Node) PeerCounts() (counts PeerCounts) {
 	n.mu.Lock()
-	stats.Peers = len(n.peers)
+	counts.Open = len(n.peers)
 	n.mu.Unlock()
 	if h := n.hub.Load(); h != nil {
-		stats.Promoted = int(h.promoted.Load())
-		stats.Shared = max(int(h.peers.Load())-stats.Promoted, 0)
-		stats.Promotions, stats.Demotions, stats.Declined = h.promotions.Load(), h.demotions.Load(), h.declined.Load()
+		counts.Promoted = int(h.promoted.Load())
+		counts.Shared = max(int(h.peers.Load())-counts.Promoted, 0)
 	}
-	return stats
+	return counts
 }

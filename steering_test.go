@@ -141,7 +141,7 @@ func TestSteeringLeastLoaded(t *testing.T) {
 
 		// A cancelled receive leaves no load behind, and no credit.
 		d.queues[1].Cancel(19)
-		rig.Is(t, d.next(1).Err, darter.ErrCanceled)
+		rig.Is(t, d.next(1).Err, context.Canceled)
 		d.expect(0)
 		d.expect(1)
 		d.send(14, 15, 16, 17)

@@ -128,7 +128,7 @@ func (tr *traffic) serve(ctx context.Context, number int, rng *rand.Rand) (err e
 		for _, c := range done[:n] {
 			buf := held[c.ID]
 			delete(held, c.ID)
-			if spare = append(spare, buf); errors.Is(c.Err, darter.ErrCanceled) {
+			if spare = append(spare, buf); errors.Is(c.Err, context.Canceled) {
 				continue
 			}
 			if c.Err != nil || !bytes.Equal(buf[:c.Len], tr.payload(c.Tag)) {

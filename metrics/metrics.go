@@ -31,15 +31,12 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 		emit(prometheus.CounterValue, name+"_total", help, float64(value))
 	}
 
-	node := c.node.Stats()
-	gauge("peers", "Peers and streams that haven't been closed.", node.Peers)
-	gauge("shared_peers", "Peers on the shared transport.", node.Shared)
-	gauge("promoted_peers", "Peers that have left the shared transport for a connection of their own.", node.Promoted)
-	counter("promotions", "Moves from the shared transport to a dedicated connection.", node.Promotions)
-	counter("demotions", "Moves back to the shared transport.", node.Demotions)
-	counter("declined_promotions", "Promotions that the peer had no room for, or that found no way to connect.", node.Declined)
+	peers := c.node.PeerCounts()
+	gauge("peers", "Peers and streams that haven't been closed.", peers.Open)
+	gauge("shared_peers", "Peers on the shared transport.", peers.Shared)
+	gauge("promoted_peers", "Peers that have left the shared transport for a connection of their own.", peers.Promoted)
 
-	totals := c.node.Totals()
+	totals := c.node.Stats()
 	counter("sent_messages", "Messages sent.", totals.MessagesSent)
 	counter("sent_bytes", "Bytes sent in messages and streams.", totals.BytesSent)
 	counter("received_messages", "Messages received.", totals.MessagesReceived)
@@ -52,5 +49,8 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	counter("gets", "Reads of peers' memory.", totals.Gets)
 	counter("get_bytes", "Bytes read from peers' memory.", totals.BytesGot)
 	counter("atomics", "Atomic operations on peers' memory.", totals.Atomics)
-	counter("shared_operations", "Messages and accesses of peers that were on the shared transport.", totals.Shared)
+	counter("shared_operations", "Messages and accesses of peers that were on the shared transport.", totals.SharedOperations)
+	counter("promotions", "Moves from the shared transport to a dedicated connection.", totals.Promotions)
+	counter("demotions", "Moves back to the shared transport.", totals.Demotions)
+	counter("declined_promotions", "Promotions that the peer had no room for, or that found no way to connect.", totals.DeclinedPromotions)
 }

@@ -27,13 +27,6 @@ func MustCompile(d Description) *Pattern {
 	return p
 }
 
-// Parse returns the pattern whose binary form is b, and checks it as [Compile] does. It keeps no
-// reference to b, and allocates in proportion to its length, so b needn't be trusted.
-func Parse(b []byte) (*Pattern, error) {
-	l, err := layout.Parse(b)
-	return (*Pattern)(l), err
-}
-
 func (p *Pattern) layout() *layout.Layout { return (*layout.Layout)(p) }
 
 // Size returns the number of bytes in the stream.
@@ -61,11 +54,13 @@ func (p *Pattern) AppendBinary(b []byte) ([]byte, error) { return p.layout().App
 // MarshalBinary returns the pattern's binary form, and never fails.
 func (p *Pattern) MarshalBinary() ([]byte, error) { return p.AppendBinary(nil) }
 
-// UnmarshalBinary is [Parse] into p, which must not be in use yet. An error leaves p as it was.
+// UnmarshalBinary sets p, which must not be in use yet, from its binary form, and checks that as [Compile]
+// does. An error leaves p as it was. It keeps no reference to b, and allocates in proportion to its
+// length, so b needn't be trusted.
 func (p *Pattern) UnmarshalBinary(b []byte) error {
-	parsed, err := Parse(b)
+	parsed, err := layout.Parse(b)
 	if err == nil {
-		*p = *parsed
+		*p = Pattern(*parsed)
 	}
 	return err
 }

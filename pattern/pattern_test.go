@@ -61,7 +61,8 @@ func TestCompileAcceptsTheLimits(t *testing.T) {
 		2 << 8:             nest(pattern.List{{Offset: 0, Len: 1}, {Offset: 5, Len: 1}}, pattern.MaxLoops), // no room to become a loop
 	} {
 		form, _ := pattern.MustCompile(d).MarshalBinary()
-		if p, err := pattern.Parse(form); err != nil || p.Size() != size || len(p.String()) > 300 {
+		p := new(pattern.Pattern)
+		if err := p.UnmarshalBinary(form); err != nil || p.Size() != size || len(p.String()) > 300 {
 			t.Errorf("got %v and %v, want %d bytes", p, err, size)
 		}
 	}
@@ -136,11 +137,11 @@ func TestBinaryForm(t *testing.T) {
 			t.Errorf("%s is %v: %v", want, &parsed, err)
 		}
 		for n := range form {
-			if _, err := pattern.Parse(form[:n]); !errors.Is(err, pattern.ErrInvalid) {
+			if err := parsed.UnmarshalBinary(form[:n]); !errors.Is(err, pattern.ErrInvalid) {
 				t.Errorf("%d bytes of %s gave %v", n, want, err)
 			}
 		}
-		if _, err := pattern.Parse(append(form, 0)); !errors.Is(err, pattern.ErrInvalid) {
+		if err := parsed.UnmarshalBinary(append(form, 0)); !errors.Is(err, pattern.ErrInvalid) {
 			t.Errorf("a byte after %s gave %v", want, err)
 		}
 		form[0]++

@@ -81,7 +81,7 @@ func TestIdlePeersCostLittle(t *testing.T) {
 		after = measure(t)
 		return after.resident-before.resident < allowed && after.descriptors <= before.descriptors && after.goroutines <= before.goroutines
 	})
-	if stats := h.node.Stats(); stats != (darter.NodeStats{Peers: peers, Shared: peers}) {
+	if stats := h.node.PeerCounts(); stats != (darter.PeerCounts{Open: peers, Shared: peers}) {
 		t.Errorf("the hub has %+v", stats)
 	}
 }

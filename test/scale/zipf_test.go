@@ -28,7 +28,7 @@ func (h *hub) tally() (t tally) {
 	for _, p := range h.peers {
 		s := p.Stats()
 		t.byPeer = append(t.byPeer, s.MessagesSent+s.MessagesReceived)
-		t.dedicated += s.MessagesSent + s.MessagesReceived - s.Shared
+		t.dedicated += s.MessagesSent + s.MessagesReceived - s.SharedOperations
 	}
 	return t
 }
@@ -68,12 +68,12 @@ func TestHotPeersGetTheConnections(t *testing.T) {
 			if share, last = now.share(last, budget), now; share >= goal && reached == 0 {
 				reached = time.Since(start)
 			}
-			if stats := h.node.Stats(); stats.Promoted > budget || reached == 0 && time.Since(start) > timeout {
+			if stats := h.node.PeerCounts(); stats.Promoted > budget || reached == 0 && time.Since(start) > timeout {
 				t.Fatalf("in phase %d the share is %.2f, and the hub has %+v", phase, share, stats)
 			}
 		}
 		t.Logf("phase %d: %.2f of the best choice after %v, %.2f at the end, and %.2f over all %v; %+v",
 			phase, goal, reached.Round(time.Millisecond), share, last.share(first, budget), time.Since(start).Round(time.Millisecond), h.node.Stats())
 	}
-	rig.Eventually(t, "idle peers give their connections back", func() bool { return h.node.Stats().Promoted == 0 })
+	rig.Eventually(t, "idle peers give their connections back", func() bool { return h.node.PeerCounts().Promoted == 0 })
 }
