@@ -39,7 +39,7 @@ func TestNodeTakesARealAdapterUnasked(t *testing.T) {
 		if !strings.HasPrefix(device.Adapter(), "siw") {
 			return
 		}
-		insistent := open(t, afarWith(t, device.Name(), device))
+		insistent := open(t, afarWith(t, device.Transport(), device))
 		for transports, nodes := range map[string][2]*darter.Node{"ibverbs iwarp": {insistent, without}, "iwarp ibverbs": {without, insistent}} {
 			t.Run(transports, func(t *testing.T) {
 				a, b := connect(t, nodes[0], nodes[1])
@@ -72,7 +72,7 @@ func TestRealLimitOnLockedMemoryLeadsToTheNextTransport(t *testing.T) {
 			a.newRegion(t, 1<<20, true)
 			useEveryOperation(t, a, b, 1<<20)
 			_, address := listenAt(t, afarWith(t, "", device), "")
-			failsWith(t, dialError(t, afarWith(t, device.Name(), device), address), darter.ErrTransport, "ulimit -l")
+			failsWith(t, dialError(t, afarWith(t, device.Transport(), device), address), darter.ErrTransport, "ulimit -l")
 		})
 	})
 }

@@ -115,7 +115,7 @@ func withOffload(t *testing.T, test func(*testing.T, darter.Options)) {
 func openUndisturbed(t *testing.T, options darter.Options) *darter.Node {
 	t.Helper()
 	if options.Transport == "roce" {
-		device, err := roce.Open(roce.Options{Port: rig.SparePort()})
+		device, err := roce.Open(roce.Options{UDPPort: rig.SparePort()})
 		rig.Check(t, err)
 		rig.CloseAtEnd(t, device)
 		options.Devices = []*verbs.Device{device}

@@ -81,7 +81,7 @@ func disguised(t testing.TB, name string, provider func() (*verbs.Device, error)
 func withoutHostAtomics(c *verbs.Capabilities) { c.HostAtomics = false }
 
 func insistOn(device *verbs.Device) darter.Options {
-	return darter.Options{Transport: device.Name(), Devices: []*verbs.Device{device}}
+	return darter.Options{Transport: device.Transport(), Devices: []*verbs.Device{device}}
 }
 
 // hasOffload reports whether two nodes with these options leave matching to their devices.

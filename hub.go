@@ -67,7 +67,7 @@ func (n *Node) newShared() *handshake.Transport {
 func (n *Node) openHub(t *handshake.Transport) error {
 	provider, ok := driver.Unwrap(t.Device).(mux.Provider)
 	if !ok {
-		return fmt.Errorf("%w: Sharing.Device is %s, but must come from emulated.Open", ErrInvalid, t.Device.Name())
+		return fmt.Errorf("%w: Sharing.Device is %s, but must come from emulated.Open", ErrInvalid, t.Device.Transport())
 	}
 	exchange, err := provider.OpenExchange(n.options.Timeout)
 	if err != nil {

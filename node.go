@@ -113,12 +113,12 @@ func (n *Node) openTransports() error {
 		if device == nil {
 			return fmt.Errorf("%w: one of Devices is nil", ErrInvalid)
 		}
-		if device.Name() == sharedName {
+		if device.Transport() == sharedName {
 			return fmt.Errorf("%w: an emulated device belongs in Sharing.Device, not in Devices", ErrInvalid)
 		}
-		t := n.transport(device.Name())
+		t := n.transport(device.Transport())
 		if t == nil {
-			t = &handshake.Transport{Name: device.Name()}
+			t = &handshake.Transport{Name: device.Transport()}
 			n.transports = slices.Insert(n.transports, len(n.transports)-1, t)
 		}
 		if t.Device != nil {

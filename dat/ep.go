@@ -77,7 +77,7 @@ func (ep *EP) configure(o EPOptions) {
 	}
 	set(&ep.requests, o.RequestEVD, o.RequestDepth, o.RequestSegments, o.RequestFlags)
 	set(&ep.recvs, o.RecvEVD, o.RecvDepth, o.RecvSegments, o.RecvFlags)
-	ep.recvs.srq, ep.recvs.solicited = o.SRQ, o.RecvFlags == Solicited && ep.ia.attrs.Capabilities.Detailed
+	ep.recvs.srq, ep.recvs.solicited = o.SRQ, o.RecvFlags == Solicited && ep.ia.attrs.Capabilities.ExactSolicited
 }
 
 func (ep *EP) lockStreams() {

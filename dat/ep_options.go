@@ -37,7 +37,7 @@ type EPOptions struct {
 	// has under way; by default 32. More wait their turn. [NoReads] allows none.
 	ReadsIn, ReadsOut int
 	// RecvFlags says which receives notify: by default all; with [Unsignalled], those that aren't posted with it; with
-	// [Solicited], those whose message has it. A device without [verbs.Capabilities.Detailed] treats all messages as solicited.
+	// [Solicited], those whose message has it. A device without [verbs.Capabilities.ExactSolicited] treats all messages as solicited.
 	RecvFlags Flags
 	// RequestFlags with [Unsignalled] lets requests have that flag.
 	RequestFlags Flags

@@ -67,7 +67,7 @@ func (evd *EVD) complete(completions []verbs.Completion) {
 				signal(s.drained)
 			}
 		} else {
-			s = evd.shared[c.QP]
+			s = evd.shared[c.QPN]
 			srq, posted = s.srq, slot{cookie: s.srq.completed(uint32(c.ID)), op: s.recvOp()}
 		}
 		op, value, notifies := posted.op, uint32(0), posted.flags&Unsignalled == 0

@@ -12,7 +12,7 @@ import (
 type IAAttrs struct {
 	// Name is that of its entry in the registry.
 	Name string
-	// Transport, Adapter and Wire are the device's [verbs.Device.Name], [verbs.Device.Adapter] and [verbs.Device.Wire].
+	// Transport, Adapter and Wire are the device's [verbs.Device.Transport], [verbs.Device.Adapter] and [verbs.Device.Wire].
 	Transport, Adapter, Wire string
 	// Method is its way to connect.
 	Method Method
@@ -38,8 +38,8 @@ func (ia *IA) Query() (IAAttrs, error) {
 
 func describe(device *verbs.Device, options IAOptions) (IAAttrs, error) {
 	attrs := IAAttrs{
-		Name:      cmp.Or(options.Name, device.Name()),
-		Transport: device.Name(), Adapter: device.Adapter(), Wire: device.Wire(),
+		Name:      cmp.Or(options.Name, device.Transport()),
+		Transport: device.Transport(), Adapter: device.Adapter(), Wire: device.Wire(),
 		Method: options.Method, Addr: options.Addr.Unmap(),
 		Capabilities: device.Capabilities(), Limits: device.Limits(),
 	}

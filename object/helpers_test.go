@@ -57,7 +57,7 @@ func onRealAdapter(t *testing.T, test func(*testing.T, darter.Options)) {
 }
 
 func insistOn(device *verbs.Device) darter.Options {
-	return darter.Options{Transport: device.Name(), Devices: []*verbs.Device{device}}
+	return darter.Options{Transport: device.Transport(), Devices: []*verbs.Device{device}}
 }
 
 func open(t testing.TB, options darter.Options) *darter.Node {

@@ -12,7 +12,7 @@ import (
 const GRHSize = 40
 
 // A Path is the way to a device, or to a multicast group. It is a plain value, and can be the key
-// of a map. Only GID must be set, and a transport ignores what it has no use for.
+// of a map. It needs GID, or on InfiniBand LID, and a transport ignores what it has no use for.
 type Path struct {
 	// GID is the device's port or the group. On RoCE it is an IP address, as [netip.Addr.As16]
 	// gives it. On every transport, a group's is an IP multicast address.
@@ -23,7 +23,7 @@ type Path struct {
 	LID uint16
 	// UDPPort is the port on RoCE; by default 4791, which every group has.
 	UDPPort uint16
-	// TrafficClass is IP's field of that name, or its type of service.
+	// TrafficClass is IP's field of that name, or its type of service; by default the device's.
 	TrafficClass uint8
 	// HopLimit is by default the system's, which keeps multicast to one link.
 	HopLimit uint8

@@ -1,28 +1,28 @@
 package verbs
 
 // A Completion reports the end of one request. It is a plain value. If Status
-// isn't [StatusSuccess], only ID, QP and Status are sure to be set.
+// isn't [StatusSuccess], only ID, QPN and Status are sure to be set.
 type Completion struct {
 	// ID is the request's ID.
 	ID uint64
 	// Len is the number of bytes sent, received, written or read. That of a received
 	// datagram includes its header, of [GRHSize].
 	Len int
-	// QP is the [QP.Number] of the queue pair that carried the request.
-	QP uint32
+	// QPN is the [QP.Number] of the queue pair that carried the request.
+	QPN uint32
 	// Immediate is the peer's value, for OpRecvImmediate and OpRecvWrite.
 	Immediate uint32
 	// Invalidated is the revoked key, for OpRecvInvalidate.
 	Invalidated uint32
-	// SourceQP is the number of the queue pair that sent a received datagram.
-	SourceQP uint32
+	// SourceQPN is the number of the queue pair that sent a received datagram.
+	SourceQPN uint32
 	// SourceLID and SourceUDPPort are what [ReturnPath] needs beside its header.
 	SourceLID, SourceUDPPort uint16
 	// Op says what completed.
 	Op Op
 	// Status says how.
 	Status Status
-	// Solicited reports whether the sender set the [Solicited] flag.
+	// Solicited reports whether the sender set the [Solicited] flag. It needs [Capabilities.ExactSolicited].
 	Solicited bool
 	// Headerless reports that a datagram came without a global route header, as it may on
 	// InfiniBand. The first [GRHSize] bytes of its receive then mean nothing.

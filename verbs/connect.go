@@ -18,6 +18,7 @@ type ConnOptions struct {
 	// from, in place of the route's. The call fails if it is another host's, and a wildcard counts
 	// as not set. Its port is the transport's choice if it is zero, and always on an adapter.
 	// Only TCP binds that port: elsewhere it is a label for the listener, which proves nothing.
+	// Other calls ignore it.
 	Source netip.AddrPort
 }
 
@@ -35,17 +36,18 @@ type ConnInfo struct {
 	// LocalAddr and RemoteAddr are the two ends. A transport that gives the
 	// connecting end no port reports zero for it.
 	LocalAddr, RemoteAddr netip.AddrPort
-	// PrivateData is the peer's.
+	// PrivateData is the peer's. Through an adapter, or from another stack, it may have zeros after it,
+	// even beyond [Limits.PrivateData]; so let it state its own length.
 	PrivateData []byte
 	// QPN is the number of the peer's queue pair, or zero if the transport doesn't say.
 	QPN uint32
 	// MaxReads and MaxPeerReads are the peer's own [QPAttrs], or zero if its
 	// protocol doesn't say.
 	MaxReads, MaxPeerReads int
-	// Binding is unique to an encrypted connection, and the same on both of its ends.
+	// ChannelBinding is unique to an encrypted connection, and the same on both of its ends.
 	// It is empty without TLS. Behind a proxy that ends TLS the two ends get different
 	// values, so a proof of identity that covers it can't be relayed. It isn't a key.
-	Binding []byte
+	ChannelBinding []byte
 }
 
 const (

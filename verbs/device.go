@@ -24,8 +24,8 @@ type Capabilities struct {
 	Datagrams bool `json:"datagrams"`
 	// OutOfBand covers connecting by [QP.Address] and [QP.Modify].
 	OutOfBand bool `json:"out_of_band"`
-	// Sockets covers connecting on the program's own TCP connection, by [QP.ConnectOn] and
-	// [Device.RequestOn].
+	// Sockets covers connecting on the program's own TCP connection, by [QP.ConnectSocket] and
+	// [Device.AwaitRequest].
 	Sockets bool `json:"sockets"`
 	// ReceiverNotReady means that a message waits for a receive to be posted.
 	// Without it, a message that finds none ends the connection.
@@ -58,16 +58,12 @@ type Capabilities struct {
 	// proportion to the size, and counts against the process's limit on locked memory. A chosen
 	// address must equal the memory's own modulo the page size.
 	Pinning bool `json:"pinning"`
-	// Detailed means that the device tells more than an adapter does. Without it:
-	//
-	//   - A refusal may reach either end as another status than its own, or as a disconnection.
-	//   - Private data may arrive with zeros after it, and beyond [Limits.PrivateData].
-	//   - [Completion.Solicited] is never set, and an armed queue may fire early.
-	//   - Dropped datagrams aren't counted, and one that is too long may fail its receive.
-	//   - A listener can announce only the default [QPAttrs.QKey].
-	//   - Without Acknowledged, a read that is under way when its region is closed may yet
-	//     succeed, with newer bytes.
-	Detailed bool `json:"detailed"`
+	// ExactStatus means that both ends of a refused request get the [Status] that describes the refusal.
+	// Without it, either may get another, or see only a disconnection.
+	ExactStatus bool `json:"exact_status"`
+	// ExactSolicited means that a completion tells whether its message had the [Solicited] flag. Without
+	// it, [Completion.Solicited] is never set, and a queue that is armed with [ArmSolicited] may fire early.
+	ExactSolicited bool `json:"exact_solicited"`
 }
 
 // Limits lists the largest values that a device accepts. It is a plain value. A
@@ -145,20 +141,21 @@ func newDevice(driver driverDevice) *Device {
 		d.wire, d.adapter = identified.Identify()
 	}
 	if watched, ok := driver.(driverWatched); ok {
-		watched.Watch(d.notifier(Event{}))
+		watched.Watch(d.events.push)
 	}
 	d.log.Debug("device opened")
 	return d
 }
 
-// Name returns the name of the device's transport, such as "shm", "iwarp" or "ibverbs".
-func (d *Device) Name() string { return d.name }
+// Transport returns the name of the device's transport, such as "shm", "iwarp" or "ibverbs".
+func (d *Device) Transport() string { return d.name }
 
 // Wire returns the protocol that the device speaks: "shm", "iwarp", "roce" or "infiniband", or
-// nothing if it has one of its own. Devices with the same can be connected, whatever their names.
+// "emulated/" and one of those. Devices with the same can be connected, whatever their transports.
 func (d *Device) Wire() string { return d.wire }
 
-// Adapter returns the system's name for the device, such as "mlx5_0", or nothing for one in software.
+// Adapter returns the system's name for the device, such as "mlx5_0" or "rxe0". It is empty if Darter
+// itself implements the transport.
 func (d *Device) Adapter() string { return d.adapter }
 
 // Capabilities returns the optional features that the device has.

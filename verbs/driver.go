@@ -37,7 +37,7 @@ type (
 		Close() error
 	}
 	driverIdentified = interface{ Identify() (wire, adapter string) }
-	driverWatched    = interface{ Watch(notifier) }
+	driverWatched    = interface{ Watch(func(Event)) }
 
 	driverPD = interface {
 		Register(buf []byte, backing *sys.SharedMemory, _ MROptions) (driverMR, error)
@@ -91,10 +91,10 @@ type (
 		PostPatterned([]SendRequest) (int, error)
 	}
 	driverSocketQP = interface {
-		ConnectOn(context.Context, *net.TCPConn, ConnOptions) (ConnInfo, error)
+		ConnectSocket(context.Context, *net.TCPConn, ConnOptions) (ConnInfo, error)
 	}
 	driverSocketDevice = interface {
-		RequestOn(context.Context, *net.TCPConn) (driverConnRequest, error)
+		AwaitRequest(context.Context, *net.TCPConn) (driverConnRequest, error)
 	}
 	driverListener = interface {
 		Addr() netip.AddrPort

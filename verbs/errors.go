@@ -39,7 +39,8 @@ var (
 // A RejectError reports that the listener turned a connection down. It belongs
 // to the caller.
 type RejectError struct {
-	// PrivateData is what the listener passed to [ConnRequest.Reject].
+	// PrivateData is what the listener passed to [ConnRequest.Reject], and may be padded as
+	// [ConnInfo.PrivateData] is.
 	PrivateData []byte
 }
 

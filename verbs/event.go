@@ -23,7 +23,7 @@ const (
 	EventSRQLimit
 	// EventCQOverrun means that Event.CQ lost completions.
 	EventCQOverrun
-	// EventPortDown means that a port of an adapter has lost its link. Its connections fail.
+	// EventPortDown means that Event.Port has lost its link. Its connections fail.
 	EventPortDown
 	// EventPortUp means that it has one again.
 	EventPortUp
@@ -43,7 +43,7 @@ func (k EventKind) String() string { return nameOf(eventNames, "EventKind", uint
 // An Event is something that happened outside any call. It is a plain value, and
 // the object that it names may have been closed since it was returned.
 type Event struct {
-	// Kind says what happened, and which of QP, SRQ and CQ is set, if any.
+	// Kind says what happened, and which of QP, SRQ, CQ and Port is set, if any.
 	Kind EventKind
 	// QP is the queue pair concerned, or nil.
 	QP *QP
@@ -51,6 +51,8 @@ type Event struct {
 	SRQ *SRQ
 	// CQ is the completion queue concerned, or nil.
 	CQ *CQ
+	// Port is the number of the adapter's port concerned, which counts from 1, or zero.
+	Port uint8
 	// Err is the cause, if the event reports a failure.
 	Err error
 	// Lost counts the events dropped just before this one.

@@ -46,7 +46,7 @@ func ExampleAH() {
 	must(client.PostSend([]verbs.SendRequest{{Op: verbs.OpSend, Flags: verbs.Unsignalled, Inline: []byte("ping"), To: there}}))
 
 	c, received := receive()
-	back := verbs.Destination{AH: must(pd.NewAH(must(verbs.ReturnPath(c, received)))), QPN: c.SourceQP, QKey: verbs.OwnQKey}
+	back := verbs.Destination{AH: must(pd.NewAH(must(verbs.ReturnPath(c, received)))), QPN: c.SourceQPN, QKey: verbs.OwnQKey}
 	must(server.PostSend([]verbs.SendRequest{{Op: verbs.OpSend, Flags: verbs.Unsignalled, Inline: []byte("pong"), To: back}}))
 	receive()
 

@@ -126,7 +126,7 @@ func (r *packedRecv) complete(c *Completion) bool {
 	}
 	if !p.pd.borrow(r.piece, r.layout, LocalWrite, func(sink layout.Area) { sink.Scatter(0, r.buffer.bytes[:c.Len]) }) {
 		c.Status, c.Len = StatusLocalProtection, 0
-		if qp := p.pd.device.findQP(c.QP); qp != nil {
+		if qp := p.pd.device.findQP(c.QPN); qp != nil {
 			qp.fail(c.Status, "a region was closed before its receive's completion was polled")
 		}
 	}

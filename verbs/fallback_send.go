@@ -195,7 +195,7 @@ func (s *splitQueue) finish(flush bool) {
 		for len(s.requests) > 0 {
 			r := s.requests[0]
 			if s.remove(r); flush {
-				q.ready = append(q.ready, Completion{ID: r.ID, QP: s.qp.number, Op: r.Op, Status: max(r.status, StatusFlushed)})
+				q.ready = append(q.ready, Completion{ID: r.ID, QPN: s.qp.number, Op: r.Op, Status: max(r.status, StatusFlushed)})
 				q.alert()
 			}
 		}

@@ -32,8 +32,8 @@ type Listener struct {
 // Listen starts listening at address, a "host:port". An empty host means every
 // local address, and port 0 a free port. The caller must close the listener.
 //
-// Anyone who can reach the address can ask to connect: this package neither
-// authenticates nor encrypts.
+// Anyone who can reach the address can ask to connect, unless the device was opened
+// with TLS that checks clients.
 func (d *Device) Listen(address string, options ListenOptions) (*Listener, error) {
 	ln := &Listener{serves: options.Type}
 	err := d.create(&ln.object, kindListener, unlimited, func() (err error) {
@@ -96,7 +96,8 @@ func (r *ConnRequest) Info() ConnInfo { return r.driver.Info() }
 // are wrong, or ctx has already ended, the request remains to be answered.
 //
 // A datagram queue pair must be ready to receive, and stays as it is: the peer only
-// learns its number and key. So one can answer any number of requests.
+// learns its number and key. So one can answer any number of requests. An adapter
+// can announce only the default [QPAttrs.QKey], and returns [ErrUnsupported] for another.
 func (r *ConnRequest) Accept(ctx context.Context, qp *QP, options ConnOptions) error {
 	if qp == nil || qp.device != r.device || qp.options.Type != r.wants {
 		return fmt.Errorf("accept: %w: it takes a queue pair of the listener's device and type", ErrInvalid)

@@ -151,7 +151,9 @@ func (mr *MR) Remote(offset int) Remote {
 
 // Close revokes the region's keys, and frees memory that came from [PD.Alloc].
 // Once it returns nil, no transfer changes the bytes or succeeds in reading
-// them; requests that still name the region fail.
+// them; requests that still name the region fail. Only on a device that has
+// [Capabilities.Pinning] and lacks [Capabilities.Acknowledged] may a peer's read
+// that is under way yet succeed, with newer bytes.
 //
 // It fails with [ErrInUse] while a window is bound to the region, or another
 // region lies in its allocation. It fails with [ErrTimeout] if a peer is frozen

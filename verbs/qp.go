@@ -16,7 +16,8 @@ const (
 	// Datagram sends single packets to any [Destination], and receives from anybody. They may
 	// be lost or reordered, and a send's completion says only that it has left. One that finds
 	// no receive, or too short a one, or has the wrong key, is dropped and counted in
-	// [Device.Counters]. It needs [Capabilities.Datagrams].
+	// [Device.Counters]; an adapter counts none, and may fail the receive that is too short.
+	// It needs [Capabilities.Datagrams].
 	Datagram
 )
 

@@ -33,7 +33,8 @@ func (s State) String() string { return nameOf(stateNames, "State", uint8(s)) }
 type GID [16]byte
 
 // A QPAddress is what a peer needs to connect to a queue pair out of band. It is
-// a plain value; pass on all of its fields, by any means.
+// a plain value; pass on all of its fields. Later versions may add some, so prefer
+// an encoding that finds them by itself, such as encoding/json or encoding/gob.
 type QPAddress struct {
 	// GID identifies the port.
 	GID GID

@@ -46,7 +46,7 @@ func (f *benchFlags) define(cmd *cobra.Command) {
 	set.SortFlags = false
 	set.StringSliceVar(&s.Transports, "transport", nil,
 		"`NAMES` from "+strings.Join(transport.Names(), ", ")+" (default those but roce and emulated that reach the peer)")
-	defineDevice(cmd, &f.adapter, "use the adapter `NAME` at this end, and by default no other transport")
+	defineAdapter(cmd, &f.adapter, "use the adapter `NAME` at this end, and by default no other transport")
 	set.StringSliceVar(&s.Ops, "op", nil, "`NAMES` from "+strings.Join(bench.Operations(), ", ")+" (default all), or "+bench.AllToAll+" alone")
 	set.StringVar((*string)(&s.Mode), "mode", "", "`MODE` is latency or rate (default both)")
 	set.StringSliceVar(&f.sizes, "size", nil, "payload `SIZES` up to 1GiB (default 8, and for rate also 4KiB,1MiB; in blocks, see above)")
@@ -103,7 +103,7 @@ func (f *benchFlags) check(cmd *cobra.Command) error {
 		return fmt.Errorf("--%s doesn't go with --listen; give it to the side that connects", caseFlags[i])
 	}
 	if named := f.selection.Transports; f.adapter != "" && len(named) > 0 && !slices.Contains(named, transport.Hardware) {
-		return fmt.Errorf("--device names an adapter, which only %s has; add that to --transport, or drop one of them", transport.Hardware)
+		return fmt.Errorf("--adapter is only for %s; add that to --transport, or drop one of them", transport.Hardware)
 	}
 	if i := slices.IndexFunc(pairFlags, set.Changed); f.asJob() && i >= 0 {
 		return fmt.Errorf("--%s doesn't go with --op %s, whose processes a launcher starts and places", pairFlags[i], bench.AllToAll)

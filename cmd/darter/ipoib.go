@@ -29,7 +29,7 @@ IP over InfiniBand, until interrupted. It needs Linux and CAP_NET_ADMIN. It prin
 counters of each queue at the signal USR1, and when it ends.`,
 		Example: `  darter ipoib --transport roce --name ib0 --addr 10.7.0.1/24
   darter ipoib --transport shm --netns blue --name ib0 --addr 10.7.0.2/24,fd07::2/64
-  darter ipoib --device mlx5_0 --name ib9 --addr 10.7.0.3/24 --cpus 4-7`,
+  darter ipoib --adapter mlx5_0 --name ib9 --addr 10.7.0.3/24 --cpus 4-7`,
 		Args:              noArguments,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		PreRunE:           refuseEmpty("netns"),
@@ -42,7 +42,7 @@ counters of each queue at the signal USR1, and when it ends.`,
 	}
 	set := cmd.Flags()
 	set.StringVar(&flags.device.Transport, "transport", "", "send over `NAME`, one of shm, roce, "+transport.Hardware)
-	defineDevice(cmd, &flags.device.Adapter, "send over the `ADAPTER`")
+	defineAdapter(cmd, &flags.device.Adapter, "send over the `ADAPTER`")
 	set.StringVar(&flags.Name, "name", "", "call the interface `IFACE`")
 	set.Func("addr", "give it the address `CIDR`, or several with commas", flags.addAddresses)
 	set.StringVar(&flags.Namespace, "netns", "", "make it in the network namespace `NAME` of ip netns, or at that path")
@@ -103,7 +103,7 @@ func (f *ipoibFlags) settle(cmd *cobra.Command) error {
 	}
 	switch {
 	case f.device.Transport == "":
-		return errors.New("say what to send over: --transport shm, --transport roce, or an adapter's --device")
+		return errors.New("say what to send over: --transport shm, --transport roce, or --adapter and its name")
 	case f.Queues == 0 && cmd.Flags().Changed("queues"):
 		return fmt.Errorf("--queues is 0, but must be from 1 to %d", ipoib.MaxQueues)
 	}

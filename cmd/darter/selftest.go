@@ -29,7 +29,7 @@ passed, what was skipped and what failed, with all that a bug report needs.
 The checks connect this host to itself: on loopback, or at an adapter's own address.
 Those that would send multicast to the network are left out.`,
 		Example: `  darter selftest
-  darter selftest --device mlx5_0 --json > report.json
+  darter selftest --adapter mlx5_0 --json > report.json
   darter selftest --transport iwarp --run atomic --verbose`,
 		Args:              noArguments,
 		ValidArgsFunction: cobra.NoFileCompletions,
@@ -38,7 +38,7 @@ Those that would send multicast to the network are left out.`,
 	set := cmd.Flags()
 	set.SortFlags = false
 	defineTransport(cmd, &flags.device.Transport, "check only", "all that are usable")
-	defineDevice(cmd, &flags.device.Adapter, "check only the adapter `NAME`, as darter info lists it")
+	defineAdapter(cmd, &flags.device.Adapter, "check only the adapter `NAME`, as darter info lists it")
 	set.StringVar(&flags.run, "run", "", "run only the checks whose names match `REGEXP`")
 	set.BoolVarP(&flags.verbose, "verbose", "v", false, "list every check")
 	set.BoolVar(&flags.json, "json", false, "print one JSON object, with every check")

@@ -25,7 +25,7 @@ type copyFlags struct {
 func (f *copyFlags) define(cmd *cobra.Command) {
 	cmd.Flags().SortFlags = false
 	defineTransport(cmd, &f.device.Transport, "insist on", "the best that reaches the peer")
-	defineDevice(cmd, &f.device.Adapter, "insist on the adapter `NAME`, as darter info lists it")
+	defineAdapter(cmd, &f.device.Adapter, "insist on the adapter `NAME`, as darter info lists it")
 	cmd.Flags().BoolVarP(&f.verbose, "verbose", "v", false, "say why no better transport was taken")
 	f.defineSecret(cmd)
 }

@@ -111,7 +111,7 @@ func (p *port) complete(c verbs.Completion, take func(route, wire.Message)) erro
 	path, badHeader := verbs.ReturnPath(c, datagram)
 	m, err := wire.Parse(datagram[verbs.GRHSize:])
 	if badHeader == nil && err == nil {
-		take(route{path, c.SourceQP, verbs.OwnQKey}, m)
+		take(route{path, c.SourceQPN, verbs.OwnQKey}, m)
 	}
 	return errors.Join(badHeader, err, p.expect(int(c.ID)))
 }

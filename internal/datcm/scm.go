@@ -22,7 +22,7 @@ type scm struct{ base }
 // disconnection or death. The device needs [verbs.Capabilities.OutOfBand]. The caller must close the manager.
 func NewSCM(device *verbs.Device, options Options) (Manager, error) {
 	if !device.Capabilities().OutOfBand {
-		return nil, fmt.Errorf("%w: scm connects out of band, which device %s can't; use cma", verbs.ErrUnsupported, device.Name())
+		return nil, fmt.Errorf("%w: scm connects out of band, which device %s can't; use cma", verbs.ErrUnsupported, device.Transport())
 	}
 	return &scm{newBase(device, options, wire.MaxPrivate)}, nil
 }

@@ -24,7 +24,7 @@ func NewSockets(device *verbs.Device, options Options) *Sockets {
 func (s *Sockets) Connect(ctx context.Context, qp *verbs.QP, conn *net.TCPConn, privateData []byte) (Connection, error) {
 	unbounded, cancel := patient(ctx)
 	defer cancel()
-	info, err := qp.ConnectOn(unbounded, conn, verbs.ConnOptions{PrivateData: privateData})
+	info, err := qp.ConnectSocket(unbounded, conn, verbs.ConnOptions{PrivateData: privateData})
 	if err == nil {
 		return &cmaConnection{acquaintance{peerOf(info)}, qp, s.counters}, nil
 	}
@@ -65,7 +65,7 @@ func (ln *socketListener) Next(ctx context.Context) (Request, error) {
 	unbounded, cancel := patient(ctx)
 	defer cancel()
 	ln.conn = nil
-	r, err := ln.device.RequestOn(unbounded, conn)
+	r, err := ln.device.AwaitRequest(unbounded, conn)
 	if err != nil {
 		return nil, err
 	}

@@ -44,7 +44,7 @@ type ucm struct {
 // connection. The device needs [verbs.Capabilities.Datagrams] and OutOfBand. The caller must close the manager.
 func NewUCM(device *verbs.Device, options Options) (Manager, error) {
 	if caps := device.Capabilities(); !caps.Datagrams || !caps.OutOfBand {
-		return nil, fmt.Errorf("%w: ucm connects out of band and by datagrams, which device %s can't; use cma", verbs.ErrUnsupported, device.Name())
+		return nil, fmt.Errorf("%w: ucm connects out of band and by datagrams, which device %s can't; use cma", verbs.ErrUnsupported, device.Transport())
 	}
 	p, err := newPort(device)
 	if err != nil {

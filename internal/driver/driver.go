@@ -68,8 +68,10 @@ type Roomy = interface {
 }
 
 // Watched is what a Device has too that has events of its own. Watch is called once, before
-// any object is made.
-type Watched = interface{ Watch(Notifier) }
+// any object is made. Like a [Notifier], report never blocks and never calls the driver.
+type Watched = interface {
+	Watch(report func(verbs.Event))
+}
 
 // Admitting is what a Device has too whose peers can store into registered memory by themselves, when nobody
 // polls it. AdmitWriters allows that. It is called before any object is made.
@@ -178,14 +180,14 @@ type Bouncing = interface {
 
 // SocketQP is what the queue pairs of a device with verbs.Capabilities.Sockets have too.
 type SocketQP = interface {
-	// ConnectOn takes over the connection, whatever the result.
-	ConnectOn(context.Context, *net.TCPConn, verbs.ConnOptions) (verbs.ConnInfo, error)
+	// ConnectSocket takes over the connection, whatever the result.
+	ConnectSocket(context.Context, *net.TCPConn, verbs.ConnOptions) (verbs.ConnInfo, error)
 }
 
 // SocketDevice is what that device has too.
 type SocketDevice = interface {
-	// RequestOn takes over the connection, whatever the result.
-	RequestOn(context.Context, *net.TCPConn) (ConnRequest, error)
+	// AwaitRequest takes over the connection, whatever the result.
+	AwaitRequest(context.Context, *net.TCPConn) (ConnRequest, error)
 }
 
 // A Listener receives connection requests.

@@ -65,7 +65,7 @@ func (qp *QP) Deliver(d *Datagram, patient bool) bool {
 		qp.Fail(r.Status, BadPiece)
 	default:
 		c := qp.Received(verbs.OpRecv, length, d.Solicited)
-		if c.SourceQP, c.SourceLID, c.SourceUDPPort = d.SourceQP, d.SourceLID, d.SourceUDPPort; d.HasImmediate {
+		if c.SourceQPN, c.SourceLID, c.SourceUDPPort = d.SourceQP, d.SourceLID, d.SourceUDPPort; d.HasImmediate {
 			c.Op, c.Immediate = verbs.OpRecvImmediate, d.Immediate
 		}
 	}

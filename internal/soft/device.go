@@ -126,7 +126,8 @@ func (d *Device) Describe() (string, verbs.Capabilities, verbs.Limits) {
 		own.AddressHandles, own.Groups = maxAddressHandles, maxGroups
 	}
 	caps := d.config.Capabilities
-	caps.ChosenAddresses, caps.QPAccess, caps.SharedResize, caps.Detailed = true, true, true, true
+	caps.ChosenAddresses, caps.QPAccess, caps.SharedResize = true, true, true
+	caps.ExactStatus, caps.ExactSolicited = true, true
 	return d.config.Name, caps, own
 }
 

@@ -8,11 +8,11 @@ import (
 	"testing"
 
 	"github.com/darter-rdma/darter/internal/rig"
+	"github.com/darter-rdma/darter/internal/verbstest"
 	"github.com/darter-rdma/darter/provider/emulated"
 	"github.com/darter-rdma/darter/provider/ibverbs"
 	"github.com/darter-rdma/darter/provider/roce"
 	"github.com/darter-rdma/darter/verbs"
-	"github.com/darter-rdma/darter/verbs/verbstest"
 )
 
 // An adapter is used only if it is named for the tests, in a network made for the purpose.

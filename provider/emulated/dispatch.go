@@ -76,7 +76,7 @@ func (p *port) sort(now time.Duration, done *verbs.Completion, received []byte, 
 		return nil, nil
 	}
 	if c = s.conn.Load(); c == nil && h.Kind != wire.Packet {
-		n := notice{Header: h, payload: bytes.Clone(payload), qpn: done.SourceQP}
+		n := notice{Header: h, payload: bytes.Clone(payload), qpn: done.SourceQPN}
 		if n.path, err = verbs.ReturnPath(*done, received); err == nil {
 			s.notify(n)
 		}
@@ -109,7 +109,7 @@ func (p *port) answerStranger(h wire.Header, done *verbs.Completion, received []
 		return
 	}
 	p.answering <- struct{}{}
-	qpn := done.SourceQP
+	qpn := done.SourceQPN
 	p.device.Go(func(context.Context) {
 		defer func() { <-p.answering }()
 		if r, err := p.nextLane().newRoute(path, qpn); err == nil {

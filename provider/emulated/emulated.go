@@ -79,7 +79,7 @@ func open(over *verbs.Device, options Options) (*device, error) {
 	case over == nil:
 		return nil, fmt.Errorf("%w: it needs a device to run over, such as one from roce.Open", verbs.ErrInvalid)
 	case !over.Capabilities().Datagrams:
-		return nil, fmt.Errorf("%w: device %s has no datagrams; use roce, shm, or an InfiniBand or RoCE adapter", verbs.ErrUnsupported, over.Name())
+		return nil, fmt.Errorf("%w: device %s has no datagrams; use roce, shm, or an InfiniBand or RoCE adapter", verbs.ErrUnsupported, over.Transport())
 	}
 	d := &device{over: over, owns: options.Own}
 	d.Device, err = soft.NewDevice(soft.Config{

@@ -39,7 +39,7 @@ func opener(lower func() (*verbs.Device, error), options emulated.Options) func(
 
 // overEach runs a test over both software providers with datagrams.
 func overEach(t *testing.T, test func(t *testing.T, open func() (*verbs.Device, error))) {
-	onSparePort := func() (*verbs.Device, error) { return overRoCE(roce.Options{Port: rig.SparePort()})() }
+	onSparePort := func() (*verbs.Device, error) { return overRoCE(roce.Options{UDPPort: rig.SparePort()})() }
 	t.Run("roce", func(t *testing.T) { test(t, opener(onSparePort, emulated.Options{})) })
 	t.Run("shm", func(t *testing.T) { test(t, opener(overSHM, emulated.Options{})) })
 }

@@ -199,7 +199,7 @@ func (p *port) fail(err error) {
 	if err == nil || p.failure.Load() != nil {
 		return
 	}
-	failure := &verbs.QPError{Status: verbs.StatusRetryExceeded, Reason: fmt.Sprintf("the datagrams of %s have failed: %v", p.device.over.Name(), err)}
+	failure := &verbs.QPError{Status: verbs.StatusRetryExceeded, Reason: fmt.Sprintf("the datagrams of %s have failed: %v", p.device.over.Transport(), err)}
 	p.failure.Store(failure)
 	close(p.failed)
 	p.device.LogAside(slog.LevelError, "device failed", slog.Any("error", err))

@@ -46,7 +46,7 @@ func (l *ledger) settle(wcs []ibv.WC, out []verbs.Completion) (taken, made int) 
 		done := &out[made]
 		made++
 		*done = verbs.Completion{}
-		done.ID, done.QP, done.Op = e.id, q.number, e.op
+		done.ID, done.QPN, done.Op = e.id, q.number, e.op
 		if e.op == verbs.OpRecv {
 			if done.Len = int(wc.Len); wc.Flags != 0 || q.datagram {
 				q.describeReceipt(wc, done)
@@ -83,7 +83,7 @@ func (c *cq) translateUnlisted(wc *ibv.WC, done *verbs.Completion) int {
 	if !known {
 		return 0
 	}
-	*done = verbs.Completion{ID: id, QP: q.number, Op: verbs.OpRecv}
+	*done = verbs.Completion{ID: id, QPN: q.number, Op: verbs.OpRecv}
 	if wc.Status != ibv.WCSuccess {
 		done.Status = statusOf(wc)
 		q.spoiled = append(q.spoiled, *done)
@@ -110,7 +110,7 @@ func (q *qp) describeReceipt(wc *ibv.WC, done *verbs.Completion) {
 		q.pd.invalidated(wc.Invalidated)
 	}
 	if q.datagram {
-		done.SourceQP, done.Headerless = wc.SourceQP, wc.Flags&ibv.WCWithGRH == 0
+		done.SourceQPN, done.Headerless = wc.SourceQP, wc.Flags&ibv.WCWithGRH == 0
 		if q.ethernet {
 			done.SourceUDPPort = ib.Port
 		} else {

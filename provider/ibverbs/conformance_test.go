@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/darter-rdma/darter/internal/verbstest"
 	"github.com/darter-rdma/darter/provider/ibverbs"
 	"github.com/darter-rdma/darter/verbs"
-	"github.com/darter-rdma/darter/verbs/verbstest"
 )
 
 // The tests that need an adapter run only on one that is named for them, in a network made for the purpose.

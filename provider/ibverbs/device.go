@@ -7,7 +7,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/darter-rdma/darter/internal/driver"
 	"github.com/darter-rdma/darter/internal/ibv"
 	"github.com/darter-rdma/darter/verbs"
 )
@@ -43,7 +42,7 @@ type device struct {
 	channel  *ibv.CompChannel
 	readers  []*reader
 	eventMu  sync.Mutex // held from taking an asynchronous event until it has had its effect
-	notify   atomic.Pointer[driver.Notifier]
+	notify   atomic.Pointer[func(verbs.Event)]
 	fatal    atomic.Bool
 	disowned atomic.Bool          // that is because of changedUser
 	lost     chan struct{}        // closed once fatal is set
@@ -118,7 +117,7 @@ func (d *device) Identify() (wire, adapter string) { return d.wire, d.name }
 
 func (d *device) Logger() *slog.Logger { return d.log }
 
-func (d *device) Watch(notify driver.Notifier) { d.notify.Store(&notify) }
+func (d *device) Watch(notify func(verbs.Event)) { d.notify.Store(&notify) }
 
 // enrol lets events find the owner of an object.
 func enrol[Object, Owner any](d *device, table map[ibv.Ref]*Owner, object *Object, owner *Owner) {

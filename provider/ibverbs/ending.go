@@ -214,7 +214,7 @@ func (q *qp) flush(l *ledger, report bool) {
 			q.pd.bindFailed(e.length)
 		}
 		if report {
-			c.add(verbs.Completion{ID: e.id, QP: q.number, Op: e.op, Status: cmp.Or(e.status, verbs.StatusFlushed)})
+			c.add(verbs.Completion{ID: e.id, QPN: q.number, Op: e.op, Status: cmp.Or(e.status, verbs.StatusFlushed)})
 		}
 	}
 	l.tail.Store(l.head.Load())

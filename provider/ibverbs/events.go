@@ -62,7 +62,7 @@ func (d *device) handle(event ibv.AsyncEvent) {
 		d.portDown(event.Port())
 	case ibv.EventPortActive:
 		d.home.Store(nil)
-		d.report(verbs.EventPortUp, nil)
+		d.report(verbs.Event{Kind: verbs.EventPortUp, Port: event.Port()})
 	case ibv.EventGIDChange, ibv.EventLIDChange, ibv.EventPKeyChange:
 		d.home.Store(nil)
 	case ibv.EventDeviceFatal:
@@ -84,7 +84,7 @@ func (d *device) portDown(number uint8) {
 	d.home.Store(nil)
 	cause := d.errPortDown(number)
 	d.log.Warn("port down", "port", number)
-	d.report(verbs.EventPortDown, cause)
+	d.report(verbs.Event{Kind: verbs.EventPortDown, Port: number, Err: cause})
 	d.blameAll(&verbs.QPError{Status: verbs.StatusRetryExceeded, Reason: cause.Error()},
 		func(q *qp) bool { return q.connectedBy.Load() == uint32(number) })
 }
@@ -100,13 +100,13 @@ func (d *device) lose(cause error) {
 	close(d.lost)
 	d.log.Error("adapter lost", "error", cause)
 	fault := d.errFatal()
-	d.report(verbs.EventDeviceFatal, fmt.Errorf("%w (%w)", fault, cause))
+	d.report(verbs.Event{Kind: verbs.EventDeviceFatal, Err: fmt.Errorf("%w (%w)", fault, cause)})
 	d.blameAll(fault, func(*qp) bool { return true })
 }
 
-func (d *device) report(kind verbs.EventKind, err error) {
+func (d *device) report(event verbs.Event) {
 	if notify := d.notify.Load(); notify != nil {
-		(*notify)(kind, err)
+		(*notify)(event)
 	}
 }
 

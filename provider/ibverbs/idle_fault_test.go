@@ -32,7 +32,7 @@ func expectWords(t *testing.T, err error, words ...string) {
 }
 
 // failByEvent checks that an event fails connections of both kinds, with callers asleep on them.
-func failByEvent(t *testing.T, h *rig.Host, raise func(), kind verbs.EventKind, words ...string) {
+func failByEvent(t *testing.T, h *rig.Host, raise func(), want verbs.Event, words ...string) {
 	piece := h.Alloc(8).Slice(0, 8)
 	ends := []*rig.End{readyEnd(t, h, idlePeer), h.NewEnd().Connect(idleListener)}
 	ctx, woken := rig.Context(t), make(chan verbs.Completion, len(ends))
@@ -57,7 +57,7 @@ func failByEvent(t *testing.T, h *rig.Host, raise func(), kind verbs.EventKind, 
 		expectWords(t, e.QP.Err(), words...)
 	}
 
-	awaited := map[verbs.Event]bool{{Kind: kind}: true, {Kind: verbs.EventQPError, QP: ends[0].QP}: true, {Kind: verbs.EventQPError, QP: ends[1].QP}: true}
+	awaited := map[verbs.Event]bool{want: true, {Kind: verbs.EventQPError, QP: ends[0].QP}: true, {Kind: verbs.EventQPError, QP: ends[1].QP}: true}
 	for len(awaited) > 0 {
 		event, err := h.Device.NextEvent(ctx)
 		rig.Check(t, err)
@@ -74,18 +74,19 @@ func idlePortDown(t *testing.T) {
 	failByEvent(t, h, func() {
 		idleSettings{"port_state": idlePortIsDown}.apply(t)
 		raiseIdleEvent(t, ibv.EventPortError)
-	}, verbs.EventPortDown, "idle0", "down")
+	}, verbs.Event{Kind: verbs.EventPortDown, Port: 1}, "idle0", "down")
 
 	idleSettings{"port_state": ibv.PortActive}.apply(t)
 	raiseIdleEvent(t, ibv.EventPortActive)
-	if event, err := h.Device.NextEvent(rig.Context(t)); event.Kind != verbs.EventPortUp {
+	if event, err := h.Device.NextEvent(rig.Context(t)); event != (verbs.Event{Kind: verbs.EventPortUp, Port: 1}) {
 		t.Fatalf("after the port came back: %+v, %v", event, err)
 	}
 	readyEnd(t, h, idlePeer).Do(rig.Probe)
 }
 
 func idleDeviceFatal(t *testing.T) {
-	failByEvent(t, openIdle(t, ibverbs.Options{}), func() { raiseIdleEvent(t, ibv.EventDeviceFatal) }, verbs.EventDeviceFatal, "idle0")
+	raise := func() { raiseIdleEvent(t, ibv.EventDeviceFatal) }
+	failByEvent(t, openIdle(t, ibverbs.Options{}), raise, verbs.Event{Kind: verbs.EventDeviceFatal}, "idle0")
 }
 
 func idleCures(t *testing.T) {

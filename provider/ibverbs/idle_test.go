@@ -74,7 +74,7 @@ func buildIdle(t testing.TB) string {
 func useIdle(t testing.TB, cmd *exec.Cmd, libraries string) (control string) {
 	control = t.TempDir()
 	rig.Check(t, syscall.Mkfifo(filepath.Join(control, "events"), 0o600))
-	cmd.Env = append(cmd.Environ(), "LD_LIBRARY_PATH="+libraries, idleVariable+"="+control, "DARTER_IBVERBS_DEVICE=")
+	cmd.Env = append(cmd.Environ(), "LD_LIBRARY_PATH="+libraries, idleVariable+"="+control, "DARTER_IBVERBS_ADAPTER=")
 	return control
 }
 

@@ -17,7 +17,7 @@ const maxServiceLevel = 15
 type Options struct {
 	// Logger gets the device's log. By default there is none, unless the environment sets DARTER_LOG.
 	Logger *slog.Logger
-	// Adapter is one of [Adapters]. By default it is DARTER_IBVERBS_DEVICE, or else the first that works.
+	// Adapter is one of [Adapters]. By default it is DARTER_IBVERBS_ADAPTER, or else the first that works.
 	Adapter string
 	// Port is the one that serves datagrams and connections made out of band, which have no route to go
 	// by when they give out their address. By default it is the first that works.
@@ -38,7 +38,7 @@ type Options struct {
 }
 
 func (o *Options) settle() (err error) {
-	o.Adapter = cmp.Or(o.Adapter, os.Getenv("DARTER_IBVERBS_DEVICE"))
+	o.Adapter = cmp.Or(o.Adapter, os.Getenv("DARTER_IBVERBS_ADAPTER"))
 	o.Addr = o.Addr.Unmap().WithZone("")
 	if o.ServiceLevel > maxServiceLevel {
 		return fmt.Errorf("%w: ServiceLevel is %d, but can be at most %d", verbs.ErrInvalid, o.ServiceLevel, maxServiceLevel)

@@ -216,7 +216,7 @@ func (q *qp) postUnready(requests []verbs.SendRequest) (int, error) {
 // doom takes a request that is to be flushed, if there is room.
 func (q *qp) doom(l *ledger, e entry) bool {
 	if q.attrs.State == verbs.StateError {
-		return l.cq.addFlushed(verbs.Completion{ID: e.id, QP: q.number, Op: e.op, Status: verbs.StatusFlushed}, int(l.limit))
+		return l.cq.addFlushed(verbs.Completion{ID: e.id, QPN: q.number, Op: e.op, Status: verbs.StatusFlushed}, int(l.limit))
 	}
 	if l.room(1) == 0 {
 		return false

@@ -6,9 +6,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/darter-rdma/darter/internal/verbstest"
 	"github.com/darter-rdma/darter/provider/ibverbs"
 	"github.com/darter-rdma/darter/verbs"
-	"github.com/darter-rdma/darter/verbs/verbstest"
 )
 
 var laxWindows = verbstest.Config{Name: "lax windows", Host: testHost, Open: func() (*verbs.Device, error) {

@@ -135,7 +135,7 @@ func (e *end) next(cq *verbs.CQ) verbs.Completion {
 	var c [1]verbs.Completion
 	_, err := cq.Wait(e.ctx, c[:])
 	rig.Check(e.t, err)
-	c[0].QP = 0
+	c[0].QPN = 0
 	return c[0]
 }
 

@@ -46,7 +46,7 @@ func connInfo(conn net.Conn, peer *mpa.Startup) verbs.ConnInfo {
 	secure, _ := conn.(tlsConn)
 	return verbs.ConnInfo{
 		LocalAddr: hostaddr.AddrPort(conn.LocalAddr()), RemoteAddr: hostaddr.AddrPort(conn.RemoteAddr()),
-		PrivateData: peer.PrivateData, Binding: bytes.Clone(secure.binding),
+		PrivateData: peer.PrivateData, ChannelBinding: bytes.Clone(secure.binding),
 		MaxReads: depth(peer, peer.ORD, 0), MaxPeerReads: depth(peer, peer.IRD, 0),
 	}
 }

@@ -20,14 +20,14 @@ var (
 	_ driver.SocketDevice = (*device)(nil)
 )
 
-func (q *qp) ConnectOn(ctx context.Context, conn *net.TCPConn, options verbs.ConnOptions) (verbs.ConnInfo, error) {
+func (q *qp) ConnectSocket(ctx context.Context, conn *net.TCPConn, options verbs.ConnOptions) (verbs.ConnInfo, error) {
 	if err := adopt(conn); err != nil {
 		return verbs.ConnInfo{}, err
 	}
 	return q.start(ctx, conn, conn.RemoteAddr().String(), options)
 }
 
-func (d *device) RequestOn(ctx context.Context, conn *net.TCPConn) (r driver.ConnRequest, err error) {
+func (d *device) AwaitRequest(ctx context.Context, conn *net.TCPConn) (r driver.ConnRequest, err error) {
 	if err := adopt(conn); err != nil {
 		return nil, err
 	}

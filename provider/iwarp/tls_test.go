@@ -123,10 +123,10 @@ func TestBinding(t *testing.T) {
 			}()
 			request, err := ln.Next(ctx)
 			rig.Check(t, err)
-			binding := request.Info().Binding
+			binding := request.Info().ChannelBinding
 			rig.Check(t, request.Accept(ctx, h.NewEnd().QP, verbs.ConnOptions{}), <-connected)
-			if len(binding) != size || !bytes.Equal(binding, dialed.Binding) || size > 0 && bytes.Equal(binding, previous) {
-				t.Errorf("the ends have %x and %x, after %x", dialed.Binding, binding, previous)
+			if len(binding) != size || !bytes.Equal(binding, dialed.ChannelBinding) || size > 0 && bytes.Equal(binding, previous) {
+				t.Errorf("the ends have %x and %x, after %x", dialed.ChannelBinding, binding, previous)
 			}
 			previous = binding
 		}

@@ -8,9 +8,9 @@ import (
 	"testing"
 
 	"github.com/darter-rdma/darter/internal/rig"
+	"github.com/darter-rdma/darter/internal/verbstest"
 	"github.com/darter-rdma/darter/provider/roce"
 	"github.com/darter-rdma/darter/verbs"
-	"github.com/darter-rdma/darter/verbs/verbstest"
 )
 
 var loopback = netip.MustParseAddr("127.0.0.1")

@@ -76,7 +76,7 @@ func (p *post) expect(text string) (verbs.Path, uint32) {
 	path, err := verbs.ReturnPath(one[0], p.inbox.Bytes())
 	rig.Check(p.t, err)
 	p.offer()
-	return path, one[0].SourceQP
+	return path, one[0].SourceQPN
 }
 
 // forge returns a datagram for p, as a socket would send it after change.

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// Options configures a device. The zero value works.
+// Options configures a device. It is a plain value, and the zero value works.
 type Options struct {
 	// Logger gets the device's messages. By default it is silent, unless the
 	// environment sets DARTER_LOG.
@@ -14,9 +14,9 @@ type Options struct {
 	// Addr is the one address of this host that the device uses. By default it is DARTER_ROCE_ADDR, or
 	// else the device has them all.
 	Addr netip.Addr
-	// Port insists on a UDP port, below 49152. By default it is DARTER_ROCE_PORT, or else 4791 if that
+	// UDPPort insists on a port, below 49152. By default it is DARTER_ROCE_PORT, or else 4791 if that
 	// is free, and any other if not.
-	Port int
+	UDPPort int
 	// MTU is the largest payload of a packet: 256, 512, 1024, 2048 or 4096. By default it is
 	// DARTER_ROCE_MTU, or else the largest that fits the route.
 	MTU int
@@ -25,8 +25,8 @@ type Options struct {
 	SocketBuffer int
 
 	// AckTimeout is the value that a queue pair's retransmission timer starts from, and is at most a
-	// minute. The timer then adapts to the round trip. By default it starts from 2 ms, and the next two
-	// options take the customary 67 ms.
+	// minute. The timer then adapts to the round trip. By default it starts from 2 ms, but FixedTimeout
+	// and Retries then reckon with the customary 67 ms.
 	AckTimeout time.Duration
 	// FixedTimeout keeps the timer at AckTimeout.
 	FixedTimeout bool

@@ -237,7 +237,7 @@ func TestBadOptions(t *testing.T) {
 		}
 	}
 	for name, options := range map[string]roce.Options{
-		"Addr": {Addr: netip.MustParseAddr("224.0.0.1")}, "Port": {Port: 50000}, "MTU": {MTU: 1500}, "SocketBuffer": {SocketBuffer: 1},
+		"Addr": {Addr: netip.MustParseAddr("224.0.0.1")}, "UDPPort": {UDPPort: 50000}, "MTU": {MTU: 1500}, "SocketBuffer": {SocketBuffer: 1},
 		"AckTimeout": {AckTimeout: -1}, "Retries": {Retries: -1},
 	} {
 		t.Run(name, func(t *testing.T) { refused(t, options, name) })

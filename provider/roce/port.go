@@ -73,19 +73,19 @@ func openPort(d *device) (*port, error) {
 
 func bind(o *Options) (socket *sys.UDPSocket, err error) {
 	const firstSpare, tries = 32768, 64
-	number := o.Port
+	number := o.UDPPort
 	if number == 0 {
 		number = ib.Port
 	}
 	for range tries {
 		socket, err = sys.OpenUDP(netip.AddrPortFrom(o.Addr, uint16(number)), o.SocketBuffer)
-		if o.Port != 0 || !errors.Is(err, syscall.EADDRINUSE) {
+		if o.UDPPort != 0 || !errors.Is(err, syscall.EADDRINUSE) {
 			break
 		}
 		number = firstSpare + rand.IntN(firstEntropyPort-firstSpare)
 	}
 	if errors.Is(err, syscall.EADDRINUSE) {
-		return nil, fmt.Errorf("UDP port %d is %w by another process, or by the kernel's own RoCE; give each an Options.Addr, or leave Options.Port open",
+		return nil, fmt.Errorf("UDP port %d is %w by another process, or by the kernel's own RoCE; give each an Options.Addr, or leave Options.UDPPort open",
 			number, verbs.ErrInUse)
 	}
 	if err != nil {

@@ -29,7 +29,7 @@ func (o *Options) settle() (err error) {
 			return fmt.Errorf("%w: DARTER_ROCE_ADDR is %q; set it to an IP address of this host, without a port", verbs.ErrInvalid, text)
 		}
 	}
-	for name, value := range map[string]*int{"DARTER_ROCE_PORT": &o.Port, "DARTER_ROCE_MTU": &o.MTU, "DARTER_ROCE_BUFFER": &o.SocketBuffer} {
+	for name, value := range map[string]*int{"DARTER_ROCE_PORT": &o.UDPPort, "DARTER_ROCE_MTU": &o.MTU, "DARTER_ROCE_BUFFER": &o.SocketBuffer} {
 		if text := os.Getenv(name); text != "" && *value == 0 {
 			if *value, err = strconv.Atoi(text); err != nil {
 				return fmt.Errorf("%w: %s is %q; set it to a whole number", verbs.ErrInvalid, name, text)
@@ -48,8 +48,8 @@ func (o *Options) check() error {
 	switch {
 	case o.Addr.IsMulticast():
 		wrong = fmt.Sprintf("Addr or DARTER_ROCE_ADDR is the group %v, but must be an address of this host", o.Addr)
-	case o.Port < 0 || o.Port >= firstEntropyPort:
-		wrong = fmt.Sprintf("Port or DARTER_ROCE_PORT is %d, but must be from 1 to %d", o.Port, firstEntropyPort-1)
+	case o.UDPPort < 0 || o.UDPPort >= firstEntropyPort:
+		wrong = fmt.Sprintf("UDPPort or DARTER_ROCE_PORT is %d, but must be from 1 to %d", o.UDPPort, firstEntropyPort-1)
 	case !validMTU(o.MTU):
 		wrong = fmt.Sprintf("MTU or DARTER_ROCE_MTU is %d, but must be 256, 512, 1024, 2048 or 4096", o.MTU)
 	case o.SocketBuffer < minSocketBuffer || o.SocketBuffer > maxSocketBuffer:

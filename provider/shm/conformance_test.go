@@ -7,9 +7,9 @@ import (
 
 	"github.com/darter-rdma/darter/internal/driver/drivertest"
 	"github.com/darter-rdma/darter/internal/rig"
+	"github.com/darter-rdma/darter/internal/verbstest"
 	"github.com/darter-rdma/darter/provider/shm"
 	"github.com/darter-rdma/darter/verbs"
-	"github.com/darter-rdma/darter/verbs/verbstest"
 )
 
 var configs = []verbstest.Config{

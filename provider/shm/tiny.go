@@ -102,7 +102,7 @@ func (c *conn) takeTiny() (n int) {
 		sys.CopyTiny(dst, s.body[:length])
 		done := &completions[n]
 		*done = verbs.Completion{}
-		done.ID, done.Len, done.QP, done.Op, done.Solicited = r.ID, length, qp.Number(), verbs.OpRecv, s.flags&verbs.Solicited != 0
+		done.ID, done.Len, done.QPN, done.Op, done.Solicited = r.ID, length, qp.Number(), verbs.OpRecv, s.flags&verbs.Solicited != 0
 		if n, last = n+1, s; urgent(s.flags) {
 			break
 		}
@@ -170,7 +170,7 @@ func (c *conn) Linger() bool {
 	}
 	done := &qp.Link.Outlet.Vacant(qp.Link.Outlet.RecvCQ)[0]
 	*done = verbs.Completion{}
-	done.ID, done.QP, done.Op = receives[0].ID, qp.Number(), verbs.OpRecv
+	done.ID, done.QPN, done.Op = receives[0].ID, qp.Number(), verbs.OpRecv
 	s, lap, room := &in.lane.slots[in.taken%slotCount], uint32(in.taken/slotCount)+1, min(len(dst), bodySize)
 
 	c.watchLines()

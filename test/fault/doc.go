@@ -6,7 +6,7 @@
 // fail if the environment has CI=true. Only TestDifferentUsers needs root.
 //
 // Below, each situation is followed by its tests. A name with a slash is a case of
-// the conformance suite, verbs/verbstest. These tests are of package verbs; those of
+// the conformance suite, internal/verbstest. These tests are of package verbs; those of
 // package darter are in test/fault/node.
 //
 // # Addresses and connections

@@ -46,7 +46,7 @@ var (
 
 	overRoCE = transport{
 		name:        "roce",
-		open:        func() (*verbs.Device, error) { return roce.Open(roce.Options{Port: rig.SparePort()}) },
+		open:        func() (*verbs.Device, error) { return roce.Open(roce.Options{UDPPort: rig.SparePort()}) },
 		dial:        func(address string) (net.Conn, error) { return net.Dial("udp", address) },
 		unconnected: true,
 	}

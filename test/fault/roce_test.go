@@ -42,7 +42,7 @@ func TestProcessesShareAHost(t *testing.T) {
 			func(i int) roce.Options { return roce.Options{Addr: netip.AddrFrom4([4]byte{127, 0, 0, byte(1 + i)})} },
 			func(int) int { return standardPort },
 		},
-		"own-ports":  {func(i int) roce.Options { return roce.Options{Port: 5000 + i} }, func(i int) int { return 5000 + i }},
+		"own-ports":  {func(i int) roce.Options { return roce.Options{UDPPort: 5000 + i} }, func(i int) int { return 5000 + i }},
 		"first-come": {func(int) roce.Options { return roce.Options{} }, func(i int) int { return [processes]int{standardPort}[i] }},
 	}
 	rig.Each(t, []string{"own-addresses", "own-ports", "first-come"}, func(t *testing.T, name string) {
@@ -84,7 +84,7 @@ func TestProcessesShareAHost(t *testing.T) {
 				members, offers = append(members, member), append(offers, rig.Hear[offer](member.Pipe))
 			}
 			taken := a.options(0)
-			taken.Port = a.port(0)
+			taken.UDPPort = a.port(0)
 			_, err := roceHost(t, taken).Device.Listen(":0", verbs.ListenOptions{})
 			rig.Is(t, err, verbs.ErrInUse)
 			for i, member := range members {

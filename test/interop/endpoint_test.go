@@ -54,7 +54,7 @@ func newEndpoint(t *testing.T, options iwarp.Options) *endpoint {
 // newRoCE returns an endpoint with the standard port of an address.
 func newRoCE(t *testing.T, address string, service verbs.QPType, options roce.Options) *endpoint {
 	t.Helper()
-	options.Addr, options.Port = netip.MustParseAddr(address), ib.Port
+	options.Addr, options.UDPPort = netip.MustParseAddr(address), ib.Port
 	device, err := roce.Open(options)
 	rig.Check(t, err)
 	rig.CloseAtEnd(t, device)

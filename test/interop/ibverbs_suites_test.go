@@ -58,7 +58,7 @@ func (a adapter) runSuites(t *testing.T) {
 }
 
 // excusedSkip matches the reasons that lie in what the device can do, and the message that wouldn't fit in a guest.
-var excusedSkip = regexp.MustCompile(`lacks (Capabilities\.|a handshake that carries the limits on reads|Config\.Huge)`)
+var excusedSkip = regexp.MustCompile(`lacks (Capabilities\.|counters of dropped datagrams|a handshake that carries the limits on reads|Config\.Huge)`)
 
 func (a adapter) runSuite(t *testing.T, s suite) {
 	program := s.name + ".test"

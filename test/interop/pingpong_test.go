@@ -163,8 +163,8 @@ func datagramPingpong(t *testing.T, family family, size int, as role) {
 	e.rally(as, size, verbs.SendRequest{Op: verbs.OpSend, To: to}, func() []byte {
 		defer e.postRecv(whole(in))
 		c, _ := e.receiveFrom(family.guest, in)
-		if c.SourceQP != to.QPN {
-			t.Errorf("a datagram is from the queue pair %d, want %d", c.SourceQP, to.QPN)
+		if c.SourceQPN != to.QPN {
+			t.Errorf("a datagram is from the queue pair %d, want %d", c.SourceQPN, to.QPN)
 		}
 		return bytes.Clone(in.Bytes()[verbs.GRHSize:c.Len])
 	})

@@ -86,10 +86,10 @@ func (s *station) sendAll(to verbs.Destination) {
 func (s *station) receiveAll() (from verbs.Path, qpn uint32) {
 	for _, inbox := range s.inboxes {
 		var c verbs.Completion
-		if c, from = s.receiveFrom(s.family.guest, inbox); c.Op != verbs.OpRecvImmediate || c.Len != len(inbox.Bytes()) || c.Immediate != c.SourceQP {
+		if c, from = s.receiveFrom(s.family.guest, inbox); c.Op != verbs.OpRecvImmediate || c.Len != len(inbox.Bytes()) || c.Immediate != c.SourceQPN {
 			s.t.Errorf("a datagram arrives as %+v", c)
 		}
-		qpn = c.SourceQP
+		qpn = c.SourceQPN
 	}
 	return from, qpn
 }

@@ -225,7 +225,7 @@ func TestLostOperationFailsTheRun(t *testing.T) {
 }
 
 func TestUnreachableTransportIsSkippedUnlessNamed(t *testing.T) {
-	t.Setenv("DARTER_IBVERBS_DEVICE", "none") // so that a host's adapter is skipped too
+	t.Setenv("DARTER_IBVERBS_ADAPTER", "none") // so that a host's adapter is skipped too
 	inject(t, faulty{unreachable: true})
 	address, s := serve(t), selection()
 	s.Ops = []string{"atomic"}

@@ -30,7 +30,7 @@ type fabric struct {
 
 func openFabric(device *verbs.Device, lanes int, group netip.Addr) (*fabric, error) {
 	if !device.Capabilities().Datagrams {
-		return nil, fmt.Errorf("this device of %s has no datagrams; use shm, roce, or an adapter for InfiniBand or RoCE", device.Name())
+		return nil, fmt.Errorf("this device of %s has no datagrams; use shm, roce, or an adapter for InfiniBand or RoCE", device.Transport())
 	}
 	pd, err := device.NewPD()
 	if err != nil {
@@ -118,7 +118,7 @@ func (f *fabric) linkTo(peer *neighbour.Peer) (*link, error) {
 // sent reports whether a datagram is the group's copy of one of the interface's own.
 func (f *fabric) sent(c *verbs.Completion, received []byte) bool {
 	self := &f.self
-	if !slices.Contains(self.Traits.QPNs[:self.Traits.Queues], c.SourceQP) {
+	if !slices.Contains(self.Traits.QPNs[:self.Traits.Queues], c.SourceQPN) {
 		return false
 	}
 	from, err := verbs.ReturnPath(*c, received)

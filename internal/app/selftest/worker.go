@@ -14,8 +14,8 @@ import (
 	"strings"
 
 	"github.com/darter-rdma/darter/internal/app/transport"
+	"github.com/darter-rdma/darter/internal/verbstest"
 	"github.com/darter-rdma/darter/verbs"
-	"github.com/darter-rdma/darter/verbs/verbstest"
 )
 
 // jobVariable holds a worker's job, and passes it on to the suite's second process.

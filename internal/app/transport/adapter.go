@@ -14,7 +14,7 @@ import (
 )
 
 // adapterVariable is the provider's own.
-const adapterVariable = "DARTER_IBVERBS_DEVICE"
+const adapterVariable = "DARTER_IBVERBS_ADAPTER"
 
 // A Setting is a number that every adapter of the command is opened with. It is kept in the
 // environment, where the command's child processes find it too. It is a plain value.

@@ -37,7 +37,7 @@ func (c *cq) reclaim(completions []verbs.Completion) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, done := range completions {
-		if q := c.adapters[done.QP]; q != nil && done.Op < verbs.OpRecv {
+		if q := c.adapters[done.QPN]; q != nil && done.Op < verbs.OpRecv {
 			last := slices.IndexFunc(q.slots, func(s slot) bool {
 				return s.id == done.ID && (s.signalled || done.Status != verbs.StatusSuccess)
 			})

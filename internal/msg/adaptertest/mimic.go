@@ -89,7 +89,8 @@ func (m Mimic) Open(t testing.TB) *Adapter {
 }
 
 func (m Mimic) reduce(c *verbs.Capabilities) {
-	if c.Pinning, c.HostAtomics, c.Detailed = true, false, false; m.Wire == "iwarp" {
+	c.Pinning, c.HostAtomics, c.ExactStatus, c.ExactSolicited = true, false, false, false
+	if m.Wire == "iwarp" {
 		*c = verbs.Capabilities{Pinning: true}
 	}
 }

@@ -84,7 +84,7 @@
 // transcript without their MACs. A join and its welcome continue a copy of it, made after
 // the offer, and a ticket works once.
 //
-// If there is a secret, and a connection has a [verbs.ConnInfo.Binding], that enters the
+// If there is a secret, and a connection has a [verbs.ConnInfo.ChannelBinding], that enters the
 // transcript like a message, but is never sent: the first connection's after the
 // challenge, and a joined one's after the join. A proxy that ends TLS has a different
 // binding with each end, so the proof or the welcome that it relays is wrong.

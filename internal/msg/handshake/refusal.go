@@ -40,7 +40,7 @@ func explain(refusal hello.Refusal, asked hello.Versions) error {
 
 // explainOn is explain for the refusal of a proof, which covers the connection's binding.
 func explainOn(conn verbs.ConnInfo, refusal hello.Refusal, asked hello.Versions) error {
-	if refusal.Cause == hello.WrongSecret && len(conn.Binding) > 0 {
+	if refusal.Cause == hello.WrongSecret && len(conn.ChannelBinding) > 0 {
 		return fmt.Errorf("%w: the ends have different secrets, or a proxy between them ends TLS; %s, and let TLS pass through",
 			ErrAuth, shareSecret)
 	}

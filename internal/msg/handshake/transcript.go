@@ -37,8 +37,8 @@ func (t *transcript) add(message []byte) {
 // bind makes the MACs that follow good for one encrypted connection only. Without a
 // secret anyone can compute them, so there is nothing to bind.
 func (t *transcript) bind(conn verbs.ConnInfo) {
-	if t.hasSecret && len(conn.Binding) > 0 {
-		t.add(conn.Binding)
+	if t.hasSecret && len(conn.ChannelBinding) > 0 {
+		t.add(conn.ChannelBinding)
 	}
 }
 

@@ -62,7 +62,7 @@ func (o *Outlet) Add(queue *Completions, id uint64, op verbs.Op, length int) *ve
 	o.Extend(queue, 1)
 	// A literal would be built on the stack and copied, which stalls on the narrow stores.
 	*c = verbs.Completion{}
-	c.ID, c.Len, c.QP, c.Op = id, length, o.QP, op
+	c.ID, c.Len, c.QPN, c.Op = id, length, o.QP, op
 	return c
 }
 

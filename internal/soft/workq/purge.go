@@ -4,7 +4,7 @@ package workq
 func (q *Completions) Purge(qp uint32) {
 	q.mu.Lock()
 	for range q.ring.Len() {
-		if c := *q.ring.Pop(); c.QP != qp {
+		if c := *q.ring.Pop(); c.QPN != qp {
 			*q.ring.Push() = c
 		}
 	}

@@ -36,8 +36,8 @@ func TestRecvFlush(t *testing.T) {
 	q.At(0).Status = verbs.StatusLocalLength
 	q.Flush(out)
 	want := []verbs.Completion{
-		{ID: 1, QP: out.QP, Op: verbs.OpRecv, Status: verbs.StatusLocalLength},
-		{ID: 2, QP: out.QP, Op: verbs.OpRecv, Status: verbs.StatusFlushed},
+		{ID: 1, QPN: out.QP, Op: verbs.OpRecv, Status: verbs.StatusLocalLength},
+		{ID: 2, QPN: out.QP, Op: verbs.OpRecv, Status: verbs.StatusFlushed},
 	}
 	if got := drain(out); !slices.Equal(got, want) {
 		t.Errorf("flushed %+v, want %+v", got, want)

@@ -129,7 +129,7 @@ func TestSendFlush(t *testing.T) {
 
 	var want []verbs.Completion
 	for id := range uint64(4) {
-		want = append(want, verbs.Completion{ID: id, QP: out.QP, Op: verbs.OpRead, Status: verbs.StatusFlushed})
+		want = append(want, verbs.Completion{ID: id, QPN: out.QP, Op: verbs.OpRead, Status: verbs.StatusFlushed})
 	}
 	want[1].Status = verbs.StatusLocalProtection
 	if got := drain(out); !slices.Equal(got, want) {

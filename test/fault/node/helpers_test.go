@@ -75,7 +75,7 @@ func (p path) openWatchful(t *testing.T) *darter.Node {
 func open(t *testing.T, options darter.Options) *darter.Node {
 	t.Helper()
 	if options.Transport == overRoCE.transport || options.Sharing != nil {
-		device, err := roce.Open(roce.Options{Port: rig.SparePort()})
+		device, err := roce.Open(roce.Options{UDPPort: rig.SparePort()})
 		rig.Check(t, err)
 		rig.CloseAtEnd(t, device)
 		options.Devices = append(options.Devices, device)

@@ -89,7 +89,7 @@ func (id *ID) Connect(offer Offer) error {
 		room, handshake = max(device.Limits().PrivateData, requestRoom), id.dial
 	}
 	if len(offer.PrivateData) > room {
-		return fmt.Errorf("%w: %d bytes of private data, but %s takes %d", syscall.EINVAL, len(offer.PrivateData), device.Name(), room)
+		return fmt.Errorf("%w: %d bytes of private data, but %s takes %d", syscall.EINVAL, len(offer.PrivateData), device.Transport(), room)
 	}
 	if id.service == verbs.Reliable {
 		id.view.MaxReads, id.view.MaxPeerReads = device.Limits().Reads, device.Limits().Reads

@@ -88,7 +88,7 @@ func (m *Manager) checkBindable(addr netip.Addr) error {
 	served, err := device.Addresses(addr)
 	routed, _ := hostaddr.RouteSource(addr) // which stands for the further addresses of a subnet, such as 127.0.0.2
 	if err == nil && !slices.Contains(served, addr) && !slices.Contains(served, routed) {
-		return fmt.Errorf("%w: %s doesn't serve %v; it may be confined to another address", syscall.ENODEV, device.Name(), addr)
+		return fmt.Errorf("%w: %s doesn't serve %v; it may be confined to another address", syscall.ENODEV, device.Transport(), addr)
 	}
 	return err
 }
@@ -106,7 +106,7 @@ func sourceFor(device *verbs.Device, dest netip.Addr) (netip.Addr, error) {
 		return netip.Addr{}, err
 	}
 	if len(sources) == 0 {
-		return netip.Addr{}, fmt.Errorf("%w: %s can't reach %v; check the routes, or choose another transport", syscall.ENETUNREACH, device.Name(), dest)
+		return netip.Addr{}, fmt.Errorf("%w: %s can't reach %v; check the routes, or choose another transport", syscall.ENETUNREACH, device.Transport(), dest)
 	}
 	return sources[0], nil
 }

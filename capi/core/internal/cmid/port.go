@@ -68,7 +68,7 @@ func (id *ID) takePort(addr netip.AddrPort) error {
 
 func (id *ID) checkService(device *verbs.Device) error {
 	if id.service == verbs.Datagram && !device.Capabilities().Datagrams {
-		return fmt.Errorf("%w: %s has no datagrams, and so no RDMA_PS_UDP; choose another transport", syscall.EOPNOTSUPP, device.Name())
+		return fmt.Errorf("%w: %s has no datagrams, and so no RDMA_PS_UDP; choose another transport", syscall.EOPNOTSUPP, device.Transport())
 	}
 	return nil
 }

@@ -91,7 +91,7 @@ func (q *CompletionQueue) collect(n int) (more bool) {
 	batch := q.batch[:min(n, pollBatch)]
 	polled, _ := q.cq.Poll(batch) // fails only once it is closed
 	for i := range batch[:polled] {
-		q.backlog.push(translate(&batch[i], q.pairs[batch[i].QP]))
+		q.backlog.push(translate(&batch[i], q.pairs[batch[i].QPN]))
 	}
 	return polled == len(batch)
 }

@@ -49,7 +49,7 @@ var completedOps = [...]C.enum_ibv_wc_opcode{
 func showCompletion(wc *C.struct_ibv_wc, c *verbs.Completion) {
 	*wc = C.struct_ibv_wc{}
 	wc.wr_id, wc.status, wc.opcode = C.uint64_t(c.ID), statuses[c.Status], completedOps[c.Op]
-	wc.byte_len, wc.qp_num = C.uint32_t(c.Len), C.uint32_t(c.QP)
+	wc.byte_len, wc.qp_num = C.uint32_t(c.Len), C.uint32_t(c.QPN)
 	switch c.Op {
 	case verbs.OpRecvImmediate, verbs.OpRecvWrite:
 		wc.wc_flags = C.IBV_WC_WITH_IMM
@@ -58,8 +58,8 @@ func showCompletion(wc *C.struct_ibv_wc, c *verbs.Completion) {
 		wc.wc_flags = C.IBV_WC_WITH_INV
 		binary.NativeEndian.PutUint32(wc.anon0[:], c.Invalidated)
 	}
-	if c.SourceQP != 0 { // a datagram
+	if c.SourceQPN != 0 { // a datagram
 		wc.wc_flags |= C.IBV_WC_GRH
-		wc.src_qp, wc.slid = C.uint32_t(c.SourceQP), C.uint16_t(udpport.LID(c.SourceLID, c.SourceUDPPort))
+		wc.src_qp, wc.slid = C.uint32_t(c.SourceQPN), C.uint16_t(udpport.LID(c.SourceLID, c.SourceUDPPort))
 	}
 }

@@ -73,5 +73,5 @@ func (d *device) appendReport(path string) error {
 		return err
 	}
 	// The line is one write, so those of several processes don't mix.
-	return errors.Join(json.NewEncoder(file).Encode(report{os.Getpid(), "darter_" + d.Name(), counters}), file.Close())
+	return errors.Join(json.NewEncoder(file).Encode(report{os.Getpid(), "darter_" + d.Transport(), counters}), file.Close())
 }

@@ -39,7 +39,7 @@ func datagramStates(s *side) {
 		s.stepf("life %d", life)
 		t.expect(0, 1)
 		from.do(datagram(1, 8, to))
-		if s.caps.Detailed {
+		if !s.onAdapter() {
 			s.awaitCount("dropped_misaddressed", uint64(life+1))
 		} else {
 			from.expect(1) // One that follows the same way shows when the first has arrived.

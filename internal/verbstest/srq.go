@@ -169,8 +169,8 @@ func refillSRQ(s *side) {
 	for id := range conns {
 		stock(srq, id, id+1)
 		got := s.next(cq)
-		equal("the completion", got, verbs.Completion{ID: uint64(id), Op: verbs.OpRecv, QP: got.QP})
-		senders[got.QP] = true
+		equal("the completion", got, verbs.Completion{ID: uint64(id), Op: verbs.OpRecv, QPN: got.QPN})
+		senders[got.QPN] = true
 	}
 	equal("connections served", len(senders), len(conns))
 }

@@ -19,7 +19,7 @@ func datagramCases() []testCase {
 		symmetric("datagram/no-allocation", datagramAllocations, datagrams),
 		symmetric("datagram/multicast", multicast, datagrams, groups),
 		twoSided("datagram/resolve", resolveService, offerService, datagrams),
-		oneSided("datagram/drops", datagramDrops, datagrams, details),
+		oneSided("datagram/drops", datagramDrops, datagrams, countedDrops),
 		oneSided("datagram/states", datagramStates, datagrams),
 		oneSided("datagram/faults", datagramFaults, datagrams),
 		oneSided("datagram/bad-calls", badDatagramCalls, datagrams),
@@ -82,7 +82,7 @@ func (t station) heard(want verbs.Completion) verbs.Completion {
 
 // arrived checks that receive id completes next, with datagram(seed, n) from that queue pair.
 func (t station) arrived(id, seed, n int, from uint32) verbs.Completion {
-	got := t.heard(verbs.Completion{ID: uint64(id), Op: verbs.OpRecv, Len: verbs.GRHSize + n, SourceQP: from})
+	got := t.heard(verbs.Completion{ID: uint64(id), Op: verbs.OpRecv, Len: verbs.GRHSize + n, SourceQPN: from})
 	wantNoise("the datagram", t.place(id)[verbs.GRHSize:][:n], seed)
 	return got
 }
@@ -109,7 +109,7 @@ func datagramSizes(s *side) {
 		t.arrived(2*id, 5, n, to.QPN)
 		wantZeros("what follows the datagram", t.place(2 * id)[verbs.GRHSize+n:])
 		t.heard(verbs.Completion{
-			ID: uint64(2*id + 1), Op: verbs.OpRecvImmediate, Len: verbs.GRHSize + n, Immediate: immediateOf(id), Solicited: true, SourceQP: to.QPN,
+			ID: uint64(2*id + 1), Op: verbs.OpRecvImmediate, Len: verbs.GRHSize + n, Immediate: immediateOf(id), Solicited: true, SourceQPN: to.QPN,
 		})
 		wantNoise("the scattered datagram", t.place(2*id + 1)[verbs.GRHSize:][:n], 5)
 	}
@@ -146,7 +146,7 @@ func answerByDatagram(s *side) {
 	path := get(verbs.ReturnPath(question, t.place(0)))
 	equal("the return path", path, want)
 	ah := get(s.pd.NewAH(path))
-	t.do(datagram(2, 20, verbs.Destination{AH: ah, QPN: question.SourceQP, QKey: t.qp.Query().QKey}))
+	t.do(datagram(2, 20, verbs.Destination{AH: ah, QPN: question.SourceQPN, QKey: t.qp.Query().QKey}))
 	must(errors.Join(ah.Close(), t.qp.Close())) // which mustn't lose what has completed
 }
 
@@ -179,8 +179,8 @@ func manyStations(s *side) {
 	for range count * count {
 		c := s.next(cq)
 		equal("the length", c.Len, 64)
-		wantNoise("the datagram", inbox.Bytes()[c.ID*64+verbs.GRHSize:][:24], int(c.SourceQP+3*c.QP))
-		seen[[2]uint32{c.SourceQP, c.QP}] = true
+		wantNoise("the datagram", inbox.Bytes()[c.ID*64+verbs.GRHSize:][:24], int(c.SourceQPN+3*c.QPN))
+		seen[[2]uint32{c.SourceQPN, c.QPN}] = true
 	}
 	equal("pairs that were heard", len(seen), count*count)
 }
@@ -196,7 +196,7 @@ func patternedDatagrams(s *side) {
 	get(t.qp.PostRecv([]verbs.RecvRequest{{Local: whole(t.inbox), Pattern: spread(header + runs)}}))
 	to := t.pair()
 	t.do(verbs.SendRequest{Op: verbs.OpSend, Flags: verbs.Fence, Local: whole(source), LocalPattern: spread(runs), To: to})
-	t.heard(verbs.Completion{Op: verbs.OpRecv, Len: verbs.GRHSize + runs*block, SourceQP: to.QPN})
+	t.heard(verbs.Completion{Op: verbs.OpRecv, Len: verbs.GRHSize + runs*block, SourceQPN: to.QPN})
 	for i := range runs {
 		got := t.inbox.Bytes()[(header+i)*stride:][:stride]
 		sameBytes("a run", got[:block], source.Bytes()[i*stride:][:block])
@@ -280,7 +280,7 @@ func multicast(s *side) {
 
 // serviceKey returns one of the suite's own, if a listener can announce that.
 func (t station) serviceKey() uint32 {
-	if t.caps.Detailed {
+	if !t.onAdapter() {
 		return 0x5eed
 	}
 	return t.qp.Query().QKey

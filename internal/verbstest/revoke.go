@@ -72,12 +72,12 @@ func transferUntilRefused(c *conn, request verbs.SendRequest, local *verbs.MR) {
 		if got.Status != verbs.StatusSuccess {
 			require(i >= 3, "request %d ended with %q before the region was closed", i, got.Status)
 			// The refusal may come between two requests, and then the second is flushed.
-			require(got.Status == verbs.StatusRemoteAccess || got.Status == verbs.StatusFlushed || !c.caps.Detailed,
+			require(got.Status == verbs.StatusRemoteAccess || got.Status == verbs.StatusFlushed || !c.caps.ExactStatus,
 				"request %d ended with %q", i, got.Status)
 			c.failed(verbs.StatusRemoteAccess)
 			return
 		}
-		if i < 3 || c.caps.Detailed || c.caps.Acknowledged {
+		if i < 3 || !c.caps.Pinning || c.caps.Acknowledged {
 			wantNoise("the data of a successful request", local.Bytes(), 1)
 		}
 		must(c.ctx.Err())

@@ -93,7 +93,7 @@ func chooseSource(s *side) {
 	if !s.initiates {
 		equal("the client's address", info.RemoteAddr.Addr(), source.Addr())
 		// An emulated device doesn't say whether an adapter is beneath it.
-		if s.caps.Detailed && !strings.HasPrefix(s.device.Wire(), "emulated/") {
+		if !s.onAdapter() && !strings.HasPrefix(s.device.Wire(), "emulated/") {
 			equal("the client's port", info.RemoteAddr.Port(), source.Port())
 		}
 	}

@@ -13,15 +13,16 @@ import (
 func socketCases() []testCase {
 	return []testCase{
 		symmetric("socket/after-streaming", upgradeSocket, sockets),
-		twoSided("socket/rejected", connectOnRejected, rejectOnSocket, sockets),
+		twoSided("socket/rejected", connectSocketRejected, rejectOnSocket, sockets),
 		twoSided("socket/peer-hangs-up", hangUpSocket, awaitNoRequest, sockets),
-		twoSided("socket/given-up", connectOnCancelled, awaitRequestBriefly, sockets),
+		twoSided("socket/given-up", connectSocketCancelled, awaitRequestBriefly, sockets),
 		symmetric("socket/wrong-arguments", keepSocket),
 	}
 }
 
 // socket returns this side's end of a new TCP connection.
-func (s *side) socket() (conn net.Conn) {
+func (s *side) socket() *net.TCPConn {
+	var conn net.Conn
 	if s.initiates {
 		conn = get(new(net.Dialer).DialContext(s.ctx, "tcp", hear[string](s)))
 	} else {
@@ -32,7 +33,7 @@ func (s *side) socket() (conn net.Conn) {
 	}
 	s.cleanups = append(s.cleanups, func() { _ = conn.Close() }) // the device may have closed it
 	must(conn.SetDeadline(time.Now().Add(caseTimeout)))
-	return conn
+	return conn.(*net.TCPConn)
 }
 
 // stream trades some plain bytes.
@@ -52,10 +53,10 @@ func upgradeSocket(s *side) {
 	must(conn.SetDeadline(time.Now())) // the program's deadline no longer counts
 	var info verbs.ConnInfo
 	if s.initiates {
-		info = get(c.qp.ConnectOn(s.ctx, conn, verbs.ConnOptions{PrivateData: noise(1, 37)}))
+		info = get(c.qp.ConnectSocket(s.ctx, conn, verbs.ConnOptions{PrivateData: noise(1, 37)}))
 		s.samePrivate("the private data", info.PrivateData, noise(2, 5))
 	} else {
-		request := get(s.device.RequestOn(s.ctx, conn))
+		request := get(s.device.AwaitRequest(s.ctx, conn))
 		info = request.Info()
 		must(request.Accept(s.ctx, c.qp, verbs.ConnOptions{PrivateData: noise(2, 5)}))
 		s.samePrivate("the private data", info.PrivateData, noise(1, 37))
@@ -65,9 +66,9 @@ func upgradeSocket(s *side) {
 	c.exercise()
 }
 
-func connectOnRejected(s *side) {
+func connectSocketRejected(s *side) {
 	c, conn := s.newConn(verbs.QPOptions{}), s.socket()
-	_, err := c.qp.ConnectOn(s.ctx, conn, verbs.ConnOptions{})
+	_, err := c.qp.ConnectSocket(s.ctx, conn, verbs.ConnOptions{})
 	rejection, ok := errors.AsType[*verbs.RejectError](err)
 	require(ok, "got the error %v, want a RejectError", err)
 	s.samePrivate("the private data", rejection.PrivateData, noise(3, 9))
@@ -77,7 +78,7 @@ func connectOnRejected(s *side) {
 
 func rejectOnSocket(s *side) {
 	conn := s.socket()
-	must(get(s.device.RequestOn(s.ctx, conn)).Reject(noise(3, 9)))
+	must(get(s.device.AwaitRequest(s.ctx, conn)).Reject(noise(3, 9)))
 	wantClosed(conn)
 }
 
@@ -85,23 +86,23 @@ func hangUpSocket(s *side) { must(s.socket().Close()) }
 
 func awaitNoRequest(s *side) {
 	conn := s.socket()
-	wantError(errorOf(s.device.RequestOn(s.ctx, conn)), verbs.ErrDisconnected)
+	wantError(errorOf(s.device.AwaitRequest(s.ctx, conn)), verbs.ErrDisconnected)
 	wantClosed(conn)
 }
 
-func connectOnCancelled(s *side) {
+func connectSocketCancelled(s *side) {
 	c, conn := s.newConn(verbs.QPOptions{}), s.socket()
 	s.meet()
 	ctx, cancel := context.WithCancel(s.ctx)
 	cancel()
-	wantError(errorOf(c.qp.ConnectOn(ctx, conn, verbs.ConnOptions{})), context.Canceled)
+	wantError(errorOf(c.qp.ConnectSocket(ctx, conn, verbs.ConnOptions{})), context.Canceled)
 	c.wantState(verbs.StateInit)
 	wantClosed(conn)
 }
 
 func awaitRequestBriefly(s *side) {
 	conn := s.socket()
-	wantError(errorOf(s.device.RequestOn(s.briefly(), conn)), context.DeadlineExceeded)
+	wantError(errorOf(s.device.AwaitRequest(s.briefly(), conn)), context.DeadlineExceeded)
 	wantClosed(conn)
 	s.meet()
 }
@@ -109,20 +110,18 @@ func awaitRequestBriefly(s *side) {
 // keepSocket checks that a call which can't begin leaves the connection as it was.
 func keepSocket(s *side) {
 	c, conn := s.newConn(verbs.QPOptions{}), s.socket()
-	connect := func(conn net.Conn, private int) error {
-		return errorOf(c.qp.ConnectOn(s.ctx, conn, verbs.ConnOptions{PrivateData: noise(1, private)}))
+	connect := func(conn *net.TCPConn, private int) error {
+		return errorOf(c.qp.ConnectSocket(s.ctx, conn, verbs.ConnOptions{PrivateData: noise(1, private)}))
 	}
 	if s.caps.Sockets {
-		for _, wrong := range []net.Conn{nil, (*net.TCPConn)(nil), struct{ net.Conn }{conn}} {
-			wantError(connect(wrong, 0), verbs.ErrInvalid)
-			wantError(errorOf(s.device.RequestOn(s.ctx, wrong)), verbs.ErrInvalid)
-		}
+		wantError(connect(nil, 0), verbs.ErrInvalid)
+		wantError(errorOf(s.device.AwaitRequest(s.ctx, nil)), verbs.ErrInvalid)
 		wantError(connect(conn, s.limits.PrivateData+1), verbs.ErrLimit)
 		must(c.qp.Modify(verbs.QPAttrs{State: verbs.StateError}, verbs.AttrState))
 		wantError(connect(conn, 0), verbs.ErrState)
 	} else {
 		wantError(connect(conn, 0), verbs.ErrUnsupported)
-		wantError(errorOf(s.device.RequestOn(s.ctx, conn)), verbs.ErrUnsupported)
+		wantError(errorOf(s.device.AwaitRequest(s.ctx, conn)), verbs.ErrUnsupported)
 	}
 	stream(conn)
 }

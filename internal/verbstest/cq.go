@@ -151,7 +151,7 @@ func armForSolicited(s *side) {
 	must(c.recvCQ.Arm(verbs.ArmSolicited))
 	c.ask(demand{Count: 1})
 	c.message(0, 0)
-	if s.caps.Detailed {
+	if s.caps.ExactSolicited {
 		notNotified(c.recvCQ)
 	} else {
 		rearm(c.recvCQ, verbs.ArmSolicited)

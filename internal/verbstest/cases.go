@@ -1,9 +1,8 @@
 package verbstest
 
 import (
+	"fmt"
 	"slices"
-
-	"github.com/darter-rdma/darter/verbs"
 )
 
 // A testCase is a play for two sides. The initiator connects, and transmits
@@ -56,13 +55,18 @@ const (
 	ownAddresses     need = "Capabilities.ChosenAddresses"
 	qpAccess         need = "Capabilities.QPAccess"
 	sharedResize     need = "Capabilities.SharedResize"
-	details          need = "Capabilities.Detailed"
+	countedDrops     need = "counters of dropped datagrams"
 	hugeMessages     need = "Config.Huge"
 	readLimits       need = "a handshake that carries the limits on reads"
 )
 
-// lacks returns why the case can't run, or nothing.
-func (c testCase) lacks(caps verbs.Capabilities, config Config) string {
+// needsMet opens a device to see which needs it meets.
+func needsMet(config Config) (map[need]bool, error) {
+	device, err := config.Open()
+	if err != nil {
+		return nil, fmt.Errorf("open the device: %w", err)
+	}
+	caps := device.Capabilities()
 	met := map[need]bool{
 		atomics:          caps.Atomics,
 		writeImmediate:   caps.WriteImmediate,
@@ -78,10 +82,15 @@ func (c testCase) lacks(caps verbs.Capabilities, config Config) string {
 		ownAddresses:     caps.ChosenAddresses,
 		qpAccess:         caps.QPAccess,
 		sharedResize:     caps.SharedResize,
-		details:          caps.Detailed,
+		countedDrops:     device.Adapter() == "",
 		hugeMessages:     config.Huge,
 		readLimits:       !config.SilentReadLimits,
 	}
+	return met, device.Close()
+}
+
+// lacks returns why the case can't run, or nothing.
+func (c testCase) lacks(met map[need]bool) string {
 	for _, n := range c.needs {
 		if !met[n] {
 			return "lacks " + string(n)

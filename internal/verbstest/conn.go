@@ -167,8 +167,8 @@ func (c *conn) message(id, length int) {
 }
 
 func (c *conn) match(got, want verbs.Completion) {
-	want.Solicited = want.Solicited && c.caps.Detailed
-	if want.QP = c.qp.Number(); got != want {
+	want.Solicited = want.Solicited && c.caps.ExactSolicited
+	if want.QPN = c.qp.Number(); got != want {
 		failf("got the completion %+v, want %+v; the queue pair's error is %v", got, want, c.qp.Err())
 	}
 }
@@ -180,7 +180,7 @@ func (c *conn) ended(cq *verbs.CQ, id int, status verbs.Status) {
 	if c.mayBlur(status) && got.Status != verbs.StatusSuccess {
 		status = got.Status
 	}
-	c.match(verbs.Completion{ID: got.ID, QP: got.QP, Status: got.Status}, verbs.Completion{ID: uint64(id), Status: status})
+	c.match(verbs.Completion{ID: got.ID, QPN: got.QPN, Status: got.Status}, verbs.Completion{ID: uint64(id), Status: status})
 }
 
 // settle returns once the completed writes are in the peer's memory.
@@ -222,7 +222,7 @@ func (s *side) mayBlur(status verbs.Status) bool {
 	switch status {
 	case verbs.StatusLocalLength, verbs.StatusLocalProtection, verbs.StatusLocalAccess,
 		verbs.StatusRemoteInvalidRequest, verbs.StatusRemoteAccess, verbs.StatusRemoteOperation:
-		return !s.caps.Detailed
+		return !s.caps.ExactStatus
 	}
 	return false
 }
@@ -235,7 +235,7 @@ func (c *conn) failed(status verbs.Status) {
 
 // spoiled waits for the queue pair to fail over a refusal, whose status differs between transports.
 func (c *conn) spoiled() {
-	if err := c.broken(); c.caps.Detailed {
+	if err := c.broken(); c.caps.ExactStatus {
 		statusOf(err)
 	}
 }
@@ -243,7 +243,7 @@ func (c *conn) spoiled() {
 // alarmed waits for the event of a refusal, and returns its error.
 func (c *conn) alarmed() error {
 	want := verbs.Event{Kind: verbs.EventQPError, QP: c.qp}
-	if !c.caps.Detailed && errors.Is(c.broken(), verbs.ErrDisconnected) {
+	if !c.caps.ExactStatus && errors.Is(c.broken(), verbs.ErrDisconnected) {
 		want.Kind = verbs.EventDisconnected
 		return c.event(want).Err
 	}
@@ -276,9 +276,12 @@ func (c *conn) refused(r verbs.SendRequest, status verbs.Status) {
 	c.failed(status)
 }
 
+// onAdapter reports whether the contract's exceptions for adapters apply.
+func (s *side) onAdapter() bool { return s.device.Adapter() != "" }
+
 // samePrivate compares private data, which an adapter pads.
 func (s *side) samePrivate(what string, got, want []byte) {
-	if !s.caps.Detailed && len(got) > len(want) {
+	if s.onAdapter() && len(got) > len(want) {
 		wantZeros("the padding of "+what, got[len(want):])
 		got = got[:len(want)]
 	}

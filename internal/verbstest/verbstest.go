@@ -63,19 +63,19 @@ type Reporter[R any] interface {
 // case counts the allocations of the whole process, which should therefore be
 // doing nothing else.
 func Run[R Reporter[R]](r R, config Config) {
-	caps, err := capabilitiesOf(config)
+	met, err := needsMet(config)
 	if err != nil {
 		r.Errorf("%v", err)
 		return
 	}
-	r.Run("goroutines", func(r R) { runCases(r, caps, &partner{config: config, start: startGoroutine}) })
-	r.Run("processes", func(r R) { runCases(r, caps, &partner{config: config, start: startProcess}) })
+	r.Run("goroutines", func(r R) { runCases(r, met, &partner{config: config, start: startGoroutine}) })
+	r.Run("processes", func(r R) { runCases(r, met, &partner{config: config, start: startProcess}) })
 }
 
-func runCases[R Reporter[R]](r R, caps verbs.Capabilities, p *partner) {
+func runCases[R Reporter[R]](r R, met map[need]bool, p *partner) {
 	for _, c := range allCases() {
 		r.Run(c.name, func(r R) {
-			if lack := c.lacks(caps, p.config); lack != "" {
+			if lack := c.lacks(met); lack != "" {
 				r.Skipf("%s", lack)
 			} else if err := p.play(c); err != nil {
 				r.Errorf("%v", err)
@@ -85,14 +85,6 @@ func runCases[R Reporter[R]](r R, caps verbs.Capabilities, p *partner) {
 	if err := p.dismiss(); err != nil {
 		r.Errorf("%v", err)
 	}
-}
-
-func capabilitiesOf(config Config) (verbs.Capabilities, error) {
-	device, err := config.Open()
-	if err != nil {
-		return verbs.Capabilities{}, fmt.Errorf("open the device: %w", err)
-	}
-	return device.Capabilities(), device.Close()
 }
 
 // Serve returns at once, unless [Run] started this process. Then it plays the
