@@ -32,8 +32,8 @@ func newSelftestPrinter(out io.Writer, log *os.File, flags *selftestFlags, host 
 			progressbar.OptionSetElapsedTime(false), progressbar.OptionSetSpinnerChangeInterval(0))
 	}
 	locked := "unlimited"
-	if host.LockedMemory != nil {
-		locked = roundedSize(float64(*host.LockedMemory))
+	if host.LockedMemory >= 0 {
+		locked = roundedSize(float64(host.LockedMemory))
 	}
 	p.printf("darter %s on %s, locked memory %s\n", host.Version, oneLine(host.Kernel), locked)
 	return p

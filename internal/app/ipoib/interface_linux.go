@@ -121,7 +121,8 @@ func (i *Interface) Run(ctx context.Context) error {
 func (i *Interface) Report() (Report, error) {
 	f := i.fabric
 	r := Report{
-		Name: i.name, MTU: f.mtu(), LinkAddress: f.self.Link.String(), GID: f.gid(), Group: netip.AddrFrom16(f.broadcast.ah.Path().GID).Unmap(),
+		SchemaVersion: 1,
+		Name:          i.name, MTU: f.mtu(), LinkAddress: f.self.Link.String(), GID: f.gid(), Group: netip.AddrFrom16(f.broadcast.ah.Path().GID).Unmap(),
 		Neighbours: len(i.resolver.view.Load().links),
 	}
 	for _, w := range i.workers {

@@ -32,11 +32,12 @@ func (c Counter) String() string {
 
 // A Report describes an interface at one moment. It belongs to the caller.
 type Report struct {
-	Name        string     `json:"name"`
-	MTU         int        `json:"mtu"`
-	LinkAddress string     `json:"link_address"`
-	GID         netip.Addr `json:"gid"`
-	Group       netip.Addr `json:"group"`
+	SchemaVersion int        `json:"schema_version"`
+	Name          string     `json:"name"`
+	MTU           int        `json:"mtu"`
+	LinkAddress   string     `json:"link_address"`
+	GID           netip.Addr `json:"gid"`
+	Group         netip.Addr `json:"group"`
 	// Neighbours counts those whose link-layer address is known.
 	Neighbours int           `json:"neighbours"`
 	Queues     []QueueReport `json:"queues"`

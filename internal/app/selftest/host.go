@@ -1,6 +1,7 @@
 package selftest
 
 import (
+	"math"
 	"os"
 	"path/filepath"
 	"strings"
@@ -11,18 +12,18 @@ import (
 // A Host is what a bug report needs to know of the system. It belongs to the caller.
 type Host struct {
 	// Version is the program's.
-	Version string `json:"version"`
+	Version string `json:"darter"`
 	// Kernel is its name and release.
 	Kernel string `json:"kernel"`
-	// LockedMemory is the limit in bytes, or nil if there is none.
-	LockedMemory *uint64 `json:"locked_memory"`
+	// LockedMemory is the limit in bytes, or -1 if there is none, as in package diag.
+	LockedMemory int64 `json:"locked_memory_bytes"`
 }
 
 // DescribeHost returns this host, with the given version of the program.
 func DescribeHost(version string) Host {
-	host := Host{Version: version, Kernel: kernel()}
+	host := Host{Version: version, Kernel: kernel(), LockedMemory: -1}
 	if limit, limited := sys.LockedMemoryLimit(); limited {
-		host.LockedMemory = &limit
+		host.LockedMemory = int64(min(limit, math.MaxInt64))
 	}
 	return host
 }
