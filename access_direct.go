@@ -95,6 +95,7 @@ func (p *Peer) putRun(first *op) *op {
 		} else {
 			break
 		}
+		sys.OrderStores()
 		puts, bytes = puts+1, bytes+len(src)
 		o.markDone()
 	}

@@ -36,6 +36,27 @@ func CopyTiny(dst, src []byte) {
 	}
 }
 
+// CopyOrdered is Copy for the end of a write, which a program may be watching. The last byte becomes
+// visible after all earlier stores, and before all later ones. The last eight, if aligned, do so together.
+func CopyOrdered(dst, src []byte) {
+	if body := len(src) - 8; body < 0 {
+		for i, b := range src {
+			OrderStores()
+			dst[i] = b
+		}
+	} else {
+		if body > 0 {
+			Copy(dst, src[:body])
+		}
+		OrderStores()
+		CopyWord(dst[body:], src[body:])
+	}
+	OrderStores()
+}
+
+// CopyWord copies eight bytes with one store.
+func CopyWord(dst, src []byte) { *(*[8]byte)(dst) = [8]byte(src) }
+
 // Apply adds operand to a word or, with swap, replaces it by operand if it equals compare.
 // It does so atomically, and returns the old value.
 func Apply(word *atomic.Uint64, swap bool, operand, compare uint64) uint64 {

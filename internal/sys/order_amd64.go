@@ -3,7 +3,6 @@
 package sys
 
 import (
-	"encoding/binary"
 	"sync/atomic"
 	"unsafe"
 )
@@ -17,6 +16,9 @@ func Release32(word *atomic.Uint32, v uint32) { *(*uint32)(unsafe.Pointer(word))
 
 // Release64 is Release32 for 64 bits.
 func Release64(word *atomic.Uint64, v uint64) { *(*uint64)(unsafe.Pointer(word)) = v }
+
+// OrderStores keeps all earlier stores before all later ones.
+func OrderStores() {}
 
 // Pause tells the processor that the caller is spinning.
 func Pause()
@@ -34,21 +36,3 @@ func PrefetchToWrite(line *byte, count int)
 // Ticks reads the cheapest clock there is. Its unit is unknown, so callers scale it
 // against the time.
 func Ticks() int64
-
-// CopyOrdered is Copy, but the last byte becomes visible after all others.
-func CopyOrdered(dst, src []byte) {
-	body := len(src) - 8
-	if body < 0 {
-		for i, b := range src { //nolint:staticcheck // copy keeps no order
-			dst[i] = b
-		}
-		return
-	}
-	if body > 0 {
-		Copy(dst, src[:body])
-	}
-	CopyWord(dst[body:], src[body:])
-}
-
-// CopyWord is CopyOrdered for eight bytes.
-func CopyWord(dst, src []byte) { binary.LittleEndian.PutUint64(dst, binary.LittleEndian.Uint64(src)) }

@@ -2,6 +2,7 @@ package sys
 
 import (
 	"bytes"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -31,6 +32,33 @@ func TestCopyOrderedStoresTheLastByteLast(t *testing.T) {
 			seen.Add(1)
 		}
 		<-written
+	}
+}
+
+// Programs signal one another by writing a word, so a watcher must never see half of one.
+func TestCopyOrderedStoresTheLastWordWhole(t *testing.T) {
+	dst := newMemory(t, 16).Bytes()
+	word := View[atomic.Uint64](dst[8:])
+	var stop atomic.Bool
+	var writer sync.WaitGroup
+	defer writer.Wait()
+	defer stop.Store(true)
+	writer.Go(func() {
+		both := [2][]byte{make([]byte, 16), bytes.Repeat([]byte{0xff}, 16)}
+		for round := 0; !stop.Load(); round++ {
+			start := round / 2 % 2 * 8 // with and without bytes before the word
+			CopyOrdered(dst[start:], both[round%2][start:])
+		}
+	})
+	var last uint64
+	for changes, start := 0, time.Now(); changes < 10_000 && time.Since(start) < time.Second; {
+		seen := word.Load()
+		if seen != 0 && ^seen != 0 {
+			t.Fatalf("saw %#016x, which is parts of two words", seen)
+		}
+		if seen != last {
+			changes, last = changes+1, seen
+		}
 	}
 }
 

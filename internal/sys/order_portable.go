@@ -11,6 +11,9 @@ func Release32(word *atomic.Uint32, v uint32) { word.Store(v) }
 // Release64 is Release32 for 64 bits.
 func Release64(word *atomic.Uint64, v uint64) { word.Store(v) }
 
+// OrderStores keeps all earlier stores before all later ones.
+func OrderStores() { Fence() }
+
 // Pause tells the processor that the caller is spinning.
 func Pause() {}
 
@@ -23,15 +26,3 @@ func PrefetchToWrite(*byte, int) {}
 // Ticks reads the cheapest clock there is. Its unit is unknown, so callers scale it
 // against the time.
 func Ticks() int64 { return int64(Elapsed()) }
-
-// CopyOrdered is Copy, but the last byte becomes visible after all others.
-func CopyOrdered(dst, src []byte) {
-	if last := len(src) - 1; last >= 0 {
-		Copy(dst, src[:last])
-		Fence()
-		dst[last] = src[last]
-	}
-}
-
-// CopyWord is CopyOrdered for eight bytes.
-func CopyWord(dst, src []byte) { CopyOrdered(dst, src[:8]) }

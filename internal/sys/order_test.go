@@ -5,9 +5,6 @@ import (
 	"testing"
 )
 
-// The build tags race and purego select the portable CopyOrdered; these tests hold
-// for both.
-
 func checkCopy(t *testing.T, copyTo func(dst, src []byte), n int) {
 	t.Helper()
 	const margin = 40

@@ -135,6 +135,7 @@ func (c *conn) placeDescribed(f *frame, payload []byte) bool {
 		return c.refuseAccess(f, nil, at, fault)
 	}
 	layout.Area{Bytes: dst, Layout: pattern}.Scatter(0, payload[used:])
+	sys.OrderStores()
 	c.noteWrite(f, pattern.Size())
 	return true
 }

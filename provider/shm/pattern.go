@@ -152,6 +152,7 @@ func (c *conn) placeDescribed(e *envelope, f *fragment) bool {
 	dst, _, ok := c.target(e, f.pattern.Extent(), verbs.RemoteWrite)
 	if ok {
 		layout.Area{Bytes: dst, Layout: f.pattern}.Scatter(0, f.bytes)
+		sys.OrderStores()
 	}
 	return ok
 }

@@ -84,6 +84,7 @@ func (t *Target) writeDescribed(p *ib.Packet) *rc.Refusal {
 		return refuseAccess("write", at, pattern.Extent(), fault)
 	}
 	layout.Area{Bytes: dst, Layout: pattern}.Scatter(0, p.Payload[used:])
+	sys.OrderStores()
 	return nil
 }
 
