@@ -60,11 +60,11 @@ func newHostCheck(snapshot *Snapshot) *hostCheck {
 	c := &hostCheck{hosts: snapshot.Hosts, findings: []Finding{}, causes: map[[2]string]int{}}
 	for h := range snapshot.Hosts {
 		host := &snapshot.Hosts[h]
-		if host.Node == nil {
+		if host.Inventory == nil {
 			continue
 		}
-		for a := range host.Node.Adapters {
-			adapter := &host.Node.Adapters[a]
+		for a := range host.Inventory.Adapters {
+			adapter := &host.Inventory.Adapters[a]
 			c.adapters = append(c.adapters, site{host: host, adapter: adapter})
 			for p := range adapter.Ports {
 				c.ports = append(c.ports, site{host, adapter, &adapter.Ports[p]})

@@ -61,7 +61,7 @@ func (c *hostCheck) interrupts() {
 			continue
 		}
 		local := sysfs.ParseCPUs(p.LocalCPUs)
-		cores := max(local.Count(), sysfs.ParseCPUs(s.host.Node.CPUs).Count())
+		cores := max(local.Count(), sysfs.ParseCPUs(s.host.Inventory.CPUs).Count())
 		core, crowd := busiestCore(vectors)
 		elsewhere, near := len(vectors)-crowd, 0
 		for _, v := range vectors {

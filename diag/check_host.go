@@ -17,7 +17,7 @@ func (c *hostCheck) agents() {
 		case failure != nil:
 			kind, summary := explainFailure(failure.ID)
 			c.report(kind, summary, at, "%s", failure.Reason)
-		case at.host.Node == nil:
+		case at.host.Inventory == nil:
 			kind, summary := explainFailure(kindAgentDown.id)
 			c.report(kind, summary, at, "the snapshot has nothing from it")
 		}
@@ -46,14 +46,14 @@ func explainFailure(id string) (_ findingKind, summary string) {
 func (c *hostCheck) lockedMemory() {
 	for i := range c.hosts {
 		// Only adapters pin memory.
-		if node := c.hosts[i].Node; node != nil && len(node.Adapters) > 0 && node.locksLittle() {
+		if inventory := c.hosts[i].Inventory; inventory != nil && len(inventory.Adapters) > 0 && inventory.locksLittle() {
 			c.report(kindLockedMemory, "The limit on locked memory is too low for an adapter's buffers",
-				site{host: &c.hosts[i]}, "the limit is %s", formatLimit(*node.LockedMemory))
+				site{host: &c.hosts[i]}, "the limit is %s", formatLimit(*inventory.LockedMemory))
 		}
 	}
 }
 
-func (n *Node) locksLittle() bool {
+func (n *Inventory) locksLittle() bool {
 	return n.LockedMemory != nil && *n.LockedMemory >= 0 && *n.LockedMemory < enoughLockedMemory
 }
 
@@ -71,7 +71,7 @@ func formatLimit(bytes int64) string {
 // unusableAdapters leaves an adapter without a working port to the rule that names that cause.
 func (c *hostCheck) unusableAdapters() {
 	for _, s := range c.adapters {
-		transports := s.host.Node.Transports
+		transports := s.host.Inventory.Transports
 		i := slices.IndexFunc(transports, func(t Transport) bool { return t.Adapter == s.adapter.Name && !t.Usable })
 		if i >= 0 && slices.ContainsFunc(s.adapter.Ports, func(p Port) bool { return p.works() }) {
 			c.report(kindAdapterUnusable, "Darter can't use adapters whose ports are active", s, "%s", transports[i].Reason)

@@ -22,19 +22,19 @@ func healthyHosts(t testing.TB, n int) []diag.Host {
 	rig.Check(t, err)
 	hosts := make([]diag.Host, n)
 	for i := range hosts {
-		node := new(diag.Node)
-		rig.Check(t, json.Unmarshal(text, node))
-		hosts[i] = diag.Host{Name: fmt.Sprint("h", i), Node: node}
-		node.BootID = hosts[i].Name
-		node.Adapters[0].GUID, node.Adapters[1].GUID = diag.GUID(2*i+1), diag.GUID(2*i+2)
+		inventory := new(diag.Inventory)
+		rig.Check(t, json.Unmarshal(text, inventory))
+		hosts[i] = diag.Host{Name: fmt.Sprint("h", i), Inventory: inventory}
+		inventory.BootID = hosts[i].Name
+		inventory.Adapters[0].GUID, inventory.Adapters[1].GUID = diag.GUID(2*i+1), diag.GUID(2*i+2)
 		ibPort(hosts[i]).LID = uint16(20000 + i)
 		ibPort(hosts[i]).GIDs[0].Address = netip.MustParseAddr(fmt.Sprintf("fe80::%x", i+1))
 	}
 	return hosts
 }
 
-func ibPort(h diag.Host) *diag.Port   { return &h.Node.Adapters[0].Ports[0] }
-func rocePort(h diag.Host) *diag.Port { return &h.Node.Adapters[1].Ports[0] }
+func ibPort(h diag.Host) *diag.Port   { return &h.Inventory.Adapters[0].Ports[0] }
+func rocePort(h diag.Host) *diag.Port { return &h.Inventory.Adapters[1].Ports[0] }
 
 // findingsInBrief gives a line such as "port-down h1 h2" for each finding.
 func findingsInBrief(findings []diag.Finding) (lines []string) {
@@ -52,14 +52,14 @@ func TestCheckFindsEachPlantedFaultAndNothingElse(t *testing.T) {
 	var snapshot diag.Snapshot
 	add := func(fault sysfstest.Fault) diag.Host {
 		tree := sysfstest.New(t, len(snapshot.Hosts))
-		earlier, err := diag.ReadCounters(tree.Sysfs)
+		earlier, err := diag.ReadCounters(t.Context(), diag.CounterOptions{Sysfs: tree.Sysfs})
 		if rig.Check(t, err); fault.ID == "errors-rising" {
 			tree.Add(fault.Adapter, "counters/symbol_error", 3)
 		} else if fault.Plant != nil {
 			fault.Plant(tree)
 		}
-		host := diag.Host{Name: tree.Hostname, Node: inspectTree(t, tree)}
-		host.Node.Earlier = earlier
+		host := diag.Host{Name: tree.Hostname, Inventory: inspectTree(t, tree)}
+		host.Inventory.Earlier = earlier
 		snapshot.Hosts = append(snapshot.Hosts, host)
 		return host
 	}
@@ -94,7 +94,7 @@ func TestCheckTellsFaultsFromDesigns(t *testing.T) {
 	type hosts = []diag.Host
 	addPort := func(port diag.Port, to ...diag.Host) {
 		for _, h := range to {
-			h.Node.Adapters[0].Ports = append(h.Node.Adapters[0].Ports, port)
+			h.Inventory.Adapters[0].Ports = append(h.Inventory.Adapters[0].Ports, port)
 		}
 	}
 	cabled := spare
@@ -103,23 +103,26 @@ func TestCheckTellsFaultsFromDesigns(t *testing.T) {
 		change func(h hosts)
 		want   string
 	}{
-		"healthy":                     {func(hosts) {}, ""},
-		"an uncabled second port":     {func(h hosts) { addPort(spare, h...) }, ""},
-		"that only a gateway uses":    {func(h hosts) { addPort(cabled, h[0]); addPort(spare, h[1:]...) }, ""},
-		"that all but one use":        {func(h hosts) { addPort(spare, h[0]); addPort(cabled, h[1:]...) }, "port-down h0"},
-		"a host with no link at all":  {func(h hosts) { h[1].Node.Adapters = []diag.Adapter{{Name: "x", Ports: []diag.Port{spare}}} }, "port-down h1"},
-		"a login node":                {func(h hosts) { h[1].Node.Adapters, h[1].Node.LockedMemory = nil, new(int64(65536)) }, ""},
-		"errors that stand still":     {func(h hosts) { *ibPort(h[1]).Counters["symbol_error"] = 77; h[1].Node.Earlier = h[1].Node.Sample() }, ""},
+		"healthy":                    {func(hosts) {}, ""},
+		"an uncabled second port":    {func(h hosts) { addPort(spare, h...) }, ""},
+		"that only a gateway uses":   {func(h hosts) { addPort(cabled, h[0]); addPort(spare, h[1:]...) }, ""},
+		"that all but one use":       {func(h hosts) { addPort(spare, h[0]); addPort(cabled, h[1:]...) }, "port-down h0"},
+		"a host with no link at all": {func(h hosts) { h[1].Inventory.Adapters = []diag.Adapter{{Name: "x", Ports: []diag.Port{spare}}} }, "port-down h1"},
+		"a login node":               {func(h hosts) { h[1].Inventory.Adapters, h[1].Inventory.LockedMemory = nil, new(int64(65536)) }, ""},
+		"errors that stand still": {func(h hosts) {
+			*ibPort(h[1]).Counters["symbol_error"] = 77
+			h[1].Inventory.Earlier = h[1].Inventory.Sample()
+		}, ""},
 		"a counter that was widened":  {func(h hosts) { *ibPort(h[1]).Counters["symbol_error"] = 70000 }, ""},
 		"traffic stuck at 32 bits":    {func(h hosts) { *ibPort(h[1]).Counters["port_rcv_data"] = 1<<32 - 1 }, "counter-saturated h1"},
 		"a limited member":            {func(h hosts) { ibPort(h[1]).PartitionKeys = []uint16{0x7fff, 0x0001} }, ""},
 		"a server in more partitions": {func(h hosts) { ibPort(h[1]).PartitionKeys = []uint16{0xffff, 0x8001, 0x8002} }, ""},
 		"a board with RoCE v2 only":   {func(h hosts) { rocePort(h[1]).GIDs = rocePort(h[1]).GIDs[2:] }, ""},
-		"RoCE without an address":     {func(h hosts) { rocePort(h[1]).GIDs, rocePort(h[1]).MTU = []diag.GID{linkLocalV2}, 1500 }, "port-unconfigured h1"},
-		"one host under two names":    {func(h hosts) { h[1].Node = h[0].Node }, ""},
+		"RoCE without an address":     {func(h hosts) { rocePort(h[1]).GIDs, rocePort(h[1]).MTU = []diag.GIDEntry{linkLocalV2}, 1500 }, "port-unconfigured h1"},
+		"one host under two names":    {func(h hosts) { h[1].Inventory = h[0].Inventory }, ""},
 		"a port's GUID twice":         {func(h hosts) { ibPort(h[1]).GIDs = ibPort(h[0]).GIDs }, "duplicate-guid h0 h1"},
-		"a host with one core":        {func(h hosts) { onOneCore(h[1].Node) }, ""},
-		"interrupts on all nodes":     {func(h hosts) { h[1].Node.Adapters[0].Interrupts[0].CPUs = "20" }, ""},
+		"a host with one core":        {func(h hosts) { onOneCore(h[1].Inventory) }, ""},
+		"interrupts on all nodes":     {func(h hosts) { h[1].Inventory.Adapters[0].Interrupts[0].CPUs = "20" }, ""},
 		"IPoIB that is down":          {func(h hosts) { ibPort(h[1]).MTU, ibPort(h[1]).InterfaceDown = 2044, true }, ""},
 		"a partition that half have": {func(h hosts) {
 			ibPort(h[0]).PartitionKeys, ibPort(h[1]).PartitionKeys = []uint16{0xffff}, []uint16{0xffff}
@@ -129,7 +132,7 @@ func TestCheckTellsFaultsFromDesigns(t *testing.T) {
 		"two vectors on each node": {func(h hosts) { steer(h[1], "0", "0", "16", "16") }, ""},
 		"benign errors": {func(h hosts) {
 			for _, name := range []string{"VL15_dropped", "port_rcv_switch_relay_errors", "port_rcv_remote_physical_errors"} {
-				h[1].Node.Earlier = h[0].Node.Sample()
+				h[1].Inventory.Earlier = h[0].Inventory.Sample()
 				ibPort(h[0]).Counters[name], ibPort(h[1]).Counters[name] = new(uint64(1)), new(uint64(9))
 				ibPort(h[2]).Counters[name] = new(uint64(65535))
 			}
@@ -146,17 +149,17 @@ func TestCheckTellsFaultsFromDesigns(t *testing.T) {
 			}
 		}, "port-down h0 h1 h2 h3"},
 		"another, slower board": {func(h hosts) {
-			h[1].Node.Adapters[0].Board, h[1].Node.Adapters[0].Firmware, ibPort(h[1]).Rate = "MT_0000000010", "16.35.1", 100
+			h[1].Inventory.Adapters[0].Board, h[1].Inventory.Adapters[0].Firmware, ibPort(h[1]).Rate = "MT_0000000010", "16.35.1", 100
 		}, ""},
 		"a tie of firmwares": {func(h hosts) {
-			h[0].Node.Adapters[0].Firmware, h[1].Node.Adapters[0].Firmware = "20.9.1", "20.9.1"
+			h[0].Inventory.Adapters[0].Firmware, h[1].Inventory.Adapters[0].Firmware = "20.9.1", "20.9.1"
 		}, "firmware-mismatch h0 h1"},
 		"virtual functions that share a LID": {func(h hosts) {
-			h[1].Node.Adapters[0].PCIe.Virtual, ibPort(h[1]).LID, ibPort(h[1]).Rate = true, ibPort(h[0]).LID, 10
+			h[1].Inventory.Adapters[0].PCIe.Virtual, ibPort(h[1]).LID, ibPort(h[1]).Rate = true, ibPort(h[0]).LID, 10
 		}, ""},
 		"software devices": {func(h hosts) {
 			for i, host := range h {
-				a := &host.Node.Adapters[1]
+				a := &host.Inventory.Adapters[1]
 				a.Software, a.PCIe, a.GUID, a.Ports[0].Rate, a.Ports[0].Width = true, nil, 1000, 2.5*float64(i+1), 1
 			}
 		}, ""},
@@ -175,11 +178,11 @@ func TestCheckTellsFaultsFromDesigns(t *testing.T) {
 			ibPort(h[1]).GIDs[0].Address, ibPort(h[1]).LID = netip.MustParseAddr("fec0::2"), ibPort(h[0]).LID
 		}, ""},
 		"an adapter that doesn't open": {func(h hosts) {
-			h[1].Node.Transports = []diag.Transport{{Name: "ibverbs", Adapter: "mlx5_0", Reason: "permission denied"}}
+			h[1].Inventory.Transports = []diag.Transport{{Name: "ibverbs", Adapter: "mlx5_0", Reason: "permission denied"}}
 		}, "adapter-unusable h1"},
 		"agents that fail": {func(h hosts) {
 			for i, id := range []string{"agent-version", "agent-slow", "agent-refused", "agent-down"} {
-				h[i].Node, h[i].Failure = nil, &diag.Failure{ID: id, Reason: "100%"}
+				h[i].Inventory, h[i].Failure = nil, &diag.Failure{ID: id, Reason: "100%"}
 			}
 		}, "agent-down h3; agent-refused h2; agent-slow h1; agent-version h0"},
 		"an address out of reach": {func(h hosts) {
@@ -194,17 +197,17 @@ func TestCheckTellsFaultsFromDesigns(t *testing.T) {
 	}
 }
 
-var linkLocalV2 = diag.GID{Address: netip.MustParseAddr("fe80::1"), RoCEVersion: 2}
+var linkLocalV2 = diag.GIDEntry{Address: netip.MustParseAddr("fe80::1"), RoCEVersion: 2}
 
 func steer(h diag.Host, cpus ...string) {
 	for i, list := range cpus {
-		h.Node.Adapters[0].Interrupts[i].CPUs = list
+		h.Inventory.Adapters[0].Interrupts[i].CPUs = list
 	}
 }
 
-func onOneCore(node *diag.Node) {
-	node.CPUs = "0"
-	for _, a := range node.Adapters {
+func onOneCore(inventory *diag.Inventory) {
+	inventory.CPUs = "0"
+	for _, a := range inventory.Adapters {
 		a.PCIe.LocalCPUs = "0"
 		for i := range a.Interrupts {
 			a.Interrupts[i].CPUs = "0"

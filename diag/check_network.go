@@ -40,7 +40,7 @@ func (c *hostCheck) roceVersions() {
 func (p *Port) roceVersions() string {
 	var versions []string
 	for version := 1; version <= 2; version++ {
-		if slices.ContainsFunc(p.GIDs, func(g GID) bool { return g.RoCEVersion == version }) {
+		if slices.ContainsFunc(p.GIDs, func(g GIDEntry) bool { return g.RoCEVersion == version }) {
 			versions = append(versions, fmt.Sprint("v", version))
 		}
 	}
@@ -152,7 +152,7 @@ func (c *hostCheck) duplicateLIDs() {
 func onSeveralMachines(sites []site) []site {
 	first := sites[0].host
 	for _, s := range sites {
-		if s.host != first && (first.Node.BootID == "" || s.host.Node.BootID != first.Node.BootID) {
+		if s.host != first && (first.Inventory.BootID == "" || s.host.Inventory.BootID != first.Inventory.BootID) {
 			return sites
 		}
 	}

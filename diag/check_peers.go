@@ -76,7 +76,7 @@ func guessNetworks(ports []site, subnets []Subnet) [][]site {
 	for _, s := range ports {
 		members[s.port.Network]++
 		if _, known := layouts[s.host]; !known {
-			layouts[s.host] = unique.Make(s.host.Node.layout())
+			layouts[s.host] = unique.Make(s.host.Inventory.layout())
 		}
 	}
 	type network struct {
@@ -105,7 +105,7 @@ func guessNetworks(ports []site, subnets []Subnet) [][]site {
 }
 
 // layout is the same for hosts that are built alike, and have links at the same ports.
-func (n *Node) layout() string {
+func (n *Inventory) layout() string {
 	var layout strings.Builder
 	for _, a := range n.Adapters {
 		if a.virtual() {

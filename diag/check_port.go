@@ -55,13 +55,13 @@ func (p *Port) wasUsed() bool {
 	return p.State == portDown && (received > 0 || p.LID != 0 || p.hasAddress())
 }
 
-func (p *Port) hasAddress() bool { return slices.ContainsFunc(p.GIDs, GID.isRoCEAddress) }
+func (p *Port) hasAddress() bool { return slices.ContainsFunc(p.GIDs, GIDEntry.isRoCEAddress) }
 
 // isRoCEAddress reports whether it is more than the GID that every interface gets.
-func (g GID) isRoCEAddress() bool { return g.RoCEVersion != 0 && !g.Address.IsLinkLocalUnicast() }
+func (g GIDEntry) isRoCEAddress() bool { return g.RoCEVersion != 0 && !g.Address.IsLinkLocalUnicast() }
 
 func (p *Port) lacksAddress() bool {
-	return p.newestRoCE() != 0 && !slices.ContainsFunc(p.GIDs, func(g GID) bool { return !g.Address.IsLinkLocalUnicast() })
+	return p.newestRoCE() != 0 && !slices.ContainsFunc(p.GIDs, func(g GIDEntry) bool { return !g.Address.IsLinkLocalUnicast() })
 }
 
 // portRates compares twins, since sysfs doesn't say what a port could do. A software device makes
@@ -100,18 +100,18 @@ func (p *Port) describeRate() string {
 
 // counters ignores errors that stand still: every reboot of a neighbour leaves some.
 func (c *hostCheck) counters() {
-	var node *Node
+	var inventory *Inventory
 	var earlier map[portName]counter.Port
 	for _, s := range c.ports {
-		if s.host.Node != node {
-			node, earlier = s.host.Node, s.host.Node.Earlier.byPort()
+		if s.host.Inventory != inventory {
+			inventory, earlier = s.host.Inventory, s.host.Inventory.Earlier.byPort()
 		}
 		now := s.port.readings()
 		if stuck := listCounts("%s is %d", now.Saturated()); stuck != "" {
 			c.report(kindSaturated, "Counters are stuck at their maximum", s, "%s", stuck)
 		}
 		if rises := listCounts("%s +%d", now.ErrorsSince(earlier[portName{s.adapter.Name, s.port.Number}])); rises != "" {
-			c.report(kindErrorsRising, "Error counters are rising", s, "%s in %v", rises, node.Time.Sub(node.Earlier.Time).Round(time.Millisecond))
+			c.report(kindErrorsRising, "Error counters are rising", s, "%s in %v", rises, inventory.Time.Sub(inventory.Earlier.Time).Round(time.Millisecond))
 		}
 	}
 }

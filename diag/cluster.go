@@ -78,9 +78,6 @@ func NewCluster(options ClusterOptions) (*Cluster, error) {
 	return c, nil
 }
 
-// Hosts returns their names, in a new slice.
-func (c *Cluster) Hosts() []string { return slices.Clone(c.names) }
-
 // Close closes the connections to the agents. No other call may be in progress.
 func (c *Cluster) Close() error {
 	c.client.Close()

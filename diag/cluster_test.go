@@ -19,7 +19,7 @@ import (
 // startAgents starts n agents of hosts with one InfiniBand adapter each, whose GUID is the host's number plus 1.
 func startAgents(t *testing.T, n int, adjust func(int, *agenttest.Host)) (agents []*agenttest.Agent) {
 	for i := range n {
-		host := &agenttest.Host{Inventory: &diag.Node{SchemaVersion: diag.SchemaVersion, Adapters: []diag.Adapter{{
+		host := &agenttest.Host{Inventory: &diag.Inventory{SchemaVersion: diag.SchemaVersion, Adapters: []diag.Adapter{{
 			Name: "mlx5_0", GUID: diag.GUID(i + 1), Ports: []diag.Port{{Number: 1, LinkLayer: "infiniband", PhysicalState: "link-up"}},
 		}}}}
 		adjust(i, host)

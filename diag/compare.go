@@ -95,8 +95,8 @@ func hostParts(snapshot *Snapshot) []part {
 	var parts []part
 	for _, host := range snapshot.Hosts {
 		at := Change{Host: host.Name}
-		if host.Node != nil {
-			parts = append(parts, at.part("host", "answering", nodeParts(at, host.Node)...))
+		if host.Inventory != nil {
+			parts = append(parts, at.part("host", "answering", inventoryParts(at, host.Inventory)...))
 		} else {
 			parts = append(parts, at.part("host", cmp.Or(host.Failure, &Failure{ID: kindAgentDown.id}).ID))
 		}
@@ -104,10 +104,10 @@ func hostParts(snapshot *Snapshot) []part {
 	return parts
 }
 
-func nodeParts(at Change, n *Node) []part {
+func inventoryParts(at Change, n *Inventory) []part {
 	parts := []part{
 		at.part("hostname", n.Hostname), at.part("boot_id", n.BootID), at.part("kernel", n.Kernel),
-		at.part("darter", n.Darter), at.part("cpus", n.CPUs), at.part("addresses", sortedList(n.Addresses)),
+		at.part("darter_version", n.DarterVersion), at.part("cpus", n.CPUs), at.part("addresses", sortedList(n.Addresses)),
 	}
 	if n.LockedMemory != nil {
 		parts = append(parts, at.part("locked_memory", formatLimit(*n.LockedMemory)))

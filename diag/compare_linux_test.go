@@ -28,12 +28,12 @@ func TestCompareHosts(t *testing.T) {
 	before, after := &diag.Snapshot{Hosts: healthyHosts(t, 5)}, &diag.Snapshot{Hosts: healthyHosts(t, 6)}
 	h := after.Hosts
 	*ibPort(h[0]).Counters["port_xmit_data"] += 1000
-	h[0].Node.Adapters[0].Interrupts[0].CPUs = "9"
+	h[0].Inventory.Adapters[0].Interrupts[0].CPUs = "9"
 	slices.Reverse(ibPort(h[0]).PartitionKeys)
-	h[1].Node.Adapters[0].Firmware = "20.40.1"
+	h[1].Inventory.Adapters[0].Firmware = "20.40.1"
 	*ibPort(h[1]).Counters["symbol_error"] = 77
-	h[2].Node.Adapters = h[2].Node.Adapters[:1]
-	h[3].Node, h[3].Failure = nil, &diag.Failure{ID: "agent-slow"}
+	h[2].Inventory.Adapters = h[2].Inventory.Adapters[:1]
+	h[3].Inventory, h[3].Failure = nil, &diag.Failure{ID: "agent-slow"}
 	after.Hosts = slices.Delete(h, 4, 5)
 	wantChanges(t, before, after,
 		"h1/mlx5_0/0 firmware: 20.39.1002 > 20.40.1", "h1/mlx5_0/1 symbol_error: 0 > 77", "h2/mlx5_1/0 adapter: present > ",
@@ -44,9 +44,9 @@ func TestCompareHosts(t *testing.T) {
 
 func TestCompareSeesPlantedFaults(t *testing.T) {
 	survey := func(tree *sysfstest.Tree) *diag.Snapshot {
-		node := inspectTree(t, tree)
-		node.Addresses = nil // the real host's, which may change
-		return &diag.Snapshot{Hosts: []diag.Host{{Name: "h", Node: node}}}
+		inventory := inspectTree(t, tree)
+		inventory.Addresses = nil // the real host's, which may change
+		return &diag.Snapshot{Hosts: []diag.Host{{Name: "h", Inventory: inventory}}}
 	}
 	tree := sysfstest.New(t, 1)
 	for _, fault := range sysfstest.Faults {
@@ -93,14 +93,14 @@ func TestReadSnapshot(t *testing.T) {
 		}
 	}
 	for bad, want := range map[string]string{
-		"":                                  "empty",
-		text[:len(text)/2]:                  "cut short",
-		text + text:                         "followed by",
-		"node[01-64]":                       "not a snapshot",
-		"[]":                                "not a snapshot",
-		`{"schema_version":1,"node":{}}`:    "not a snapshot",
-		`{"schema_version":2,"hosts":true}`: "schema version 2",
-		`{"schema_version":1,"hosts":true}`: "damaged",
+		"":                                    "empty",
+		text[:len(text)/2]:                    "cut short",
+		text + text:                           "followed by",
+		"node[01-64]":                         "not a snapshot",
+		"[]":                                  "not a snapshot",
+		`{"schema_version":1,"inventory":{}}`: "not a snapshot",
+		`{"schema_version":2,"hosts":true}`:   "schema version 2",
+		`{"schema_version":1,"hosts":true}`:   "damaged",
 		strings.Replace(text, `"guid":"0000:`, `"guid":"`, 1):                  "isn't a GUID",
 		`{"schema_version":1,"hosts":[{}` + strings.Repeat(",{}", 9999) + "]}": "more than a cluster",
 	} {
@@ -116,7 +116,7 @@ func FuzzSnapshot(f *testing.F) {
 	healthy, err := diag.ReadSnapshot(bytes.NewReader(seed))
 	rig.Check(f, err)
 	f.Add(seed)
-	f.Add([]byte(`{"schema_version":1,"hosts":[{},{"node":{"earlier":{},"adapters":[{"pcie":{},"interrupts":[{}],"ports":[{"state":"active","link_layer":"infiniband","gids":[{}]}]}]}}],
+	f.Add([]byte(`{"schema_version":1,"hosts":[{},{"inventory":{"earlier":{},"adapters":[{"pcie":{},"interrupts":[{}],"ports":[{"state":"active","link_layer":"infiniband","gids":[{}]}]}]}}],
 		"subnets":[{"nodes":[{"ports":[{}]}],"links":[{}],"managers":[{}],"duplicates":[{}],"gaps":[{}]}]}`))
 	f.Fuzz(func(t *testing.T, text []byte) {
 		snapshot, err := diag.ReadSnapshot(bytes.NewReader(text))

@@ -11,7 +11,7 @@ import (
 // The map belongs to the caller.
 type Counters map[string]*uint64
 
-// A Sample is one reading of a node's counters. It belongs to the caller.
+// A Sample is one reading of a host's counters. It belongs to the caller.
 type Sample struct {
 	// SchemaVersion is [SchemaVersion].
 	SchemaVersion int `json:"schema_version"`
@@ -54,8 +54,8 @@ type Rate struct {
 	Errors *float64 `json:"errors_per_s"`
 }
 
-// Sample returns the node's counters. It shares their maps with the node.
-func (n *Node) Sample() *Sample {
+// Sample returns the inventory's counters, whose maps it shares. With [Inventory.Earlier], it gives [Rates].
+func (n *Inventory) Sample() *Sample {
 	sample := &Sample{SchemaVersion: SchemaVersion, Time: n.Time, Ports: []PortSample{}}
 	for _, a := range n.Adapters {
 		for _, p := range a.Ports {

@@ -16,8 +16,6 @@ import (
 type DiscoverOptions struct {
 	// Interval is the pause between the two readings of the counters. Zero means a second.
 	Interval time.Duration
-	// NoCounters leaves the counters unread, which saves most of the time.
-	NoCounters bool
 }
 
 // walking is held for a walk. libibumad has no locks, and a fabric is spared a crowd of them.
@@ -101,7 +99,7 @@ func walkFrom(ctx context.Context, local umad.LocalPort, options DiscoverOptions
 func walkSubnet(ctx context.Context, wire fabric.Wire, options DiscoverOptions) (Subnet, error) {
 	began := time.Now()
 	graph, err := fabric.Walk(ctx, wire)
-	if err == nil && !options.NoCounters {
+	if err == nil {
 		err = readTwice(ctx, graph, cmp.Or(options.Interval, time.Second))
 	}
 	if err != nil {

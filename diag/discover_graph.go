@@ -31,7 +31,7 @@ func subnetOf(graph *fabric.Graph, began time.Time) Subnet {
 func (s *Subnet) addNode(found *fabric.Node) {
 	node := SubnetNode{
 		GUID: GUID(found.GUID), Kind: found.Type.String(), Description: found.Description,
-		Vendor: found.Vendor, Device: found.Device, PortCount: int(found.PortCount),
+		VendorID: found.Vendor, DeviceID: found.Device, PortCount: int(found.PortCount),
 	}
 	for _, number := range slices.Sorted(maps.Keys(found.Ports)) {
 		port := found.Ports[number]

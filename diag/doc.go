@@ -1,4 +1,4 @@
-// Package diag says what is wrong with a node, an InfiniBand fabric or a whole cluster, where, and what to do.
+// Package diag says what is wrong with a host, an InfiniBand fabric or a whole cluster, where, and what to do.
 // See docs/diagnostics.md.
 //
 // [Inspect] describes this host, [Discover] walks its InfiniBand subnets, and a [Cluster] asks the agents of

@@ -28,10 +28,10 @@ type InspectOptions struct {
 	// the place of /proc, and what those two lack is unknown.
 	Sysfs string
 	// Interval is the time between two readings of the counters, of which the first becomes
-	// [Node.Earlier]. With zero there is one reading. A host with no port doesn't wait.
+	// [Inventory.Earlier]. With zero there is one reading. A host with no port doesn't wait.
 	Interval time.Duration
-	// Transports is copied to [Node.Transports]. If it is nil, Inspect opens and closes the
-	// devices that a node has by default.
+	// Transports is copied to [Inventory.Transports]. If it is nil, Inspect opens and closes the
+	// devices that package darter uses by default.
 	Transports []Transport
 }
 
@@ -39,42 +39,47 @@ type InspectOptions struct {
 //
 // A host without adapters is no error, and neither is a file that can't be read. A driver that
 // hangs in a read holds up Inspect until ctx ends, and a goroutine until the read does.
-func Inspect(ctx context.Context, options InspectOptions) (*Node, error) {
+func Inspect(ctx context.Context, options InspectOptions) (*Inventory, error) {
 	if options.Interval < 0 {
 		return nil, fmt.Errorf("diag: the interval is %v, and can't be negative: %w", options.Interval, verbs.ErrInvalid)
 	}
+	return whileWanted(ctx, func() (*Inventory, error) { return inspect(ctx, options) })
+}
+
+// whileWanted returns the result of read, but doesn't wait for it once ctx has ended.
+func whileWanted[T any](ctx context.Context, read func() (*T, error)) (*T, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
 	type result struct {
-		node *Node
-		err  error
+		value *T
+		err   error
 	}
 	done := make(chan result, 1)
 	go func() {
-		node, err := inspect(ctx, options)
-		done <- result{node, err}
+		value, err := read()
+		done <- result{value, err}
 	}()
 	select {
 	case r := <-done:
-		return r.node, r.err
+		return r.value, r.err
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
 }
 
-func inspect(ctx context.Context, options InspectOptions) (*Node, error) {
-	if err := ctx.Err(); err != nil {
-		return nil, err
-	}
+func inspect(ctx context.Context, options InspectOptions) (*Inventory, error) {
 	tree, err := openTree(options.Sysfs)
 	if err != nil {
 		return nil, err
 	}
-	node := tree.node()
-	if options.Sysfs == "" && node.Hostname == "" {
-		node.Hostname, _ = os.Hostname() // unknown at an error
+	inventory := tree.inventory()
+	if options.Sysfs == "" && inventory.Hostname == "" {
+		inventory.Hostname, _ = os.Hostname() // unknown at an error
 	}
-	node.Addresses, _ = hostaddr.Advertisable(netip.Addr{}) // likewise
-	if node.Transports = slices.Clone(options.Transports); node.Transports == nil {
-		node.Transports = defaultTransports()
+	inventory.Addresses, _ = hostaddr.Advertisable(netip.Addr{}) // likewise
+	if inventory.Transports = slices.Clone(options.Transports); inventory.Transports == nil {
+		inventory.Transports = defaultTransports()
 	}
 	sample := tree.sample()
 	if options.Interval > 0 && len(sample.Ports) > 0 {
@@ -83,20 +88,27 @@ func inspect(ctx context.Context, options InspectOptions) (*Node, error) {
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}
-		node.Earlier, sample = sample, tree.sample()
+		inventory.Earlier, sample = sample, tree.sample()
 	}
-	node.setCounters(sample)
-	return node, nil
+	inventory.setCounters(sample)
+	return inventory, nil
 }
 
-// ReadCounters reads only the counters, from a directory as in [InspectOptions.Sysfs]. It is safe for
-// concurrent use.
-func ReadCounters(sysfs string) (*Sample, error) {
-	tree, err := openTree(sysfs)
-	if err != nil {
-		return nil, err
-	}
-	return tree.sample(), nil
+// CounterOptions configures [ReadCounters]. It is a plain value, and the zero value works.
+type CounterOptions struct {
+	// Sysfs is a directory to read in place of /sys.
+	Sysfs string
+}
+
+// ReadCounters reads only this host's counters, and is otherwise like [Inspect].
+func ReadCounters(ctx context.Context, options CounterOptions) (*Sample, error) {
+	return whileWanted(ctx, func() (*Sample, error) {
+		tree, err := openTree(options.Sysfs)
+		if err != nil {
+			return nil, err
+		}
+		return tree.sample(), nil
+	})
 }
 
 // A kernelTree is a host's /sys and /proc.
@@ -128,31 +140,31 @@ func openTree(root string) (kernelTree, error) {
 	return tree, nil
 }
 
-func (t kernelTree) node() *Node {
+func (t kernelTree) inventory() *Inventory {
 	kernel := t.proc.Sub("sys", "kernel")
-	node := &Node{
+	inventory := &Inventory{
 		SchemaVersion: SchemaVersion,
 		Hostname:      kernel.Text("hostname"),
 		Kernel:        kernel.Text("osrelease"),
 		BootID:        kernel.Text("random/boot_id"),
 		CPUs:          t.sys.CPUList("devices/system/cpu/online"),
-		Darter:        moduleVersion(),
+		DarterVersion: moduleVersion(),
 		Adapters:      []Adapter{},
 	}
 	if limit, ok := sysfs.LockedMemory(t.proc.Table("self/limits")); ok {
-		node.LockedMemory = &limit
+		inventory.LockedMemory = &limit
 	}
 	if sysfs.LocksFreely(t.proc.Table("self/status"), t.proc.Text("self/uid_map")) {
-		node.LockedMemory = new(int64(-1))
+		inventory.LockedMemory = new(int64(-1))
 	}
 	networks := sysfs.Networks(t.proc.Table("net/route"))
 	for _, name := range t.adapters {
-		node.Adapters = append(node.Adapters, t.adapter(name, node.Kernel, networks))
+		inventory.Adapters = append(inventory.Adapters, t.adapter(name, inventory.Kernel, networks))
 	}
-	return node
+	return inventory
 }
 
-func (n *Node) setCounters(sample *Sample) {
+func (n *Inventory) setCounters(sample *Sample) {
 	n.Time = sample.Time
 	readings := sample.byPort()
 	for _, a := range n.Adapters {

@@ -17,11 +17,11 @@ import (
 	"github.com/darter-rdma/darter/internal/rig"
 )
 
-func inspectTree(t testing.TB, tree *sysfstest.Tree) *diag.Node {
+func inspectTree(t testing.TB, tree *sysfstest.Tree) *diag.Inventory {
 	t.Helper()
-	node, err := diag.Inspect(t.Context(), diag.InspectOptions{Sysfs: tree.Sysfs, Transports: []diag.Transport{}})
+	inventory, err := diag.Inspect(t.Context(), diag.InspectOptions{Sysfs: tree.Sysfs, Transports: []diag.Transport{}})
 	rig.Check(t, err)
-	return node
+	return inventory
 }
 
 func wantSameJSON[T any](t *testing.T, got, want T) {
@@ -36,26 +36,26 @@ func wantSameJSON[T any](t *testing.T, got, want T) {
 func TestInspectReadsATree(t *testing.T) {
 	tree := sysfstest.New(t, 4)
 	tree.Transfer(sysfstest.InfiniBand, 8192, 4096)
-	node := inspectTree(t, tree)
-	if node.Hostname != "node005" || node.Kernel != "6.12.0" || node.CPUs != "0-31" || *node.LockedMemory != -1 || len(node.Adapters) != 2 {
-		t.Fatalf("got %+v", node)
+	inventory := inspectTree(t, tree)
+	if inventory.Hostname != "node005" || inventory.Kernel != "6.12.0" || inventory.CPUs != "0-31" || *inventory.LockedMemory != -1 || len(inventory.Adapters) != 2 {
+		t.Fatalf("got %+v", inventory)
 	}
 	count := func(n uint64) *uint64 { return &n }
-	wantSameJSON(t, node.Adapters[0], diag.Adapter{
+	wantSameJSON(t, inventory.Adapters[0], diag.Adapter{
 		Name: "mlx5_0", GUID: 0x0002c90300050000, Board: "MT_0000000223", Firmware: "20.39.1002", Driver: "mlx5_core", DriverVersion: "24.10-1.1.4",
 		PCIe:       &diag.PCIe{Address: "0000:3b:00.0", ID: "15b3:101b", Speed: 16, MaxSpeed: 16, Width: 16, MaxWidth: 16, LocalCPUs: "0-15"},
 		Interrupts: []diag.Interrupt{{Number: 100, CPUs: "0"}, {Number: 101, CPUs: "1"}, {Number: 102, CPUs: "2"}, {Number: 103, CPUs: "3"}},
 		Ports: []diag.Port{{
 			Number: 1, State: "active", PhysicalState: "link-up", LinkLayer: "infiniband", Rate: 200, Width: 4, Speed: "HDR",
 			Interface: "ib0", MTU: 4092, LID: 20, ManagerLID: 1, PartitionKeys: []uint16{0xffff, 0x8001},
-			GIDs: []diag.GID{{Address: netip.MustParseAddr("fe80::2:c903:5:0")}},
+			GIDs: []diag.GIDEntry{{Address: netip.MustParseAddr("fe80::2:c903:5:0")}},
 			Counters: diag.Counters{"port_xmit_data": count(2048), "port_rcv_data": count(1024), "port_xmit_packets": count(2),
 				"port_rcv_packets": count(1), "symbol_error": count(0), "port_rcv_errors": count(0), "link_downed": count(1)},
 			VendorCounters: diag.Counters{"packet_seq_err": count(0)},
 		}},
 	})
-	roce := node.Adapters[1].Ports[0]
-	want := diag.GID{Index: 2, Address: netip.MustParseAddr("::ffff:198.18.0.5"), RoCEVersion: 2}
+	roce := inventory.Adapters[1].Ports[0]
+	want := diag.GIDEntry{Index: 2, Address: netip.MustParseAddr("::ffff:198.18.0.5"), RoCEVersion: 2}
 	if roce.Interface != "eth1" || roce.MTU != 9000 || roce.Network.String() != "198.18.0.0/16" || len(roce.GIDs) != 3 || roce.GIDs[2] != want {
 		t.Errorf("the RoCE port is %+v", roce)
 	}
@@ -68,11 +68,11 @@ func TestInspectFindsTheInterfaceInUse(t *testing.T) {
 	tree.Write("sys/class/net/eth1.7/mtu", "4200")
 	tree.Write("sys/class/net/eth1.7/operstate", "up")
 	tree.Write("proc/net/route", "eth1.7 000013C6 00000000 0001 0 0 0 0000FFFF")
-	node := inspectTree(t, tree)
-	if !node.Adapters[0].Ports[0].InterfaceDown {
+	inventory := inspectTree(t, tree)
+	if !inventory.Adapters[0].Ports[0].InterfaceDown {
 		t.Error("ib0 isn't down")
 	}
-	if p := node.Adapters[1].Ports[0]; p.Interface != "eth1.7" || p.InterfaceDown || p.MTU != 4200 || p.Network.String() != "198.19.0.0/16" {
+	if p := inventory.Adapters[1].Ports[0]; p.Interface != "eth1.7" || p.InterfaceDown || p.MTU != 4200 || p.Network.String() != "198.19.0.0/16" {
 		t.Errorf("the port on a VLAN is %+v", p)
 	}
 }
@@ -109,17 +109,17 @@ func TestInspectMarksBadValuesUnknown(t *testing.T) {
 	tree.Write(file("state"), "99: NEW")
 	tree.Write(sysfstest.AdapterFile(sysfstest.InfiniBand, "fw_ver"), "\xff"+strings.Repeat("9", 1<<20))
 
-	node := inspectTree(t, tree)
-	port := node.Adapters[0].Ports[0]
+	inventory := inspectTree(t, tree)
+	port := inventory.Adapters[0].Ports[0]
 	for _, name := range []string{"text", "empty", "negative", "huge", "directory", "pipe", "link"} {
 		if value, listed := port.Counters[name]; !listed || value != nil {
 			t.Errorf("the counter %q is %v, and listed: %v; want it listed as unknown", name, value, listed)
 		}
 	}
-	if *port.Counters["link_downed"] != 1 || port.LID != 16 || port.Rate != 0 || port.Width != 0 || port.State != "" || len(node.Adapters) != 2 {
-		t.Errorf("got %+v", node.Adapters)
+	if *port.Counters["link_downed"] != 1 || port.LID != 16 || port.Rate != 0 || port.Width != 0 || port.State != "" || len(inventory.Adapters) != 2 {
+		t.Errorf("got %+v", inventory.Adapters)
 	}
-	if firmware := node.Adapters[0].Firmware; firmware != "\uFFFD"+strings.Repeat("9", 255) {
+	if firmware := inventory.Adapters[0].Firmware; firmware != "\uFFFD"+strings.Repeat("9", 255) {
 		t.Errorf("the firmware is %q", firmware)
 	}
 }
@@ -139,7 +139,7 @@ func TestNoUnknownValueIsAFinding(t *testing.T) {
 				continue
 			}
 			rig.Check(t, os.Rename(tree.Path(path), tree.Path("aside")))
-			snapshot := &diag.Snapshot{Hosts: append(neighbours[:2:2], diag.Host{Name: "bare", Node: inspectTree(t, tree)})}
+			snapshot := &diag.Snapshot{Hosts: append(neighbours[:2:2], diag.Host{Name: "bare", Inventory: inspectTree(t, tree)})}
 			if findings := diag.Check(snapshot); len(findings) > 0 {
 				t.Errorf("without %s: %+v", path, findings)
 			}
@@ -160,19 +160,19 @@ func TestNoUnknownValueIsAFinding(t *testing.T) {
 func TestInspectTakesNothingFromTheRealHost(t *testing.T) {
 	tree := sysfstest.New(t, 0)
 	tree.Remove("proc")
-	node := inspectTree(t, tree)
-	if node.Hostname != "" || node.Kernel != "" || node.BootID != "" || node.LockedMemory != nil || node.Adapters[0].Interrupts != nil {
-		t.Errorf("got %+v", node)
+	inventory := inspectTree(t, tree)
+	if inventory.Hostname != "" || inventory.Kernel != "" || inventory.BootID != "" || inventory.LockedMemory != nil || inventory.Adapters[0].Interrupts != nil {
+		t.Errorf("got %+v", inventory)
 	}
 }
 
 func TestInspectThisHost(t *testing.T) {
-	node, err := diag.Inspect(t.Context(), diag.InspectOptions{})
+	inventory, err := diag.Inspect(t.Context(), diag.InspectOptions{})
 	hostname, nameErr := os.Hostname()
 	rig.Check(t, err, nameErr)
 	want := []diag.Transport{{Name: "shm", Usable: true}, {Name: "iwarp", Usable: true}}
-	if node.Hostname != hostname || node.LockedMemory == nil || !reflect.DeepEqual(node.Transports, want) {
-		t.Errorf("got %+v", node)
+	if inventory.Hostname != hostname || inventory.LockedMemory == nil || !reflect.DeepEqual(inventory.Transports, want) {
+		t.Errorf("got %+v", inventory)
 	}
 }
 
@@ -187,11 +187,11 @@ func TestInspectKnowsKindsOfAdapter(t *testing.T) {
 	tree.Write("sys/module/siw/refcnt", "0")
 	tree.Write("sys/class/net/eth1/statistics/tx_bytes", "700")
 	tree.Write(sysfstest.AdapterFile(sysfstest.RoCE, "device/device"), "0x101e")
-	node := inspectTree(t, tree)
-	if p := node.Adapters[1].PCIe; !p.Virtual || p.Width != 0 || node.Adapters[1].Ports[0].InterfaceCounters != nil {
+	inventory := inspectTree(t, tree)
+	if p := inventory.Adapters[1].PCIe; !p.Virtual || p.Width != 0 || inventory.Adapters[1].Ports[0].InterfaceCounters != nil {
 		t.Errorf("the virtual function has %+v", p)
 	}
-	siw := node.Adapters[2]
+	siw := inventory.Adapters[2]
 	if port := siw.Ports[0]; !siw.Software || siw.Driver != "siw" || siw.DriverVersion != "6.12.0" || siw.PCIe != nil ||
 		port.GIDs[0].RoCEVersion != 0 || *port.InterfaceCounters["tx_bytes"] != 700 {
 		t.Errorf("siw is %+v", siw)
@@ -202,9 +202,9 @@ func TestInspectWatchesCounters(t *testing.T) {
 	tree := sysfstest.New(t, 0)
 	tree.Plant("errors-rising")
 	rig.Eventually(t, "errors rise between two readings", func() bool {
-		node, err := diag.Inspect(t.Context(), diag.InspectOptions{Sysfs: tree.Sysfs, Interval: 50 * time.Millisecond})
+		inventory, err := diag.Inspect(t.Context(), diag.InspectOptions{Sysfs: tree.Sysfs, Interval: 50 * time.Millisecond})
 		rig.Check(t, err)
-		findings := diag.Check(&diag.Snapshot{Hosts: []diag.Host{{Node: node}}})
+		findings := diag.Check(&diag.Snapshot{Hosts: []diag.Host{{Inventory: inventory}}})
 		return len(findings) == 1 && findings[0].ID == "errors-rising"
 	})
 
@@ -213,19 +213,22 @@ func TestInspectWatchesCounters(t *testing.T) {
 	if _, err := diag.Inspect(ctx, diag.InspectOptions{Sysfs: tree.Sysfs, Interval: time.Hour}); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("got %v, want the context's error", err)
 	}
+	if _, err := diag.ReadCounters(ctx, diag.CounterOptions{Sysfs: tree.Sysfs}); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("the counters gave %v, want the context's error", err)
+	}
 }
 
 func TestInspectRefusesWhatIsNoSysfs(t *testing.T) {
 	tree := sysfstest.New(t, 0)
 	for path, want := range map[string]string{"absent": "no such file", "proc/self/limits": "not a directory", "sys/class/infiniband": `no directory "class"`} {
 		_, err := diag.Inspect(t.Context(), diag.InspectOptions{Sysfs: tree.Path(path)})
-		_, countersErr := diag.ReadCounters(tree.Path(path))
+		_, countersErr := diag.ReadCounters(t.Context(), diag.CounterOptions{Sysfs: tree.Path(path)})
 		if err == nil || countersErr == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v and %v, want %q", path, err, countersErr, want)
 		}
 	}
 	tree.Remove("sys/class/infiniband")
-	if node := inspectTree(t, tree); node.Adapters == nil || len(node.Adapters) > 0 {
-		t.Errorf("a host without adapters has %#v", node.Adapters)
+	if inventory := inspectTree(t, tree); inventory.Adapters == nil || len(inventory.Adapters) > 0 {
+		t.Errorf("a host without adapters has %#v", inventory.Adapters)
 	}
 }

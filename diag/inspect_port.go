@@ -59,8 +59,8 @@ func readLID(port sysfs.Dir, name string) uint16 {
 	return 0
 }
 
-func readGIDs(port sysfs.Dir, isRoCE bool) []GID {
-	var gids []GID
+func readGIDs(port sysfs.Dir, isRoCE bool) []GIDEntry {
+	var gids []GIDEntry
 	table, types := port.Sub("gids"), port.Sub("gid_attrs", "types")
 	for _, index := range table.Numbers() {
 		address, err := netip.ParseAddr(table.Text(strconv.Itoa(index)))
@@ -69,7 +69,7 @@ func readGIDs(port sysfs.Dir, isRoCE bool) []GID {
 			address.IsLinkLocalUnicast() && interfaceID(address) == 0 {
 			continue
 		}
-		gid := GID{Index: index, Address: address}
+		gid := GIDEntry{Index: index, Address: address}
 		if isRoCE {
 			gid.RoCEVersion = roceVersions[types.Text(strconv.Itoa(index))]
 		}
@@ -79,8 +79,8 @@ func readGIDs(port sysfs.Dir, isRoCE bool) []GID {
 }
 
 // addressedInterface names the interface that has a RoCE port's first address, or returns "". It may be a VLAN's.
-func addressedInterface(port sysfs.Dir, gids []GID) string {
-	if i := slices.IndexFunc(gids, GID.isRoCEAddress); i >= 0 {
+func addressedInterface(port sysfs.Dir, gids []GIDEntry) string {
+	if i := slices.IndexFunc(gids, GIDEntry.isRoCEAddress); i >= 0 {
 		if name := port.Sub("gid_attrs", "ndevs").Text(strconv.Itoa(gids[i].Index)); isInterfaceName(name) {
 			return name
 		}

@@ -25,13 +25,13 @@ type Snapshot struct {
 type Host struct {
 	// Name is as in the list of hosts.
 	Name string `json:"name"`
-	// Node is nil if the agent failed.
-	Node *Node `json:"node,omitzero"`
+	// Inventory is nil if the agent failed.
+	Inventory *Inventory `json:"inventory,omitzero"`
 	// Failure then says how.
 	Failure *Failure `json:"failure,omitzero"`
 	// Unreached lists the addresses that it advertises and that other hosts couldn't reach.
 	Unreached []Unreached `json:"unreached,omitzero"`
-	// StalledWalk is the error, if its agent gave its node but didn't finish a walk in time.
+	// StalledWalk is the error, if its agent gave its inventory but didn't finish a walk in time.
 	StalledWalk string `json:"stalled_walk,omitzero"`
 }
 
@@ -69,7 +69,7 @@ type Failure struct {
 
 // Unreached is an advertised address that is of no use. It belongs to the caller.
 type Unreached struct {
-	// Address is one of [Node.Addresses].
+	// Address is one of [Inventory.Addresses].
 	Address netip.Addr `json:"address"`
 	// From is the hosts that tried it.
 	From []string `json:"from"`

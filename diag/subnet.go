@@ -30,10 +30,10 @@ type SubnetNode struct {
 	Kind string `json:"kind"`
 	// Description is what it calls itself. An adapter's usually starts with its host's name.
 	Description string `json:"description"`
-	// Vendor is its maker's OUI.
-	Vendor uint32 `json:"vendor_id,omitzero"`
-	// Device is the maker's number for its chip.
-	Device uint16 `json:"device_id,omitzero"`
+	// VendorID is its maker's OUI.
+	VendorID uint32 `json:"vendor_id,omitzero"`
+	// DeviceID is the maker's number for its chip.
+	DeviceID uint16 `json:"device_id,omitzero"`
 	// PortCount is how many ports it has for cables.
 	PortCount int `json:"port_count,omitzero"`
 	// Ports is those that are up in this subnet, and a switch's own port 0, sorted by number.

@@ -16,7 +16,7 @@ type member struct {
 	hello *agentapi.Hello
 }
 
-// Survey asks every agent for its node, has other hosts try the addresses that each advertises, and
+// Survey asks every agent for its inventory, has other hosts try the addresses that each advertises, and
 // walks the InfiniBand subnets: from this host if it can, and otherwise from one agent of each.
 // The walks together take at most a minute, or 20 timeouts if that is longer. An agent that is listed
 // under several names appears under the first, and the others are in [Snapshot.Aliases].
@@ -72,13 +72,13 @@ func (c *Cluster) greet(ctx context.Context, then func(context.Context, *member)
 
 func (c *Cluster) inspect(ctx context.Context, m *member) error {
 	interval := min(c.timeout/6, time.Second) // between the readings that show rising counters
-	node, err := agentapi.Get[Node](ctx, m.agent, fmt.Sprintf("%s?interval_ms=%d", agentapi.NodePath, interval.Milliseconds()))
+	inventory, err := agentapi.Get[Inventory](ctx, m.agent, fmt.Sprintf("%s?interval_ms=%d", agentapi.InventoryPath, interval.Milliseconds()))
 	if err != nil {
 		return err
 	}
-	if err := checkAgentSchema(node.SchemaVersion); err != nil {
+	if err := checkAgentSchema(inventory.SchemaVersion); err != nil {
 		return err
 	}
-	m.Node = node
+	m.Inventory = inventory
 	return nil
 }

@@ -91,10 +91,10 @@ func (c *claim) consider(m *member) {
 
 // advertised returns the addresses to try. An agent on loopback has none, since it is there for its own host.
 func (m *member) advertised() []netip.Addr {
-	if m.Node == nil || m.hello.Listen.Addr().IsLoopback() {
+	if m.Inventory == nil || m.hello.Listen.Addr().IsLoopback() {
 		return nil
 	}
-	return m.Node.Addresses[:min(len(m.Node.Addresses), maxTriedAddresses)]
+	return m.Inventory.Addresses[:min(len(m.Inventory.Addresses), maxTriedAddresses)]
 }
 
 // testify fills in the statements. A witness whose agent fails says nothing against anyone.

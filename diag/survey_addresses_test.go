@@ -10,9 +10,9 @@ import (
 )
 
 func advertiser(name, listen string, addresses ...string) *member {
-	m := &member{Host: Host{Name: name, Node: new(Node)}, hello: &agentapi.Hello{Listen: netip.MustParseAddrPort(listen)}}
+	m := &member{Host: Host{Name: name, Inventory: new(Inventory)}, hello: &agentapi.Hello{Listen: netip.MustParseAddrPort(listen)}}
 	for _, address := range addresses {
-		m.Node.Addresses = append(m.Node.Addresses, netip.MustParseAddr(address))
+		m.Inventory.Addresses = append(m.Inventory.Addresses, netip.MustParseAddr(address))
 	}
 	return m
 }
@@ -28,7 +28,7 @@ func TestWitnessesAreFewAndNear(t *testing.T) {
 	}
 	duties := map[*member]int{}
 	for _, c := range callWitnesses(members) {
-		sharesNetwork := func(s *statement) bool { return len(s.witness.Node.Addresses) == 2 }
+		sharesNetwork := func(s *statement) bool { return len(s.witness.Inventory.Addresses) == 2 }
 		if len(c.statements) != witnessesPerAddress || c.address.As4()[1] == 2 && !slices.ContainsFunc(c.statements, sharesNetwork) {
 			t.Errorf("%v has %d witnesses, or none on its network", c.address, len(c.statements))
 		}

@@ -130,7 +130,7 @@ func (a *subnetAtlas) add(subnets []Subnet) bool {
 // lacks reports whether a host has an InfiniBand link to a subnet that isn't there. A virtual
 // function can't walk, and no walk finds it.
 func (a *subnetAtlas) lacks(m *member) bool {
-	return m.Node != nil && slices.ContainsFunc(m.Node.Adapters, func(adapter Adapter) bool {
+	return m.Inventory != nil && slices.ContainsFunc(m.Inventory.Adapters, func(adapter Adapter) bool {
 		return !adapter.virtual() && slices.ContainsFunc(adapter.Ports, func(port Port) bool {
 			return port.LinkLayer == layerInfiniBand && port.PhysicalState == "link-up" && !a.has(adapter.GUID, port.guid())
 		})

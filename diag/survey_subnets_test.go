@@ -18,10 +18,10 @@ func linkedMember(gids ...string) *member {
 	adapter := Adapter{GUID: 1, PCIe: new(PCIe)}
 	for _, gid := range gids {
 		adapter.Ports = append(adapter.Ports, Port{
-			LinkLayer: layerInfiniBand, PhysicalState: "link-up", GIDs: []GID{{Address: netip.MustParseAddr(gid)}},
+			LinkLayer: layerInfiniBand, PhysicalState: "link-up", GIDs: []GIDEntry{{Address: netip.MustParseAddr(gid)}},
 		})
 	}
-	return &member{Host: Host{Name: "h", Node: &Node{Adapters: []Adapter{adapter}}}}
+	return &member{Host: Host{Name: "h", Inventory: &Inventory{Adapters: []Adapter{adapter}}}}
 }
 
 func TestAtlasGoesByPorts(t *testing.T) {
@@ -36,7 +36,7 @@ func TestAtlasGoesByPorts(t *testing.T) {
 		t.Error("the second port's subnet isn't kept once")
 	}
 	virtual := linkedMember("fe80::9")
-	if virtual.Node.Adapters[0].PCIe.Virtual = true; atlas.lacks(virtual) || !atlas.lacks(stranger) {
+	if virtual.Inventory.Adapters[0].PCIe.Virtual = true; atlas.lacks(virtual) || !atlas.lacks(stranger) {
 		t.Error("a virtual function is taken for a physical one")
 	}
 	if atlas.add([]Subnet{{Duplicates: []Duplicate{{GUID: 1}}}}); atlas.lacks(stranger) {
@@ -62,7 +62,7 @@ func TestAgentsThatHangInWalksShareOneBudget(t *testing.T) {
 	defer client.Close()
 	members := []*member{linkedMember("fe80::2"), linkedMember("fe80::3"), linkedMember("fe80::4")}
 	for _, m := range members {
-		m.Node.BootID = "one machine"
+		m.Inventory.BootID = "one machine"
 		m.agent = client.Agent(hung.Listener.Addr().String())
 	}
 	noFabric := func(context.Context) ([]Subnet, error) { return nil, errors.ErrUnsupported }

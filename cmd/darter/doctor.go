@@ -21,9 +21,9 @@ const driverPatience = 30 * time.Second
 
 // A doctorReport is what darter doctor prints.
 type doctorReport struct {
-	SchemaVersion int            `json:"schema_version"`
-	Findings      []diag.Finding `json:"findings"`
-	Node          *diag.Node     `json:"node"`
+	SchemaVersion int             `json:"schema_version"`
+	Findings      []diag.Finding  `json:"findings"`
+	Inventory     *diag.Inventory `json:"inventory"`
 }
 
 func newDoctorCommand() *cobra.Command {
@@ -76,22 +76,22 @@ func examineHost(ctx context.Context, options diag.InspectOptions) (report docto
 	}
 	ctx, cancel := context.WithTimeout(ctx, options.Interval+driverPatience)
 	defer cancel()
-	node, err := diag.Inspect(ctx, options)
+	inventory, err := diag.Inspect(ctx, options)
 	if errors.Is(err, context.DeadlineExceeded) {
 		return report, fmt.Errorf("sysfs gave no answer in %v; an adapter's driver may hang, so see dmesg", driverPatience)
 	} else if err != nil {
 		return report, err
 	}
-	findings := diag.Check(&diag.Snapshot{Hosts: []diag.Host{{Name: node.Hostname, Node: node}}})
-	return doctorReport{diag.SchemaVersion, findings, node}, nil
+	findings := diag.Check(&diag.Snapshot{Hosts: []diag.Host{{Name: inventory.Hostname, Inventory: inventory}}})
+	return doctorReport{diag.SchemaVersion, findings, inventory}, nil
 }
 
 func printDoctorReport(w io.Writer, report doctorReport) error {
 	var text strings.Builder
-	if len(report.Node.Adapters) == 0 {
+	if len(report.Inventory.Adapters) == 0 {
 		text.WriteString("This host has no RDMA adapter.\n")
 	}
-	for _, a := range report.Node.Adapters {
+	for _, a := range report.Inventory.Adapters {
 		facts := []string{ifKnown("board %s", a.Board), ifKnown("firmware %s", a.Firmware),
 			ifKnown("driver %s", strings.TrimSpace(a.Driver+" "+a.DriverVersion))}
 		if p := a.PCIe; p != nil {
@@ -110,7 +110,7 @@ func printDoctorReport(w io.Writer, report doctorReport) error {
 		}
 	}
 	var usable []string
-	for _, t := range report.Node.Transports {
+	for _, t := range report.Inventory.Transports {
 		if t.Usable {
 			usable = append(usable, strings.TrimSpace(t.Name+" "+t.Adapter))
 		}

@@ -31,7 +31,7 @@ func TestDoctor(t *testing.T) {
 	asJSON.wantStatus(t, 1)
 	var report doctorReport
 	if err := json.Unmarshal([]byte(asJSON.stdout.String()), &report); err != nil || report.SchemaVersion != 1 ||
-		len(report.Findings) != 1 || report.Findings[0].ID != "pcie-narrow" || len(report.Node.Adapters) != 2 || len(report.Node.Transports) < 5 {
+		len(report.Findings) != 1 || report.Findings[0].ID != "pcie-narrow" || len(report.Inventory.Adapters) != 2 || len(report.Inventory.Transports) < 5 {
 		t.Errorf("%v:\n%s", err, &asJSON.stdout)
 	}
 

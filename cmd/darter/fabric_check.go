@@ -149,7 +149,7 @@ func newClusterReport(before, now *diag.Snapshot) clusterReport {
 		Hosts: len(now.Hosts), Aliases: now.Aliases, Subnets: len(now.Subnets), Unwalked: now.Unwalked, Findings: diag.Check(now),
 	}
 	for _, host := range now.Hosts {
-		if host.Node != nil {
+		if host.Inventory != nil {
 			report.Answered++
 		}
 	}

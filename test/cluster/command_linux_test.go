@@ -55,8 +55,8 @@ func TestHealthyClusterAndWhatChanges(t *testing.T) {
 
 func TestMergedNamesAreReported(t *testing.T) {
 	names := agenttest.Names([]*agenttest.Agent{
-		agenttest.Start(t, &agenttest.Host{Inventory: &diag.Node{SchemaVersion: diag.SchemaVersion}}, nil),
-		agenttest.Start(t, &agenttest.Host{Inventory: &diag.Node{SchemaVersion: diag.SchemaVersion}}, nil),
+		agenttest.Start(t, &agenttest.Host{Inventory: &diag.Inventory{SchemaVersion: diag.SchemaVersion}}, nil),
+		agenttest.Start(t, &agenttest.Host{Inventory: &diag.Inventory{SchemaVersion: diag.SchemaVersion}}, nil),
 	})
 	alias := strings.Replace(names[0], "127.0.0.1", "localhost", 1)
 	for _, command := range []string{"check", "probe"} {
@@ -92,7 +92,7 @@ func TestTokenReadsMetrics(t *testing.T) {
 	secretFile := writeFile(t, secret)
 	address := localAgent(t, "--secret-file", secretFile, "--sysfs", sysfstest.New(t, 0).Sysfs)
 	token, _ := darter(t, 0, "agent", "token", "--secret-file", secretFile)
-	for _, path := range []string{"/metrics", "/v1/node", "/v1/counters"} {
+	for _, path := range []string{"/metrics", "/v1/inventory", "/v1/counters"} {
 		for token, status := range map[string]int{strings.TrimSpace(token): http.StatusOK, "wrong": http.StatusUnauthorized} {
 			request, err := http.NewRequestWithContext(rig.Context(t), http.MethodGet, "http://"+address+path, nil)
 			rig.Check(t, err)
@@ -113,7 +113,7 @@ func TestAgentsTextStaysText(t *testing.T) {
 	var agents []*agenttest.Agent
 	for i := range 3 {
 		agents = append(agents, agenttest.Start(t, &agenttest.Host{
-			Inventory: &diag.Node{SchemaVersion: diag.SchemaVersion, Adapters: []diag.Adapter{
+			Inventory: &diag.Inventory{SchemaVersion: diag.SchemaVersion, Adapters: []diag.Adapter{
 				{Name: text, Board: text, Firmware: strings.Repeat(text, 1+i/2)},
 			}},
 			Echo: func(string) agentapi.ProbeResult {

@@ -26,14 +26,14 @@ func (a adapter) expectFinding(t *testing.T, prefix, id, evidence string) {
 }
 
 func (a adapter) agreeWithDevinfo(t *testing.T) {
-	var report struct{ Node diag.Node }
+	var report struct{ Inventory diag.Inventory }
 	rig.Check(t, json.Unmarshal([]byte(firstGuest.start(t, "./darter doctor --interval 0 --json").expect(0)), &report))
-	if len(report.Node.Adapters) != 1 || len(report.Node.Adapters[0].Ports) != 1 {
-		t.Fatalf("the inventory has %+v", report.Node.Adapters)
+	if len(report.Inventory.Adapters) != 1 || len(report.Inventory.Adapters[0].Ports) != 1 {
+		t.Fatalf("the inventory has %+v", report.Inventory.Adapters)
 	}
-	ours := report.Node.Adapters[0]
+	ours := report.Inventory.Adapters[0]
 	port := ours.Ports[0]
-	if !ours.Software || !strings.HasSuffix(ours.Driver, a.driver) || ours.DriverVersion != report.Node.Kernel ||
+	if !ours.Software || !strings.HasSuffix(ours.Driver, a.driver) || ours.DriverVersion != report.Inventory.Kernel ||
 		port.Interface != "eth0" || port.Network != netip.MustParsePrefix("192.0.2.0/24") {
 		t.Errorf("the adapter is %+v", ours)
 	}
@@ -60,9 +60,9 @@ func (a adapter) agreeWithDevinfo(t *testing.T) {
 	if a.wire != "roce" { // of iWARP, it prints no more
 		return
 	}
-	var gids []diag.GID
+	var gids []diag.GIDEntry
 	for _, field := range regexp.MustCompile(`GID\[ *(\d+)\]:\s+(\S+), RoCE v(\d)`).FindAllStringSubmatch(devinfo, -1) {
-		gid := diag.GID{Address: netip.MustParseAddr(field[2])}
+		gid := diag.GIDEntry{Address: netip.MustParseAddr(field[2])}
 		_, err := fmt.Sscan(field[1]+" "+field[3], &gid.Index, &gid.RoCEVersion)
 		rig.Check(t, err)
 		gids = append(gids, gid)

@@ -37,7 +37,7 @@ func Run(ctx context.Context, options Options) error {
 	if len(options.Secret) == 0 && !options.Listen.IP.IsLoopback() {
 		return agentserver.ErrExposed
 	}
-	if _, err := diag.ReadCounters(options.Sysfs); err != nil {
+	if _, err := diag.ReadCounters(context.WithoutCancel(ctx), diag.CounterOptions{Sysfs: options.Sysfs}); err != nil {
 		return err
 	}
 	api, err := net.ListenTCP("tcp", options.Listen)
@@ -54,7 +54,7 @@ func Run(ctx context.Context, options Options) error {
 
 	err = agentserver.Serve(ctx, api, agentserver.Options{
 		Host: this, Secret: options.Secret, TLS: options.TLS, ProbePort: this.probeAddress.Port(),
-		Metrics: export.Handler(func(ctx context.Context) (*diag.Node, error) { return this.Node(ctx, 0) }),
+		Metrics: export.Handler(func(ctx context.Context) (*diag.Inventory, error) { return this.Inventory(ctx, 0) }),
 	})
 	return errors.Join(err, this.close())
 }

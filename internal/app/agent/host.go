@@ -186,9 +186,9 @@ func hasActivePort(root string) bool {
 	})
 }
 
-// Node outlasts a client that gives up. So reads that hang in a driver keep their places among
+// Inventory outlasts a client that gives up. So reads that hang in a driver keep their places among
 // the server's requests, and can't pile up.
-func (h *host) Node(ctx context.Context, interval time.Duration) (*diag.Node, error) {
+func (h *host) Inventory(ctx context.Context, interval time.Duration) (*diag.Inventory, error) {
 	return diag.Inspect(context.WithoutCancel(ctx), diag.InspectOptions{
 		Sysfs: h.options.Sysfs, Interval: interval, Transports: slices.Concat(h.software, h.current().adapters),
 	})
@@ -199,7 +199,10 @@ func (h *host) HasAdapter() bool {
 	return e.noAdapter == nil || e.activePort
 }
 
-func (h *host) Counters() (*diag.Sample, error) { return diag.ReadCounters(h.options.Sysfs) }
+// Counters outlasts its client, as Inventory does.
+func (h *host) Counters() (*diag.Sample, error) {
+	return diag.ReadCounters(context.Background(), diag.CounterOptions{Sysfs: h.options.Sysfs})
+}
 
 func (h *host) Subnets(ctx context.Context) ([]diag.Subnet, error) {
 	return diag.Discover(ctx, diag.DiscoverOptions{})

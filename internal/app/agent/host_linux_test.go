@@ -59,9 +59,9 @@ func TestHostFollowsItsAdapter(t *testing.T) {
 	for _, works := range []bool{false, true, false} {
 		permitted.Store(works)
 		h.lookAgain()
-		node, err := h.Node(t.Context(), 0)
+		inventory, err := h.Inventory(t.Context(), 0)
 		rig.Check(t, err)
-		if findings := diag.Check(&diag.Snapshot{Hosts: []diag.Host{{Node: node}}}); (len(findings) == 0) != works || h.HasAdapter() != works {
+		if findings := diag.Check(&diag.Snapshot{Hosts: []diag.Host{{Inventory: inventory}}}); (len(findings) == 0) != works || h.HasAdapter() != works {
 			t.Errorf("it works: %v, has an adapter: %v, and the findings %+v", works, h.HasAdapter(), findings)
 		}
 		if why := probe(h, partner).NoAdapter; strings.Contains(why, "permission denied") == works {

@@ -9,22 +9,22 @@ import (
 	"github.com/darter-rdma/darter/diag"
 )
 
-// A subject is a port, with what it belongs to. For a host with no port, all but the node is zero.
+// A subject is a port, with what it belongs to. For a host with no port, all but the inventory is zero.
 type subject struct {
-	node    *diag.Node
-	adapter *diag.Adapter
-	port    *diag.Port
+	inventory *diag.Inventory
+	adapter   *diag.Adapter
+	port      *diag.Port
 }
 
-func subjects(node *diag.Node) (all []subject) {
-	for i := range node.Adapters {
-		adapter := &node.Adapters[i]
+func subjects(inventory *diag.Inventory) (all []subject) {
+	for i := range inventory.Adapters {
+		adapter := &inventory.Adapters[i]
 		for j := range adapter.Ports {
-			all = append(all, subject{node, adapter, &adapter.Ports[j]})
+			all = append(all, subject{inventory, adapter, &adapter.Ports[j]})
 		}
 	}
 	if all == nil {
-		return []subject{{node, new(diag.Adapter), new(diag.Port)}}
+		return []subject{{inventory, new(diag.Adapter), new(diag.Port)}}
 	}
 	return all
 }
@@ -55,8 +55,8 @@ var columns = []column{
 	{"MTU", func(s subject) string { return mtuText(s.port) }, sameNetwork},
 	{"RoCE", func(s subject) string { return roceText(s.port) }, sameNetwork},
 	{"Partitions", func(s subject) string { return partitionText(s.port) }, sameNetwork},
-	{"Lockable", func(s subject) string { return lockableText(s.node.LockedMemory) }, allHosts},
-	{"Kernel", func(s subject) string { return s.node.Kernel }, allHosts},
+	{"Lockable", func(s subject) string { return lockableText(s.inventory.LockedMemory) }, allHosts},
+	{"Kernel", func(s subject) string { return s.inventory.Kernel }, allHosts},
 }
 
 func sameBoard(s subject) string   { return s.adapter.Driver + "\x00" + s.adapter.Board + "\x00" }

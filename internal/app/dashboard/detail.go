@@ -27,9 +27,9 @@ func (t *table) add(name, value string) {
 
 func (o *overview) detail(host int) detail {
 	tables := []table{o.findingTable(host)}
-	if node := o.snapshot.Hosts[host].Node; node != nil {
-		tables = append(tables, nodeTable(node))
-		for _, adapter := range node.Adapters {
+	if inventory := o.snapshot.Hosts[host].Inventory; inventory != nil {
+		tables = append(tables, inventoryTable(inventory))
+		for _, adapter := range inventory.Adapters {
 			tables = append(tables, adapterTable(&adapter))
 			for _, port := range adapter.Ports {
 				name := linef("%s port %d", adapter.Name, port.Number)
@@ -52,16 +52,16 @@ func (o *overview) findingTable(host int) table {
 	return t
 }
 
-func nodeTable(node *diag.Node) table {
+func inventoryTable(inventory *diag.Inventory) table {
 	t := table{Title: "Host"}
-	t.add("Its own name", node.Hostname)
-	t.add("Kernel", node.Kernel)
-	t.add("Darter", node.Darter)
-	t.add("Lockable memory", lockableText(node.LockedMemory))
-	for _, address := range node.Addresses {
+	t.add("Its own name", inventory.Hostname)
+	t.add("Kernel", inventory.Kernel)
+	t.add("Darter", inventory.DarterVersion)
+	t.add("Lockable memory", lockableText(inventory.LockedMemory))
+	for _, address := range inventory.Addresses {
 		t.add("Advertised address", address.String())
 	}
-	for _, transport := range node.Transports {
+	for _, transport := range inventory.Transports {
 		state := "usable"
 		if !transport.Usable {
 			state = "unusable: " + transport.Reason

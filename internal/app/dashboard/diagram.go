@@ -46,10 +46,10 @@ type trunk struct {
 func drawNetworks(surveyed []diag.Host, hosts []host) diagram {
 	members := make(map[netip.Prefix][]endpoint)
 	for i, h := range surveyed {
-		if h.Node == nil {
+		if h.Inventory == nil {
 			continue
 		}
-		for _, s := range subjects(h.Node) {
+		for _, s := range subjects(h.Inventory) {
 			if network := s.port.Network; s.port.LinkLayer == "ethernet" {
 				detail := linef("%s on %s, %s %s", s.name(), cmp.Or(s.port.Interface, "no interface"), s.port.State, linkText(s.port))
 				members[network] = append(members[network], endpoint{hosts[i].Name, i, hosts[i].Severity, detail})

@@ -45,8 +45,8 @@ func groupHosts(surveyed []diag.Host, hosts []host) (titles []string, groups []*
 	byLook := make(map[string]*group)
 	for i, h := range surveyed {
 		g := &group{Severity: hosts[i].Severity}
-		if h.Node != nil {
-			g.Lines = portLines(h.Node, censuses)
+		if h.Inventory != nil {
+			g.Lines = portLines(h.Inventory, censuses)
 		} else if h.Failure != nil {
 			g.Failure = linef("No report: %s", h.Failure.ID)
 		}
@@ -71,10 +71,10 @@ func groupHosts(surveyed []diag.Host, hosts []host) (titles []string, groups []*
 	return titles, groups
 }
 
-func portLines(node *diag.Node, censuses []census) (lines []portLine) {
+func portLines(inventory *diag.Inventory, censuses []census) (lines []portLine) {
 	var names [][]string
 	byLook := make(map[string]int)
-	for _, s := range subjects(node) {
+	for _, s := range subjects(inventory) {
 		cells := make([]cell, len(censuses))
 		for i, c := range censuses {
 			cells[i] = c.judge(s)
@@ -113,10 +113,10 @@ type tally struct {
 func takeCensus(c column, hosts []diag.Host) census {
 	taken := census{c, make(map[string]*tally)}
 	for _, h := range hosts {
-		if h.Node == nil {
+		if h.Inventory == nil {
 			continue
 		}
-		for _, s := range subjects(h.Node) {
+		for _, s := range subjects(h.Inventory) {
 			if value := c.value(s); value != "" {
 				taken.tally(s).add(value)
 			}

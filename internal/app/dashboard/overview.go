@@ -57,8 +57,8 @@ func newOverview(snapshot *diag.Snapshot, findings []diag.Finding) *overview {
 	hosts := newDirectory(snapshot.Hosts)
 	for _, h := range snapshot.Hosts {
 		o.Hosts = append(o.Hosts, host{Name: line(h.Name)})
-		if h.Node != nil {
-			o.count(h.Node)
+		if h.Inventory != nil {
+			o.count(h.Inventory)
 		}
 	}
 	for _, f := range findings {
@@ -84,9 +84,9 @@ func newOverview(snapshot *diag.Snapshot, findings []diag.Finding) *overview {
 	return o
 }
 
-func (o *overview) count(node *diag.Node) {
+func (o *overview) count(inventory *diag.Inventory) {
 	o.Answering++
-	for _, adapter := range node.Adapters {
+	for _, adapter := range inventory.Adapters {
 		o.Ports += len(adapter.Ports)
 		for _, port := range adapter.Ports {
 			if port.State == "active" {
@@ -116,11 +116,11 @@ func newDirectory(hosts []diag.Host) directory {
 	d := directory{make(map[string]int), make(map[diag.GUID]int), make(map[string]int)}
 	for i, h := range hosts {
 		d.byName[h.Name] = i
-		if h.Node == nil {
+		if h.Inventory == nil {
 			d.silent[firstWord(h.Name)] = i
 			continue
 		}
-		for _, adapter := range h.Node.Adapters {
+		for _, adapter := range h.Inventory.Adapters {
 			d.byAdapter[adapter.GUID] = i
 		}
 	}

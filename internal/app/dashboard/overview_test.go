@@ -32,9 +32,9 @@ func TestOddValues(t *testing.T) {
 		"the first":    {func(s *simulation) { s.adapter(0).Firmware = "1" }, []string{"node1: 1"}},
 		"unknown":      {func(s *simulation) { s.adapter(0).Firmware = "" }, nil},
 		"other board":  {func(s *simulation) { s.adapter(3).Board, s.adapter(3).Firmware = "other", "1" }, nil},
-		"no adapter":   {func(s *simulation) { s.snapshot.Hosts[1].Node.Adapters = nil }, nil},
+		"no adapter":   {func(s *simulation) { s.snapshot.Hosts[1].Inventory.Adapters = nil }, nil},
 		"a port down":  {func(s *simulation) { s.adapter(2).Ports[0] = diag.Port{Number: 1, State: "down", Rate: 10} }, []string{"node3: down"}},
-		"memory limit": {func(s *simulation) { s.snapshot.Hosts[1].Node.LockedMemory = new(int64(65536)) }, []string{"node2: 64 KiB"}},
+		"memory limit": {func(s *simulation) { s.snapshot.Hosts[1].Inventory.LockedMemory = new(int64(65536)) }, []string{"node2: 64 KiB"}},
 		"a tie": {
 			func(s *simulation) { s.adapter(0).Firmware, s.adapter(1).Firmware = "1", "1" },
 			[]string{"node[1-2]: 1", "node[3-4]: 20.39.1002"},
@@ -50,12 +50,12 @@ func TestOddValues(t *testing.T) {
 
 func TestLikePortsShareALine(t *testing.T) {
 	s := simulate(t, 1)
-	node := s.snapshot.Hosts[0].Node
+	inventory := s.snapshot.Hosts[0].Inventory
 	for i := 1; i < 8; i++ {
-		node.Adapters = append(node.Adapters, node.Adapters[0])
-		node.Adapters[i].Name = fmt.Sprint("mlx5_", i)
+		inventory.Adapters = append(inventory.Adapters, inventory.Adapters[0])
+		inventory.Adapters[i].Name = fmt.Sprint("mlx5_", i)
 	}
-	node.Adapters[5].Firmware = "1"
+	inventory.Adapters[5].Firmware = "1"
 	lines := newOverview(&s.snapshot, nil).Groups[0].Lines
 	if len(lines) != 2 || lines[0].Ports != "mlx5_[0-4,6-7]" || lines[1].Ports != "mlx5_5" {
 		t.Errorf("got %v", lines)

@@ -39,21 +39,23 @@ func simulate(t *testing.T, hosts int) *simulation {
 
 	s := &simulation{lossy: -1, words: make([][2]uint64, hosts)}
 	for i := range hosts {
-		node := new(diag.Node)
-		rig.Check(t, json.Unmarshal(encoded, node))
-		node.Hostname = fmt.Sprintf("node%0*d", len(fmt.Sprint(hosts)), i+1)
-		node.BootID = node.Hostname
-		adapter := &node.Adapters[0]
+		inventory := new(diag.Inventory)
+		rig.Check(t, json.Unmarshal(encoded, inventory))
+		inventory.Hostname = fmt.Sprintf("node%0*d", len(fmt.Sprint(hosts)), i+1)
+		inventory.BootID = inventory.Hostname
+		adapter := &inventory.Adapters[0]
 		adapter.GUID += diag.GUID(i) << 8
 		adapter.Ports[0].LID = uint16(100 + i)
-		adapter.Ports[0].GIDs = []diag.GID{{Address: netip.MustParseAddr("fe80::" + adapter.GUID.String())}}
-		s.snapshot.Hosts = append(s.snapshot.Hosts, diag.Host{Name: node.Hostname, Node: node})
+		adapter.Ports[0].GIDs = []diag.GIDEntry{{Address: netip.MustParseAddr("fe80::" + adapter.GUID.String())}}
+		s.snapshot.Hosts = append(s.snapshot.Hosts, diag.Host{Name: inventory.Hostname, Inventory: inventory})
 	}
 	s.cable()
 	return s
 }
 
-func (s *simulation) adapter(host int) *diag.Adapter { return &s.snapshot.Hosts[host].Node.Adapters[0] }
+func (s *simulation) adapter(host int) *diag.Adapter {
+	return &s.snapshot.Hosts[host].Inventory.Adapters[0]
+}
 
 // cable joins the hosts by two tiers of switches. The hosts' links come first.
 func (s *simulation) cable() {
@@ -104,7 +106,7 @@ func (s *simulation) spoil() *simulation {
 }
 
 func (s *simulation) silence(host int) {
-	s.snapshot.Hosts[host].Node = nil
+	s.snapshot.Hosts[host].Inventory = nil
 	s.snapshot.Hosts[host].Failure = &diag.Failure{ID: "agent-slow", Reason: "no answer within 3s"}
 }
 
@@ -129,7 +131,7 @@ func (s *simulation) Sample(context.Context) ([]diag.HostSample, error) {
 	samples := make([]diag.HostSample, len(s.words))
 	for i, host := range s.snapshot.Hosts {
 		samples[i] = diag.HostSample{Name: host.Name, Failure: host.Failure}
-		if host.Node == nil {
+		if host.Inventory == nil {
 			continue
 		}
 		job := i * 16 / len(samples) / 5
@@ -154,7 +156,7 @@ func (s *simulation) Probe(context.Context, diag.ProbeOptions) (*diag.Matrix, er
 	noise := rand.New(rand.NewPCG(1, 2))
 	for from, host := range s.snapshot.Hosts {
 		for _, to := range noise.Perm(len(m.Hosts))[:min(16, len(m.Hosts))] {
-			if to <= from || host.Node == nil || s.snapshot.Hosts[to].Node == nil {
+			if to <= from || host.Inventory == nil || s.snapshot.Hosts[to].Inventory == nil {
 				continue
 			}
 			p := diag.Probe{From: from, To: to, Transport: "ibverbs", Latency: 1.2 + noise.Float64()/4}

@@ -52,11 +52,11 @@ func Local(ctx context.Context) (Report, error) {
 		return Report{}, walkErr
 	}
 	snapshot := &diag.Snapshot{Subnets: subnets}
-	node, err := diag.Inspect(ctx, diag.InspectOptions{})
+	inventory, err := diag.Inspect(ctx, diag.InspectOptions{})
 	if err != nil {
 		return Report{}, err
 	}
-	snapshot.Hosts = []diag.Host{{Name: node.Hostname, Node: node}}
+	snapshot.Hosts = []diag.Host{{Name: inventory.Hostname, Inventory: inventory}}
 	if walkErr != nil {
 		snapshot.Unwalked = walkErr.Error()
 	}
@@ -83,14 +83,14 @@ func Of(snapshot *diag.Snapshot) Report {
 	}
 	members := map[string][]Member{}
 	for _, host := range snapshot.Hosts {
-		if host.Node == nil {
+		if host.Inventory == nil {
 			report.Notes = append(report.Notes, host.Name+" is missing: "+cmp.Or(host.Failure, new(diag.Failure)).Reason)
 			continue
 		}
-		if len(host.Node.Adapters) == 0 {
-			members[noAdapter] = append(members[noAdapter], Member{Host: host.Name, Addresses: host.Node.Addresses})
+		if len(host.Inventory.Adapters) == 0 {
+			members[noAdapter] = append(members[noAdapter], Member{Host: host.Name, Addresses: host.Inventory.Addresses})
 		}
-		for _, adapter := range host.Node.Adapters {
+		for _, adapter := range host.Inventory.Adapters {
 			for _, port := range adapter.Ports {
 				if !walked[diag.LinkEnd{GUID: adapter.GUID, Port: port.Number}] {
 					name := networkOf(&port)

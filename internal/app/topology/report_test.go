@@ -23,14 +23,14 @@ func cluster(name string) *diag.Snapshot {
 			Links: []diag.Link{{Ends: [2]diag.LinkEnd{host, {GUID: 2, Port: 7}}, Width: 1, Speed: "EDR"}},
 		}},
 		Hosts: []diag.Host{
-			{Name: name, Node: &diag.Node{Adapters: []diag.Adapter{
+			{Name: name, Inventory: &diag.Inventory{Adapters: []diag.Adapter{
 				{Name: "mlx5_0", GUID: 1, Ports: []diag.Port{{Number: 1, State: "active", LinkLayer: "infiniband"}, {Number: 2, State: "down"}}},
 				{Name: "mlx5_1", GUID: 3, Ports: []diag.Port{{
 					Number: 1, State: "active", LinkLayer: "ethernet", Rate: 100, Interface: "eth1", MTU: 9000, Network: netip.MustParsePrefix("10.1.0.0/16"),
-					GIDs: []diag.GID{{Address: netip.MustParseAddr("fe80::1")}, {Address: netip.MustParseAddr("::ffff:10.1.0.1")}},
+					GIDs: []diag.GIDEntry{{Address: netip.MustParseAddr("fe80::1")}, {Address: netip.MustParseAddr("::ffff:10.1.0.1")}},
 				}}},
 			}}},
-			{Name: "login", Node: &diag.Node{Addresses: []netip.Addr{netip.MustParseAddr("10.9.0.1")}}},
+			{Name: "login", Inventory: &diag.Inventory{Addresses: []netip.Addr{netip.MustParseAddr("10.9.0.1")}}},
 			{Name: "node2", Failure: &diag.Failure{Reason: name + " refused"}},
 		},
 	}

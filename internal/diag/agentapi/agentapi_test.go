@@ -163,10 +163,10 @@ func TestWhoIsServed(t *testing.T) {
 		{secret, "GET", "http://node/metrics", "Authorization", "Bearer " + Token(secret, ProbeToken), 401},
 		{secret, "GET", "http://localhost/metrics", "Accept", "*/*", 401},
 		{secret, "GET", "http://node/healthz", "Accept", "*/*", 200},
-		{nil, "GET", "http://localhost:7473/v1/node", "Sec-Fetch-Site", "none", 200},
-		{nil, "GET", "http://[::1]:7473/v1/node", "Origin", "http://[::1]:7473", 200},
-		{nil, "GET", "http://site.example:7473/v1/node", "Accept", "*/*", 403},
-		{nil, "GET", "http://127.0.0.1/v1/node", "Sec-Fetch-Site", "cross-site", 403},
+		{nil, "GET", "http://localhost:7473/v1/inventory", "Sec-Fetch-Site", "none", 200},
+		{nil, "GET", "http://[::1]:7473/v1/inventory", "Origin", "http://[::1]:7473", 200},
+		{nil, "GET", "http://site.example:7473/v1/inventory", "Accept", "*/*", 403},
+		{nil, "GET", "http://127.0.0.1/v1/inventory", "Sec-Fetch-Site", "cross-site", 403},
 		{nil, "POST", "http://127.0.0.1/v1/probe", "Origin", "http://site.example", 403},
 	} {
 		request, reply := httptest.NewRequest(c.method, c.url, nil), httptest.NewRecorder()
@@ -205,7 +205,7 @@ func TestRepliesOfOtherPrograms(t *testing.T) {
 // Agents and clients of different releases must agree on these.
 func TestDerivationsArePinned(t *testing.T) {
 	key := newProofKey(secret)
-	request := key.request("CHALLENGE", "NONCE", http.MethodGet, NodePath, nil)
+	request := key.request("CHALLENGE", "NONCE", http.MethodGet, "/v1/node", nil)
 	for got, want := range map[string]string{
 		Token(secret, ReadToken):              "576978f6f1dd6c0b0fa5113228c714c8d784aaa0f4df2a73daba3334d6b65cc3",
 		request:                               "a8c1a437aad6ac0b5cee693db32b47e63f3f49d956a2d3560edb7c3d64dbb111",

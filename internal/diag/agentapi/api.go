@@ -23,14 +23,14 @@ const (
 
 // The routes.
 const (
-	HealthPath   = "/healthz"
-	MetricsPath  = "/metrics"
-	HelloPath    = "/v1/hello"
-	NodePath     = "/v1/node"
-	CountersPath = "/v1/counters"
-	SubnetsPath  = "/v1/subnets"
-	ReachPath    = "/v1/reach"
-	ProbePath    = "/v1/probe"
+	HealthPath    = "/healthz"
+	MetricsPath   = "/metrics"
+	HelloPath     = "/v1/hello"
+	InventoryPath = "/v1/inventory"
+	CountersPath  = "/v1/counters"
+	SubnetsPath   = "/v1/subnets"
+	ReachPath     = "/v1/reach"
+	ProbePath     = "/v1/probe"
 )
 
 // The limits.
@@ -39,7 +39,7 @@ const (
 	MaxReply        = 8 << 20          // bytes
 	MaxSubnetsReply = 128 << 20        // bytes
 	MaxTargets      = 256              // in a ReachRequest
-	MaxInterval     = 10 * time.Second // between the two readings of a node's counters
+	MaxInterval     = 10 * time.Second // between the two readings of a host's counters
 	MaxTimeout      = time.Minute      // of a probe's message, or an attempt to connect
 )
 

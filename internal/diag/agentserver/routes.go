@@ -74,12 +74,12 @@ func (r *routes) hello(request *http.Request) (agentapi.Hello, error) {
 	}, nil
 }
 
-func (r *routes) node(request *http.Request) (*diag.Node, error) {
+func (r *routes) inventory(request *http.Request) (*diag.Inventory, error) {
 	millis, err := strconv.ParseInt(cmp.Or(request.URL.Query().Get("interval_ms"), "0"), 10, 64)
 	if err != nil || millis < 0 || millis > agentapi.MaxInterval.Milliseconds() {
 		return nil, fmt.Errorf("%w: interval_ms must be from 0 to %d", errRequest, agentapi.MaxInterval.Milliseconds())
 	}
-	return r.Host.Node(request.Context(), time.Duration(millis)*time.Millisecond)
+	return r.Host.Inventory(request.Context(), time.Duration(millis)*time.Millisecond)
 }
 
 func (r *routes) counters(*http.Request) (*diag.Sample, error) { return r.Host.Counters() }

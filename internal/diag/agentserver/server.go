@@ -28,8 +28,8 @@ const (
 
 // A Host is what an agent reports on. Its methods must be safe for concurrent use.
 type Host interface {
-	// Node reads the counters twice, unless the interval is zero.
-	Node(ctx context.Context, interval time.Duration) (*diag.Node, error)
+	// Inventory reads the counters twice, unless the interval is zero.
+	Inventory(ctx context.Context, interval time.Duration) (*diag.Inventory, error)
 	// HasAdapter is for [agentapi.Hello].
 	HasAdapter() bool
 	Counters() (*diag.Sample, error)
@@ -84,7 +84,7 @@ func newRoutes(options Options, listen netip.AddrPort) http.Handler {
 	mux := http.NewServeMux()
 	// Each has a limit of its own, so that a driver that hangs in one doesn't stop the others.
 	mux.Handle("GET "+agentapi.HelloPath, limited(64, asJSON(r.hello)))
-	mux.Handle("GET "+agentapi.NodePath, limited(8, asJSON(r.node)))
+	mux.Handle("GET "+agentapi.InventoryPath, limited(8, asJSON(r.inventory)))
 	mux.Handle("GET "+agentapi.CountersPath, limited(8, asJSON(r.counters)))
 	mux.Handle("GET "+agentapi.SubnetsPath, limited(2, asJSON(r.subnets)))
 	mux.Handle("POST "+agentapi.ReachPath, limited(4, asJSON(r.reach)))

@@ -24,10 +24,10 @@ func TestBadRequests(t *testing.T) {
 		status     int
 		want       string
 	}{
-		{"/v1/node?interval_ms=-1", "", 400, "interval_ms"},
-		{"/v1/node?interval_ms=10001", "", 400, "interval_ms"},
-		{"/v1/node?interval_ms=1s", "", 400, "interval_ms"},
-		{"/v2/node", "", 404, ""},
+		{"/v1/inventory?interval_ms=-1", "", 400, "interval_ms"},
+		{"/v1/inventory?interval_ms=10001", "", 400, "interval_ms"},
+		{"/v1/inventory?interval_ms=1s", "", 400, "interval_ms"},
+		{"/v2/inventory", "", 404, ""},
 		{"/v1/probe", "", 405, ""},
 		{"/v1/probe", "{", 400, "JSON"},
 		{"/v1/probe", strings.Repeat(" ", agentapi.MaxRequest+1), 400, "too large"},

@@ -20,10 +20,10 @@ import (
 // A Host is what an agent reports. It must not change once that has started, and its functions
 // must be safe for concurrent use.
 type Host struct {
-	// Inventory is its node. If that is nil, the tree at Sysfs is read.
-	Inventory *diag.Node
+	// Inventory is what it has. If that is nil, the tree at Sysfs is read.
+	Inventory *diag.Inventory
 	Sysfs     string
-	// Sample gives its counters. By default they are those of its node.
+	// Sample gives its counters. By default they are those of its inventory.
 	Sample func() *diag.Sample
 	// Subnets is what its walk finds. By default it can't walk.
 	Subnets []diag.Subnet
@@ -113,7 +113,7 @@ func (c hangingConn) Write(b []byte) (int, error) {
 // A simulation is an agent's agentserver.Host.
 type simulation struct{ *Agent }
 
-func (s simulation) Node(ctx context.Context, interval time.Duration) (*diag.Node, error) {
+func (s simulation) Inventory(ctx context.Context, interval time.Duration) (*diag.Inventory, error) {
 	if s.host.Inventory == nil {
 		return diag.Inspect(ctx, diag.InspectOptions{Sysfs: s.host.Sysfs, Interval: interval})
 	}
@@ -132,7 +132,7 @@ func (s simulation) Counters() (*diag.Sample, error) {
 	case s.host.Sample != nil:
 		return s.host.Sample(), nil
 	case s.host.Inventory == nil:
-		return diag.ReadCounters(s.host.Sysfs)
+		return diag.ReadCounters(context.Background(), diag.CounterOptions{Sysfs: s.host.Sysfs})
 	}
 	sample := &diag.Sample{SchemaVersion: diag.SchemaVersion, Time: time.Now()}
 	for _, adapter := range s.host.Inventory.Adapters {

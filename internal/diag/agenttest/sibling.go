@@ -8,14 +8,14 @@ import (
 	"github.com/darter-rdma/darter/diag"
 )
 
-// Sibling returns a node like the model, with a name, GUIDs and LIDs that follow from a number
+// Sibling returns an inventory like the model, with a name, GUIDs and LIDs that follow from a number
 // below 10,000. The two share all else, which must not change.
-func Sibling(model *diag.Node, number int) *diag.Node {
-	node := *model
-	node.Hostname = fmt.Sprintf("node%04d", number+1)
-	node.Adapters = slices.Clone(model.Adapters)
-	for i := range node.Adapters {
-		adapter := &node.Adapters[i]
+func Sibling(model *diag.Inventory, number int) *diag.Inventory {
+	inventory := *model
+	inventory.Hostname = fmt.Sprintf("node%04d", number+1)
+	inventory.Adapters = slices.Clone(model.Adapters)
+	for i := range inventory.Adapters {
+		adapter := &inventory.Adapters[i]
 		adapter.GUID += diag.GUID(number) << 16
 		adapter.Ports = slices.Clone(adapter.Ports)
 		for j := range adapter.Ports {
@@ -31,5 +31,5 @@ func Sibling(model *diag.Node, number int) *diag.Node {
 			}
 		}
 	}
-	return &node
+	return &inventory
 }

@@ -18,25 +18,25 @@ import (
 	"github.com/darter-rdma/darter/internal/diag/sysfstest"
 )
 
-func inspect(t *testing.T, tree *sysfstest.Tree) *diag.Node {
+func inspect(t *testing.T, tree *sysfstest.Tree) *diag.Inventory {
 	t.Helper()
-	node, err := diag.Inspect(t.Context(), diag.InspectOptions{Sysfs: tree.Sysfs, Transports: []diag.Transport{{Name: "shm", Usable: true}}})
+	inventory, err := diag.Inspect(t.Context(), diag.InspectOptions{Sysfs: tree.Sysfs, Transports: []diag.Transport{{Name: "shm", Usable: true}}})
 	if err != nil {
 		t.Fatal(err)
 	}
-	return node
+	return inventory
 }
 
-func serve(node *diag.Node, err error) *httptest.ResponseRecorder {
+func serve(inventory *diag.Inventory, err error) *httptest.ResponseRecorder {
 	response := httptest.NewRecorder()
-	Handler(func(context.Context) (*diag.Node, error) { return node, err }).ServeHTTP(response, httptest.NewRequest(http.MethodGet, "/metrics", nil))
+	Handler(func(context.Context) (*diag.Inventory, error) { return inventory, err }).ServeHTTP(response, httptest.NewRequest(http.MethodGet, "/metrics", nil))
 	return response
 }
 
 // scrape returns text that parses, and has each of the lines.
-func scrape(t *testing.T, node *diag.Node, lines ...string) string {
+func scrape(t *testing.T, inventory *diag.Inventory, lines ...string) string {
 	t.Helper()
-	text := serve(node, nil).Body.String()
+	text := serve(inventory, nil).Body.String()
 	if problems, err := promlint.New(strings.NewReader(text)).Lint(); err != nil || len(problems) > 0 {
 		t.Errorf("%v, %v", problems, err)
 	}
@@ -85,11 +85,11 @@ func TestUnknownIsAbsent(t *testing.T) {
 
 func TestTextStaysText(t *testing.T) {
 	const hostile = "x\"} 1\ndarter_injected 1\n\x1b[2J\xff\\"
-	node := inspect(t, sysfstest.New(t, 0))
-	node.Hostname, node.Adapters[0].Name, node.Adapters[0].Firmware = hostile, hostile, hostile
+	inventory := inspect(t, sysfstest.New(t, 0))
+	inventory.Hostname, inventory.Adapters[0].Name, inventory.Adapters[0].Firmware = hostile, hostile, hostile
 	// The last two are spelt out alike.
-	node.Adapters[0].Ports[0].VendorCounters = diag.Counters{hostile: new(uint64(1)), "a\xfe": new(uint64(2)), "a\xff": new(uint64(2))}
-	text := scrape(t, node, `darter_port_active{adapter="mlx5_1",port="1"} 1`)
+	inventory.Adapters[0].Ports[0].VendorCounters = diag.Counters{hostile: new(uint64(1)), "a\xfe": new(uint64(2)), "a\xff": new(uint64(2))}
+	text := scrape(t, inventory, `darter_port_active{adapter="mlx5_1",port="1"} 1`)
 	if strings.Contains(text, "\ndarter_injected") || strings.Contains(text, "\x1b") || !strings.Contains(text, `firmware="x\"} 1`) {
 		t.Errorf("got\n%s", text)
 	}

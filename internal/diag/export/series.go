@@ -42,24 +42,24 @@ func (s series) gaugeIfKnown(name, help string, value float64) {
 	}
 }
 
-func (s series) node(node *diag.Node) {
-	s.with(prometheus.Labels{"hostname": node.Hostname, "kernel": node.Kernel, "version": node.Darter}).
+func (s series) inventory(inventory *diag.Inventory) {
+	s.with(prometheus.Labels{"hostname": inventory.Hostname, "kernel": inventory.Kernel, "version": inventory.DarterVersion}).
 		gauge("host_info", "The host's name, its kernel, and the version of its agent.", 1)
-	if limit := node.LockedMemory; limit != nil {
+	if limit := inventory.LockedMemory; limit != nil {
 		bytes := float64(*limit)
 		if bytes < 0 {
 			bytes = math.Inf(1)
 		}
 		s.gauge("locked_memory_limit_bytes", "How much memory the agent may lock.", bytes)
 	}
-	for _, transport := range node.Transports {
+	for _, transport := range inventory.Transports {
 		s.with(prometheus.Labels{"transport": transport.Name, "adapter": transport.Adapter}).
 			gauge("transport_usable", "Whether one of Darter's own devices opens.", oneIf(transport.Usable))
 	}
-	for _, adapter := range node.Adapters {
+	for _, adapter := range inventory.Adapters {
 		s.with(prometheus.Labels{"adapter": adapter.Name}).adapter(&adapter)
 	}
-	s.findings(diag.Check(&diag.Snapshot{Hosts: []diag.Host{{Name: node.Hostname, Node: node}}}))
+	s.findings(diag.Check(&diag.Snapshot{Hosts: []diag.Host{{Name: inventory.Hostname, Inventory: inventory}}}))
 }
 
 func (s series) findings(findings []diag.Finding) {

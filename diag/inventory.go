@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-// A Node is what one host has, at one time. It belongs to the caller. A field that couldn't be read is zero.
-type Node struct {
+// An Inventory is what one host has, at one time. It belongs to the caller. A field that couldn't be read is zero.
+type Inventory struct {
 	// SchemaVersion is [SchemaVersion].
 	SchemaVersion int `json:"schema_version"`
 	// Hostname is what the host calls itself.
@@ -17,8 +17,8 @@ type Node struct {
 	BootID string `json:"boot_id,omitzero"`
 	// CPUs is the cores that are online, as a list such as "0-31".
 	CPUs string `json:"cpus,omitzero"`
-	// Darter is the version of the program that looked.
-	Darter string `json:"darter,omitzero"`
+	// DarterVersion is that of the program that looked.
+	DarterVersion string `json:"darter_version,omitzero"`
 	// Time is when the counters were read, by the host's clock.
 	Time time.Time `json:"time"`
 	// Adapters is sorted by name.
@@ -50,7 +50,7 @@ type Transport struct {
 type Adapter struct {
 	// Name is such as "mlx5_0".
 	Name string `json:"name"`
-	// GUID is its node's.
+	// GUID is its own, as a node of the fabric.
 	GUID GUID `json:"guid,omitzero"`
 	// Board is the vendor's name for the type of board, which decides the firmware that fits.
 	Board string `json:"board,omitzero"`
@@ -129,7 +129,7 @@ type Port struct {
 	// ManagerLID is that of the subnet's master.
 	ManagerLID uint16 `json:"manager_lid,omitzero"`
 	// GIDs is the entries of its table that are set.
-	GIDs []GID `json:"gids,omitzero"`
+	GIDs []GIDEntry `json:"gids,omitzero"`
 	// PartitionKeys is likewise.
 	PartitionKeys []uint16 `json:"partition_keys,omitzero"`
 	// Counters is the standard ones.
@@ -148,8 +148,8 @@ const (
 	layerEthernet   = "ethernet"
 )
 
-// A GID is an entry of a port's table of addresses. It is a plain value.
-type GID struct {
+// A GIDEntry is an entry of a port's table of addresses. It is a plain value.
+type GIDEntry struct {
 	// Index is its place there.
 	Index int `json:"index"`
 	// Address is the GID.

@@ -11,21 +11,22 @@ import (
 )
 
 func ExampleInspect() {
-	node, err := diag.Inspect(context.Background(), diag.InspectOptions{Interval: time.Second})
+	inventory, err := diag.Inspect(context.Background(), diag.InspectOptions{Interval: time.Second})
 	if err != nil {
 		log.Fatal(err)
 	}
-	for _, adapter := range node.Adapters {
+	for _, adapter := range inventory.Adapters {
 		fmt.Printf("%s has firmware %q\n", adapter.Name, adapter.Firmware)
 	}
-	for _, finding := range diag.Check(&diag.Snapshot{Hosts: []diag.Host{{Name: node.Hostname, Node: node}}}) {
+	for _, finding := range diag.Check(&diag.Snapshot{Hosts: []diag.Host{{Name: inventory.Hostname, Inventory: inventory}}}) {
 		fmt.Printf("%s: %q\n", finding.ID, finding.Summary)
 	}
 }
 
 func ExampleCheck() {
 	host := func(name, firmware string) diag.Host {
-		return diag.Host{Name: name, Node: &diag.Node{Adapters: []diag.Adapter{{Name: "mlx5_0", Board: "MT_0000000223", Firmware: firmware}}}}
+		adapter := diag.Adapter{Name: "mlx5_0", Board: "MT_0000000223", Firmware: firmware}
+		return diag.Host{Name: name, Inventory: &diag.Inventory{Adapters: []diag.Adapter{adapter}}}
 	}
 	snapshot := &diag.Snapshot{Hosts: []diag.Host{host("a", "20.39.1002"), host("b", "20.31.1014"), host("c", "20.39.1002")}}
 	for _, finding := range diag.Check(snapshot) {
@@ -54,11 +55,11 @@ func ExampleRates() {
 }
 
 func ExampleCompare() {
-	before, err := diag.ReadSnapshot(strings.NewReader(`{"schema_version": 1, "hosts": [{"name": "a", "node": {"kernel": "6.1.0"}}]}`))
+	before, err := diag.ReadSnapshot(strings.NewReader(`{"schema_version": 1, "hosts": [{"name": "a", "inventory": {"kernel": "6.1.0"}}]}`))
 	if err != nil {
 		log.Fatal(err)
 	}
-	after := &diag.Snapshot{Hosts: []diag.Host{{Name: "a", Node: &diag.Node{Kernel: "6.12.0"}}}}
+	after := &diag.Snapshot{Hosts: []diag.Host{{Name: "a", Inventory: &diag.Inventory{Kernel: "6.12.0"}}}}
 	for _, change := range diag.Compare(before, after) {
 		fmt.Println(change.Host, change.What, change.Before, "->", change.After)
 	}
