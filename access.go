@@ -21,8 +21,8 @@ func (p *Peer) Put(ctx context.Context, to Location, src []byte) error {
 	return err
 }
 
-// PutNotify is Put, followed by an empty message with a tag. Whoever receives that can see the
-// bytes. It returns once src can be reused.
+// PutNotify copies as Put does, and then sends an empty message with a tag. Whoever receives that
+// can see the bytes. It returns once src can be reused, which may be before they have arrived.
 func (p *Peer) PutNotify(ctx context.Context, to Location, src []byte, tag uint64) error {
 	if err := p.enter(ctx); err != nil {
 		return err
@@ -33,7 +33,8 @@ func (p *Peer) PutNotify(ctx context.Context, to Location, src []byte, tag uint6
 	return p.perform(ctx, o, &p.sends)
 }
 
-// Get fills dst from a place in the peer's memory.
+// Get fills dst from a place in the peer's memory. If the bytes change meanwhile, it may return
+// any mix of old and new ones.
 func (p *Peer) Get(ctx context.Context, dst []byte, from Location) error {
 	if err := p.enter(ctx); err != nil {
 		return err
@@ -53,7 +54,8 @@ func (p *Peer) FetchAdd(ctx context.Context, at Location, add uint64) (old uint6
 	return p.atomically(ctx, actFetchAdd, at, add, 0)
 }
 
-// CompareSwap replaces a word with swap if it equals compare, and is otherwise like FetchAdd.
+// CompareSwap replaces a word with swap if it equals compare, and returns what it held before.
+// The word is as for [Peer.FetchAdd].
 func (p *Peer) CompareSwap(ctx context.Context, at Location, compare, swap uint64) (old uint64, _ error) {
 	return p.atomically(ctx, actCompareSwap, at, swap, compare)
 }

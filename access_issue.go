@@ -40,8 +40,7 @@ func (p *Peer) issueAccess(o *op) verdict {
 func (p *Peer) check(k *remoteKey, offset, n int, need Rights) error {
 	switch {
 	case k.rights&need == 0:
-		name := map[Rights]string{Read: "Read", Write: "Write", Atomic: "Atomic"}[need]
-		return p.errorf(ErrAccess, "%v lacks the right %s", k.key, name)
+		return p.errorf(ErrAccess, "%v lacks the right %v", k.key, need)
 	case !k.covers(offset, n):
 		return p.errorf(ErrAccess, "%d bytes at offset %d don't lie in the %d that %v opens", n, offset, k.size, k.key)
 	case need == Atomic && k.remote.At(offset).Addr%8 != 0:

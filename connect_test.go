@@ -91,6 +91,7 @@ func TestDialsThatFail(t *testing.T) {
 	ctx, node := rig.Context(t), open(t, darter.Options{})
 	_, err := node.Listen("pigeon://127.0.0.1:0")
 	failsWith(t, err, darter.ErrTransport, "pigeon")
+	failsWith(t, errorOf(darter.Open(darter.Options{Transport: "ibverbs"})), darter.ErrTransport, "Options.Devices")
 	_, err = node.Listen(address)
 	failsWith(t, err, darter.ErrInUse, address)
 	_, err = node.DialStream(ctx, address)

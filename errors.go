@@ -17,7 +17,7 @@ var (
 	ErrLimit = verbs.ErrLimit
 	// ErrClosed means that this program has closed the object, or its node.
 	ErrClosed = verbs.ErrClosed
-	// ErrInUse means that an address is taken, or that an operation is using a region.
+	// ErrInUse means that an address or a steered queue's number is taken, or that a region is being used.
 	ErrInUse = verbs.ErrInUse
 	// ErrQueueFull means that a post must be repeated after taking some completions.
 	ErrQueueFull = verbs.ErrQueueFull
@@ -28,7 +28,8 @@ var (
 	ErrAuth = handshake.ErrAuth
 	// ErrVersion means that the peer, or a key, is of an unknown version.
 	ErrVersion = handshake.ErrVersion
-	// ErrTransport means that the transport that was insisted on is unusable.
+	// ErrTransport means that the transport that was insisted on is unknown or unusable, or that
+	// the two ends have none in common.
 	ErrTransport = handshake.ErrTransport
 
 	// ErrDisconnected means that the connection has ended other than by this end's Close.
@@ -39,7 +40,7 @@ var (
 	// ErrProtocol means that the peer isn't a Darter node, or broke the protocol.
 	ErrProtocol = handshake.ErrProtocol
 
-	// ErrKey means that a key is forged, revoked, or not of this run of the peer.
+	// ErrKey means that a key is malformed, forged, revoked, or not of this run of the peer.
 	ErrKey = errors.New("the key is not valid")
 	// ErrAccess means that an access leaves its grant, lacks the right or is misaligned.
 	ErrAccess = errors.New("access denied")

@@ -1,9 +1,12 @@
 package darter_test
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"sync"
 
 	"github.com/darter-rdma/darter"
 )
@@ -42,6 +45,25 @@ func ExampleNode() {
 	// Output: hello
 }
 
+func ExamplePeer() {
+	ctx := context.Background()
+	node, client, server := loopback(ctx)
+	defer func() { check(node.Close()) }()
+	check(client.Send(ctx, 1, []byte("too long")))
+	check(client.Send(ctx, 2, []byte("fits")))
+
+	// The tag selects a message, whichever came first.
+	buf := make([]byte, 4)
+	fmt.Printf("%s\n", buf[:must(server.Recv(ctx, 2, buf)).Len])
+	_, err := server.Recv(ctx, 1, buf)
+	if truncated, ok := errors.AsType[*darter.TruncatedError](err); ok {
+		fmt.Printf("%q, of %d bytes\n", buf, truncated.Len)
+	}
+	// Output:
+	// fits
+	// "too ", of 8 bytes
+}
+
 func ExampleQueue() {
 	ctx := context.Background()
 	node, client, server := loopback(ctx)
@@ -71,27 +93,30 @@ func ExampleQueue() {
 	// three
 }
 
-func ExampleGrant() {
+// Two ends that each sent a long message before receiving would wait for ever. On a queue, both go on at once.
+func ExampleQueue_exchange() {
 	ctx := context.Background()
-	node, client, server := loopback(ctx)
+	node, left, right := loopback(ctx)
 	defer func() { check(node.Close()) }()
 
-	// The server opens 64 bytes for reading, and sends the key.
-	region := must(node.Alloc(4096))
-	copy(region.Bytes(), "hello, world")
-	grant := must(region.Grant(0, 64, darter.Read))
-	check(server.Send(ctx, 1, must(grant.Key().MarshalBinary())))
-
-	// The client reads, with no further help from the server.
-	var key darter.Key
-	buf := make([]byte, darter.KeySize)
-	must(client.Recv(ctx, 1, buf))
-	check(key.UnmarshalBinary(buf))
-	check(client.Get(ctx, buf[:5], key.At(7)))
-	fmt.Printf("%s\n", buf[:5])
-
-	check(grant.Revoke(ctx))
-	// Output: world
+	exchange := func(peer *darter.Peer, out, in []byte) {
+		q := must(node.NewQueue(darter.QueueOptions{Depth: 2}))
+		defer func() { check(q.Close()) }()
+		check(q.Recv(0, darter.Match{Peer: peer, Tag: 7}, in))
+		check(q.Send(1, peer, 7, out))
+		var done [1]darter.Completion
+		for range 2 {
+			must(q.Wait(ctx, done[:]))
+			check(done[0].Err)
+		}
+	}
+	atLeft, atRight := make([]byte, 1<<20), make([]byte, 1<<20)
+	var ends sync.WaitGroup
+	ends.Go(func() { exchange(left, bytes.Repeat([]byte("L"), 1<<20), atLeft) })
+	ends.Go(func() { exchange(right, bytes.Repeat([]byte("R"), 1<<20), atRight) })
+	ends.Wait()
+	fmt.Printf("%.4s %.4s\n", atLeft, atRight)
+	// Output: RRRR LLLL
 }
 
 func ExampleNode_Probe() {

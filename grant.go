@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -28,6 +29,20 @@ const (
 
 	allRights = Read | Write | Atomic
 )
+
+// String returns the rights as they are written in Go, such as "Read|Write".
+func (r Rights) String() string {
+	if r == 0 || r > allRights {
+		return fmt.Sprintf("Rights(%d)", uint8(r))
+	}
+	var names []string
+	for bit, name := range [...]string{"Read", "Write", "Atomic"} {
+		if r&(1<<bit) != 0 {
+			names = append(names, name)
+		}
+	}
+	return strings.Join(names, "|")
+}
 
 // remote returns the same rights as package verbs has them.
 func (r Rights) remote() verbs.Access { return verbs.Access(r) * verbs.RemoteRead }
@@ -99,6 +114,11 @@ func (g *Grant) register(t *handshake.Transport) (*verbs.MR, error) {
 
 // Key returns the grant's key.
 func (g *Grant) Key() Key { return g.key }
+
+// String describes the grant, and leaves out its bytes and the key's secret.
+func (g *Grant) String() string {
+	return fmt.Sprintf("%v: %v on %d bytes", g.key, g.rights, len(g.bytes))
+}
 
 // Revoke takes the grant back. Once it returns nil, no byte moves through the key.
 //

@@ -1,6 +1,7 @@
 package darter
 
 import (
+	"bytes"
 	"encoding/base64"
 	"encoding/binary"
 	"fmt"
@@ -14,7 +15,8 @@ import (
 // value, and is good until the grant is revoked or the node closed.
 type Key struct{ wire message.Key }
 
-// A Location is a place in a peer's memory. It is a plain value.
+// A Location is a place in a peer's memory, from [Key.At]. It is a plain value, but has no encoded
+// form: send its key and its offset.
 type Location struct {
 	key    Key
 	offset int
@@ -30,10 +32,13 @@ func (k Key) number() uint32 { return uint32(k.wire.ID) }
 // KeySize is the length of a key's binary form: a version, and three little-endian words.
 const KeySize = 25
 
-const keyVersion = 1
+const (
+	keyVersion = 1
+	keyLabel   = "key "
+)
 
-// String names the grant, and leaves the secret out.
-func (k Key) String() string { return fmt.Sprintf("key %08x/%d", k.incarnation(), k.number()) }
+// String names the grant, and leaves the secret out. To pass a key on as text, use MarshalText.
+func (k Key) String() string { return fmt.Sprintf(keyLabel+"%08x/%d", k.incarnation(), k.number()) }
 
 // LogValue is String for package slog, which would otherwise use MarshalText.
 func (k Key) LogValue() slog.Value { return slog.StringValue(k.String()) }
@@ -74,6 +79,9 @@ func (k Key) MarshalText() ([]byte, error) {
 
 // UnmarshalText sets the key from its text form.
 func (k *Key) UnmarshalText(text []byte) error {
+	if bytes.HasPrefix(text, []byte(keyLabel)) {
+		return fmt.Errorf("%w: this is what String prints, which leaves the secret out; use MarshalText", ErrKey)
+	}
 	b, err := base64.RawURLEncoding.Strict().AppendDecode(nil, text)
 	if err != nil {
 		return fmt.Errorf("%w: it isn't what MarshalText makes: %w", ErrKey, err)

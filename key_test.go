@@ -62,6 +62,24 @@ func TestMalformedKeysChangeNothing(t *testing.T) {
 	}
 }
 
+func TestPrintingAGrantHidesItsSecretAndBytes(t *testing.T) {
+	grant := end{node: open(t, darter.Options{})}.grant(t, []byte("private"), darter.Read|darter.Atomic)
+	if got, want := fmt.Sprintf("%+v", grant), grant.Key().String()+": Read|Atomic on 7 bytes"; got != want {
+		t.Fatalf("it prints as %q, not %q", got, want)
+	}
+	if got := fmt.Sprint(darter.Rights(0), darter.Write, darter.Rights(9)); got != "Rights(0) Write Rights(9)" {
+		t.Fatalf("the rights print as %q", got)
+	}
+}
+
+func TestKeysThatNeverArrivedAreExplained(t *testing.T) {
+	a, b := pair(t, darter.Options{})
+	var key darter.Key
+	printed := b.grant(t, make([]byte, 8), darter.Read).Key().String()
+	failsWith(t, key.UnmarshalText([]byte(printed)), darter.ErrKey, "use MarshalText")
+	failsWith(t, a.Get(rig.Context(t), make([]byte, 8), key.At(0)), darter.ErrKey, "never set")
+}
+
 func FuzzKey(f *testing.F) {
 	for _, seed := range []string{"", "\x02", keyBinary, keyText, keyText + "\n"} {
 		f.Add([]byte(seed))

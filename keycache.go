@@ -60,7 +60,7 @@ func (p *Peer) resolve(o *op) (*remoteKey, verdict) {
 	}
 	switch {
 	case k == nil && key.incarnation() != p.terms.Incarnation:
-		return nil, p.abort(o, p.errorf(ErrKey, "%v is of another node, or from before this one restarted; get a new one", key))
+		return nil, p.abort(o, p.foreign(key))
 	case k == nil:
 		return nil, p.lookUp(key)
 	case k.asking:
@@ -70,6 +70,14 @@ func (p *Peer) resolve(o *op) (*remoteKey, verdict) {
 	}
 	p.recent = k
 	return k, issued
+}
+
+// foreign returns the error for a key that this run of the peer hasn't made.
+func (p *Peer) foreign(key Key) error {
+	if key == (Key{}) {
+		return p.errorf(ErrKey, "it was never set; have the peer send you its Grant.Key")
+	}
+	return p.errorf(ErrKey, "%v is of another node, or from before this one restarted; get a new one", key)
 }
 
 func (p *Peer) lookUp(key Key) verdict {

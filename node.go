@@ -199,7 +199,8 @@ func (n *Node) checkTransport(name string) error {
 		for _, t := range n.transports {
 			names = append(names, t.Name)
 		}
-		return fmt.Errorf("%w: this node has no transport %q, only %q; check the address and DARTER_TRANSPORT", ErrTransport, name, names)
+		return fmt.Errorf("%w: this node has no transport %q, only %q; check the address and DARTER_TRANSPORT, "+
+			"or Options.Transport, and put any adapter in Options.Devices", ErrTransport, name, names)
 	case t.Err != nil:
 		return fmt.Errorf("%w: %w", ErrTransport, t.Err)
 	case t.Wake != nil:

@@ -52,8 +52,9 @@ func (n *Node) RecvPattern(ctx context.Context, m Match, buf []byte, into *patte
 	return p.completeReceive(ctx, o)
 }
 
-// PutPattern is Put from what local selects of src to what remote selects from a place on. The two
-// must be of one size, and the grant must cover the extent of remote. Otherwise no byte is written.
+// PutPattern is Put for scattered bytes: it copies those that local selects of src to those that remote
+// selects, counted from the place to. A nil pattern stands for contiguous bytes. The two must be of one
+// size, and the grant must cover the extent of remote. Otherwise no byte is written.
 func (p *Peer) PutPattern(ctx context.Context, to Location, remote *pattern.Pattern, src []byte, local *pattern.Pattern) error {
 	a, err := putOf(to, remote, src, local)
 	if err != nil {
@@ -62,7 +63,7 @@ func (p *Peer) PutPattern(ctx context.Context, to Location, remote *pattern.Patt
 	return p.accessPatterned(ctx, actPutVisibly, &a, 0)
 }
 
-// PutNotifyPattern is PutNotify as [Peer.PutPattern] does it.
+// PutNotifyPattern is PutNotify for scattered bytes, which are selected as by [Peer.PutPattern].
 func (p *Peer) PutNotifyPattern(ctx context.Context, to Location, remote *pattern.Pattern, src []byte, local *pattern.Pattern, tag uint64) error {
 	a, err := putOf(to, remote, src, local)
 	if err != nil {
@@ -71,7 +72,7 @@ func (p *Peer) PutNotifyPattern(ctx context.Context, to Location, remote *patter
 	return p.accessPatterned(ctx, actPutNotify, &a, tag)
 }
 
-// GetPattern is Get as [Peer.PutPattern] does it.
+// GetPattern is Get for scattered bytes, which are selected as by [Peer.PutPattern].
 func (p *Peer) GetPattern(ctx context.Context, dst []byte, local *pattern.Pattern, from Location, remote *pattern.Pattern) error {
 	a, err := getOf(dst, local, from, remote)
 	if err != nil {

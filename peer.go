@@ -17,7 +17,7 @@ import (
 )
 
 // A Peer is a connection to another node. It is safe for concurrent use. The calls of one
-// goroutine take effect in their order.
+// goroutine take effect in their order. For several operations at once, use a [Queue].
 type Peer struct {
 	// These don't change.
 	node          *Node
@@ -176,7 +176,7 @@ type Route struct {
 	Transport, PeerTransport string
 	// Adapter is the system's name for this end's adapter, such as "mlx5_0", or is empty.
 	Adapter string
-	// Offload means that the devices match messages themselves.
+	// Offload means that the devices match messages themselves; see [Options.DisableOffload].
 	Offload bool
 	// Local and Remote are the ends of the connection to the listener's port.
 	Local, Remote netip.AddrPort
@@ -185,7 +185,7 @@ type Route struct {
 	Skipped []Skip
 }
 
-// A Skip says why a transport wasn't taken.
+// A Skip says why a transport wasn't taken. The reason is for people. It is a plain value.
 type Skip struct{ Transport, Reason string }
 
 // Route returns how the connection runs. That changes when a peer is promoted or demoted.

@@ -12,7 +12,7 @@ import (
 // unexpected until its Recv is called, which with a nil buffer drops it. It belongs to one
 // goroutine at a time.
 type Claim struct {
-	// Message has the true length.
+	// Message has the whole length in Len.
 	Message
 	arrival *arrival
 }
@@ -75,7 +75,7 @@ func (c *Claim) Recv(ctx context.Context, buf []byte) (Message, error) {
 
 var errClaimSpent = fmt.Errorf("%w: the claimed message has been received already", ErrInvalid)
 
-// RecvPattern is Recv as [Peer.RecvPattern] does it. If the pattern is unfit, or of another size
+// RecvPattern is Recv into what a pattern selects of buf. If the pattern is unfit, or of another size
 // than the message, that stays claimed.
 func (c *Claim) RecvPattern(ctx context.Context, buf []byte, into *pattern.Pattern) (Message, error) {
 	a := c.arrival

@@ -25,8 +25,10 @@ const maxDepth = 1 << 20
 // exactly one [Completion], with the same id, and its buffer is the queue's until then. With
 // Depth operations outstanding, a post returns [ErrQueueFull].
 //
-// The operations on one peer take effect in the order of posting, and receives are matched in
-// that order, but completions can come in any. A message doesn't wait for an earlier get.
+// Completions can come in any order. Receives are matched in the order of posting, and so are the
+// messages to one peer. Puts, gets and atomics on the same bytes of a peer take effect in that order too,
+// and a message arrives after earlier puts. Nothing else is ordered: a put or a message may overtake a
+// get, for one. So wait for a get's completion before telling anyone that its bytes may change.
 type Queue struct {
 	node        *Node
 	domain      *match.Domain

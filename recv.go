@@ -8,11 +8,13 @@ import (
 	"github.com/darter-rdma/darter/pattern"
 )
 
-// A Match selects messages. It is a plain value.
+// A Match selects messages. The zero value selects those with the tag 0, from any peer. It is a plain value.
 type Match struct {
-	// Peer is the sender, or nil for any. A receive that names a peer ends when that does.
+	// Peer is the sender, or nil for any. A receive that names a peer fails once its connection
+	// has ended and no message of its own is left to match.
 	Peer *Peer
 	// Tag is what a message's tag must equal, but for the bits that are set in Ignore.
+	// So an Ignore of math.MaxUint64 selects every tag.
 	Tag, Ignore uint64
 }
 
@@ -22,7 +24,7 @@ type Message struct {
 	Peer *Peer
 	// Tag is the sender's tag, with all its bits.
 	Tag uint64
-	// Len is the number of bytes.
+	// Len is the number of bytes that were stored. A [TruncatedError] has the length of a longer message.
 	Len int
 }
 

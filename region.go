@@ -14,11 +14,9 @@ import (
 	"github.com/darter-rdma/darter/verbs"
 )
 
-// A Region is memory that a node's devices know. Parts of it can be granted to peers, and
-// a buffer that lies in it needs no registering when it is used. An adapter pins it once a
-// connection uses the adapter, if all regions then take at most a quarter of the limit on locked
-// memory, and otherwise treats it like any other memory. There, an object's members and a message
-// of more than 4 MiB are registered all the same, so that the peer can read those alone.
+// A Region is memory from [Node.Alloc] or [Node.Register], parts of which can be granted to peers. This
+// end's own buffers needn't lie in one, but on an adapter those that do are spared a copy or a
+// registration, as far as the limit on locked memory allows; see docs/messaging.md.
 //
 // The handle is safe for concurrent use; the program orders its own accesses to the bytes.
 type Region struct {
@@ -120,8 +118,8 @@ func closeAll(mrs []*verbs.MR) (err error) {
 	return err
 }
 
-// Bytes returns the region's memory. If that came from [Node.Alloc], touching it after Close
-// crashes the program.
+// Bytes returns the region's memory. If that came from [Node.Alloc], touching it after Close,
+// or after the node's, crashes the program.
 func (r *Region) Bytes() []byte { return r.bytes }
 
 // Close revokes the region's grants, and frees memory that came from [Node.Alloc].

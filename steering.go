@@ -23,7 +23,7 @@ const (
 	ByTag = Rule(match.ByTag)
 )
 
-// SteeringOptions configures a [Steering]. It is a plain value.
+// SteeringOptions configures a [Steering]. Only Queues must be set. It is a plain value.
 type SteeringOptions struct {
 	// Queues is how many there can be, from 1 to 256. They are numbered from 0.
 	Queues int

@@ -15,9 +15,9 @@ import (
 	"github.com/darter-rdma/darter/internal/wire/message"
 )
 
-// A Stream is a net.Conn on a connection of its own, and like any is safe for concurrent use.
-// Its errors are *net.OpError. A deadline ends a call, and never the stream. Up to 3.75 MiB wait
-// for the reader, and beyond that writes block.
+// A Stream is a [net.Conn] on a connection of its own, and like any is safe for concurrent use.
+// Its errors, but for io.EOF, are [*net.OpError]. A deadline ends a call, and never the stream. Up to
+// 3.75 MiB wait for the reader, and beyond that writes block.
 type Stream struct {
 	peer                        *Peer
 	reading, writing            sync.Mutex
@@ -33,7 +33,8 @@ type Stream struct {
 }
 
 // DialStream connects to the listener from [Node.ListenStream] at address, as [Node.Dial] does.
-// The connection is a [*Stream], which the caller must close.
+// The connection is a [*Stream], which the caller must close. DialStream has the signature that
+// gRPC's WithContextDialer takes.
 func (n *Node) DialStream(ctx context.Context, address string) (net.Conn, error) {
 	p, err := n.dial(ctx, address, handshake.Stream)
 	if err != nil {
@@ -42,7 +43,8 @@ func (n *Node) DialStream(ctx context.Context, address string) (net.Conn, error)
 	return p.stream, nil
 }
 
-// ListenStream is [Node.Listen] for streams. Each connection is a [*Stream].
+// ListenStream is [Node.Listen] for streams. Each connection is a [*Stream]. Only [Node.DialStream]
+// can connect to it, and a plain TCP client can't.
 func (n *Node) ListenStream(address string) (net.Listener, error) {
 	ln, err := n.listen(address, handshake.Stream)
 	if err != nil {

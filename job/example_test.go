@@ -3,6 +3,7 @@ package job_test
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log"
 
@@ -23,6 +24,25 @@ func Example() {
 		log.Fatal(err)
 	}
 	// Output: rank 0 has heard from 0 others
+}
+
+// A rank that can't go on tells all others why.
+func ExampleJob_Abort() {
+	j, err := job.Join(context.Background(), job.Options{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	j.Abort(errors.New("the disk is full"))
+
+	// On every rank, the node's calls end with the job's context, and Close has the reason.
+	_, err = j.Node().Recv(j.Context(), darter.Match{}, nil)
+	fmt.Println(err)
+	if failure, ok := errors.AsType[*job.RankError](j.Close()); ok {
+		fmt.Println("rank", failure.Rank, "says:", failure.Err)
+	}
+	// Output:
+	// context canceled
+	// rank 0 says: the disk is full
 }
 
 func gather(ctx context.Context, j *job.Job) error {

@@ -51,7 +51,8 @@ func (j *Job) Node() *darter.Node { return j.node }
 
 // Context returns a context that ends when the job has failed, with the [*RankError] as its
 // cause, or has finished. Give it to calls of the node that would otherwise wait for ever for
-// a rank that is gone, such as a receive from any.
+// a rank that is gone, such as a receive from any. Those then return only [context.Canceled];
+// [context.Cause] has the reason, and so have Finish and Close.
 func (j *Job) Context() context.Context { return j.lifetime }
 
 // Peer returns the connection to another rank. The first call for a pair, at either end, makes
@@ -64,10 +65,12 @@ func (j *Job) Context() context.Context { return j.lifetime }
 // If ctx ends first, connecting goes on in the background. Up to 64 calls connect at once, and
 // further ones wait. A rank has no peer for itself.
 func (j *Job) Peer(ctx context.Context, rank int) (*darter.Peer, error) {
-	if rank < 0 || rank >= j.size || rank == j.rank {
-		return nil, fmt.Errorf("%w: rank %d of %d has no peer for rank %d", darter.ErrInvalid, j.rank, j.size, rank)
-	}
-	if j.lifetime.Err() != nil {
+	switch {
+	case rank < 0 || rank >= j.size:
+		return nil, fmt.Errorf("%w: there is no rank %d; the job's are from 0 to %d", darter.ErrInvalid, rank, j.size-1)
+	case rank == j.rank:
+		return nil, fmt.Errorf("%w: rank %d of %d has no peer for itself; copy the data instead", darter.ErrInvalid, rank, j.size)
+	case j.lifetime.Err() != nil:
 		return nil, context.Cause(j.lifetime)
 	}
 	return j.pairs.get(ctx, rank)

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -36,6 +37,16 @@ func TestCrossingCallsMakeOnePeer(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestPeerIsOnlyForOtherRanks(t *testing.T) {
+	jobs := byMaster(2).joinAll(t, 2, Options{})
+	for rank, want := range map[int]string{-1: "from 0 to 1", 0: "for itself", 2: "no rank 2"} {
+		if _, err := jobs[0].Peer(rig.Context(t), rank); !errors.Is(err, darter.ErrInvalid) || !strings.Contains(err.Error(), want) {
+			t.Errorf("rank %d gave %v, which should say %q", rank, err, want)
+		}
+	}
+	inEach(t, jobs, finish)
 }
 
 func TestReceiveFromAnyGetsOnlyTheProgramsMessages(t *testing.T) {

@@ -24,7 +24,7 @@ import (
 // Under mpiexec and srun, a process can join only once.
 //
 // If a rank dies meanwhile, or hasn't come within [Options.JoinTimeout] or nine tenths of the
-// time that ctx has left, the error is a [*RankError]. A bad variable or option is an
+// time that ctx has left, the error is a [*RankError]. A bad variable or option is a
 // [darter.ErrInvalid], at once. If ctx ends, the job fails; after Join it has no effect.
 func Join(ctx context.Context, options Options) (*Job, error) { return join(ctx, options, os.Getenv) }
 

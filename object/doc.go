@@ -9,7 +9,7 @@
 //
 // A value can have bools, numbers, strings, structs, arrays, slices, maps and pointers. Nil and
 // empty stay distinct. A type with methods of its own to marshal and unmarshal itself, as package
-// encoding defines them, travels in its binary form, or else as text.
+// encoding or encoding/gob defines them, travels in its binary form, or else gob's, or else as text.
 //
 // Channels, functions, interfaces, uintptr, unsafe.Pointer and unexported fields are refused. A
 // field that is named _ or tagged `object:"-"` is left out, and arrives as zero.
@@ -23,7 +23,7 @@
 // sender's bytes never land on a pointer, and [Options.MaxBytes] bounds what it can make the
 // receiver allocate.
 //
-// All functions are safe for concurrent use.
+// All functions are safe for concurrent use. docs/objects.md is the manual.
 package object
 
 import "github.com/darter-rdma/darter/internal/shape"

@@ -7,6 +7,9 @@
 //
 // Offsets count from the start of the buffer, and are never negative. Counts and lengths may be zero.
 // A source may select a byte more than once, but a destination may not.
+//
+// [Bytes] and [Numbers] view a []float64 or the like as bytes, and back, for any call that takes bytes.
+// docs/patterns.md is the manual.
 package pattern
 
 import "github.com/darter-rdma/darter/internal/layout"

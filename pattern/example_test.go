@@ -65,3 +65,17 @@ func ExampleCopyPart() {
 	// 44400011.
 	// 444000111
 }
+
+// A pattern's binary form carries it to another process.
+func ExamplePattern() {
+	form, err := pattern.MustCompile(pattern.List{{Offset: 0, Len: 2}, {Offset: 10, Len: 5}}).MarshalBinary()
+	if err != nil {
+		log.Fatal(err)
+	}
+	var p pattern.Pattern
+	if err := p.UnmarshalBinary(form); err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(p.Size(), "bytes within", p.Extent())
+	// Output: 7 bytes within 15
+}

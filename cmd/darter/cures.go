@@ -6,6 +6,7 @@ import "strings"
 // command can do. Where that is nothing, the command's own cure follows.
 var commandCures = strings.NewReplacer(
 	"by Options.Secret or", "by --secret-file or",
+	", or Options.Transport, and put any adapter in Options.Devices", "",
 	"set Options.Insecure", "add --insecure",
 	"streams; use DialStream", "streams",
 	"messages; use Dial", "messages",

@@ -135,7 +135,7 @@ func isHost(text string) bool {
 // checkAlone keeps the processes of a launcher without PMI-1 from each running as a job of one.
 func (v variables) checkAlone() error {
 	for _, other := range []struct{ name, cure string }{
-		{"OMPI_COMM_WORLD_SIZE", "Open MPI's launcher doesn't speak PMI-1, so use MPICH's mpiexec"},
+		{"OMPI_COMM_WORLD_SIZE", "Open MPI's launcher doesn't speak PMI-1, so use MPICH's mpiexec (mpiexec.mpich on Debian)"},
 		{"SLURM_STEP_NUM_TASKS", "srun gave no PMI_FD, so run it with --mpi=pmi2"},
 		{"PMI_SIZE", "the launcher gave neither PMI_FD nor PMI_PORT, so use MPICH's mpiexec or srun --mpi=pmi2"},
 	} {
