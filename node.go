@@ -55,8 +55,9 @@ type Node struct {
 
 	mu        sync.Mutex
 	peers     map[*Peer]struct{}
-	arriving  int   // peers that are about to join those
-	departed  Stats // the sum of those that have left
+	settled   map[*Peer]struct{} // those of them that began on connections of their own
+	arriving  int                // peers that are about to join those
+	departed  Stats              // the sum of those that have left
 	listeners map[*Listener]struct{}
 	queues    map[*Queue]struct{}
 	holds     map[*hold]struct{}
@@ -76,7 +77,7 @@ func Open(options Options) (*Node, error) {
 	n := &Node{
 		options: options, incarnation: rand.Uint32(), master: match.NewMaster(),
 		peers: make(map[*Peer]struct{}), listeners: make(map[*Listener]struct{}), queues: make(map[*Queue]struct{}),
-		holds: make(map[*hold]struct{}), share: memlock.Process,
+		settled: make(map[*Peer]struct{}), holds: make(map[*hold]struct{}), share: memlock.Process,
 	}
 	n.lifetime, n.end = context.WithCancelCause(context.Background())
 	n.receives.Init(n.master, match.HeadSize)

@@ -78,7 +78,9 @@ type op struct {
 	borrower *borrower
 	copied   *copiedLoan // of a send that lends what it couldn't register
 	wake     chan struct{}
-	behind   *op // the next in its convoy
+	behind   *op   // the next in its convoy
+	lane     *lane // nil unless it waits in one
+	before   *op   // in that
 }
 
 const noAddress = 1
@@ -160,32 +162,12 @@ func (l *opList) splice(first, last *op) {
 	l.last = last
 }
 
-func (l *opList) pushFront(o *op) {
-	if o.next, l.first = l.first, o; o.next == nil {
-		l.last = o
-	}
-}
-
 func (l *opList) pop() *op {
 	o := l.first
 	if o != nil {
 		l.first = o.next
 	}
 	return o
-}
-
-// remove reports whether o was on the list.
-func (l *opList) remove(o *op) bool {
-	var before *op
-	for at := &l.first; *at != nil; before, at = *at, &(*at).next {
-		if *at == o {
-			if *at = o.next; l.last == o {
-				l.last = before
-			}
-			return true
-		}
-	}
-	return false
 }
 
 // finish hands an op back to whoever started it.

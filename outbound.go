@@ -45,11 +45,6 @@ type outbound struct {
 	batching
 }
 
-type lane struct {
-	opList
-	queue *Queue
-}
-
 // A posted is a request that the channel has, or a marker that retires with the one before it.
 type posted struct {
 	op     *op
@@ -133,22 +128,23 @@ func (p *Peer) dropLane(i int) {
 
 // unqueue takes an op out of its lane, and reports whether it was in one.
 func (p *Peer) unqueue(o *op) bool {
-	for i, l := range p.lanes {
-		if l.remove(o) {
-			if l.empty() {
-				p.dropLane(i)
-			}
-			p.link.Unsettled = true
-			return true
-		}
+	l := o.lane
+	if l == nil {
+		return false
 	}
-	return false
+	if l.remove(o); l.empty() {
+		p.dropLane(slices.Index(p.lanes, l))
+	}
+	p.link.Unsettled = true
+	return true
 }
 
 func (p *Peer) abortLanes(why error, chosen func(*lane) bool) {
 	for i, l := range slices.Backward(p.lanes) {
 		if chosen(l) {
-			p.abortAll(&l.opList, why)
+			for o := l.pop(); o != nil; o = l.pop() {
+				p.abort(o, why)
+			}
 			p.dropLane(i)
 			p.link.Unsettled = true
 		}

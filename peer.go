@@ -75,7 +75,9 @@ func (n *Node) newPeer(conn *handshake.Conn, how joining) (*Peer, error) {
 	if n.arriving--; err != nil {
 		return nil, err
 	}
-	n.peers[p] = struct{}{}
+	if n.peers[p] = struct{}{}; p.roaming == nil {
+		n.settled[p] = struct{}{}
+	}
 	return p, nil
 }
 

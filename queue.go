@@ -36,7 +36,7 @@ type Queue struct {
 	free        *op
 	outstanding int
 	closed      bool
-	cursor      int // where Cancel last found an op
+	index       *opIndex // nil unless Cancel has needed it lately
 
 	staging
 	polling

@@ -11,14 +11,11 @@ import (
 // late. A message whose send completes with that is never received.
 func (q *Queue) Cancel(id uint64) bool {
 	q.Submit()
-	for range q.ops {
-		if o := &q.ops[q.cursor]; o.id == id && !o.done() {
-			q.cancel(o, context.Canceled)
-			return true
-		}
-		q.cursor = (q.cursor + 1) % len(q.ops)
+	o := q.find(id)
+	if o != nil {
+		q.cancel(o, context.Canceled)
 	}
-	return false
+	return o != nil
 }
 
 func (q *Queue) cancel(o *op, why error) {
@@ -58,7 +55,7 @@ func (q *Queue) Close() (err error) {
 	}
 	q.node.master.Forget(q.domain)
 	leave(q.node, q.node.queues, q)
-	q.ready, q.peers, q.batches = opList{}, nil, nil
+	q.ready, q.peers, q.batches, q.index = opList{}, nil, nil, nil
 	for i := range q.ops {
 		q.ops[i].Buf = nil
 	}

@@ -119,6 +119,9 @@ func (q *Queue) refusal(p *Peer) error {
 
 // Submit starts the posts that have been collected. They then go on without further calls.
 func (q *Queue) Submit() {
+	if q.index != nil {
+		q.indexStaged()
+	}
 	if len(q.batches) > 0 {
 		q.turnTo(q.current.peer)
 		for i := range q.batches {

@@ -3,6 +3,7 @@ package darter_test
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"testing"
 
 	"github.com/darter-rdma/darter"
@@ -294,4 +295,34 @@ func TestQueueWaitsForAPeerYetToCome(t *testing.T) {
 			t.Fatalf("the receive completed as %+v", done[0])
 		}
 	})
+}
+
+// A deep queue finds operations by an index, which it gives up and makes anew here. Ids repeat.
+func TestCancelInADeepQueue(t *testing.T) {
+	const depth, ids = 300, 100
+	a, b := pair(t, darter.Options{UnexpectedMessages: 1})
+	rig.Check(t, a.Send(rig.Context(t), 0, nil)) // so further sends wait
+	q, random := a.queue(t, depth), rand.New(rand.NewPCG(1, 0))
+	var waiting [ids]int
+	for outstanding, step := 0, 0; step < 20*depth; step++ {
+		id := random.Uint64N(ids)
+		switch post := outstanding < depth && random.IntN(2) == 0; {
+		case post && step%2 == 0:
+			rig.Check(t, q.Send(id, a.Peer, 1, nil))
+			waiting[id], outstanding = waiting[id]+1, outstanding+1
+		case post:
+			rig.Check(t, q.Recv(id, darter.Match{}, nil))
+			waiting[id], outstanding = waiting[id]+1, outstanding+1
+		case q.Cancel(id) != (waiting[id] > 0):
+			t.Fatalf("step %d: Cancel is wrong about id %d, which %d operations have", step, id, waiting[id])
+		case waiting[id] > 0:
+			if c := nextCompletions(t, q, 1)[0]; c.ID != id || !errors.Is(c.Err, context.Canceled) {
+				t.Fatalf("step %d: cancelling id %d gives %+v", step, id, c)
+			}
+			waiting[id], outstanding = waiting[id]-1, outstanding-1
+		}
+	}
+	rig.Check(t, q.Close())
+	b.expectText(t, 0, nil)
+	expectSilence(t, a, b)
 }

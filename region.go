@@ -28,6 +28,8 @@ type Region struct {
 	owner  *verbs.MR   // the one of them that has allocated the memory, if any
 	// readOnly means that some device may not store into it.
 	readOnly atomic.Bool
+	usable   atomic.Bool // buffers are to be found in it
+	indexed  bool        // guarded by the node's index
 
 	closers  sync.Mutex
 	mu       sync.Mutex
@@ -192,9 +194,18 @@ func (n *Node) uses(r *Region) bool {
 			}
 		}
 	}
-	return slices.ContainsFunc(members(n, n.peers), func(p *Peer) bool {
+	return slices.ContainsFunc(n.engagedPeers(), func(p *Peer) bool {
 		p.peek()
 		defer p.link.Unlock()
 		return p.engaged != nil && slices.ContainsFunc(p.made, within)
 	})
+}
+
+// engagedPeers returns every peer that is engaged, and leaves out the idle ones of the shared transport.
+func (n *Node) engagedPeers() []*Peer {
+	peers := members(n, n.settled)
+	if h := n.hub.Load(); h != nil {
+		peers = append(peers, h.warmPeers()...)
+	}
+	return peers
 }

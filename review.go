@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -72,6 +73,15 @@ func (h *hub) warmUp(p *Peer) {
 	if h.warm = append(h.warm, p); !h.scheduled {
 		h.schedule()
 	}
+}
+
+// warmPeers returns those that the next review is to look at, among which are all that are engaged.
+func (h *hub) warmPeers() []*Peer {
+	h.reviewing.Lock() // a review has them off the list
+	defer h.reviewing.Unlock()
+	h.listing.Lock()
+	defer h.listing.Unlock()
+	return slices.Clone(h.warm)
 }
 
 func (h *hub) schedule() {
@@ -168,7 +178,7 @@ func (p *Peer) timeMove() {
 	case r.tenure == nil:
 	case r.Steady() || r.Invited() || r.Dedicated() && !r.Agreed():
 		r.reviews = 0
-	case time.Duration(r.reviews)*r.hub.policy.Interval() < movePatience+p.node.options.Timeout:
+	case time.Duration(r.reviews)*r.hub.policy.Interval()-movePatience < p.node.options.Timeout: // their sum could overflow
 		r.reviews++
 	default:
 		p.fault = cmp.Or(p.fault, fmt.Errorf("%w: it has left a promotion or demotion unfinished for over %v", ErrTimeout, movePatience))

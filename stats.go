@@ -68,6 +68,7 @@ func (n *Node) dismiss(p *Peer) {
 	defer n.mu.Unlock()
 	n.departed.add(last)
 	delete(n.peers, p)
+	delete(n.settled, p)
 }
 
 func (s *Stats) add(other Stats) {

@@ -43,9 +43,9 @@ type Receive struct {
 	Waiter Waiter
 
 	// These are for the tail. The domain is nil unless the receive is there.
-	domain             *Domain
-	inDomain, inBucket link[Receive]
-	serial             uint64
+	domain                       *Domain
+	inDomain, inBucket, inSource link[Receive]
+	serial                       uint64
 }
 
 // Matches reports whether r takes a message.
@@ -209,7 +209,7 @@ type Source struct {
 	state      atomic.Uint32
 	serial     uint32 // what BySender hashes
 	unexpected list[Message]
-	inTail     int // receives that name it
+	tail       list[Receive] // those that name it, of every domain
 }
 
 const ended = 1 << 31

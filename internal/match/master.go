@@ -190,10 +190,18 @@ func (m *Master) End(from *Source, cause error) {
 	named := func(r *Receive) bool { return r.From == from }
 	orphans := m.collect(nil, from.Own, true, named)
 	for _, d := range m.domains {
-		orphans = m.collect(orphans, d, from.inTail > 0, named)
+		orphans = m.collect(orphans, d, false, named)
 	}
 	for d := range m.steered {
-		orphans = m.collect(orphans, d, from.inTail > 0, named)
+		orphans = m.collect(orphans, d, false, named)
+	}
+	for from.tail.first != nil {
+		r := from.tail.first.value
+		d := r.domain
+		d.Hold()
+		m.tailOf(d).remove(r)
+		d.unlock()
+		orphans = append(orphans, r)
 	}
 	m.mu.Unlock()
 	abandon(orphans, cause)

@@ -20,6 +20,10 @@ func (t *tail) add(d *Domain, r *Receive) {
 	r.domain, r.serial, r.inDomain.value, r.inBucket.value = d, t.serial, r, r
 	d.tail.push(&r.inDomain)
 	t.buckets.push(r.key(), &r.inBucket)
+	if r.From != nil {
+		r.inSource.value = r
+		r.From.tail.push(&r.inSource)
+	}
 	t.count(r, +1)
 }
 
@@ -27,13 +31,13 @@ func (t *tail) remove(r *Receive) {
 	r.domain.tail.remove(&r.inDomain)
 	r.domain = nil
 	t.buckets.remove(r.key(), &r.inBucket)
+	if r.From != nil {
+		r.From.tail.remove(&r.inSource)
+	}
 	t.count(r, -1)
 }
 
 func (t *tail) count(r *Receive, change int) {
-	if r.From != nil {
-		r.From.inTail += change
-	}
 	i := slices.IndexFunc(t.classes, func(p population) bool { return p.class == r.class() })
 	if i < 0 {
 		t.classes = append(t.classes, population{r.class(), change})
