@@ -69,8 +69,8 @@ type Config struct {
 	WrapQP func(*QP) driver.QP
 	// Recall is set by a provider that lends memory to peers. It is called when a
 	// region that was lent has been revoked, and when the device's last region in
-	// its Backing has. It returns once no peer can change the bytes.
-	Recall func(e *region.Entry, lastInBacking bool) error
+	// its Backing has. No other queue pair than users can have lent either. It returns once no peer can change the bytes.
+	Recall func(e *region.Entry, lastInBacking bool, users region.Users) error
 }
 
 // A Device implements driver.Device, but for Addresses and Listen.
@@ -92,7 +92,7 @@ type Device struct {
 	lastQP     uint32
 	lastDomain region.Domain
 	guarded    []*progress.Link
-	backings   map[*sys.SharedMemory]int // how many regions lie in each
+	backings   map[*sys.SharedMemory]tenancy
 }
 
 // NewDevice opens a device, which the caller must close.
@@ -109,7 +109,7 @@ func NewDevice(config Config) (*Device, error) {
 		config:   config,
 		qps:      make(map[uint32]*QP),
 		lastQP:   rand.Uint32(),
-		backings: make(map[*sys.SharedMemory]int),
+		backings: make(map[*sys.SharedMemory]tenancy),
 	}
 	if d.monitor, err = progress.NewMonitor(config.Tuning); err != nil {
 		return nil, err
@@ -217,11 +217,15 @@ func (d *Device) Guard(link *progress.Link) {
 	d.guarded = append(d.guarded, link)
 }
 
-// quiesce waits until no connection can be using a key that has been revoked.
-func (d *Device) quiesce() {
+// quiesce waits until none of a revoked key's users can still be using it.
+func (d *Device) quiesce(users region.Users) {
 	d.mu.RLock()
 	defer d.mu.RUnlock()
-	for _, qp := range d.qps {
+	if users == region.Everybody {
+		for _, qp := range d.qps {
+			qp.Link.Quiesce()
+		}
+	} else if qp := d.qps[uint32(users)]; qp != nil {
 		qp.Link.Quiesce()
 	}
 	for _, link := range d.guarded {

@@ -26,23 +26,29 @@ func (p *pd) Register(buf []byte, backing *sys.SharedMemory, options verbs.MROpt
 	if m.Addr == 0 && !options.ZeroBased {
 		m.Addr = sys.Address(buf)
 	}
-	p.device.countRegion(backing, +1)
+	if backing != nil {
+		p.device.countRegion(backing, +1, region.Nobody)
+	}
 	p.device.regions.Add(&m.Entry)
 	return m, nil
 }
 
-// countRegion reports whether no region of the device lies in backing any more.
-func (d *Device) countRegion(backing *sys.SharedMemory, change int) (last bool) {
-	if backing == nil {
-		return false
-	}
+// A tenancy is how many of a device's regions lie in some shared memory, and who has used those that are closed.
+type tenancy struct {
+	regions int
+	users   region.Users
+}
+
+// countRegion adds a region to those in backing, or takes it away with its users, and returns the outcome.
+func (d *Device) countRegion(backing *sys.SharedMemory, change int, users region.Users) tenancy {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.backings[backing] += change
-	if last = d.backings[backing] == 0; last {
+	t := d.backings[backing]
+	t = tenancy{t.regions + change, t.users.With(users)}
+	if d.backings[backing] = t; t.regions == 0 {
 		delete(d.backings, backing)
 	}
-	return last
+	return t
 }
 
 func (m *mr) Describe() (addr uint64, localKey, remoteKey uint32) { return m.Addr, m.Key(), m.Key() }
@@ -52,12 +58,17 @@ func (m *mr) Close() error {
 	if !d.regions.Remove(&m.Entry) {
 		return verbs.ErrInUse
 	}
-	d.quiesce()
+	users, last := m.Users(), false
+	d.quiesce(users)
 	m.Bytes = nil // a queue pair may remember the entry for long
-	last := !m.uncounted && d.countRegion(m.Backing, -1)
+	if m.Backing != nil && !m.uncounted {
+		if t := d.countRegion(m.Backing, -1, users); t.regions == 0 {
+			users, last = t.users, true
+		}
+	}
 	m.uncounted = true
 	if d.config.Recall != nil && (last || m.Lent.Load()) {
-		return d.config.Recall(&m.Entry, last)
+		return d.config.Recall(&m.Entry, last, users)
 	}
 	return nil
 }
@@ -81,6 +92,6 @@ func (w *mw) BoundTo() uint32 { return w.device.regions.BoundTo(&w.Entry) }
 
 func (w *mw) Close() error {
 	w.device.regions.Remove(&w.Entry)
-	w.device.quiesce()
+	w.device.quiesce(w.Users())
 	return nil
 }

@@ -99,7 +99,7 @@ func (p *pd) NewQP(options verbs.QPOptions, send, recv driver.CQ, shared driver.
 		qp.srq = shared.(*srq)
 		qp.recv = workq.NewRecv(1, qp.srq.pieces)
 	}
-	qp.quiesce = func() { qp.Link.StepAside(d.quiesce) }
+	qp.quiesce = func() { qp.Link.StepAside(func() { d.quiesce(region.Everybody) }) }
 	qp.watchdog.timer = time.AfterFunc(math.MaxInt64, qp.checkHealth)
 	qp.number = d.addQP(qp)
 

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/darter-rdma/darter/internal/soft"
 	"github.com/darter-rdma/darter/internal/soft/region"
@@ -85,7 +86,7 @@ func (d *device) newConn(qp *soft.QP, socket *sys.Socket, memory *sys.SharedMemo
 		"mapping", c.mapping.allowed, "process_reads", c.process != nil)
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.conns[c] = struct{}{}
+	d.conns[qp.Number()] = append(d.conns[qp.Number()], c)
 	return c
 }
 
@@ -99,9 +100,12 @@ func (c *conn) release() {
 	c.memory = nil
 	c.qp.Link.Unlock()
 
-	c.device.mu.Lock()
-	defer c.device.mu.Unlock()
-	delete(c.device.conns, c)
+	d, number := c.device, c.qp.Number()
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.conns[number] = slices.DeleteFunc(d.conns[number], func(other *conn) bool { return other == c }); len(d.conns[number]) == 0 {
+		delete(d.conns, number)
+	}
 }
 
 func (c *conn) Advance() bool {

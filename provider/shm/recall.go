@@ -28,10 +28,8 @@ func (c *conn) Reconfigure() {
 const recallTimeout = 2 * time.Second
 
 // recall implements soft.Config.Recall.
-func (d *device) recall(e *region.Entry, lastInBacking bool) error {
-	d.mu.Lock()
-	conns := slices.Collect(maps.Keys(d.conns))
-	d.mu.Unlock()
+func (d *device) recall(e *region.Entry, lastInBacking bool, users region.Users) error {
+	conns := d.connsOf(users)
 	for _, c := range conns {
 		c.revoke(e, lastInBacking)
 	}
@@ -42,6 +40,15 @@ func (d *device) recall(e *region.Entry, lastInBacking bool) error {
 		}
 	}
 	return nil
+}
+
+func (d *device) connsOf(users region.Users) []*conn {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if users == region.Everybody {
+		return slices.Concat(slices.Collect(maps.Values(d.conns))...)
+	}
+	return slices.Clone(d.conns[uint32(users)])
 }
 
 // awaitWriter waits until the peer isn't storing through a key that matters.

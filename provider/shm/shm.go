@@ -22,7 +22,7 @@ import (
 // Open returns a new device, which the caller must close. It is safe for
 // concurrent use.
 func Open(options Options) (*verbs.Device, error) {
-	d := &device{options: options, conns: make(map[*conn]struct{}), knocks: make(map[*soft.QP]chan struct{})}
+	d := &device{options: options, conns: make(map[uint32][]*conn), knocks: make(map[*soft.QP]chan struct{})}
 	d.gid = ownGID()
 	_, _ = rand.Read(d.nonce[:]) // it never fails
 
@@ -64,7 +64,7 @@ type device struct {
 	counters             counters
 
 	mu        sync.Mutex
-	conns     map[*conn]struct{} // from their start until their memory is unmapped
+	conns     map[uint32][]*conn // by queue pair, from their start until their memory is unmapped
 	outOfBand *soft.Listener     // started at first need
 	rings     *soft.Listener     // likewise
 	knocks    map[*soft.QP]chan struct{}

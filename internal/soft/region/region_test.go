@@ -6,6 +6,7 @@ import (
 	"math"
 	"math/big"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"testing"
 
@@ -237,5 +238,28 @@ func wantError(t *testing.T, got, want error) {
 	t.Helper()
 	if !errors.Is(got, want) {
 		t.Errorf("the error is %v, want %v", got, want)
+	}
+}
+
+func TestEntryKnowsItsUsers(t *testing.T) {
+	table := new(Table)
+	first, second := newView(table, 1, 2), newView(table, 1, 3)
+	for name, use := range map[string]func(*View, *Entry){
+		"local":  func(v *View, e *Entry) { v.Local(verbs.Piece{Len: 1, Key: e.Key()}, 0) },
+		"remote": func(v *View, e *Entry) { v.Remote(verbs.Remote{Key: e.Key()}, 1, verbs.RemoteRead) },
+	} {
+		e := addRegion(table, 0, allAccess)
+		got := []Users{e.Users()}
+		for _, v := range []*View{first, first, second, first} {
+			use(v, e)
+			got = append(got, e.Users())
+		}
+		if want := []Users{Nobody, 2, 2, Everybody, Everybody}; !slices.Equal(got, want) {
+			t.Errorf("%s: the users are %v in turn, want %v", name, got, want)
+		}
+	}
+	e, w := addRegion(table, 0, allAccess), addWindow(table, DomainWindow)
+	if err := first.Bind(w.Key(), verbs.Piece{Len: 1, Key: e.Key()}, verbs.RemoteRead, func() {}); err != nil || e.Users() != Everybody {
+		t.Errorf("under a window, the users are %v (%v), want everybody", e.Users(), err)
 	}
 }

@@ -3,7 +3,7 @@
 //
 // Look-ups take no lock. In return, a slice that one returns is good only while
 // the caller owns its connection; and whoever revokes a key waits, before the
-// memory or the entry is reused, until each connection's owner has let go.
+// memory or the entry is reused, until the owner of each connection that has used it has let go.
 package region
 
 import (
@@ -45,6 +45,7 @@ type Entry struct {
 	// live is the key that works, or dead. Above it, a Window has the number of
 	// the queue pair that bound it.
 	live   atomic.Uint64
+	users  atomic.Uint32
 	Domain Domain
 	Addr   uint64
 	Bytes  []byte

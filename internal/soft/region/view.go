@@ -84,7 +84,10 @@ func (e *Entry) slice(addr uint64, n int) ([]byte, bool) {
 // or lacks the rights in need.
 func (v *View) Local(piece verbs.Piece, need verbs.Access) ([]byte, *Entry) {
 	e := v.table.slot(piece.Key).Load()
-	if e == nil || e.Kind != Region || e.live.Load() != uint64(piece.Key) || e.Domain != v.domain || e.Access&need != need {
+	if e == nil || e.Kind != Region {
+		return v.loan(piece)
+	}
+	if e.enlist(v.qp); e.live.Load() != uint64(piece.Key) || e.Domain != v.domain || e.Access&need != need {
 		return v.loan(piece)
 	}
 	b, ok := e.slice(piece.Addr, piece.Len)
@@ -125,6 +128,7 @@ func (v *View) Remote(at verbs.Remote, n int, need verbs.Access) ([]byte, *Entry
 	if e == nil {
 		return nil, nil, WrongKey
 	}
+	e.enlist(v.qp)
 	live := e.live.Load()
 	switch {
 	case live == dead || uint32(live) != at.Key:

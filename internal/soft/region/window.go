@@ -58,6 +58,7 @@ func (v *View) Bind(key uint32, on verbs.Piece, access verbs.Access, quiesce fun
 		return errReadOnly
 	}
 	region.windows++
+	region.users.Store(uint32(Everybody)) // those of the window never look the region up
 	w.region, w.Bytes, w.Addr, w.Access = region, b, on.Addr, access
 	w.live.Store(live)
 	return nil
