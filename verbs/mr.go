@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"syscall"
 
 	"github.com/darter-rdma/darter/internal/sys"
 )
@@ -79,6 +80,9 @@ func (pd *PD) Alloc(size int, options MROptions) (*MR, error) {
 	mr := new(MR)
 	return pd.newMR(mr, size, options, func() ([]byte, error) {
 		memory, err := sys.NewSharedMemory("darter-region", size)
+		if sys.IsErrno(err, syscall.ENOMEM) {
+			return nil, fmt.Errorf("%w: %w", ErrLimit, err)
+		}
 		if err != nil {
 			return nil, err
 		}

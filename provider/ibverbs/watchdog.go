@@ -59,7 +59,7 @@ func (q *qp) lookForProgress() {
 		w.since = time.Time{}
 	} else if w.since.IsZero() || tail != w.tail {
 		w.tail, w.since = tail, time.Now()
-	} else if time.Since(w.since) > q.patience()+time.Duration(bytes/slowestRate)*time.Second {
+	} else if time.Since(w.since)-time.Duration(bytes/slowestRate)*time.Second > q.patience() { // their sum could overflow
 		q.giveUp(tail)
 	}
 }
