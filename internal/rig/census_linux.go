@@ -112,7 +112,7 @@ func DeclareHeir(t *testing.T) Role {
 
 // Cost returns the processor time that this process takes during work, and how
 // often its threads go to sleep. Other processes' load adds to neither.
-func Cost(t *testing.T, work func()) (cpu time.Duration, sleeps int) {
+func Cost(t testing.TB, work func()) (cpu time.Duration, sleeps int) {
 	var before, after unix.Rusage
 	Check(t, unix.Getrusage(unix.RUSAGE_SELF, &before))
 	work()

@@ -55,7 +55,7 @@ func (o *Options) check() error {
 	case o.SocketBuffer < minSocketBuffer || o.SocketBuffer > maxSocketBuffer:
 		wrong = fmt.Sprintf("SocketBuffer or DARTER_ROCE_BUFFER is %d, but must be from %d to %d", o.SocketBuffer, minSocketBuffer, maxSocketBuffer)
 	case o.AckTimeout < 0 || o.AckTimeout > time.Minute:
-		wrong = fmt.Sprintf("AckTimeout is %v, but must be positive, and at most a minute", o.AckTimeout)
+		wrong = fmt.Sprintf("AckTimeout is %v, but must be positive, and at most 1m", o.AckTimeout)
 	case min(o.Retries, o.ReceiverRetries) < 0 || max(o.Retries, o.ReceiverRetries) > maxRetries:
 		wrong = fmt.Sprintf("Retries and ReceiverRetries must be from 0 to %d", maxRetries)
 	default:
