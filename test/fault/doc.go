@@ -12,15 +12,18 @@
 // # Addresses and connections
 //
 //   - Loopback is advertised; every host has the same bridge address; an interface
-//     is down: TestAdvertisedAddresses.
-//   - A port has several GIDs: TestSourceFollowsTheRoute.
+//     is down: TestAdvertisedAddresses. Checking who answered: TestRanksInFourNamespaces
+//     in job, and TestDialerChecksWhoAnswered in internal/msg/handshake.
+//   - A port has several GIDs: TestSourceFollowsTheRoute, and TestInfoOnAPeer in
+//     cmd/darter.
 //   - Several processes on a host want RoCE's port: TestProcessesShareAHost.
 //   - The MTUs differ: TestDifferentMTUs, TestPathDropsLargePackets.
 //   - The limits on reads differ: connect/unequal-read-limits.
 //   - Hundreds of clients connect at once, or a refusal is momentary:
 //     TestCrowdAtSmallBacklog, TestMomentaryRefusal, connect/nobody-listens.
 //   - A request arrives twice, or its answer is lost: TestRepeatedRequest,
-//     TestLostAnswer, TestFrozenListener, out-of-band/either-order.
+//     TestLostAnswer, TestFrozenListener, out-of-band/either-order. With lost
+//     packets: TestLostRTU and TestBadNetworks in internal/cm.
 //   - A client is silent, or isn't RDMA: TestStrangersAreDropped,
 //     TestStrangersHoldUpNobody.
 //   - The peer never answers a disconnect: TestUnansweredDisconnect,
@@ -53,9 +56,12 @@
 //   - No receive is posted yet: flow/no-receive-posted, flow/receiver-timeout.
 //   - A sender floods a receiver that isn't matching: TestFlood in test/fault/node.
 //   - Many senders share a receiver's socket: TestManySendersSpareTheSocket.
-//   - Lengths of zero, one and past 2 GiB: the transfer/ cases. Indexes that wrap:
-//     TestCountersWrap in provider/shm, and TestRing in internal/soft/workq.
+//   - Lengths of zero, one and past 2 GiB: transfer/past-2GiB and its siblings; past
+//     the maximum, TestDevices in test/limits. Numbers that wrap: TestCountersWrap in
+//     provider/shm, TestSequenceNumbersWrap in provider/iwarp, TestRandomNetworks in
+//     internal/rc, and TestRing in internal/soft/workq.
 //   - Locked memory or /dev/shm is scarce: TestLittleLockedMemory, TestTinyDevShm.
+//     On an adapter: TestIdle in provider/ibverbs, and TestIbverbs in test/interop.
 //   - process_vm_readv is forbidden or can't name the peer: TestProcessReadsRefused,
 //     TestProcessReadsFatal, TestDifferentPIDNamespaces, TestDifferentUsers.
 //   - Memory is freed and its address reused: TestAddressReuse.
@@ -66,7 +72,18 @@
 //
 // # Diagnostics and configuration
 //
-// None of these touches verbs. Counters that count words, can't be read, are reset
-// or saturate belong to the diagnostics of adapters; a bad dat.conf to DAT; and
-// the arithmetic of long benchmarks to internal/app/bench.
+// None of these touches a transport, so their tests are beside the code.
+//
+//   - Data counters count words: TestRates in diag, and TestUnitsAndFindings in
+//     internal/diag/export.
+//   - A counter can't be read, or holds text: TestInspectMarksBadValuesUnknown and
+//     TestNoUnknownValueIsAFinding in diag.
+//   - A counter is reset, or sticks at its maximum: TestRates and
+//     TestCheckFindsEachPlantedFaultAndNothingElse in diag, and
+//     TestNoFalseRateAfterAnOutageOrAReset in internal/app/top.
+//   - dat.conf has a bad line, or names what isn't there: TestBadLineSparesTheOthers
+//     in internal/datconf, TestRegistrySaysWhyNot in dat, and TestDATCheck and
+//     TestDATList in cmd/darter.
+//   - A benchmark runs long or large: TestLongLargeRunsDoNotOverflow in
+//     internal/app/bench, and for the units TestBenchTable in cmd/darter.
 package fault
