@@ -68,10 +68,10 @@ func checkedHosts(m *meter, n int) {
 	m.step("list", func() { names = must(diag.ParseHosts(fmt.Sprintf("node[1-%d]", n)))(m) })
 	var before, after diag.Snapshot
 	for i, name := range names {
-		before.Hosts = append(before.Hosts, diag.Host{Name: name, Node: agenttest.Sibling(model, i)})
-		after.Hosts = append(after.Hosts, diag.Host{Name: name, Node: agenttest.Sibling(model, i)})
+		before.Hosts = append(before.Hosts, diag.Host{Name: name, Inventory: agenttest.Sibling(model, i)})
+		after.Hosts = append(after.Hosts, diag.Host{Name: name, Inventory: agenttest.Sibling(model, i)})
 		if i%3 == 2 {
-			after.Hosts[i].Node.Adapters[0].Firmware = "1.0"
+			after.Hosts[i].Inventory.Adapters[0].Firmware = "1.0"
 		}
 	}
 	m.step("check", func() {
