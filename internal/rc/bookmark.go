@@ -36,7 +36,7 @@ func (c *Conn[R]) Reopen(config Config, host Host[R], b Bookmark) {
 	messages, answers := c.messages.slots, c.answers.slots
 	config.SendPSN = b.next.psn()
 	c.Init(config, host)
-	c.messages.slots, c.answers.slots, c.expected = messages, answers, b.expected
+	c.messages.slots, c.answers.slots, c.expected, c.delivered = messages, answers, b.expected, b.expected
 	if t := &c.timer; b.roundTrip != 0 {
 		t.roundTrip, t.deviation = b.roundTrip, b.deviation
 		t.period = max(t.period, t.least())

@@ -158,6 +158,7 @@ func (c *Conn[R]) Init(config Config, host Host[R]) {
 	*c = Conn[R]{Share: maxWindow, config: config, host: host}
 	c.StartAt(config.SendPSN)
 	c.expected = firstSequence(config.ReceivePSN)
+	c.delivered = c.expected
 	c.timer.init(period, config.Fixed)
 	c.timer.chance = config.SendPSN
 	c.window.init(config.Extended)

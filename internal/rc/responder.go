@@ -12,11 +12,12 @@ import (
 // A responder carries out requests in the order of their sequence, each once, and drops those that
 // come early. Its responses keep that order too, so an acknowledgement waits behind the answers to reads.
 type responder struct {
-	expected sequence
-	msn      uint32 // messages completed
-	incoming Incoming
-	underWay ib.Opcode // the first packet of incoming
-	midway   bool
+	expected  sequence
+	delivered sequence // follows the last packet of a send or write
+	msn       uint32   // messages completed
+	incoming  Incoming
+	underWay  ib.Opcode // the first packet of incoming
+	midway    bool
 
 	answers      queue[answer]
 	fresh        int // of those that aren't for duplicates
@@ -137,6 +138,8 @@ func (c *Conn[R]) execute(p *ib.Packet) *Refusal {
 		return invalid("a %v out of place", o)
 	case len(p.Payload) > mtu || !o.Last() && len(p.Payload) < mtu:
 		return invalid("a %v of %d bytes; both ends must have one MTU, here %d", o, len(p.Payload), mtu)
+	case !o.First() && len(p.Payload) == 0:
+		return invalid("an empty %v", o)
 	case o.Sends() || o.Writes():
 		return c.deliver(p)
 	case c.fresh >= c.config.PeerReads:
@@ -157,7 +160,7 @@ func (c *Conn[R]) deliver(p *ib.Packet) *Refusal {
 		in.Offset, in.Addr, in.Key, in.Length, c.underWay = 0, p.Addr, p.Key, length(p), o
 	}
 	end := in.Offset + len(p.Payload)
-	if o.Writes() && (end > in.Length || o.Last() != (end == in.Length)) {
+	if o.Writes() && (end > in.Length || o.Last() != (end == in.Length) || o.First() && p.Length > maxLength) {
 		return invalid("a write of %d bytes, whose %v ends at %d", in.Length, o, end)
 	}
 	if refusal := c.host.Deliver(p, in); refusal != nil {
@@ -166,7 +169,8 @@ func (c *Conn[R]) deliver(p *ib.Packet) *Refusal {
 	if in.Offset, c.midway = end, !o.Last(); !c.midway {
 		c.msn++
 	}
-	if c.expected++; p.AckRequest {
+	c.expected++
+	if c.delivered = c.expected; p.AckRequest {
 		c.owed = owesAtOnce
 	} else if c.unasked++; c.config.Extended && c.owed == owesNothing {
 		c.owed, c.unasked, c.owedAt = owesInLull, 1, 0
@@ -353,8 +357,18 @@ func (c *Conn[R]) sendNotices(now time.Duration, lull, company bool) {
 		c.sendAck(c.expected, c.nak)
 		c.nak = 0
 	case lull || c.ackDue(now, company):
-		c.sendAck(c.expected-1, c.credits())
+		c.sendOwed()
 	}
+}
+
+// sendOwed acknowledges the sends and writes. To another stack it never names a read or an atomic that came
+// after them: Linux's rxe would take that for the response, and complete the request without its bytes.
+func (c *Conn[R]) sendOwed() {
+	end := c.delivered
+	if c.owed = owesNothing; c.config.Extended {
+		end = c.expected
+	}
+	c.sendAck(end-1, c.credits())
 }
 
 func (c *Conn[R]) sendAck(at sequence, s ib.Syndrome) {
@@ -370,14 +384,14 @@ func (c *Conn[R]) sendAck(at sequence, s ib.Syndrome) {
 // Unlike Transmit, it never ends the connection.
 func (c *Conn[R]) Settle() {
 	if !c.stopped && c.owed != owesNothing && c.nak == 0 && c.refusal == nil && c.answers.len() == 0 && c.host.Room() {
-		c.sendAck(c.expected-1, c.credits())
+		c.sendOwed()
 	}
 }
 
 // Part sends the last acknowledgement, if one is owed, and stops the connection. The host must have room.
 func (c *Conn[R]) Part() {
 	if !c.stopped && c.owed != owesNothing {
-		c.sendAck(c.expected-1, c.credits())
+		c.sendOwed()
 	}
 	c.stopped = true
 }

@@ -26,6 +26,8 @@ func TestBadRequestsGetTheirNAK(t *testing.T) {
 		"read within a send":    {packets{send, packet(ib.ReadRequest, 1, 8)}, "invalid request 1"},
 		"short first":           {packets{packet(ib.SendFirst, 0, 512)}, "invalid request 0"},
 		"short middle":          {packets{send, packet(ib.SendMiddle, 1, 1020)}, "invalid request 1"},
+		"empty last":            {packets{send, packet(ib.SendLast, 1, 0)}, "invalid request 1"},
+		"write of over 2 GiB":   {packets{sized(write, 1<<31+1)}, "invalid request 0"},
 		"long only":             {packets{packet(ib.SendOnly, 0, 1025)}, "invalid request 0"},
 		"write that overruns":   {packets{sized(packet(ib.WriteOnly, 0, 8), 7)}, "invalid request 0"},
 		"write that ends early": {packets{write, packet(ib.WriteLast, 1, 8)}, "invalid request 1"},
@@ -93,6 +95,16 @@ func TestDuplicateFetches(t *testing.T) {
 	s.expect("", packet(ib.ReadRequest, 4, 600)) // beyond what was asked for
 	s.refuse = Later
 	s.expect("", packet(ib.ReadRequest, 5, 88))
+}
+
+// The response to the fetch was lost, and with it the only acknowledgement of the send.
+func TestACKOfADuplicateNamesNoFetch(t *testing.T) {
+	for fetch, response := range map[ib.Opcode]string{ib.ReadRequest: "READ Response Only 1", ib.FetchAdd: "ATOMIC Acknowledge 1"} {
+		s := newScript(t, usual(false))
+		s.expect(response, packet(ib.SendOnly, 0, 8), packet(fetch, 1, 0))
+		s.expect("ACK 0", packet(ib.SendOnly, 0, 8))
+		s.expect(response, packet(fetch, 1, 0))
+	}
 }
 
 func TestRevokedKey(t *testing.T) {
