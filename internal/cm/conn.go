@@ -46,6 +46,8 @@ type Conn[O any] struct {
 	Peer Terms
 	// MTU is the payload of a full packet.
 	MTU int
+	// TrafficClass is what a client has asked for, which holds for both directions.
+	TrafficClass uint8
 
 	state       state
 	datagram    bool

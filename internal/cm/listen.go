@@ -93,7 +93,7 @@ func (m *Manager[O]) onRequest(a *arrival) {
 	}
 	c := &Conn[O]{
 		Local: netip.AddrPortFrom(a.to, a.Service.Port()), Remote: netip.AddrPortFrom(a.from.Addr(), header.Source.Port()),
-		Peer: termsIn(a, mark, a.Private[wire.IPHeaderSize:]), MTU: a.Path.MTU.Bytes(),
+		Peer: termsIn(a, mark, a.Private[wire.IPHeaderSize:]), MTU: a.Path.MTU.Bytes(), TrafficClass: a.Path.TrafficClass,
 		state: requested, datagram: datagram, peerID: a.LocalID, peer: peer, transaction: a.Transaction, listener: l,
 	}
 	m.add(c)

@@ -30,6 +30,8 @@ type terms struct {
 	peerQPN             uint32
 	sendPSN, receivePSN uint32
 	mtu, peerReads      int
+	// class is IP's traffic class, whose bits for congestion don't count.
+	class uint8
 	// extended means that the peer is Darter.
 	extended bool
 	// record is nil out of band.
@@ -70,6 +72,7 @@ func (q *qp) newConn(t terms) *conn {
 	c.box.Link, c.box.Tenant, c.box.number, c.box.peer, c.box.peerQPN = &q.Link, c, q.Number(), t.peer, t.peerQPN
 	c.out.init(t.port)
 	c.out.aim(t.local, t.peer)
+	c.out.class = t.class&^congestionBits | sys.DefaultClass
 	c.Init(q.QP, rc.Config{
 		MTU: t.mtu, SendPSN: t.sendPSN, ReceivePSN: t.receivePSN, PeerReads: t.peerReads, Extended: t.extended,
 		Timeout: o.AckTimeout, FirstPeriod: o.AckTimeout, Fixed: o.FixedTimeout, Retries: o.Retries, ReceiverRetries: o.ReceiverRetries,

@@ -20,10 +20,10 @@ type origin struct {
 	index uint16
 }
 
-func (o *origin) marked() bool {
-	const congestionExperienced = 3
-	return o.class&congestionExperienced == congestionExperienced
-}
+// congestionBits are those of ECN in a traffic class. A congested router sets both.
+const congestionBits = 3
+
+func (o *origin) marked() bool { return o.class&congestionBits == congestionBits }
 
 // A mailbox is a queue pair's place at the port.
 type mailbox struct {

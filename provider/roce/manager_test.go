@@ -14,7 +14,10 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/darter-rdma/darter/internal/rig"
+	"github.com/darter-rdma/darter/internal/sys"
 	wire "github.com/darter-rdma/darter/internal/wire/cm"
 	"github.com/darter-rdma/darter/internal/wire/ib"
 	"github.com/darter-rdma/darter/provider/roce"
@@ -190,6 +193,9 @@ type caller struct {
 
 const callerID, callerQP, callerPSN = 77, 0x123, ib.NumberMask
 
+// callerClass is DSCP 26, and has the bits for congestion set, which a listener mustn't copy.
+const callerClass = 26<<2 | 3
+
 var callerMark = wire.NewMark(5)
 
 func (c *caller) seal(to netip.AddrPort, m wire.Message, qkey uint32) []byte {
@@ -228,7 +234,7 @@ func newCaller(t *testing.T, patience time.Duration) *caller {
 	ln := kept(c.device.Listen(":0", verbs.ListenOptions{HandshakeTimeout: patience}))(t)
 	request := wire.Message{
 		Kind: wire.REQ, Service: wire.ConnectedPorts.At(ln.Addr().Port()), GUID: uint64(callerMark), QP: callerQP, PSN: callerPSN,
-		Path: wire.Path{MTU: 3}, Private: make([]byte, wire.IPHeaderSize),
+		Path: wire.Path{MTU: 3, TrafficClass: callerClass}, Private: make([]byte, wire.IPHeaderSize),
 	}
 	(&wire.IPHeader{Source: addrOf(c.socket), Dest: loopback}).Put(request.Private)
 	good := c.seal(ln.Addr(), request, wire.QKey)
@@ -246,6 +252,26 @@ func TestBadRequestsAreCounted(t *testing.T) {
 	rig.Check(t, err)
 	if got := [...]uint64{counters["dropped_malformed"], counters["dropped_bad_crc"], counters["dropped_misaddressed"]}; got != [...]uint64{3, 1, 1} {
 		t.Errorf("got %v", counters)
+	}
+}
+
+// A fabric is often lossless for one class only.
+func TestListenerSendsInTheClientsClass(t *testing.T) {
+	c := newCaller(t, 0)
+	raw, err := c.socket.SyscallConn()
+	rig.Check(t, err, raw.Control(func(fd uintptr) { rig.Check(t, unix.SetsockoptInt(int(fd), unix.IPPROTO_IP, unix.IP_RECVTOS, 1)) }))
+	c.write(c.server, c.seal(c.server, wire.Message{Kind: wire.RTU}, wire.QKey))
+	_, err = c.qp.PostSend([]verbs.SendRequest{{Op: verbs.OpSend}})
+	rig.Check(t, err)
+	for b, control := make([]byte, ib.MaxMTU), make([]byte, unix.CmsgSpace(1)); ; {
+		_, _, _, _, err := c.socket.ReadMsgUDPAddrPort(b, control)
+		if rig.Check(t, err); ib.DestQP(b) != callerQP {
+			continue
+		}
+		if got, want := control[unix.CmsgLen(0)], byte(26<<2|sys.DefaultClass); got != want {
+			t.Errorf("the class is %#x, want %#x", got, want)
+		}
+		return
 	}
 }
 

@@ -115,7 +115,7 @@ func (s *session) establish(q *qp, own cm.Terms, tell func(now time.Duration)) e
 	c, err := q.establish(terms{
 		port: s.port, local: s.managed.Local.Addr(), peer: s.managed.Endpoint(), peerQPN: s.managed.Peer.QP,
 		sendPSN: s.managed.Peer.PSN, receivePSN: own.PSN, mtu: s.managed.MTU, peerReads: int(own.MaxPeerReads),
-		extended: s.managed.Darter(), record: s,
+		class: s.managed.TrafficClass, extended: s.managed.Darter(), record: s,
 	}, int(s.managed.Peer.MaxPeerReads))
 	if err != nil {
 		s.withdraw()
