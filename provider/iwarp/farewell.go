@@ -86,7 +86,10 @@ func findTerminate(input *bufio.Reader, skip int) (fault *verbs.QPError, _ error
 		ulpdu := mpa.Length(b)
 		skip = mpa.FrameSize(ulpdu)
 		var h ddp.Header
-		if h.Parse(b[mpa.LengthSize:]) != nil || h.Tagged || h.Control != rdmap.Terminate.Control() || fault != nil {
+		if h.Parse(b[mpa.LengthSize:]) != nil || h.Tagged || fault != nil {
+			continue
+		}
+		if opcode, err := rdmap.ParseControl(h.Control); err != nil || opcode != rdmap.Terminate {
 			continue
 		}
 		var t rdmap.Termination

@@ -179,7 +179,7 @@ func initiate(conn net.Conn, request *mpa.Startup) (reply *mpa.Startup, _ terms,
 		return nil, terms{}, soft.Classify(err)
 	}
 	if reply.Reject {
-		return nil, terms{}, &verbs.RejectError{PrivateData: reply.PrivateData}
+		return nil, terms{}, rejection(request, reply)
 	}
 	agreed, unacceptable := takeTerms(request, reply)
 	if unacceptable != nil {

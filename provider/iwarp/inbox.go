@@ -44,6 +44,9 @@ type inbox struct {
 	active bool   // frame has been accepted, but hasn't all arrived
 	placed int    // of its payload
 	crc    uint32 // of what has arrived
+	// unverified is set while a header is judged ahead of its CRC. A fault in it may be the
+	// wire's, so it ends nothing: the frame is judged again when it is whole.
+	unverified bool
 }
 
 func newInbox() inbox { return inbox{buffer: make([]byte, bufferSize)} }
@@ -155,7 +158,8 @@ func (c *conn) parse() bool {
 		}
 		return done
 	}
-	if ulpdu >= minDirect && len(b) >= mpa.LengthSize+ddp.UntaggedSize {
+	// Only a whole, sound frame lets a responder transmit.
+	if ulpdu >= minDirect && len(b) >= mpa.LengthSize+ddp.UntaggedSize && !c.muted {
 		return c.beginFrame(b, ulpdu)
 	}
 	return false
@@ -195,10 +199,9 @@ func (c *conn) placesDirectly(opcode rdmap.Opcode) bool {
 // beginFrame starts to place a large frame before all of it has arrived.
 func (c *conn) beginFrame(b []byte, ulpdu int) bool {
 	in := &c.in
-	if !c.parseHeader(b[mpa.LengthSize:], ulpdu) {
-		return false
-	}
-	if !c.placesDirectly(in.frame.opcode) || !c.admit() {
+	in.unverified = c.out.crc
+	admitted := c.parseHeader(b[mpa.LengthSize:], ulpdu) && c.placesDirectly(in.frame.opcode) && c.admit()
+	if in.unverified = false; !admitted {
 		return false
 	}
 	head := b[:mpa.LengthSize+in.frame.header.Size()]

@@ -293,6 +293,33 @@ func TestBadCRC(t *testing.T) {
 	}
 }
 
+// A large frame's header is read before its CRC has come. If the wire has spoilt it, the peer isn't to blame.
+func TestCorruptHeaderIsABadCRC(t *testing.T) {
+	const control, lastOfMSN, lastOfOffset = mpa.LengthSize + 1, mpa.LengthSize + 13, mpa.LengthSize + 17
+	for name, c := range map[string]struct {
+		build func(*scene) segment
+		at    int
+	}{
+		"opcode": {aSend, control}, "MSN": {aSend, lastOfMSN}, "offset": {aSend, lastOfOffset},
+		"response's offset": {aResponse, lastOfMSN}, "too long as well": {resized(1, aSend), 30},
+	} {
+		t.Run(name, func(t *testing.T) {
+			play(t, true, func(s *scene) {
+				bad := c.build(s)
+				stream := s.p.encode(bad)
+				stream[c.at] ^= 0x0c
+				s.p.write(stream[:len(stream)/2])
+				s.p.expectSilence()
+				s.p.write(stream[len(stream)/2:])
+				s.p.expectTerminate(rdmap.BadCRC)
+				if s.expectFailure(badResponse); !bad.Tagged {
+					s.expectStatus(s.arrivals, verbs.StatusFlushed)
+				}
+			})
+		})
+	}
+}
+
 func TestCRCFieldIsIgnoredWithoutCRC(t *testing.T) {
 	e := newEnd(t, Options{})
 	p := e.connected(false)

@@ -1,6 +1,7 @@
 package iwarp
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/darter-rdma/darter/internal/soft"
@@ -61,32 +62,44 @@ func checkRequest(request *mpa.Startup) error {
 	return nil
 }
 
-// newReply returns the frame of an answer to request, in the request's dialect.
+// newReply returns what any answer to request has, also a rejection: its dialect and mode, and no
+// depth where it has left that to the programs.
 func newReply(request *mpa.Startup) mpa.Startup {
-	return mpa.Startup{Reply: true, Revision: min(max(request.Revision, 1), 2), Enhanced: request.Enhanced}
+	reply := mpa.Startup{Reply: true, Revision: min(max(request.Revision, 1), 2), Enhanced: request.Enhanced}
+	if request.PeerToPeer {
+		reply.PeerToPeer, reply.RTR = true, cmp.Or(first(request.RTR), mpa.RTRWrite)
+	}
+	if request.IRD == mpa.ReadDepthUnset {
+		reply.ORD = mpa.ReadDepthUnset
+	}
+	if request.ORD == mpa.ReadDepthUnset {
+		reply.IRD = mpa.ReadDepthUnset
+	}
+	return reply
 }
 
 // grantTerms is the responder's half of RFC 6581.
 func grantTerms(request *mpa.Startup, crc bool, attrs verbs.QPAttrs) (mpa.Startup, terms) {
-	t := terms{crc: crc || request.CRC, reads: min(attrs.MaxReads, depth(request, request.IRD, soft.MaxReads)), peerReads: attrs.MaxPeerReads}
 	reply := newReply(request)
-	reply.CRC, reply.IRD, reply.ORD = t.crc, uint16(t.peerReads), uint16(t.reads)
-	if request.IRD == mpa.ReadDepthUnset {
-		reply.ORD = mpa.ReadDepthUnset
+	reply.CRC = crc || request.CRC
+	t := terms{crc: reply.CRC, rtr: reply.RTR, reads: min(attrs.MaxReads, depth(request, request.IRD, soft.MaxReads)), peerReads: attrs.MaxPeerReads}
+	if t.rtr == mpa.RTRRead {
+		t.peerReads = max(t.peerReads, 1)
 	}
+	reply.IRD, reply.ORD = cmp.Or(reply.IRD, uint16(t.peerReads)), cmp.Or(reply.ORD, uint16(t.reads))
 	if depth(request, request.ORD, -1) < 0 { // the peer won't learn of the limit
-		reply.IRD, t.peerReads = mpa.ReadDepthUnset, soft.MaxReads
-	}
-	if request.PeerToPeer {
-		if t.rtr = first(request.RTR); t.rtr == 0 {
-			t.rtr = mpa.RTRWrite
-		}
-		reply.PeerToPeer, reply.RTR = true, t.rtr
-		if t.rtr == mpa.RTRRead && t.peerReads == 0 {
-			reply.IRD, t.peerReads = 1, 1
-		}
+		t.peerReads = soft.MaxReads
 	}
 	return reply, t
+}
+
+// rejection returns the error for a reply that rejects. Its ORD may say why.
+func rejection(request, reply *mpa.Startup) error {
+	err := &verbs.RejectError{PrivateData: reply.PrivateData}
+	if needed := depth(reply, reply.ORD, 0); needed > int(request.IRD) {
+		return fmt.Errorf("%w, which wants %d reads outstanding; raise QPAttrs.MaxPeerReads from %d", err, needed, request.IRD)
+	}
+	return err
 }
 
 // A termsError is a reply that can't be agreed to.
@@ -112,7 +125,7 @@ func takeTerms(request, reply *mpa.Startup) (terms, *termsError) {
 	case reply.Revision < 1 || reply.Revision > request.Revision:
 		return t, &termsError{rdmap.InvalidStartup, fmt.Sprintf("has revision %d", reply.Revision)}
 	case reply.Markers:
-		return t, &termsError{rdmap.InvalidStartup, "asks for markers, which Darter doesn't send"}
+		return t, &termsError{rdmap.MPACatastrophic, "asks for markers, which Darter doesn't send"}
 	case reply.PeerToPeer && t.rtr == 0:
 		return t, &termsError{rdmap.NoMatchingRTR, "wants a ready-to-receive message that wasn't offered"}
 	case t.peerReads > soft.MaxReads:

@@ -146,6 +146,40 @@ func TestOnlyFirstEmptySendIsRTR(t *testing.T) {
 	e.expect(e.arrivals, verbs.Completion{Op: verbs.OpRecv, Len: 1})
 }
 
+func TestInitiatorThatLeavesOutItsSendRTR(t *testing.T) {
+	e := newEnd(t, Options{})
+	e.postRecv(allOf(e.blank(1)))
+	e.postRecv(nil)
+	request := enhanced(1, 1, mpa.RTRSend)
+	p, _, _ := e.accept(request.Append(nil))
+	head, emptyRest := p.message(rdmap.Send, []byte{1}).cut(1)
+	p.send(head, emptyRest, p.message(rdmap.Send, nil))
+	e.expect(e.arrivals, verbs.Completion{Op: verbs.OpRecv, Len: 1})
+	e.expect(e.arrivals, verbs.Completion{Op: verbs.OpRecv})
+}
+
+func TestResponderAwaitsAWholeFrame(t *testing.T) {
+	e := newEnd(t, Options{})
+	e.postRecv(allOf(e.blank(2 * minDirect)))
+	p, _, _ := e.accept((&mpa.Startup{Revision: 1, CRC: true}).Append(nil))
+	e.post(verbs.SendRequest{Op: verbs.OpSend})
+	stream := p.encode(p.message(rdmap.Send, noise(2*minDirect, 1)))
+	p.write(stream[:minDirect])
+	p.expectSilence()
+	p.write(stream[minDirect:])
+	p.expect(rdmap.Send)
+}
+
+func TestRejectionKeepsTheRequestsMode(t *testing.T) {
+	e := newEnd(t, Options{})
+	request := enhanced(unset, unset, mpa.RTRRead)
+	p, listener := e.dial(request.Append(nil))
+	pending, err := listener.Next(e.ctx)
+	rig.Check(t, err)
+	rig.Check(t, pending.Reject(nil))
+	expectStartup(t, p.startup(), changed(request, func(s *mpa.Startup) { s.Reply, s.Reject = true, true }))
+}
+
 func TestResponderRefuses(t *testing.T) {
 	header := func(key, rest string) []byte { return []byte("MPA ID " + key + " Frame" + rest) }
 	for name, c := range map[string]struct {
@@ -243,11 +277,12 @@ func TestInitiatorRefuses(t *testing.T) {
 		"send RTR":       {2, replyFrame(enhanced(8, 8, mpa.RTRSend)), rdmap.NoMatchingRTR, "ready-to-receive"},
 		"no RTR":         {2, replyFrame(changed(valid, func(s *mpa.Startup) { s.RTR = 0 })), rdmap.NoMatchingRTR, "ready-to-receive"},
 		"ORD too high":   {2, replyFrame(enhanced(8, soft.MaxReads+1, mpa.RTRWrite)), rdmap.InsufficientIRD, "reads outstanding"},
-		"markers":        {2, replyFrame(changed(valid, func(s *mpa.Startup) { s.Markers, s.CRC = true, true })), rdmap.InvalidStartup, "markers"},
+		"markers":        {2, replyFrame(changed(valid, func(s *mpa.Startup) { s.Markers, s.CRC = true, true })), rdmap.MPACatastrophic, "markers"},
 		"revision 0":     {2, replyFrame(mpa.Startup{}), rdmap.InvalidStartup, "revision 0"},
 		"revision 3":     {2, replyFrame(mpa.Startup{Revision: 3}), rdmap.InvalidStartup, "revision 3"},
 		"newer revision": {1, replyFrame(valid), rdmap.InvalidStartup, "revision 2"},
 		"rejection":      {2, replyFrame(changed(valid, func(s *mpa.Startup) { s.Reject = true })), 0, "rejected"},
+		"IRD too low":    {2, replyFrame(changed(valid, func(s *mpa.Startup) { s.Reject, s.ORD = true, 99 })), 0, "wants 99 reads"},
 		"a request":      {2, valid.Append(nil), 0, "wrong role"},
 		"not iWARP":      {2, []byte("HTTP/1.1 400 Bad\r\n\r\n"), 0, "speaks iWARP"},
 	} {

@@ -14,7 +14,7 @@ import (
 )
 
 // This file gives meaning to the current frame. Each function that returns false,
-// or nil, has ended the connection or paused it.
+// or nil, has ended the connection or paused it, or has left an unverified frame for later.
 
 const maxMessage = soft.MaxMessage
 
@@ -34,7 +34,7 @@ func (c *conn) admit() bool {
 	if f.header.Offset != uint64(c.sendOffset) {
 		return c.violation(rdmap.InvalidOffset, f)
 	}
-	if c.isRTRSend(f) {
+	if c.rtr == mpa.RTRSend {
 		return true
 	}
 	if c.qp.Inlet != nil {
@@ -45,14 +45,12 @@ func (c *conn) admit() bool {
 		return false
 	}
 	if f.length > min(receive.Capacity(), maxMessage)-c.sendOffset {
-		receive.Status = verbs.StatusLocalLength
-		return c.refuse(rdmap.MessageTooLong, f, receive.Status, fmt.Sprintf("a message is longer than its receive of %d bytes", receive.Capacity()))
+		if !c.in.unverified {
+			receive.Status = verbs.StatusLocalLength
+		}
+		return c.refuse(rdmap.MessageTooLong, f, verbs.StatusLocalLength, fmt.Sprintf("a message is longer than its receive of %d bytes", receive.Capacity()))
 	}
 	return true
-}
-
-func (c *conn) isRTRSend(f *frame) bool {
-	return c.rtr == mpa.RTRSend && f.length == 0 && f.header.Last
 }
 
 func (c *conn) nextReceive() *workq.Receive {
@@ -173,7 +171,7 @@ func (c *conn) finishSend(f *frame) bool {
 	c.sendOffset, c.writeLength = 0, 0
 	c.receivedMSN[rdmap.QueueSend]++
 	switch {
-	case c.isRTRSend(f):
+	case c.rtr == mpa.RTRSend:
 		c.rtr = 0
 	case c.qp.Inlet != nil:
 		c.qp.Inlet.Finish()

@@ -58,8 +58,12 @@ func (c *conn) addHeld() {
 func (c *conn) parseFirstHeader(b []byte, ulpdu int) bool {
 	c.addHeld() // if a responder hasn't waited for it, it must still precede any response
 	ok := c.parseHeader(b, ulpdu)
-	if ok && c.in.frame.opcode != rdmap.Terminate {
+	f := &c.in.frame
+	if ok && f.opcode != rdmap.Terminate {
 		c.tellReady(true)
+	}
+	if f.opcode != rdmap.Send || f.length > 0 || !f.header.Last {
+		c.rtr &^= mpa.RTRSend // the initiator has left it out, so a later empty send is the program's
 	}
 	return ok
 }

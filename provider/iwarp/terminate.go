@@ -13,7 +13,7 @@ import (
 )
 
 // The functions here that end the connection return false, for their callers to
-// pass on.
+// pass on. Over an unverified header they only return.
 
 // blame has End send a Terminate that quotes f, unless that is nil.
 func (c *conn) blame(cause rdmap.Cause, f *frame) {
@@ -26,15 +26,19 @@ func (c *conn) blame(cause rdmap.Cause, f *frame) {
 
 // refuse ends the connection over a well-formed frame that can't be served.
 func (c *conn) refuse(cause rdmap.Cause, f *frame, status verbs.Status, reason string) bool {
-	c.blame(cause, f)
-	c.qp.Fail(status, reason)
+	if !c.in.unverified {
+		c.blame(cause, f)
+		c.qp.Fail(status, reason)
+	}
 	return false
 }
 
 // violation ends the connection over a frame that breaks the protocol.
 func (c *conn) violation(cause rdmap.Cause, f *frame) bool {
-	c.blame(cause, f)
-	c.qp.FailOldest(verbs.StatusBadResponse, "the peer sent a bad frame: "+cause.String())
+	if !c.in.unverified {
+		c.blame(cause, f)
+		c.qp.FailOldest(verbs.StatusBadResponse, "the peer sent a bad frame: "+cause.String())
+	}
 	return false
 }
 
@@ -66,7 +70,7 @@ func (c *conn) refuseAccess(f *frame, read *rdmap.Read, at verbs.Remote, fault r
 		cause = accessCauses[fault].tagged
 	}
 	if read != nil {
-		c.termination.HasRead, c.termination.Read = true, *read
+		c.termination.HasRead, c.termination.Read = true, read.After(uint32(c.answered))
 	}
 	return c.refuse(cause, f, verbs.StatusLocalAccess,
 		fmt.Sprintf("refused the peer's %v at %#x with key %#x: %v", f.opcode, at.Addr, at.Key, fault))
@@ -139,11 +143,13 @@ func (c *conn) refusedPayload(h *ddp.Header) (match *workq.Request) {
 func (c *conn) refusedFetch(t *rdmap.Termination) (match *workq.Request) {
 	source := verbs.Remote{Addr: t.Read.SourceOffset, Key: t.Read.SourceSTag}
 	for i := range c.qp.Send.Fetches() {
-		switch r := c.qp.Send.Fetch(i); {
-		case t.HasRead && (r.Op != verbs.OpRead || r.Source != source || uint32(r.Length) != t.Read.Size):
+		r := c.qp.Send.Fetch(i)
+		answered := int64(r.Length) - int64(t.Read.Size) // a read that is under way is quoted as its rest
+		switch {
+		case t.HasRead && (r.Op != verbs.OpRead || answered < 0 || r.Source.At(int(answered)) != source):
 		case t.Segment.MSN == c.oldestFetchMSN()+uint32(i):
 			return r.Request
-		case t.HasRead && match == nil:
+		case t.HasRead && answered == 0 && match == nil:
 			match = r.Request
 		}
 	}

@@ -1,6 +1,8 @@
 package iwarp
 
 import (
+	"bufio"
+	"bytes"
 	"errors"
 	"strings"
 	"testing"
@@ -56,11 +58,13 @@ func TestTerminateFailsQuotedRead(t *testing.T) {
 		step    int // between the places that the reads are from
 		msn     uint32
 		hasRead bool
+		done    uint32 // bytes that the peer has counted off
 	}{
-		"by its header":              {8, 2, false},
-		"among equal reads":          {0, 2, true},
-		"with siw's MSN":             {8, 8, true},
-		"with another request's MSN": {8, 3, true},
+		"by its header":              {8, 2, false, 0},
+		"by its rest":                {8, 2, true, 3},
+		"among equal reads":          {0, 2, true, 0},
+		"with siw's MSN":             {8, 8, true, 0},
+		"with another request's MSN": {8, 3, true, 0},
 	} {
 		t.Run(name, func(t *testing.T) {
 			e := newEnd(t, Options{})
@@ -76,11 +80,40 @@ func TestTerminateFailsQuotedRead(t *testing.T) {
 				Segment: reads[1].with(func(h *ddp.Header) { h.MSN = c.msn }).Header,
 			}
 			rig.Check(t, refusal.Read.Parse(reads[1].payload))
+			refusal.Read = refusal.Read.After(c.done)
 			p.send(p.terminate(refusal))
 			for _, status := range []verbs.Status{verbs.StatusFlushed, verbs.StatusRemoteAccess, verbs.StatusFlushed} {
 				e.expectStatus(e.sends, status)
 			}
 		})
+	}
+}
+
+func TestTerminateQuotesTheRestOfARead(t *testing.T) {
+	const size = 16 << 20 // more than the sockets hold
+	e := newEnd(t, Options{})
+	source := e.blank(size)
+	from := source.Remote(0)
+	p := e.connected(true)
+	p.send(p.read(from, size))
+	s, got := p.expect(rdmap.ReadResponse), 0
+	rig.Check(t, source.Close())
+	for ; s.Control == rdmap.ReadResponse.Control(); s = p.next() {
+		got += len(s.payload)
+	}
+	want := rdmap.Read{
+		SinkSTag: elsewhere.Key, SinkOffset: elsewhere.At(got).Addr, Size: uint32(size - got), SourceSTag: from.Key, SourceOffset: from.At(got).Addr,
+	}
+	if quoted := p.checkTerminate(s, rdmap.InvalidSTag).Read; quoted != want {
+		t.Errorf("the Terminate quotes %+v, want %+v", quoted, want)
+	}
+}
+
+func TestLastTerminateMayHaveReservedBits(t *testing.T) {
+	var s script
+	stream := s.encode(s.terminate(rdmap.Termination{Cause: rdmap.NoBuffer}).with(func(h *ddp.Header) { h.Control |= 0x30 }))
+	if fault, _ := findTerminate(bufio.NewReader(bytes.NewReader(stream)), 0); fault == nil || fault.Status != verbs.StatusReceiverNotReady {
+		t.Errorf("it is reported as %v", fault)
 	}
 }
 

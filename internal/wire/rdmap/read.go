@@ -37,3 +37,8 @@ func (r *Read) Put(b []byte) {
 	binary.BigEndian.PutUint32(b[16:20], r.SourceSTag)
 	binary.BigEndian.PutUint64(b[20:28], r.SourceOffset)
 }
+
+// After returns what is left of r once n bytes have been answered, which is how a Terminate quotes it.
+func (r *Read) After(n uint32) Read {
+	return Read{r.SinkSTag, r.SinkOffset + uint64(n), r.Size - n, r.SourceSTag, r.SourceOffset + uint64(n)}
+}
