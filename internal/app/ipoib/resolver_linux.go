@@ -180,7 +180,7 @@ func (r *resolver) releaseLinks() {
 func (r *resolver) Send(m wire.Message) {
 	m.From, m.Traits, m.Router = r.fabric.self.Link, r.fabric.self.Traits, r.router
 	l, first := r.fabric.broadcast, r.workers[0]
-	if m.To != (wire.LinkAddr{}) {
+	if m.Unicast() {
 		l = r.links[m.Target]
 	}
 	if room := mailbox - len(first.notices); room == 0 || room <= forAnswers && m.Kind == wire.Question {

@@ -31,13 +31,16 @@ type Message struct {
 	// From may be zero in IPv6.
 	From   LinkAddr
 	Traits Traits
-	// To is the Target's, for a message that goes only there. Parsing leaves it zero.
+	// To is the Target's, if that is known. Parsing leaves it zero.
 	To LinkAddr
 	// Weak means that From is not to replace an address that is known: IPv6's Override flag is clear.
 	Weak bool
 	// Router means that the Sender forwards packets. Only the advertisements of IPv6 carry it.
 	Router bool
 }
+
+// Unicast reports whether the message goes only to its Target. The answer to one that has no address goes to all.
+func (m *Message) Unicast() bool { return m.To != LinkAddr{} && !m.Target.IsUnspecified() }
 
 // Append adds the message's frame to b.
 func (m *Message) Append(b []byte) []byte {

@@ -21,6 +21,8 @@ const (
 	broadcasts = 3
 	// trusted is how long after its last answer a neighbour that is in use is asked again.
 	trusted = 10 * time.Second
+	// presumed takes its place for an address that came unasked, and so may lead nowhere.
+	presumed = 5 * time.Second
 	// kept is how long an entry outlasts its use.
 	kept = time.Minute
 
@@ -40,7 +42,7 @@ type Peer struct {
 
 // A Host carries out what a table decides. Its methods mustn't call the table.
 type Host interface {
-	// Send fills in From and Traits. It sends to the Target if To is set, which is then bound, and else to all.
+	// Send fills in From and Traits. It sends to the Target, which is bound, if the message is [ipoib.Message.Unicast], and else to all.
 	Send(ipoib.Message)
 	// Bind has packets for addr go to a peer from now on, and reports whether they can.
 	Bind(addr netip.Addr, peer Peer) bool
@@ -61,9 +63,11 @@ type Table struct {
 }
 
 type entry struct {
-	peer            Peer
-	bound           bool
-	confirmed, used time.Time
+	peer  Peer
+	bound bool
+	used  time.Time
+	// doubted is when it is to be asked again, if it is in use.
+	doubted time.Time
 	// A search is under way while questions isn't zero.
 	questions int
 	asked     time.Time
@@ -129,7 +133,9 @@ func (t *Table) Take(m *ipoib.Message, lid, udpPort uint16, now time.Time) {
 	}
 	switch {
 	case !forUs:
-	case e == nil: // it has no address yet, and wants to know whether this one is free
+	case e == nil && m.Sender.Is4(): // it has no address yet, and wants to know whether this one is free
+		t.host.Send(ipoib.Message{Kind: ipoib.Answer, Sender: m.Target, Target: m.Sender, To: m.From})
+	case e == nil: // IPv6 answers that with an announcement
 		t.host.Send(ipoib.Message{Kind: ipoib.Announcement, Sender: m.Target})
 	case e.bound:
 		t.host.Send(ipoib.Message{Kind: ipoib.Answer, Sender: m.Target, Target: m.Sender, To: e.peer.Link})
@@ -139,11 +145,16 @@ func (t *Table) Take(m *ipoib.Message, lid, udpPort uint16, now time.Time) {
 }
 
 func (t *Table) learn(e *entry, m *ipoib.Message, peer Peer, now time.Time) {
+	// Only an answer to this interface shows that packets get there.
+	confirms, trust := m.Kind == ipoib.Answer && m.Target == t.sourceFor(m.Sender), presumed
+	if confirms {
+		trust = trusted
+	}
 	switch changed := e.changedBy(peer); {
-	case !changed && (!e.bound || m.Kind != ipoib.Answer): // only an answer shows that packets get there
+	case !changed && (!e.bound || !confirms):
 	case changed && e.bound && m.Weak:
 	case !changed || t.host.Bind(m.Sender, peer):
-		if e.confirmed, e.questions = now, 0; changed {
+		if e.doubted, e.questions = now.Add(trust), 0; changed {
 			e.peer, e.bound = peer, true
 		}
 	}
@@ -166,7 +177,7 @@ func (t *Table) Tick(now time.Time) {
 		switch due := e.questions > 0 && now.Sub(e.asked) >= retry; {
 		case due && e.questions == limit, now.Sub(e.used) >= kept:
 			t.remove(addr)
-		case due, e.questions == 0 && used && now.Sub(e.confirmed) >= trusted:
+		case due, e.questions == 0 && used && !now.Before(e.doubted):
 			t.ask(addr, e, now)
 		}
 	}

@@ -35,7 +35,7 @@ func newBench(t *testing.T) *bench {
 
 func (b *bench) Send(m ipoib.Message) {
 	to := "all"
-	if m.To != (ipoib.LinkAddr{}) {
+	if m.Unicast() {
 		to = fmt.Sprint(m.To.QPN)
 	}
 	b.notes = append(b.notes, kinds[m.Kind]+" to "+to)
@@ -120,7 +120,7 @@ func TestRestart(t *testing.T) {
 	b.hear(ipoib.Announcement, other, 8).want("bind 8")
 	b.hear(ipoib.Question, other, 9).want("bind 9", "answer to 9")
 	b.busy = true // and this time its announcements are lost
-	b.wait(trusted+retry).want("ask to 9", "ask to all")
+	b.wait(presumed+retry).want("ask to 9", "ask to all")
 	b.hear(ipoib.Answer, other, 10).wait(trusted - TickEvery).want("bind 10")
 }
 
@@ -130,10 +130,27 @@ func TestWhatIsNotLearnt(t *testing.T) {
 	b.take(&ipoib.Message{Kind: ipoib.Question, Sender: third, Target: other, From: ipoib.LinkAddr{QPN: 5}})
 	b.take(&ipoib.Message{Kind: ipoib.Answer, Sender: other, From: ipoib.LinkAddr{QPN: 5}, Weak: true})
 	b.want()
-	b.hear(ipoib.Question, netip.IPv4Unspecified(), 5).want("announce to all")
 	b.hear(ipoib.Question, third, 0).want("ask to all")
 	b.broken = true
 	b.hear(ipoib.Question, other, 5).want("bind 5", "answer to 7")
+}
+
+func TestAnswerToAnotherConfirmsNothing(t *testing.T) {
+	b := meet(t)
+	b.busy = true
+	b.wait(trusted).take(&ipoib.Message{Kind: ipoib.Answer, Sender: other, Target: netip.IPv4Unspecified(), From: ipoib.LinkAddr{QPN: 7}})
+	b.wait(retry).want("ask to 7", "ask to all")
+}
+
+func TestProbesAreAnswered(t *testing.T) {
+	b, own6 := newBench(t), netip.MustParsePrefix("2001:db8::1/64")
+	b.hear(ipoib.Question, netip.IPv4Unspecified(), 5).want("answer to all")
+	b.SetAddresses([]netip.Prefix{own6}, b.now)
+	b.want("announce to all")
+	b.take(&ipoib.Message{Kind: ipoib.Question, Sender: netip.IPv6Unspecified(), Target: own6.Addr()})
+	if b.want("announce to all"); len(b.entries) > 0 {
+		t.Error("a probe has left an entry")
+	}
 }
 
 func TestConflict(t *testing.T) {
