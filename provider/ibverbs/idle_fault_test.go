@@ -4,6 +4,7 @@ package ibverbs_test
 
 import (
 	"errors"
+	"net/netip"
 	"os"
 	"strings"
 	"syscall"
@@ -106,6 +107,9 @@ func idleCures(t *testing.T) {
 		{"no-gid", idleSettings{"gids": 0}, ibverbs.Options{}, false, []string{"no GID", "sminfo"}},
 		{"only-roce-v1", idleSettings{"gids": 1, "ethernet": 1}, ibverbs.Options{}, false, []string{"no usable RoCEv2 GID", "ip addr add", "dev lo"}},
 		{"no-such-partition", nil, ibverbs.Options{PartitionKey: 0x8099}, false, []string{"0x8099", "idle0/ports/1/pkeys"}},
+		{"no-such-port", nil, ibverbs.Options{Port: 2}, false, []string{"Port is 2", "idle0 has only 1"}},
+		{"no-such-address", idleSettings{"ethernet": 1}, ibverbs.Options{Addr: netip.MustParseAddr("127.0.0.9")}, false, []string{"127.0.0.9", "ip addr show"}},
+		{"no-such-level", nil, ibverbs.Options{ServiceLevel: new(uint8(16))}, false, []string{"at most 15"}},
 		{"no-such-adapter", nil, ibverbs.Options{Adapter: "mlx5_0"}, false, []string{`"mlx5_0"`, "choose from idle0"}},
 	} {
 		t.Run(c.name, func(t *testing.T) {

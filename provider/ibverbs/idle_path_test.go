@@ -18,7 +18,7 @@ import (
 const idleListener = "127.0.0.1:7471"
 
 // idleClasses has a partition that is second in the device's table.
-var idleClasses = ibverbs.Options{TrafficClass: 104, ServiceLevel: 3, PartitionKey: 0x8012}
+var idleClasses = ibverbs.Options{TrafficClass: new(uint8(104)), ServiceLevel: new(uint8(3)), PartitionKey: 0x8012}
 
 // idlePaths connects out of band, where the provider makes the whole path.
 func idlePaths(t *testing.T) {
@@ -58,6 +58,17 @@ func idlePaths(t *testing.T) {
 	}
 }
 
+// idleOwnAddress chooses what a peer is told out of band.
+func idleOwnAddress(t *testing.T) {
+	idleSettings{"ethernet": 1}.apply(t)
+	for want, options := range map[string]ibverbs.Options{"127.0.0.1": {}, "::1": {Port: 1, Addr: netip.IPv6Loopback()}} {
+		own, err := openIdle(t, options).NewEnd().QP.Address()
+		if got := netip.AddrFrom16(own.GID).Unmap(); err != nil || got.String() != want {
+			t.Errorf("the address is %v, %v; want %s", got, err, want)
+		}
+	}
+}
+
 func idleHandles(t *testing.T) {
 	h := openIdle(t, idleClasses)
 	otherSubnet := idlePeer.Path()
@@ -80,6 +91,12 @@ func idleHandles(t *testing.T) {
 func idleConnectedClasses(t *testing.T) {
 	openIdle(t, ibverbs.Options{}).NewEnd().Connect(idleListener)
 	expectJournal(t, "path port=1 lid=9 level=2 global=0 class=0", "mtu bytes=1024")
+
+	zero := new(uint8)
+	forced := openIdle(t, ibverbs.Options{TrafficClass: zero, ServiceLevel: zero})
+	*zero = 9 // too late
+	forced.NewEnd().Connect(idleListener)
+	expectJournal(t, "class 0", "path port=1 lid=9 level=0 global=0 class=0")
 
 	h := openIdle(t, idleClasses)
 	_, err := h.NewEnd().QP.Connect(rig.Context(t), idleListener, verbs.ConnOptions{})

@@ -33,6 +33,7 @@ func TestIdle(t *testing.T) {
 	for name, test := range map[string]func(*testing.T){
 		"allocations":       idleAllocatesNothing,
 		"paths":             idlePaths,
+		"own-address":       idleOwnAddress,
 		"handles":           idleHandles,
 		"connected-classes": idleConnectedClasses,
 		"ibacm":             idleLookUps,

@@ -118,8 +118,8 @@ func (d *device) newEndpoint(service verbs.QPType) (*endpoint, error) {
 		return nil, d.explain("create a connection's identifier", err)
 	}
 	e := m.adopt(id)
-	if class := d.options.TrafficClass; class != 0 {
-		if err := id.SetTrafficClass(class); err != nil {
+	if class := d.options.TrafficClass; class != nil {
+		if err := id.SetTrafficClass(*class); err != nil {
 			e.close()
 			return nil, d.explain("set the traffic class", err)
 		}

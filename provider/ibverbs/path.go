@@ -21,7 +21,7 @@ const (
 // pathFrom describes the way from a port to one device, or to a group on RoCE.
 func (d *device) pathFrom(p *port, path verbs.Path) (ibv.AHAttr, error) {
 	dest := addrOf(path.GID)
-	attr := ibv.AHAttr{Port: p.number, ServiceLevel: d.options.ServiceLevel}
+	attr := ibv.AHAttr{Port: p.number, ServiceLevel: chosen(d.options.ServiceLevel, 0)}
 	switch {
 	case p.ethernet() && path.GID == verbs.GID{}:
 		return attr, fmt.Errorf("%w: a peer on RoCE needs a GID", verbs.ErrInvalid)
@@ -40,7 +40,7 @@ func (d *device) pathFrom(p *port, path verbs.Path) (ibv.AHAttr, error) {
 	otherSubnet := path.GID != verbs.GID{} && [subnetBytes]byte(path.GID[:]) != [subnetBytes]byte(source.GID[:])
 	if p.ethernet() || otherSubnet || p.attr.Flags&ibv.PortNeedsGRH != 0 {
 		attr.Global, attr.GID, attr.SourceIndex = 1, path.GID, uint8(source.Index)
-		attr.TrafficClass, attr.HopLimit = cmp.Or(path.TrafficClass, d.options.TrafficClass), cmp.Or(path.HopLimit, defaultHops)
+		attr.TrafficClass, attr.HopLimit = cmp.Or(path.TrafficClass, chosen(d.options.TrafficClass, 0)), cmp.Or(path.HopLimit, defaultHops)
 		if dest.IsMulticast() {
 			attr.HopLimit = max(path.HopLimit, 1)
 		}
@@ -74,8 +74,8 @@ func (d *device) sourceFor(p *port, path verbs.Path) (ibv.GIDEntry, error) {
 
 // prefer applies the options to a path that the connection manager found.
 func (d *device) prefer(attr *ibv.AHAttr) {
-	attr.ServiceLevel = cmp.Or(d.options.ServiceLevel, attr.ServiceLevel)
+	attr.ServiceLevel = chosen(d.options.ServiceLevel, attr.ServiceLevel)
 	if attr.Global != 0 {
-		attr.TrafficClass = cmp.Or(d.options.TrafficClass, attr.TrafficClass)
+		attr.TrafficClass = chosen(d.options.TrafficClass, attr.TrafficClass)
 	}
 }

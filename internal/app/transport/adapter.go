@@ -21,7 +21,7 @@ const adapterVariable = "DARTER_IBVERBS_ADAPTER"
 type Setting struct {
 	// Variable is its name there.
 	Variable string
-	// Max is its greatest value. Zero leaves the choice to the route or the port.
+	// Max is its greatest value.
 	Max uint16
 }
 
@@ -53,21 +53,27 @@ func (s Setting) parse(text string) (uint16, error) {
 	return uint16(n), nil
 }
 
-func (s Setting) value() (uint16, error) {
-	text := os.Getenv(s.Variable)
-	n, err := s.parse(text)
-	if err != nil && text != "" {
-		return 0, fmt.Errorf("%w: %s is %q; %w", verbs.ErrInvalid, s.Variable, text, err)
+// valueOf returns nil for a setting that isn't made.
+func valueOf[N uint8 | uint16](s Setting) (value *N, _ error) {
+	if text := os.Getenv(s.Variable); text != "" {
+		n, err := s.parse(text)
+		if err != nil {
+			return nil, fmt.Errorf("%w: %s is %q; %w", verbs.ErrInvalid, s.Variable, text, err)
+		}
+		value = new(N(n))
 	}
-	return n, nil
+	return value, nil
 }
 
 func adapterOptions(adapter string) (ibverbs.Options, error) {
-	class, classErr := TrafficClass.value()
-	level, levelErr := ServiceLevel.value()
-	key, keyErr := PartitionKey.value()
-	return ibverbs.Options{Adapter: adapter, TrafficClass: uint8(class), ServiceLevel: uint8(level), PartitionKey: key},
-		errors.Join(classErr, levelErr, keyErr)
+	class, classErr := valueOf[uint8](TrafficClass)
+	level, levelErr := valueOf[uint8](ServiceLevel)
+	key, keyErr := valueOf[uint16](PartitionKey)
+	options := ibverbs.Options{Adapter: adapter, TrafficClass: class, ServiceLevel: level}
+	if key != nil {
+		options.PartitionKey = *key
+	}
+	return options, errors.Join(classErr, levelErr, keyErr)
 }
 
 func openAdapter(adapter string, _ netip.Addr) (*verbs.Device, error) {

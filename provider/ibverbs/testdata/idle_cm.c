@@ -76,8 +76,10 @@ int rdma_destroy_id(struct rdma_cm_id *id)
 
 int rdma_set_option(struct rdma_cm_id *id, int level, int name, void *value, size_t size)
 {
-	if (level == RDMA_OPTION_ID && name == RDMA_OPTION_ID_TOS)
+	if (level == RDMA_OPTION_ID && name == RDMA_OPTION_ID_TOS) {
 		((struct id *)id)->class = *(uint8_t *)value;
+		idle_note("class %d\n", *(uint8_t *)value);
+	}
 	if (level != RDMA_OPTION_IB)
 		return 0;
 	idle_note("route records=%zu\n", size / sizeof(struct ibv_path_data));
