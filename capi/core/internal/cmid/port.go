@@ -5,7 +5,6 @@ package cmid
 import (
 	"errors"
 	"fmt"
-	"net"
 	"net/netip"
 	"slices"
 	"syscall"
@@ -150,14 +149,4 @@ func bindSocket(kind int, addr netip.AddrPort, reuse bool) (int, error) {
 		return -1, errors.Join(err, syscall.Close(fd))
 	}
 	return fd, nil
-}
-
-// WithScope undoes [hostaddr.ZoneIndex], for an address of IPv6 that is link-local.
-func WithScope(addr netip.Addr, index uint32) netip.Addr {
-	if addr.IsLinkLocalUnicast() || addr.IsLinkLocalMulticast() {
-		if link, err := net.InterfaceByIndex(int(index)); err == nil {
-			return addr.WithZone(link.Name)
-		}
-	}
-	return addr
 }

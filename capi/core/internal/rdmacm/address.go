@@ -7,14 +7,12 @@ import "C"
 
 import (
 	"encoding/binary"
-	"fmt"
-	"net/netip"
 	"syscall"
 
 	"github.com/darter-rdma/darter/capi/core/internal/cmem"
 	"github.com/darter-rdma/darter/capi/core/internal/cmid"
+	"github.com/darter-rdma/darter/capi/core/internal/sockaddr"
 	"github.com/darter-rdma/darter/capi/core/internal/uverbs"
-	"github.com/darter-rdma/darter/internal/hostaddr"
 	"github.com/darter-rdma/darter/verbs"
 )
 
@@ -25,53 +23,17 @@ const (
 	partition = 0xffff
 )
 
-var errUnreadableAddress = fmt.Errorf("%w: the address is null, or can't be read", syscall.EINVAL)
-
 // isGiven reports whether an optional address is there.
 func isGiven(name *C.struct_sockaddr) bool {
 	return name != nil && (!cmem.Readable(name) || name.sa_family != C.AF_UNSPEC)
 }
 
-// readAddress takes an address of IPv4 that is mapped into IPv6 for the former.
-func readAddress(name *C.struct_sockaddr) (netip.AddrPort, error) {
-	if !cmem.Readable(name) {
-		return netip.AddrPort{}, errUnreadableAddress
-	}
-	switch name.sa_family {
-	case C.AF_INET:
-		v4 := cmem.Member[syscall.RawSockaddrInet4](name)
-		return netip.AddrPortFrom(netip.AddrFrom4(v4.Addr), swapped(v4.Port)), nil
-	case C.AF_INET6:
-		v6 := cmem.Member[syscall.RawSockaddrInet6](name)
-		if !cmem.Readable(v6) {
-			return netip.AddrPort{}, errUnreadableAddress
-		}
-		return netip.AddrPortFrom(cmid.WithScope(netip.AddrFrom16(v6.Addr).Unmap(), v6.Scope_id), swapped(v6.Port)), nil
-	}
-	return netip.AddrPort{}, fmt.Errorf("%w: the family is %d, but must be AF_INET or AF_INET6", syscall.EAFNOSUPPORT, name.sa_family)
-}
-
-// isNowhere reports whether an address that readAddress has taken has the mark DARTER_CM_NOWHERE.
+// isNowhere reports whether an address that sockaddr.Read has taken has the mark DARTER_CM_NOWHERE.
 func isNowhere(name *C.struct_sockaddr) bool {
 	if name.sa_family == C.AF_INET {
 		return binary.NativeEndian.Uint32(cmem.Member[syscall.RawSockaddrInet4](name).Zero[:]) == C.DARTER_CM_NOWHERE
 	}
 	return cmem.Member[syscall.RawSockaddrInet6](name).Flowinfo == C.DARTER_CM_NOWHERE
-}
-
-// writeAddress leaves a place alone unless the address is valid.
-func writeAddress(place *[C.sizeof_struct_sockaddr_storage]byte, addr netip.AddrPort) {
-	switch ip, number := addr.Addr(), swapped(addr.Port()); {
-	case ip.Is4():
-		*cmem.Member[syscall.RawSockaddrInet4](place) = syscall.RawSockaddrInet4{Family: C.AF_INET, Port: number, Addr: ip.As4()}
-	case ip.Is6():
-		*cmem.Member[syscall.RawSockaddrInet6](place) = syscall.RawSockaddrInet6{Family: C.AF_INET6, Port: number, Addr: ip.As16(), Scope_id: hostaddr.ZoneIndex(ip)}
-	}
-}
-
-// swapped converts between the network's byte order and the host's.
-func swapped(n uint16) uint16 {
-	return binary.NativeEndian.Uint16(binary.BigEndian.AppendUint16(nil, n))
 }
 
 // pathOf returns the way to an identifier's peer, as far as addresses of IP tell it.
@@ -91,8 +53,8 @@ func addressOf(device *verbs.Device, path verbs.Path) C.struct_ibv_ah_attr {
 
 // show brings the public fields of an identifier up to date.
 func show(public *C.struct_rdma_cm_id, view cmid.View) {
-	writeAddress(&public.route.addr.anon0, view.Local)
-	writeAddress(&public.route.addr.anon1, view.Remote)
+	sockaddr.Write(&public.route.addr.anon0, view.Local)
+	sockaddr.Write(&public.route.addr.anon1, view.Remote)
 	device, found := devices[view.Device]
 	if !found {
 		return

@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"github.com/darter-rdma/darter/capi/core/internal/cmid"
+	"github.com/darter-rdma/darter/capi/core/internal/sockaddr"
 	"github.com/darter-rdma/darter/internal/logging"
 	"github.com/darter-rdma/darter/verbs"
 )
@@ -78,7 +79,7 @@ func rdmacm_set_option(public *C.struct_rdma_cm_id, name, value C.int) C.int {
 //export rdmacm_bind
 func rdmacm_bind(public *C.struct_rdma_cm_id, name *C.struct_sockaddr) C.int {
 	return withID("rdma_bind_addr", public, func(id *cmid.ID) error {
-		addr, err := readAddress(name)
+		addr, err := sockaddr.Read(name)
 		if err != nil {
 			return err
 		}
@@ -110,9 +111,9 @@ func explainLoopback(addr netip.AddrPort, err error) error {
 func rdmacm_resolve_addr(public *C.struct_rdma_cm_id, from, to *C.struct_sockaddr) C.int {
 	return withID("rdma_resolve_addr", public, func(id *cmid.ID) error {
 		var source netip.AddrPort
-		dest, err := readAddress(to)
+		dest, err := sockaddr.Read(to)
 		if err == nil && isGiven(from) {
-			source, err = readAddress(from)
+			source, err = sockaddr.Read(from)
 		}
 		if err != nil {
 			return err
@@ -129,7 +130,7 @@ func rdmacm_resolve_route(public *C.struct_rdma_cm_id) C.int {
 //export rdmacm_join
 func rdmacm_join(public *C.struct_rdma_cm_id, name *C.struct_sockaddr, sendOnly C.bool, context C.uintptr_t) C.int {
 	return withID("rdma_join_multicast", public, func(id *cmid.ID) error {
-		group, err := readAddress(name)
+		group, err := sockaddr.Read(name)
 		if err != nil {
 			return err
 		}
@@ -140,7 +141,7 @@ func rdmacm_join(public *C.struct_rdma_cm_id, name *C.struct_sockaddr, sendOnly 
 //export rdmacm_leave
 func rdmacm_leave(public *C.struct_rdma_cm_id, name *C.struct_sockaddr) C.int {
 	return withID("rdma_leave_multicast", public, func(id *cmid.ID) error {
-		group, err := readAddress(name)
+		group, err := sockaddr.Read(name)
 		if err != nil {
 			return err
 		}

@@ -7,14 +7,13 @@ import "C"
 
 import (
 	"encoding/binary"
+	"errors"
 	"math"
 	"net/netip"
-	"strconv"
 
 	"github.com/darter-rdma/darter/capi/core/internal/cmem"
+	"github.com/darter-rdma/darter/capi/core/internal/sockaddr"
 	"github.com/darter-rdma/darter/dat"
-	"github.com/darter-rdma/darter/internal/hostaddr"
-	"golang.org/x/sys/unix"
 )
 
 // answer stores a call's result through the pointer at a place among its arguments.
@@ -61,39 +60,20 @@ const maxBytes = 1 << 20
 
 // fromAddress reads the socket address at a place among the arguments.
 func fromAddress(p *C.struct_sockaddr, place int) (netip.AddrPort, C.DAT_RETURN) {
-	four, six := cmem.Member[unix.RawSockaddrInet4](p), cmem.Member[unix.RawSockaddrInet6](p)
-	switch {
-	case !cmem.Readable(four):
-	case four.Family == unix.AF_INET:
-		return netip.AddrPortFrom(netip.AddrFrom4(four.Addr), swapPort(four.Port)), success
-	case four.Family != unix.AF_INET6:
-		return netip.AddrPort{}, failure(dat.ErrInvalidAddress, dat.SubAddressUnsupported)
-	case cmem.Readable(six):
-		addr := netip.AddrFrom16(six.Addr).Unmap()
-		if six.Scope_id != 0 {
-			addr = addr.WithZone(strconv.Itoa(int(six.Scope_id)))
-		}
-		return netip.AddrPortFrom(addr, swapPort(six.Port)), success
+	switch address, err := sockaddr.Read(p); {
+	case err == nil:
+		return address, success
+	case errors.Is(err, sockaddr.ErrUnreadable):
+		return address, badArgument(place)
+	default:
+		return address, failure(dat.ErrInvalidAddress, dat.SubAddressUnsupported)
 	}
-	return netip.AddrPort{}, badArgument(place)
 }
 
 // toAddress returns a socket address of either family, with room for both. That of the zero value has no family.
 func toAddress(a netip.AddrPort) (room C.struct_sockaddr_in6) {
-	switch addr := a.Addr().Unmap(); {
-	case addr.Is4():
-		*cmem.Member[unix.RawSockaddrInet4](&room) = unix.RawSockaddrInet4{Family: unix.AF_INET, Port: swapPort(a.Port()), Addr: addr.As4()}
-	case addr.Is6():
-		*cmem.Member[unix.RawSockaddrInet6](&room) = unix.RawSockaddrInet6{
-			Family: unix.AF_INET6, Port: swapPort(a.Port()), Addr: addr.As16(), Scope_id: hostaddr.ZoneIndex(addr),
-		}
-	}
+	sockaddr.Write(&room, a)
 	return room
-}
-
-// swapPort converts between the network's byte order and the host's.
-func swapPort(port uint16) uint16 {
-	return binary.NativeEndian.Uint16(binary.BigEndian.AppendUint16(make([]byte, 0, 2), port))
 }
 
 func asAddress(room *C.struct_sockaddr_in6) *C.struct_sockaddr {
