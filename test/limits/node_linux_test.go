@@ -62,7 +62,7 @@ func TestEndlessOptions(t *testing.T) {
 	capped(t, func() {
 		for _, options := range []darter.Options{
 			{Transport: "shm"}, {Transport: "iwarp"}, {Transport: "roce"},
-			{Sharing: &darter.Sharing{Budget: math.MaxInt, HalfLife: 10 * time.Millisecond}},
+			{Sharing: &darter.Sharing{Budget: math.MaxInt}},
 		} {
 			options.Timeout = math.MaxInt64
 			sender, receiver := newDuo(t, options).connect()
@@ -76,6 +76,13 @@ func TestEndlessOptions(t *testing.T) {
 	})
 }
 
+func TestRegions(t *testing.T) {
+	capped(t, func() {
+		node, buf := newDuo(t, darter.Options{}).server, make([]byte, 8)
+		exhaust(t, "Regions of a node", darter.ErrLimit, func() (*darter.Region, error) { return node.Register(buf) })
+	})
+}
+
 func TestRemoteMemory(t *testing.T) {
 	capped(t, func() {
 		const size = 4096
@@ -86,7 +93,6 @@ func TestRemoteMemory(t *testing.T) {
 		for _, n := range below(0) {
 			refused(t, "an allocation", func() error { return closed(d.server.Alloc(n)) }, darter.ErrInvalid, "positive")
 		}
-		exhaust(t, "Regions of a node", 0, darter.ErrLimit, func() (*darter.Region, error) { return d.server.Register(buf) })
 
 		sender, receiver := d.connect()
 		region := must(d.server.Alloc(size))(t)

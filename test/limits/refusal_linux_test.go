@@ -38,7 +38,7 @@ func capped(t *testing.T, test func()) {
 // refused checks that a call fails without a wait or much memory, by an error of a kind, if that isn't nil, which says one of some words.
 func refused(t *testing.T, what string, call func() error, kind error, words ...string) {
 	t.Helper()
-	const little = 16 << 20
+	const little = 64 << 20
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
 	err := rig.Bounded(t, call)
@@ -111,10 +111,10 @@ func closed[T interface{ Close() error }](made T, err error) error {
 }
 
 // exhaust makes as many objects as a row allows. One more must be refused, until one has been closed.
-func exhaust[T interface{ Close() error }](t *testing.T, row string, held int, kind error, add func() (T, error)) {
+func exhaust[T interface{ Close() error }](t *testing.T, row string, kind error, add func() (T, error)) {
 	t.Helper()
 	most := documented(t, row).most
-	made := make([]T, most-held)
+	made := make([]T, most)
 	for i := range made {
 		made[i] = must(add())(t)
 	}

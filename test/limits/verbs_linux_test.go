@@ -127,7 +127,7 @@ func TestDAT(t *testing.T) {
 			size("Pieces in a request", func(n int) error { return closed(ia.NewEP(dat.EPOptions{PZ: pz, RecvSegments: n})) }),
 		)
 		refused(t, "an allocation", func() error { return closed(pz.Alloc(math.MaxInt, dat.LMROptions{})) }, dat.ErrInsufficientResources, "memory and swap")
-		exhaust(t, "Domains; completion queues", 0, dat.ErrInsufficientResources, ia.NewCNO)
+		exhaust(t, "Domains; completion queues", dat.ErrInsufficientResources, ia.NewCNO)
 	})
 }
 
