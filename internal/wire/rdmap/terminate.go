@@ -3,7 +3,6 @@ package rdmap
 import (
 	"encoding/binary"
 	"errors"
-	"math/bits"
 
 	"github.com/darter-rdma/darter/internal/wire/ddp"
 )
@@ -83,8 +82,10 @@ func (t *Termination) Parse(b []byte) error {
 // cannot be told apart here.
 func parseTerminateControl(b []byte) (Cause, byte) {
 	cause, flags := Cause(binary.BigEndian.Uint16(b)), b[2]
-	if reversed := bits.Reverse8(flags); reversed&^flagRead == flagLength|flagSegment {
-		cause, flags = swapLayerAndType(cause), reversed
+	// For arm64, Go 1.26 compiles a comparison of bits.Reverse8 with a constant from 0x80 up as false.
+	const reversedLengthAndSegment, reversedRead = 0x03, 0x04
+	if flags&^reversedRead == reversedLengthAndSegment {
+		cause, flags = swapLayerAndType(cause), flagLength|flagSegment|flags&reversedRead<<3
 	}
 	if !cause.defined() && swapLayerAndType(cause).defined() {
 		cause = swapLayerAndType(cause)
