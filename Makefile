@@ -1,8 +1,9 @@
-# The C libraries; see docs/capi.md and docs/networkdirect.md. Everything else is built by go alone.
+# The C libraries and the packages; see docs/capi.md, docs/networkdirect.md and docs/install.md. Everything else is built by go alone.
 #
 #	make capi [BUILD=build]
 #	make nd [BUILD=build] [MINGW=x86_64-w64-mingw32-]
 #	make install [PREFIX=/usr/local] [DESTDIR=]
+#	make dist [BUILD=build] [MAINTAINER='Name <address>']
 
 BUILD = build
 PREFIX ?= /usr/local
@@ -39,7 +40,7 @@ link = $(CC) -std=gnu11 -D_GNU_SOURCE -Wall -Wextra -fPIC -fvisibility=hidden -p
 # and put up with the program's bad pointers.
 runtime_settings := gcshrinkstackoff=1,asyncpreemptoff=1,invalidptr=0
 
-.PHONY: capi nd install clean always
+.PHONY: capi nd install dist clean always
 .DELETE_ON_ERROR:
 
 capi: $(addprefix $(lib)/,libdarter-core.so libdarter-dat.so libdat2.so libdat.so pkgconfig/dat2.pc pkgconfig/dat.pc) $(public_headers)
@@ -121,5 +122,17 @@ install: capi
 	cd $(BUILD) && for file in $$(find lib include -type f); do install -D -m 644 $$file '$(abspath $(DESTDIR)$(PREFIX))'/$$file || exit; done
 	cp -P --remove-destination $(lib)/libdat2.so $(lib)/libdat.so '$(DESTDIR)$(PREFIX)/lib'
 
+# The packages have a build of their own, which is hardened and names no folder of this host.
+staged := $(BUILD)/obj/dist
+nfpm := github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
+
+dist:
+	$(if $(have_rdma_core),,$(error the packages need libdarter-verbs.so))
+	CGO_ENABLED=0 GOBIN='$(abspath $(staged))/bin' $(GO) install $(nfpm)
+	CGO_ENABLED=0 $(GO) build -trimpath -buildvcs=true -o $(staged)/bin/ ./cmd/darter
+	GOFLAGS='$(shell $(GO) env GOFLAGS) -trimpath' $(MAKE) capi BUILD=$(staged) \
+		CPPFLAGS='$(CPPFLAGS) -ffile-prefix-map=$(CURDIR)=. -fstack-protector-strong' LDFLAGS='$(LDFLAGS) -Wl,--build-id,-z,relro,-z,now'
+	GO='$(GO)' packaging/dist $(staged) $(BUILD)/dist
+
 clean:
-	rm -rf $(lib) $(include) $(BUILD)/obj $(BUILD)/darter-nd.dll
+	rm -rf $(lib) $(include) $(BUILD)/obj $(BUILD)/dist $(BUILD)/darter-nd.dll

@@ -22,7 +22,7 @@ func writeFile(t *testing.T, path, content string, mode os.FileMode) string {
 // fakeLibraries returns a folder of empty ones, which darter run will find. test/interop runs the real ones.
 func fakeLibraries(t *testing.T) string {
 	folder := t.TempDir()
-	for _, name := range []string{"libdarter-core.so", "libdarter-dat.so", "libdat2.so.2", "libdat.so.1"} {
+	for _, name := range []string{"libdarter-core.so", "libdarter-dat.so", "libdat2.so.2"} {
 		writeFile(t, filepath.Join(folder, name), "", 0o600)
 	}
 	// The loader complains of a preloaded library that is empty, but not of one that the program has anyway.

@@ -16,11 +16,12 @@ import (
 // folderVariable names the only folder in which to look.
 const folderVariable = "DARTER_LIBDIR"
 
-const howToBuild = "run make capi in a clone of github.com/darter-rdma/darter, and set " + folderVariable + " to its build/lib"
+const howToBuild = "install the package darter-libs, or run make capi in a clone of github.com/darter-rdma/darter, and set " + folderVariable + " to its build/lib"
 
 // libraries must all be there, or a program would take one of the system's without a word.
-// The one to preload is apart, since it is built only where rdma-core's headers are.
-var libraries = []string{"libdarter-core.so", datconf.Library, "libdat2.so.2", "libdat.so.1"}
+// The one to preload is apart, since it is built only where rdma-core's headers are. So is
+// that of DAT 1.2, which has a package of its own, and which hardly any system has.
+var libraries = []string{"libdarter-core.so", datconf.Library, "libdat2.so.2"}
 
 // Libraries returns the absolute path of the folder that has Darter's C libraries. If DARTER_LIBDIR
 // is to blame, the error wraps [verbs.ErrInvalid].
