@@ -4,7 +4,6 @@ package interop
 
 import (
 	"bufio"
-	"debug/elf"
 	"fmt"
 	"io"
 	"os"
@@ -208,16 +207,9 @@ func TestCRegistry(t *testing.T) {
 
 // functionsOf returns the functions of DAT that a library defines, and checks their version.
 func functionsOf(t *testing.T, path, version string) (names []string) {
-	library, err := elf.Open(path)
-	rig.Check(t, err)
-	rig.CloseAtEnd(t, library)
-	symbols, err := library.DynamicSymbols()
-	rig.Check(t, err)
-	for _, symbol := range symbols {
-		if elf.ST_TYPE(symbol.Info) == elf.STT_FUNC && symbol.Section != elf.SHN_UNDEF {
-			if names = append(names, symbol.Name); symbol.Version != version {
-				t.Errorf("%s has %s with the version %q", path, symbol.Name, symbol.Version)
-			}
+	for _, symbol := range exportedFunctions(t, path) {
+		if names = append(names, symbol.Name); symbol.Version != version {
+			t.Errorf("%s has %s with the version %q", path, symbol.Name, symbol.Version)
 		}
 	}
 	return names

@@ -3,7 +3,6 @@
 package interop
 
 import (
-	"debug/elf"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -155,16 +154,6 @@ func TestCVerbsCounters(t *testing.T) {
 		}
 		wantAll(t, s.run("iwarp", "queries", "DARTER_COUNTERS=/"), "DARTER_COUNTERS must name a file")
 	})
-}
-
-// exportedFunctions returns those of a library with their versions.
-func exportedFunctions(t *testing.T, path string) (functions []elf.Symbol) {
-	library, err := elf.Open(path)
-	rig.Check(t, err)
-	rig.CloseAtEnd(t, library)
-	symbols, err := library.DynamicSymbols()
-	rig.Check(t, err)
-	return slices.DeleteFunc(symbols, func(s elf.Symbol) bool { return elf.ST_TYPE(s.Info) != elf.STT_FUNC || s.Section == elf.SHN_UNDEF })
 }
 
 // A function that is missing would reach the system's library with one of our objects.
