@@ -123,6 +123,7 @@ func (p *Peer) issueAtomic(o *op, k *remoteKey) verdict {
 		}
 	}
 	r := p.prepare(verbs.OpFetchAdd, sys.WordBytes(&o.old), k.remote.At(o.at.offset))
+	r.Fence = p.reads.overlaps(r.Remote.Addr, 8)
 	if r.Operand, r.Compare = o.operand, o.compare; o.action == actCompareSwap {
 		r.Op = verbs.OpCompareSwap
 	}

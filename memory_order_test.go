@@ -75,6 +75,21 @@ func TestAccessesKeepTheirOrder(t *testing.T) {
 	onEveryMemory(t, func(t *testing.T, a, b end, allocated bool) { checkAccessOrder(t, a, b, allocated, 1) })
 }
 
+// An adapter may carry out an atomic before it has answered an earlier read.
+func TestAtomicIsFencedBehindAGetOfItsWord(t *testing.T) {
+	adapter := mimic{Wire: "roce", HostAtomics: true}.Open(t)
+	a, b := pair(t, insistOn(adapter.Device))
+	key, q := b.grant(t, make([]byte, 128), everyRight).Key(), a.queue(t, 0)
+	rig.Check(t, errorOf(a.FetchAdd(rig.Context(t), key.At(0), 1))) // this fetches the device's key
+	for _, c := range []struct{ word, fenced int }{{64, 0}, {56, 1}} {
+		rig.Check(t, q.Get(0, a.Peer, make([]byte, 64), key.At(0)), q.FetchAdd(1, a.Peer, key.At(c.word), 1))
+		done := completeAll(t, q, 2)
+		if rig.Check(t, done[0].Err, done[1].Err); adapter.FencedAtomics.Load() != int64(c.fenced) {
+			t.Fatalf("after that on the word at %d, %d atomics were fenced", c.word, adapter.FencedAtomics.Load())
+		}
+	}
+}
+
 func TestAtomicsOfAllPeersAndTheTargetInterlock(t *testing.T) {
 	t.Run("software", func(t *testing.T) {
 		checkInterlock(t, 400, disguised(t, "adapter", openIWARP, withoutHostAtomics), darter.Options{Transport: "shm"},

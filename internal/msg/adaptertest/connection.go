@@ -58,6 +58,8 @@ func (q *qp) PostSend(requests []verbs.SendRequest) (int, error) {
 			q.device.adapter.EmptyReads.Add(1)
 		case empty && r.Op == verbs.OpWrite:
 			q.device.adapter.nudge()
+		case (r.Op == verbs.OpFetchAdd || r.Op == verbs.OpCompareSwap) && r.Flags&verbs.Fence != 0:
+			q.device.adapter.FencedAtomics.Add(1)
 		case r.Op == verbs.OpSend && len(r.Local) > 1:
 			q.device.adapter.Gathered.Add(int64(r.Local[1].Len))
 		}

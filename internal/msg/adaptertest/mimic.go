@@ -35,6 +35,8 @@ type Mimic struct {
 	Addr netip.Addr
 	// MessageSize, if set, is the device's limit of that name.
 	MessageSize int
+	// HostAtomics is the device's capability of that name.
+	HostAtomics bool
 	// Drowsy makes an accept wait until an empty write has been posted on the same adapter.
 	Drowsy bool
 	// Mute, if set, is the error with which every attempt to connect fails.
@@ -50,6 +52,8 @@ type Adapter struct {
 	Device *verbs.Device
 	// EmptyReads counts those that have been posted on it.
 	EmptyReads atomic.Int64
+	// FencedAtomics counts those that have been posted with the flag.
+	FencedAtomics atomic.Int64
 	// Gathered counts the bytes that sends have taken from a second piece.
 	Gathered atomic.Int64
 
@@ -89,7 +93,7 @@ func (m Mimic) Open(t testing.TB) *Adapter {
 }
 
 func (m Mimic) reduce(c *verbs.Capabilities) {
-	c.Pinning, c.HostAtomics, c.ExactStatus, c.ExactSolicited = true, false, false, false
+	c.Pinning, c.HostAtomics, c.ExactStatus, c.ExactSolicited = true, m.HostAtomics, false, false
 	if m.Wire == "iwarp" {
 		*c = verbs.Capabilities{Pinning: true}
 	}
