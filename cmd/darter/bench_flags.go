@@ -103,7 +103,7 @@ func (f *benchFlags) check(cmd *cobra.Command) error {
 		return fmt.Errorf("--%s doesn't go with --listen; give it to the side that connects", caseFlags[i])
 	}
 	if named := f.selection.Transports; f.adapter != "" && len(named) > 0 && !slices.Contains(named, transport.Hardware) {
-		return fmt.Errorf("--adapter is only for %s; add that to --transport, or drop one of them", transport.Hardware)
+		return fmt.Errorf("--device is only for %s; add that to --transport, or drop one of them", transport.Hardware)
 	}
 	if i := slices.IndexFunc(pairFlags, set.Changed); f.asJob() && i >= 0 {
 		return fmt.Errorf("--%s doesn't go with --op %s, whose processes a launcher starts and places", pairFlags[i], bench.AllToAll)

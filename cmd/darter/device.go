@@ -18,9 +18,9 @@ func defineTransport(cmd *cobra.Command, name *string, verb, byDefault string) {
 		cobra.FixedCompletions(transport.Names(), cobra.ShellCompDirectiveNoFileComp)))
 }
 
-// defineAdapter adds --adapter, and the flags that say how any adapter is opened.
+// defineAdapter adds --device, and the flags that say how any adapter is opened.
 func defineAdapter(cmd *cobra.Command, adapter *string, usage string) {
-	cmd.Flags().Func("adapter", usage, func(name string) error {
+	cmd.Flags().Func("device", usage, func(name string) error {
 		if name == "" { // as from a shell variable that isn't set
 			return errors.New("name an adapter, such as mlx5_0")
 		}
@@ -30,7 +30,7 @@ func defineAdapter(cmd *cobra.Command, adapter *string, usage string) {
 		*adapter = name
 		return nil
 	})
-	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("adapter", completeAdapter))
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("device", completeAdapter))
 	for _, flag := range []struct {
 		name, usage string
 		setting     transport.Setting
@@ -52,7 +52,7 @@ func completeAdapter(*cobra.Command, []string, string) (names []string, _ cobra.
 	return names, cobra.ShellCompDirectiveNoFileComp
 }
 
-// settleDevice checks --transport and --adapter, of which the second implies the first.
+// settleDevice checks --transport and --device, of which the second implies the first.
 func settleDevice(d *transport.Device) error {
 	if err := transport.Check(d.Transport); d.Transport != "" && err != nil {
 		return fmt.Errorf("the transport %q is %w", d.Transport, err)
@@ -61,7 +61,7 @@ func settleDevice(d *transport.Device) error {
 		return nil
 	}
 	if d.Transport != "" && d.Transport != transport.Hardware {
-		return fmt.Errorf("--adapter is given, but the transport %s has none; drop one of them", d.Transport)
+		return fmt.Errorf("--device is given, but the transport %s has none; drop one of them", d.Transport)
 	}
 	d.Transport = transport.Hardware
 	return nil

@@ -29,7 +29,7 @@ IP over InfiniBand, until interrupted. It needs Linux and CAP_NET_ADMIN. It prin
 counters of each queue at the signal USR1, and when it ends.`,
 		Example: `  darter ipoib --transport roce --name ib0 --addr 10.7.0.1/24
   darter ipoib --transport shm --netns blue --name ib0 --addr 10.7.0.2/24,fd07::2/64
-  darter ipoib --adapter mlx5_0 --name ib9 --addr 10.7.0.3/24 --cpus 4-7`,
+  darter ipoib --device mlx5_0 --name ib9 --addr 10.7.0.3/24 --cpus 4-7`,
 		Args:              noArguments,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		PreRunE:           refuseEmpty("netns"),
@@ -103,7 +103,7 @@ func (f *ipoibFlags) settle(cmd *cobra.Command) error {
 	}
 	switch {
 	case f.device.Transport == "":
-		return errors.New("say what to send over: --transport shm, --transport roce, or --adapter and its name")
+		return errors.New("say what to send over: --transport shm, --transport roce, or --device and its name")
 	case f.Queues == 0 && cmd.Flags().Changed("queues"):
 		return fmt.Errorf("--queues is 0, but must be from 1 to %d", ipoib.MaxQueues)
 	}

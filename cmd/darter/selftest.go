@@ -29,7 +29,7 @@ passed, what was skipped and what failed, with all that a bug report needs.
 The checks connect this host to itself: on loopback, or at an adapter's own address.
 Those that would send multicast to the network are left out.`,
 		Example: `  darter selftest
-  darter selftest --adapter mlx5_0 --json > report.json
+  darter selftest --device mlx5_0 --json > report.json
   darter selftest --transport iwarp --run atomic --verbose`,
 		Args:              noArguments,
 		ValidArgsFunction: cobra.NoFileCompletions,

@@ -58,7 +58,7 @@ func TestSelftestJSON(t *testing.T) {
 }
 
 func TestSelftestOfAMissingAdapterFails(t *testing.T) {
-	p := start(t, "selftest --json --adapter none\x1b9")
+	p := start(t, "selftest --json --device none\x1b9")
 	p.wantError(t, exitFailure, `ibverbs none\x1b9 is unusable: `)
 	if d := p.selftestReport(t).Devices; len(d) != 1 || d[0].Outcome != "failed" || d[0].Reason == "" {
 		t.Errorf("%+v", d)

@@ -52,7 +52,7 @@ func (a adapter) removeAddresses(t *testing.T) {
 	cure := map[string]string{"roce": "no usable RoCEv2 GID; give it an address with ip addr add ADDRESS/BITS dev eth0", "iwarp": "ip address add"}[a.wire]
 	// The kernel updates its GIDs a little later.
 	firstGuest.start(t, fmt.Sprintf("while ibv_devinfo -v | grep -q -e %s -e 2001:db8; do sleep 0.1; done", firstGuest.address)).expect(0)
-	firstGuest.start(t, "./darter selftest --adapter "+a.name).expect(1, cure)
+	firstGuest.start(t, "./darter selftest --device "+a.name).expect(1, cure)
 	a.expectFinding(t, "", "port-unconfigured", "eth0")
 }
 

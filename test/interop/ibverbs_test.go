@@ -45,11 +45,11 @@ func (a adapter) useCommand(t *testing.T) {
 	firstGuest.start(t, "./darter info --json").expect(0, fmt.Sprintf(`"adapter": %q`, a.name))
 	firstGuest.start(t, "DARTER_IBVERBS_ADAPTER=mlx5_0 ./darter bench").expect(2, `"mlx5_0", which is not one of `+a.name)
 	firstGuest.start(t, "DARTER_IBVERBS_ADAPTER=mlx5_0 ./darter info").expect(0, "ibverbs "+a.name+": usable")
-	firstGuest.start(t, "./darter selftest -v --adapter "+a.name+" --run connect/addresses").expect(0, "passed     processes/connect/addresses", " 0 failed")
+	firstGuest.start(t, "./darter selftest -v --device "+a.name+" --run connect/addresses").expect(0, "passed     processes/connect/addresses", " 0 failed")
 
 	const cases = " --op send,write,read,tag,fadd,stream --mode latency --duration 1ms --json"
 	results := []string{`"transport":"ibverbs","op":"send"`, `"transport":"ibverbs","op":"stream"`}
-	firstGuest.start(t, "./darter bench --adapter "+a.name+cases).expect(0, results...)
+	firstGuest.start(t, "./darter bench --device "+a.name+cases).expect(0, results...)
 
 	// The listener runs until its client leaves a file.
 	done := shared("bench-done")

@@ -25,7 +25,7 @@ func TestIPoIBOnRxe(t *testing.T) {
 
 	server := host.start(t, fmt.Sprintf(withInterface, "--transport roce --addr 10.7.0.1/24",
 		fmt.Sprintf("iperf3 --server --one-off --bind 10.7.0.1 --forceflush --logfile %q", listening)))
-	firstGuest.start(t, fmt.Sprintf(withInterface, "--adapter rxe0 --addr 10.7.0.2/24",
+	firstGuest.start(t, fmt.Sprintf(withInterface, "--device rxe0 --addr 10.7.0.2/24",
 		fmt.Sprintf(`until grep -qs listening %q; do sleep 0.2; done
 			ping -n -c 1 -w 30 -s 5000 10.7.0.1; iperf3 --client 10.7.0.1 --bidir --parallel 4 --bytes 4M`, listening))).
 		expect(0, "ib0 is up: mtu 1020", "5008 bytes from 10.7.0.1", "iperf Done")
