@@ -3,6 +3,7 @@ package sys
 import (
 	"errors"
 	"fmt"
+	"net"
 	"net/netip"
 	"sync/atomic"
 
@@ -219,9 +220,31 @@ func PathMTU(local netip.Addr, remote netip.AddrPort) (source netip.Addr, mtu in
 	if ip.Is4() {
 		level, option = unix.SOL_IP, unix.IP_MTU
 	}
-	if mtu, err = unix.GetsockoptInt(fd, level, option); err != nil {
-		return source, 0, callError("getsockopt", err)
-	}
 	name, err := socketName(fd)
-	return name.Addr(), mtu, err
+	if err != nil {
+		return source, 0, err
+	}
+	mtu, err = unix.GetsockoptInt(fd, level, option)
+	if errors.Is(err, unix.ENOPROTOOPT) { // under QEMU's emulation of a process
+		mtu, err = InterfaceMTU(name.Addr())
+		return name.Addr(), mtu, err
+	}
+	return name.Addr(), mtu, callError("getsockopt", err)
+}
+
+// InterfaceMTU returns that of the interface which has an address, or else the error EADDRNOTAVAIL.
+func InterfaceMTU(addr netip.Addr) (int, error) {
+	links, err := net.Interfaces()
+	if err != nil {
+		return 0, err
+	}
+	for _, link := range links {
+		prefixes, _ := link.Addrs() // an interface that has just vanished has none
+		for _, prefix := range prefixes {
+			if network, ok := prefix.(*net.IPNet); ok && (network.IP.Equal(addr.AsSlice()) || addr.IsLoopback() && network.IP.IsLoopback()) {
+				return link.MTU, nil
+			}
+		}
+	}
+	return 0, unix.EADDRNOTAVAIL
 }

@@ -3,11 +3,12 @@
 package roce
 
 import (
+	"errors"
 	"fmt"
 	"math/bits"
 	"math/rand/v2"
-	"net"
 	"net/netip"
+	"syscall"
 
 	"github.com/darter-rdma/darter/internal/hostaddr"
 	"github.com/darter-rdma/darter/internal/sys"
@@ -61,20 +62,14 @@ func (d *device) home() (addr netip.Addr, mtu int, _ error) {
 		}
 		addr = append(addresses, netip.AddrFrom4([4]byte{127, 0, 0, 1}))[0]
 	}
-	links, err := net.Interfaces()
-	for _, link := range links {
-		prefixes, _ := link.Addrs() // an interface that has just vanished has none
-		for _, prefix := range prefixes {
-			network, ok := prefix.(*net.IPNet)
-			if ok && (network.IP.Equal(addr.AsSlice()) || addr.IsLoopback() && network.IP.IsLoopback()) {
-				return addr, max(d.fitMTU(link.MTU, addr), ib.MinMTU), nil
-			}
-		}
-	}
-	if err == nil {
+	linkMTU, err := sys.InterfaceMTU(addr)
+	if errors.Is(err, syscall.EADDRNOTAVAIL) {
 		err = fmt.Errorf("%w: no interface has the address %v", verbs.ErrInvalid, addr)
 	}
-	return addr, 0, err
+	if err != nil {
+		return addr, 0, err
+	}
+	return addr, max(d.fitMTU(linkMTU, addr), ib.MinMTU), nil
 }
 
 // peerOf returns where packets for a GID and a UDP port go.
