@@ -15,10 +15,30 @@ import (
 type copiedLoan struct {
 	rest [][]byte // that hasn't been asked for
 	push op       // of the last chunk
+	// early is an answer that has overtaken the transport's acknowledgement of that chunk.
+	early *message.Control
 }
 
 // busy reports whether a chunk is still being read from the lender's memory. The loan may be nil.
 func (l *copiedLoan) busy() bool { return l != nil && !l.push.done() }
+
+// putOff keeps an answer until the last chunk is done, and reports whether a sound peer could have sent it.
+func (l *copiedLoan) putOff(c *message.Control) bool {
+	if !l.busy() || !l.push.issued || l.early != nil {
+		return false
+	}
+	l.early = new(*c)
+	return true
+}
+
+// chunkDone takes up the answer that was put off for a chunk, if there is one.
+func (p *Peer) chunkDone(push *op) {
+	if o := p.offers[push.serial]; o != nil && o.copied.early != nil {
+		c := o.copied.early
+		o.copied.early = nil
+		p.takeAnswer(c)
+	}
+}
 
 // pushChunk answers a request for n more bytes of o's loan.
 func (p *Peer) pushChunk(o *op, n uint64) {

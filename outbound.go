@@ -345,6 +345,9 @@ func (p *Peer) retireOldest() {
 		if o.action == actPull && o.offset == o.Len {
 			p.notify(&message.Control{Kind: message.Taken, Word: o.serial})
 		}
-		p.finish(o)
+		chunk := o.chunk // a finished op is its owner's again
+		if p.finish(o); chunk {
+			p.chunkDone(o)
+		}
 	}
 }

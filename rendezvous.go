@@ -122,6 +122,9 @@ func (p *Peer) accept(o *op, a *arrival) {
 // takeAnswer handles the end of one of this end's offers.
 func (p *Peer) takeAnswer(c *message.Control) {
 	o := p.offers[c.Word]
+	if o != nil && o.copied.putOff(c) {
+		return
+	}
 	if o != nil && !o.copied.busy() && c.Kind == message.Accept && c.Length&message.NextChunk != 0 {
 		p.pushChunk(o, c.Length&^message.NextChunk)
 		return
