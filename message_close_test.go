@@ -1,8 +1,10 @@
 package darter_test
 
 import (
+	"runtime"
 	"strings"
 	"testing"
+	"weak"
 
 	"github.com/darter-rdma/darter"
 	"github.com/darter-rdma/darter/internal/match"
@@ -130,6 +132,45 @@ func TestMessagesOutliveTheirSenderUntilClose(t *testing.T) {
 		if claim, err := b.node.TryProbe(darter.Match{Ignore: 1<<64 - 1}); claim != nil || err != nil {
 			t.Fatalf("after Close a probe finds %+v, %v", claim, err)
 		}
+	})
+}
+
+func TestMessageDoesNotTakeThePlaceOfALostOne(t *testing.T) {
+	onEveryPath(t, func(t *testing.T, options darter.Options) {
+		a, b := pair(t, options)
+		ctx, q := rig.Context(t), a.queue(t, 0)
+		for id, text := range [][]byte{[]byte("first"), letterText, []byte("third"), letterText} {
+			rig.Check(t, q.Send(uint64(id), a.Peer, 1, text))
+		}
+		q.Submit()
+		b.awaitUnexpected(t, 4)
+		rig.Check(t, a.Close()) // the long ones' bytes leave with it
+		<-b.Done()
+		b.expectText(t, 1, []byte("first"))
+		message, err := b.node.Recv(ctx, darter.Match{Tag: 1}, make([]byte, len(letterText)))
+		if rig.Is(t, err, darter.ErrDisconnected); message.Peer != b.Peer {
+			t.Fatalf("the lost message is %+v", message)
+		}
+		b.expectText(t, 1, []byte("third"))
+		if claim, err := b.node.TryProbe(darter.Match{Tag: 1}); claim != nil || err != nil {
+			t.Fatalf("with nothing behind it, a lost message is found as %+v, %v", claim, err)
+		}
+	})
+}
+
+// A closed peer has up to 1 MiB of buffers.
+func TestNodeLetsGoOfAClosedPeer(t *testing.T) {
+	onSteadyPaths(t, func(t *testing.T, options darter.Options) {
+		ctx, node, other := rig.Context(t), open(t, options), open(t, options)
+		near, far := connect(t, node, other)
+		rig.Check(t, far.Send(ctx, 1, nil), far.Send(ctx, 2, nil), errorOf(node.Recv(ctx, darter.Match{Tag: 1}, nil)))
+		rig.Check(t, errorOf(node.Probe(ctx, darter.Match{Peer: near.Peer, Tag: 2})), near.Close())
+		closed := weak.Make(near.Peer)
+		connect(t, node, other) // the shared transport knows its last caller
+		rig.Eventually(t, "the peer is collected", func() bool {
+			runtime.GC()
+			return closed.Value() == nil
+		})
 	})
 }
 

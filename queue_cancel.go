@@ -56,8 +56,9 @@ func (q *Queue) Close() (err error) {
 	q.node.master.Forget(q.domain)
 	leave(q.node, q.node.queues, q)
 	q.ready, q.peers, q.batches, q.index = opList{}, nil, nil, nil
-	for i := range q.ops {
-		q.ops[i].Buf = nil
+	for i := range q.ops { // a peer's inlet may still know the domain, and so keep all that the ops refer to
+		o := &q.ops[i]
+		o.Buf, o.From, o.peer = nil, nil, nil
 	}
 	return err
 }

@@ -95,7 +95,7 @@ func truncated(err error) bool {
 
 // Recv is [Peer.Recv] for the oldest message that m selects.
 //
-// A receive from any peer outlives peers, unless one is lost in the middle of the message that it
+// A receive from any peer outlives peers, unless one is lost with the bytes of the message that it
 // has matched. The error is then [ErrDisconnected], and the Message has that Peer.
 func (n *Node) Recv(ctx context.Context, m Match, buf []byte) (Message, error) {
 	if m.Peer != nil && m.Peer.node == n {
@@ -149,7 +149,12 @@ func (n *Node) borrowQueue() (q *Queue) {
 	return q
 }
 
+// returnQueue has the queue forget its peer, which may be closed long before the queue is used again.
 func (n *Node) returnQueue(q *Queue) {
+	if q.ops[0].peer, q.ops[0].From = nil, nil; q.source != nil {
+		q.source = nil
+		q.forgetPeers()
+	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.spare = append(n.spare, q)

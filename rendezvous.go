@@ -3,6 +3,7 @@ package darter
 import (
 	"math"
 
+	"github.com/darter-rdma/darter/internal/match"
 	"github.com/darter-rdma/darter/internal/wire/message"
 	"github.com/darter-rdma/darter/verbs"
 )
@@ -230,11 +231,9 @@ func (p *Peer) abortRendezvous() {
 	for _, o := range p.offers {
 		p.abort(o, p.err)
 	}
-	for _, a := range p.offered { // their bytes will never come
-		if p.node.master.Remove(&a.Message) {
-			a.Discard()
-		}
-	}
+	// The bytes of the peer's offers will never come. One that has a whole message behind it stays, and
+	// fails its receive, which would otherwise get that message in its place.
+	p.node.master.Trim(&p.source, func(h match.Held) bool { return h.(*arrival).offered })
 	p.offers, p.offered = nil, nil
 	p.abortAll(&p.accepted, p.err)
 }

@@ -153,6 +153,9 @@ func (d *Domain) Take(from *Source, tag uint64) *Receive {
 	return r
 }
 
+// forgetSource keeps the last search from holding on to a source that may have ended.
+func (d *Domain) forgetSource() { d.passed.from, d.passed.count = nil, 0 }
+
 // remove closes the gap from the nearer end.
 func (d *Domain) remove(i uint) {
 	if d.passed.count = 0; i > d.count/2 {

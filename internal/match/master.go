@@ -153,6 +153,7 @@ func (m *Master) match(from *Source, tag uint64, whole bool) (*Receive, *Domain)
 func (m *Master) unlist(i int) {
 	last := len(m.domains) - 1
 	m.domains[i].listed = false
+	m.domains[i].forgetSource()
 	m.domains[i], m.domains[last] = m.domains[last], nil
 	m.domains = m.domains[:last]
 }
@@ -208,10 +209,13 @@ func (m *Master) End(from *Source, cause error) {
 }
 
 // Discard drops the unexpected messages of a source that has ended.
-func (m *Master) Discard(from *Source) {
+func (m *Master) Discard(from *Source) { m.Trim(from, func(Held) bool { return true }) }
+
+// Trim drops them from the newest back, up to the first that isn't chosen.
+func (m *Master) Trim(from *Source, chosen func(Held) bool) {
 	var dropped []*Message
 	m.mu.Lock()
-	for l := from.unexpected.first; l != nil; l = from.unexpected.first {
+	for l := from.unexpected.last; l != nil && chosen(l.value.Held); l = from.unexpected.last {
 		m.remove(l.value)
 		dropped = append(dropped, l.value)
 	}
@@ -247,6 +251,7 @@ func (m *Master) Close(cause error) {
 func (m *Master) collect(found []*Receive, d *Domain, tailToo bool, chosen func(*Receive) bool) []*Receive {
 	d.Hold()
 	defer d.unlock()
+	d.forgetSource()
 	for i := uint(0); i < d.count; {
 		if r := *d.at(i); chosen(r) {
 			d.remove(i)
