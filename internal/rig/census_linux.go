@@ -42,26 +42,32 @@ func Descriptors(t *testing.T, pid int) (targets []string) {
 	return targets
 }
 
-// A census counts what a process holds.
-type census struct{ descriptors, mappings, goroutines int }
+// A Census counts what a process holds. The mappings are those of shared memory.
+type Census struct{ Descriptors, Mappings, Goroutines int }
 
-func takeCensus(t *testing.T) census {
-	return census{
-		descriptors: len(Descriptors(t, os.Getpid())),
-		mappings:    strings.Count(ProcFile(t, os.Getpid(), "maps"), "memfd:"),
-		goroutines:  runtime.NumGoroutine(),
+// TakeCensus returns that of this process.
+func TakeCensus(t *testing.T) Census {
+	return Census{
+		Descriptors: len(Descriptors(t, os.Getpid())),
+		Mappings:    strings.Count(ProcFile(t, os.Getpid(), "maps"), "memfd:"),
+		Goroutines:  runtime.NumGoroutine(),
 	}
+}
+
+// Within reports whether no count exceeds the other's.
+func (c Census) Within(other Census) bool {
+	return c.Descriptors <= other.Descriptors && c.Mappings <= other.Mappings && c.Goroutines <= other.Goroutines
 }
 
 // LeaksNothing runs work, and checks that the process then holds no more than before.
 func LeaksNothing(t *testing.T, work func()) {
 	t.Helper()
 	defer debug.SetGCPercent(debug.SetGCPercent(-1)) // or finalizers would close what was forgotten
-	before := takeCensus(t)
+	before := TakeCensus(t)
 	work()
 	for start := time.Now(); ; time.Sleep(time.Millisecond) {
-		after := takeCensus(t)
-		if after.descriptors <= before.descriptors && after.mappings <= before.mappings && after.goroutines <= before.goroutines {
+		after := TakeCensus(t)
+		if after.Within(before) {
 			return
 		}
 		if time.Since(start) > Patience {

@@ -47,12 +47,18 @@ func ipCommand(t *testing.T, script string) *exec.Cmd {
 	return nil
 }
 
+// NeedNetworks checks that an unshared process can build networks.
+func NeedNetworks(t *testing.T) {
+	t.Helper()
+	NeedNamespaces(t, "user namespaces with veth and bridge devices", syscall.CLONE_NEWNET,
+		ipCommand(t, "link add type veth\nlink add type bridge"))
+}
+
 // InOwnNetwork runs the rest of a test in a network namespace that starts empty.
 func InOwnNetwork(t *testing.T, test func()) {
 	t.Helper()
 	host := Declare(t, "host", func(*Pipe) { test() })
-	NeedNamespaces(t, "user namespaces with veth and bridge devices", syscall.CLONE_NEWNET,
-		ipCommand(t, "link add type veth\nlink add type bridge"))
+	NeedNetworks(t)
 	host.Start(Unshared(syscall.CLONE_NEWNET)).Wait()
 }
 

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"runtime"
 	"strings"
 	"syscall"
 	"testing"
@@ -30,6 +31,7 @@ func Declare(t *testing.T, name string, play func(parent *Pipe)) Role {
 		parent := newPipe(t, inherited(3), inherited(4))
 		parent.Signal()
 		play(parent)
+		runtime.KeepAlive(parent) // or a collection would close it, and the parent think the role over
 		t.SkipNow() // which keeps a failure
 	}
 	return Role{t, name}
@@ -55,6 +57,12 @@ type Process struct {
 
 // Start starts a process, and returns once it is playing the role.
 func (r Role) Start(options ...Option) *Process {
+	r.t.Helper()
+	return r.StartBy((*exec.Cmd).Start, options...)
+}
+
+// StartBy is Start by way of a function that starts commands, such as that of a host of package netlab.
+func (r Role) StartBy(start func(*exec.Cmd) error, options ...Option) *Process {
 	t := r.t
 	t.Helper()
 	childIn, out, err := os.Pipe()
@@ -77,11 +85,12 @@ func (r Role) Start(options ...Option) *Process {
 	for _, option := range options {
 		option(p.cmd)
 	}
-	Check(t, p.cmd.Start(), childIn.Close(), childOut.Close())
+	Check(t, start(p.cmd), childIn.Close(), childOut.Close())
 	t.Cleanup(func() {
 		if t.Failed() {
-			p.end(time.Second)
-			t.Logf("%s said:\n%s", p.name, &p.output)
+			if p.end(time.Second); p.output.Len() > 0 {
+				t.Logf("%s said:\n%s", p.name, &p.output)
+			}
 		} else {
 			p.Wait()
 		}
@@ -180,12 +189,17 @@ func (p *Pipe) Await() {
 	Hear[struct{}](p)
 }
 
-// Linger waits until the parent has finished with this process.
-func (p *Pipe) Linger() {
+// More waits, however long, until the other process says something or has finished, and reports which.
+func (p *Pipe) More() bool {
 	p.t.Helper()
 	Check(p.t, p.in.SetReadDeadline(time.Time{}))
-	if p.decoder.More() {
-		p.t.Error("the parent said more than this role hears")
+	return p.decoder.More()
+}
+
+// Linger waits until the other process has finished with this one.
+func (p *Pipe) Linger() {
+	if p.t.Helper(); p.More() {
+		p.t.Error("the other process said more than this one hears")
 	}
 }
 
