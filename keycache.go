@@ -130,6 +130,9 @@ func (p *Peer) giveKeyUp(key Key) {
 		if k.rights, k.direct, k.revoking = 0, 0, k.busy > 0; k.revoking {
 			return
 		}
+		if !k.asking { // or a peer that makes a grant for each request would fill the cache
+			delete(p.keys, key)
+		}
 	}
 	p.notify(&message.Control{Kind: message.Revoked, Key: key.wire})
 }

@@ -415,3 +415,13 @@ func TestAccessesAreCounted(t *testing.T) {
 		}
 	})
 }
+
+func TestRevokedKeyIsForgotten(t *testing.T) {
+	onEveryPath(t, func(t *testing.T, options darter.Options) {
+		a, b := pair(t, options)
+		ctx, grant := rig.Context(t), b.grant(t, make([]byte, 8), darter.Read)
+		rig.Check(t, a.Get(ctx, make([]byte, 8), grant.Key().At(0)), grant.Revoke(ctx))
+		rig.Eventually(t, "the key is forgotten", func() bool { return a.KeysRemembered() == 0 })
+		rig.Is(t, a.Get(ctx, make([]byte, 8), grant.Key().At(0)), darter.ErrKey)
+	})
+}
