@@ -81,7 +81,7 @@ func TestPromisedRoutes(t *testing.T) {
 	promise.Keep(t, "routes.txt", slices.Concat(
 		[]string{"GET " + agentapi.HealthPath, "GET " + agentapi.MetricsPath},
 		promise.JSON[agentapi.Hello]("GET "+agentapi.HelloPath),
-		promise.JSON[diag.Node]("GET "+agentapi.NodePath),
+		promise.JSON[diag.Inventory]("GET "+agentapi.InventoryPath),
 		promise.JSON[diag.Sample]("GET "+agentapi.CountersPath),
 		promise.JSON[[]diag.Subnet]("GET "+agentapi.SubnetsPath),
 		promise.JSON[agentapi.ReachRequest]("POST "+agentapi.ReachPath+", request"),

@@ -12,7 +12,10 @@ import (
 // selftestReport spells the JSON a second time, so that a change to it shows.
 type selftestReport struct {
 	Version int `json:"schema_version"`
-	Host    struct{ Darter, Kernel string }
+	Host    struct {
+		Version string `json:"darter_version"`
+		Kernel  string
+	}
 	Devices []struct {
 		Name, Wire, Address, Outcome, Reason string
 		Capabilities                         map[string]bool
@@ -43,7 +46,7 @@ func TestSelftestJSON(t *testing.T) {
 	p := start(t, "selftest --json --run ^processes/(atomic/values|datagram/multicast)$")
 	p.wantStatus(t, 0)
 	report := p.selftestReport(t)
-	if len(report.Devices) != 5 || report.Host.Darter == "" || report.Host.Kernel == "" {
+	if len(report.Devices) != 5 || report.Host.Version == "" || report.Host.Kernel == "" {
 		t.Fatalf("%+v", report)
 	}
 	for _, d := range report.Devices[:4] {

@@ -12,7 +12,7 @@ import (
 // A Host is what a bug report needs to know of the system. It belongs to the caller.
 type Host struct {
 	// Version is the program's.
-	Version string `json:"darter"`
+	Version string `json:"darter_version"`
 	// Kernel is its name and release.
 	Kernel string `json:"kernel"`
 	// LockedMemory is the limit in bytes, or -1 if there is none, as in package diag.
