@@ -3,6 +3,8 @@ package rig
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
+	"io"
 	"os"
 	"os/exec"
 	"regexp"
@@ -32,7 +34,7 @@ func Declare(t *testing.T, name string, play func(parent *Pipe)) Role {
 		parent.Signal()
 		play(parent)
 		runtime.KeepAlive(parent) // or a collection would close it, and the parent think the role over
-		t.SkipNow() // which keeps a failure
+		t.SkipNow()               // which keeps a failure
 	}
 	return Role{t, name}
 }
@@ -53,6 +55,7 @@ type Process struct {
 	name   string
 	cmd    *exec.Cmd
 	output bytes.Buffer
+	killed bool
 }
 
 // Start starts a process, and returns once it is playing the role.
@@ -88,8 +91,8 @@ func (r Role) StartBy(start func(*exec.Cmd) error, options ...Option) *Process {
 	Check(t, start(p.cmd), childIn.Close(), childOut.Close())
 	t.Cleanup(func() {
 		if t.Failed() {
-			if p.end(time.Second); p.output.Len() > 0 {
-				t.Logf("%s said:\n%s", p.name, &p.output)
+			if p.end(time.Second); p.output.Len() > 0 || !p.killed && !p.cmd.ProcessState.Exited() {
+				t.Logf("%s ended with %v, and had said:\n%s", p.name, p.cmd.ProcessState, &p.output)
 			}
 		} else {
 			p.Wait()
@@ -123,7 +126,8 @@ func (p *Process) Thaw() {
 func (p *Process) Kill() {
 	p.t.Helper()
 	Check(p.t, p.cmd.Process.Kill())
-	if p.end(Patience); p.cmd.ProcessState.Exited() {
+	p.end(Patience)
+	if p.killed = p.cmd.ProcessState.Sys().(syscall.WaitStatus).Signal() == syscall.SIGKILL; !p.killed {
 		p.t.Fatalf("%s had ended before it was killed: %v", p.name, p.cmd.ProcessState)
 	}
 }
@@ -193,7 +197,13 @@ func (p *Pipe) Await() {
 func (p *Pipe) More() bool {
 	p.t.Helper()
 	Check(p.t, p.in.SetReadDeadline(time.Time{}))
-	return p.decoder.More()
+	if p.decoder.More() {
+		return true
+	}
+	if _, err := p.decoder.Token(); !errors.Is(err, io.EOF) {
+		p.t.Fatalf("no word from the other process: %v", err)
+	}
+	return false
 }
 
 // Linger waits until the other process has finished with this one.
