@@ -2,6 +2,7 @@ package darter
 
 import (
 	"context"
+	"slices"
 
 	"github.com/darter-rdma/darter/internal/msg/loan"
 	"github.com/darter-rdma/darter/internal/wire/message"
@@ -14,29 +15,43 @@ import (
 // A copiedLoan is the sender's side. It belongs to the owner of the link.
 type copiedLoan struct {
 	rest [][]byte // that hasn't been asked for
-	push op       // of the last chunk
-	// early is an answer that has overtaken the transport's acknowledgement of that chunk.
-	early *message.Control
+	// pushes has more than one op under way if a request has overtaken the transport's acknowledgement of the
+	// chunk before it. The request can't wait for that, since bytes go in the order of asking.
+	pushes []*op
+	early  *message.Control // the last answer, if it has done so
 }
 
 // busy reports whether a chunk is still being read from the lender's memory. The loan may be nil.
-func (l *copiedLoan) busy() bool { return l != nil && !l.push.done() }
+func (l *copiedLoan) busy() bool {
+	return l != nil && slices.ContainsFunc(l.pushes, func(o *op) bool { return !o.done() })
+}
 
-// putOff keeps an answer until the last chunk is done, and reports whether a sound peer could have sent it.
+// sending reports whether the peer can't have the last chunk yet. The loan may be nil.
+func (l *copiedLoan) sending() bool {
+	return l != nil && slices.ContainsFunc(l.pushes, func(o *op) bool { return !o.done() && !o.issued })
+}
+
+func (l *copiedLoan) newPush() *op {
+	if i := slices.IndexFunc(l.pushes, (*op).done); i >= 0 {
+		return l.pushes[i]
+	}
+	l.pushes = append(l.pushes, &op{chunk: true})
+	return l.pushes[len(l.pushes)-1]
+}
+
+// putOff keeps the last answer until the chunks are done, and reports whether a sound peer could have sent it.
 func (l *copiedLoan) putOff(c *message.Control) bool {
-	if !l.busy() || !l.push.issued || l.early != nil {
+	if !l.busy() || l.sending() || l.early != nil || c.Kind == message.Accept {
 		return false
 	}
 	l.early = new(*c)
 	return true
 }
 
-// chunkDone takes up the answer that was put off for a chunk, if there is one.
+// chunkDone takes up the answer that was put off, if it was for this chunk.
 func (p *Peer) chunkDone(push *op) {
-	if o := p.offers[push.serial]; o != nil && o.copied.early != nil {
-		c := o.copied.early
-		o.copied.early = nil
-		p.takeAnswer(c)
+	if o := p.offers[push.serial]; o != nil && o.copied.early != nil && !o.copied.busy() {
+		p.takeAnswer(o.copied.early)
 	}
 }
 
@@ -51,9 +66,10 @@ func (p *Peer) pushChunk(o *op, n uint64) {
 		return
 	}
 	if p.err == nil {
-		l.push.begin(actPush, p, l.rest[0][:n])
-		l.push.serial, l.push.chunk, l.rest[0] = o.serial, true, l.rest[0][n:]
-		p.enqueue(&l.push, &p.bulk)
+		push := l.newPush()
+		push.begin(actPush, p, l.rest[0][:n])
+		push.serial, l.rest[0] = o.serial, l.rest[0][n:]
+		p.enqueue(push, &p.bulk)
 	}
 }
 

@@ -28,3 +28,18 @@ func TestAnswerOvertakesTheAcknowledgementOfAChunk(t *testing.T) {
 		}
 	}
 }
+
+func TestChunksKeepTheirPlaceAmongLongMessages(t *testing.T) {
+	a, b := pair(t, darter.Options{Sharing: &darter.Sharing{}})
+	ctx, want := rig.Context(t), rig.Pattern(1, object.LargeMember)
+	release := a.HoldAcknowledgements()
+	var got []byte
+	sent := started(func() error { return object.Send(ctx, a.Peer, 1, &want) })
+	sentLong := started(func() error { return a.Send(ctx, 2, letterText[:64<<10]) })
+	received := started(func() error { return object.Recv(ctx, b.Peer, 1, &got, object.Options{}) })
+	rig.Eventually(t, "the member has been asked for", func() bool { return a.HasEarlyAnswer() || a.Err() != nil })
+	b.expectText(t, 2, letterText[:64<<10])
+	release()
+	rig.Check(t, <-sent, <-sentLong, <-received)
+	same(t, got, want)
+}

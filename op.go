@@ -54,7 +54,7 @@ type op struct {
 	action      action
 	receives    bool // it was posted as a receive or a probe; it belongs to the queue's goroutine
 	lends       bool // it is a send whose receiver reads it at remote, however short
-	chunk       bool // it pushes part of a loan, and must be done before the peer's answer is taken
+	chunk       bool // it pushes part of a loan, and must be done before the peer's last answer is taken
 	parked      bool // its goroutine waits on wake
 	awaitsBytes bool // it holds up a convoy
 

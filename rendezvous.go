@@ -126,7 +126,7 @@ func (p *Peer) takeAnswer(c *message.Control) {
 	if o != nil && o.copied.putOff(c) {
 		return
 	}
-	if o != nil && !o.copied.busy() && c.Kind == message.Accept && c.Length&message.NextChunk != 0 {
+	if o != nil && !o.copied.sending() && c.Kind == message.Accept && c.Length&message.NextChunk != 0 {
 		p.pushChunk(o, c.Length&^message.NextChunk)
 		return
 	}
