@@ -216,6 +216,7 @@ func TestGrantThatCannotBePinned(t *testing.T) {
 	grantPart(t, region, 0, size, everyRight)
 
 	insistent := end{node: open(t, insistOn(adapter.Device))}
+	adapter.Allow(0) // the closed connection may be giving its buffers back
 	failsWith(t, errorOf(insistent.newRegion(t, size, false).Grant(0, size, darter.Read)), darter.ErrLimit, "ulimit -l")
 }
 
