@@ -7,6 +7,7 @@ import (
 
 	"github.com/darter-rdma/darter"
 	"github.com/darter-rdma/darter/internal/rig"
+	"github.com/darter-rdma/darter/internal/sys"
 )
 
 // checkRevocationUnderTraffic has revoke take a grant back while a peer uses it without pause.
@@ -118,4 +119,21 @@ func TestAllocNeedsASize(t *testing.T) {
 		_, err := node.Alloc(size)
 		rig.Is(t, err, darter.ErrInvalid)
 	}
+}
+
+func TestRegionTakesTheAddressOfOneThatIsClosing(t *testing.T) {
+	node := open(t, darter.Options{})
+	for range 100 { // the kernel nearly always hands out the address that it has just got back
+		closing, err := node.Alloc(1 << 20)
+		rig.Check(t, err)
+		address := sys.Address(closing.Bytes())
+		rig.Check(t, closing.Unmap())
+		next, err := node.Alloc(1 << 20)
+		rig.Check(t, err)
+		reused := sys.Address(next.Bytes()) == address
+		if rig.Check(t, next.Close(), closing.Close()); reused {
+			return
+		}
+	}
+	t.Skip("this system lacks the habit of reusing addresses")
 }

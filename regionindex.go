@@ -54,11 +54,12 @@ func (x *regionIndex) remove(r *Region) {
 	}
 }
 
-// hasWithin reports whether another region starts in r.
+// hasWithin reports whether another registered region starts in r. An allocation that seems to is being closed,
+// and r has been given its addresses.
 func (x *regionIndex) hasWithin(r *Region) (found bool) {
 	x.root.Load().visitFrom(r.start, func(other *Region) bool {
 		within := r.contains(other.start)
-		found = within && other != r && len(other.bytes) > 0
+		found = within && other != r && other.owner == nil && len(other.bytes) > 0
 		return within && !found
 	})
 	return found

@@ -1,0 +1,4 @@
+package darter
+
+// Unmap does what Close does just before it takes the region out of the node's index.
+func (r *Region) Unmap() error { return r.deregister() }
