@@ -168,7 +168,8 @@ func (c *Connector) Accept(o Offer, call Call) Status {
 	})
 	call.Begin()
 	c.task = start(func(ctx context.Context) {
-		err := request.Accept(ctx, qp.qp, options)
+		// This only writes the reply. Were it cancelled, that might have left all the same.
+		err := request.Accept(context.WithoutCancel(ctx), qp.qp, options)
 		sent := err == nil
 		if sent {
 			err = qp.awaitPeer(ctx, outcome)
