@@ -1,7 +1,5 @@
 package darter
 
-import "slices"
-
 // This file finds a queue's op by its id, for Cancel. A deep queue gets an index at its first search, and gives that
 // up after twice its depth in further posts. So searches take constant time on average, and a queue that cancels
 // nothing pays nothing.
@@ -39,7 +37,7 @@ func (q *Queue) find(id uint64) *op {
 	}
 	if q.index == nil {
 		q.index = &opIndex{latest: make(map[uint64]int32, q.outstanding)}
-		for i := range slices.Backward(q.ops) {
+		for i := range q.ops {
 			if o := &q.ops[i]; !o.done() {
 				q.index.add(o)
 			}
