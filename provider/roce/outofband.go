@@ -69,23 +69,15 @@ func (q *qp) SetPSN(psn uint32) {
 	}
 }
 
-// lastReads bounds the reads of the socket before a disconnection.
-const lastReads = 64
-
 // Disconnect first takes what has arrived. The program may have heard by other means that the peer has gone,
 // and that news can overtake the peer's last acknowledgement.
 func (q *qp) Disconnect(ctx context.Context) error {
 	q.Link.Lock()
 	c, _ := q.Conn().(*conn)
 	if q.Link.Unlock(); c != nil && c.record == nil {
-		source := &c.port.office.Link
-		source.Lock()
-		for range lastReads {
-			if !source.Advance() {
-				break
-			}
-		}
-		source.Release()
+		c.port.office.Link.Lock()
+		c.port.catchUp()
+		c.port.office.Link.Release()
 		q.Link.Lock()
 		c.takeLast()
 		q.Link.Release()

@@ -139,6 +139,17 @@ func (p *port) Advance() bool {
 	return !p.office.Listed() && p.reader.More()
 }
 
+// catchUp posts what the socket holds, within a bound. Unlike a loop over Advance, it doesn't stop at a
+// tenant that is busy. The caller owns the office's link.
+func (p *port) catchUp() {
+	const maxReads = 64
+	for range maxReads {
+		if p.office.Link.Advance(); !p.reader.More() {
+			return
+		}
+	}
+}
+
 func (p *port) Linger() bool { return p.Advance() }
 
 func (p *port) Rest() (sys.Interest, bool) { return sys.Readable, !p.office.Listed() }
