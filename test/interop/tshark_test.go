@@ -238,7 +238,8 @@ func TestTsharkReadsRejection(t *testing.T) {
 			if rejection, ok := errors.AsType[*verbs.RejectError](err); !ok || string(rejection.PrivateData) != "full" {
 				t.Fatalf("Connect returned %v, want a rejection", err)
 			}
-			c.expect(connectRequest(revision), startup("rep", revision, "\x00\x00\x00\x00", "full").and(fields{"mpa.rej_flag": "1"}))
+			const peerToPeerByWrite = "\x80\x00\x80\x00" // the request's mode, and no reads
+			c.expect(connectRequest(revision), startup("rep", revision, peerToPeerByWrite, "full").and(fields{"mpa.rej_flag": "1"}))
 			expectFrames(t, c.relay.recording(t), c.want)
 		})
 	}
