@@ -225,9 +225,13 @@ func prepare(operations []operation, kind memoryKind, connect func() client) (al
 	return all
 }
 
-// start makes the call, and reuses the buffer the moment that it returns.
+// start makes the call, and reuses the buffer the moment that it returns. A test
+// that fails early waits for the call, whose queue and buffer its other clean-ups close.
 func (p *pending) start(ctx context.Context) {
+	over := make(chan error)
+	p.client.t.Cleanup(func() { _ = await(p.client.t, p.name, over) })
 	p.result = aside(func() error {
+		defer close(over)
 		defer rig.Fill(p.buf, reused)
 		return p.call(ctx)
 	})

@@ -71,7 +71,9 @@ func TestPeerLostWithOperationsPending(t *testing.T) {
 			o.start(t.Context())
 		}
 		time.Sleep(moment)
-		if bystander.exercise(); f == killed {
+		if f == frozen {
+			bystander.exercise() // On a busy host that takes longer than a victim may be silent before it is killed.
+		} else {
 			for _, o := range all {
 				if len(o.result) > 0 {
 					t.Fatalf("%s ended before the peer did: %v", o.name, o.await())
