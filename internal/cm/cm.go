@@ -14,6 +14,7 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/darter-rdma/darter/internal/agenda"
 	wire "github.com/darter-rdma/darter/internal/wire/cm"
 	"github.com/darter-rdma/darter/internal/wire/ib"
 )
@@ -62,7 +63,7 @@ type Manager[O any] struct {
 	byID      map[uint32]*Conn[O] // by this end's ID, those in time-wait included
 	byRequest map[name]*Conn[O]   // those that the peer asked for, by its ID
 	byQP      map[name]*Conn[O]   // those that aren't ending, by the peer's queue pair
-	timers    timers[O]
+	timers    agenda.Agenda[Conn[O]]
 	lingering []*Conn[O]                       // in time-wait, oldest first
 	refusals  map[netip.AddrPort]time.Duration // when each of a few addresses was last found to have no listener
 }
@@ -151,7 +152,7 @@ func (m *Manager[O]) connOf(a *arrival) *Conn[O] {
 func (m *Manager[O]) Unreachable(now time.Duration, addr netip.AddrPort, noSocket bool) {
 	m.setTime(now)
 	var affected []*Conn[O]
-	for _, c := range m.timers {
+	for c := range m.timers.Owners() {
 		if c.Remote.Addr() == addr.Addr() {
 			affected = append(affected, c)
 		}

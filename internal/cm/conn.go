@@ -57,7 +57,7 @@ type Conn[O any] struct {
 	qp          uint32
 	// last is what is repeated when the timer expires or the peer repeats itself, or nil.
 	last *wire.Message
-	timer
+	timer[O]
 
 	doors
 	pending  bool

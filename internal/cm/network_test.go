@@ -268,7 +268,7 @@ func (n *network) wantEmpty() {
 	n.run(timeWait + time.Second)
 	for _, d := range n.nodes {
 		d.Tick(n.now)
-		sizes := [...]int{len(d.byID), len(d.byRequest), len(d.byQP), len(d.timers), len(d.lingering)}
+		sizes := [...]int{len(d.byID), len(d.byRequest), len(d.byQP), d.timers.Len(), len(d.lingering)}
 		n.require(sizes == [5]int{}, "%v has tables of the sizes %v", d.addr, sizes)
 	}
 }

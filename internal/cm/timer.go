@@ -1,10 +1,10 @@
 package cm
 
 import (
-	"container/heap"
 	"math"
 	"time"
 
+	"github.com/darter-rdma/darter/internal/agenda"
 	wire "github.com/darter-rdma/darter/internal/wire/cm"
 )
 
@@ -15,25 +15,18 @@ const (
 )
 
 // A timer runs while a connection waits for an answer.
-type timer struct {
-	due, giveUp        time.Duration
-	interval, patience time.Duration
-	slot               int // the place in the heap, from 1; 0 if the timer is stopped
+type timer[O any] struct {
+	alarm                      agenda.Timer[Conn[O]]
+	giveUp, interval, patience time.Duration
 }
 
 // Deadline returns when Tick is next due, if ever. Any other call may change it.
-func (m *Manager[O]) Deadline() (time.Duration, bool) {
-	if len(m.timers) == 0 {
-		return 0, false
-	}
-	return m.timers[0].due, true
-}
+func (m *Manager[O]) Deadline() (time.Duration, bool) { return m.timers.Next() }
 
 // Tick repeats the messages whose answers are overdue, or gives up on them.
 func (m *Manager[O]) Tick(now time.Duration) {
 	m.setTime(now)
-	for len(m.timers) > 0 && m.timers[0].due <= now {
-		c := m.timers[0]
+	for c := m.timers.Overdue(now); c != nil; c = m.timers.Overdue(now) {
 		if c.giveUp <= now {
 			m.abandon(c, Ending{Cause: Silent})
 			continue
@@ -55,19 +48,10 @@ func (m *Manager[O]) await(c *Conn[O], patience time.Duration) {
 
 // schedule sets the timer to about d, with jitter so that a crowd doesn't return in step.
 func (m *Manager[O]) schedule(c *Conn[O], d time.Duration) {
-	c.due = min(m.now+d*3/4+time.Duration(m.random.Int64N(int64(d/2))), c.giveUp)
-	if c.slot == 0 {
-		heap.Push(&m.timers, c)
-	} else {
-		heap.Fix(&m.timers, c.slot-1)
-	}
+	m.timers.Set(&c.alarm, c, min(m.now+d*3/4+time.Duration(m.random.Int64N(int64(d/2))), c.giveUp))
 }
 
-func (m *Manager[O]) stopTimer(c *Conn[O]) {
-	if c.slot != 0 {
-		heap.Remove(&m.timers, c.slot-1)
-	}
-}
+func (m *Manager[O]) stopTimer(c *Conn[O]) { m.timers.Stop(&c.alarm) }
 
 // onMRA gives the peer the time that it asks for. The message is still repeated now and then, since a
 // REJ can be lost, and a peer can die.
@@ -90,27 +74,3 @@ func (m *Manager[O]) onMRA(a *arrival) {
 
 // later returns t+d, or the end of time if that is sooner.
 func later(t, d time.Duration) time.Duration { return t + min(d, math.MaxInt64-max(t, 0)) }
-
-// timers is a heap of connections, by when they are due.
-type timers[O any] []*Conn[O]
-
-func (h timers[O]) Len() int           { return len(h) }
-func (h timers[O]) Less(i, j int) bool { return h[i].due < h[j].due }
-
-func (h timers[O]) Swap(i, j int) {
-	h[i], h[j] = h[j], h[i]
-	h[i].slot, h[j].slot = i+1, j+1
-}
-
-func (h *timers[O]) Push(x any) {
-	c := x.(*Conn[O])
-	*h = append(*h, c)
-	c.slot = len(*h)
-}
-
-func (h *timers[O]) Pop() any {
-	last := len(*h) - 1
-	c := (*h)[last]
-	(*h)[last], *h, c.slot = nil, (*h)[:last], 0
-	return c
-}

@@ -2,11 +2,11 @@ package datcm
 
 import (
 	"bytes"
-	"container/heap"
 	"fmt"
 	"math/rand/v2"
 	"time"
 
+	"github.com/darter-rdma/darter/internal/agenda"
 	wire "github.com/darter-rdma/darter/internal/wire/datcm"
 	"github.com/darter-rdma/darter/verbs"
 )
@@ -78,9 +78,9 @@ type talk struct {
 	inbox chan wire.Message
 	err   error
 
-	due, interval time.Duration
-	tries         int
-	slot          int // the place among the timers, from 1; 0 if there is nothing to wait for
+	timer    agenda.Timer[talk] // runs while there is something to wait for
+	interval time.Duration
+	tries    int
 }
 
 // A machine is the protocol, with no I/O and no clock. It is not safe for concurrent use.
@@ -92,7 +92,7 @@ type machine struct {
 	byID    map[uint64]*talk
 	byPeer  map[uint64]*talk // those that a peer began, also the remembered ones
 	past    []uint64         // the keys of the latter, oldest first
-	timers  timers
+	timers  agenda.Agenda[talk]
 	closing int // talks in that stage
 }
 
@@ -240,7 +240,7 @@ func (m *machine) advance(t *talk, message wire.Message) {
 }
 
 func (m *machine) deliver(t *talk, next stage, message wire.Message) {
-	m.stopTimer(t)
+	m.timers.Stop(&t.timer)
 	message.Private = bytes.Clone(message.Private)
 	t.stage = next
 	t.inbox <- message
@@ -253,7 +253,7 @@ func (m *machine) finish(t *talk, message wire.Message) {
 }
 
 func (m *machine) end(t *talk, err error) {
-	if m.stopTimer(t); t.stage == closing {
+	if m.timers.Stop(&t.timer); t.stage == closing {
 		m.closing--
 	}
 	t.stage, t.err = over, err
@@ -291,18 +291,12 @@ func (m *machine) insist(now time.Duration, t *talk, during stage, message wire.
 }
 
 // deadline returns when tick is next due, if ever. Any other call may change it.
-func (m *machine) deadline() (time.Duration, bool) {
-	if len(m.timers) == 0 {
-		return 0, false
-	}
-	return m.timers[0].due, true
-}
+func (m *machine) deadline() (time.Duration, bool) { return m.timers.Next() }
 
 // tick repeats the messages whose answers are overdue, or gives up on them. It counts tries and not time, so a
 // process that was itself frozen doesn't blame its peer.
 func (m *machine) tick(now time.Duration) {
-	for len(m.timers) > 0 && m.timers[0].due <= now {
-		t := m.timers[0]
+	for t := m.timers.Overdue(now); t != nil; t = m.timers.Overdue(now) {
 		if t.tries++; t.tries == maxTries {
 			m.counters.add("cm_err_timeout")
 			m.end(t, errSilent)
@@ -323,40 +317,6 @@ func (m *machine) await(now time.Duration, t *talk, interval time.Duration) {
 
 // schedule sets the timer, with jitter so that a crowd doesn't return in step.
 func (m *machine) schedule(now time.Duration, t *talk, interval time.Duration) {
-	t.interval, t.due = interval, now+interval*3/4+time.Duration(m.random.Int64N(int64(interval/2)))
-	if t.slot == 0 {
-		heap.Push(&m.timers, t)
-	} else {
-		heap.Fix(&m.timers, t.slot-1)
-	}
-}
-
-func (m *machine) stopTimer(t *talk) {
-	if t.slot != 0 {
-		heap.Remove(&m.timers, t.slot-1)
-	}
-}
-
-// timers is a heap of talks, by when they are due.
-type timers []*talk
-
-func (h timers) Len() int           { return len(h) }
-func (h timers) Less(i, j int) bool { return h[i].due < h[j].due }
-
-func (h timers) Swap(i, j int) {
-	h[i], h[j] = h[j], h[i]
-	h[i].slot, h[j].slot = i+1, j+1
-}
-
-func (h *timers) Push(x any) {
-	t := x.(*talk)
-	*h = append(*h, t)
-	t.slot = len(*h)
-}
-
-func (h *timers) Pop() any {
-	last := len(*h) - 1
-	t := (*h)[last]
-	(*h)[last], *h, t.slot = nil, (*h)[:last], 0
-	return t
+	t.interval = interval
+	m.timers.Set(&t.timer, t, now+interval*3/4+time.Duration(m.random.Int64N(int64(interval/2))))
 }

@@ -1,10 +1,10 @@
 package mux
 
 import (
-	"container/heap"
 	"sync"
 	"time"
 
+	"github.com/darter-rdma/darter/internal/agenda"
 	"github.com/darter-rdma/darter/internal/rc"
 	"github.com/darter-rdma/darter/internal/soft/reliable"
 	"github.com/darter-rdma/darter/internal/wire/cm"
@@ -15,8 +15,7 @@ type activity struct {
 	line *Line // nil once it is retired
 
 	due      bool
-	at       time.Duration // when it needs attention in any case
-	place    int           // in the agenda
+	timer    agenda.Timer[activity] // when it needs attention in any case
 	activeAt time.Duration
 	term     rc.Term
 
@@ -53,10 +52,10 @@ func (l *Line) wake(now time.Duration) *activity {
 	a := l.activity
 	if a == nil {
 		a = activities.Get().(*activity)
-		a.line, a.at, a.term, a.progress, a.stalled, a.requests = l, now+restAfter, 0, 0, 0, requests{}
+		a.line, a.term, a.progress, a.stalled, a.requests = l, 0, 0, 0, requests{}
 		a.machine.Reopen(rc.Config{MTU: int(l.mtu), PeerReads: maxFetches, Extended: true}, (*host)(a), l.bookmark)
 		l.activity, l.bookmark = a, rc.Bookmark{}
-		heap.Push(&l.exchange.awake, a)
+		l.exchange.postpone(a, now+restAfter)
 	}
 	a.activeAt = now
 	return a
@@ -76,7 +75,7 @@ func (l *Line) attend(now time.Duration) {
 		a.news = false
 		l.tenant.Stirred()
 	}
-	if !a.due && !a.cutting && a.machine.Idle() && (len(x.awake) > fewAwake || now-a.activeAt >= restAfter) {
+	if !a.due && !a.cutting && a.machine.Idle() && (x.awake.Len() > fewAwake || now-a.activeAt >= restAfter) {
 		l.bookmark = a.machine.Bookmark()
 		x.retire(a)
 	}
@@ -86,7 +85,7 @@ func (l *Line) attend(now time.Duration) {
 func (l *Line) transmit(now time.Duration) {
 	a, x := l.activity, l.exchange
 	a.cutOn()
-	switch a.machine.Transmit(now, len(x.awake) > fewAwake); {
+	switch a.machine.Transmit(now, x.awake.Len() > fewAwake); {
 	case l.err != nil:
 		return
 	case !a.machine.Pending():
@@ -100,7 +99,7 @@ func (l *Line) transmit(now time.Duration) {
 
 // retire takes an activity from its line.
 func (x *Exchange) retire(a *activity) {
-	heap.Remove(&x.awake, a.place)
+	x.awake.Stop(&a.timer)
 	x.Counters.Add(&a.machine.Counters)
 	failed := a.line.err != nil
 	if a.line.activity, a.line = nil, nil; failed {

@@ -6,9 +6,9 @@
 package mux
 
 import (
-	"container/heap"
 	"time"
 
+	"github.com/darter-rdma/darter/internal/agenda"
 	"github.com/darter-rdma/darter/internal/rc"
 	"github.com/darter-rdma/darter/internal/soft/progress"
 	"github.com/darter-rdma/darter/internal/soft/region"
@@ -58,7 +58,7 @@ type Exchange struct {
 	config    Config
 	lines     map[wire.ID]*Line
 	due       []*activity // to be looked at in the next pass
-	awake     agenda
+	awake     agenda.Agenda[activity]
 	leaving   int
 	kept      int // bytes of messages that may have to be sent again
 	packet    ib.Packet
@@ -150,9 +150,9 @@ func (x *Exchange) schedule(a *activity) {
 
 // Transmit sends what is due on any line, but leaves the flush to the caller.
 func (x *Exchange) Transmit(now time.Duration) {
-	for len(x.awake) > 0 && x.awake[0].at <= now {
-		x.schedule(x.awake[0])
-		x.postpone(x.awake[0], now+restAfter)
+	for a := x.awake.Overdue(now); a != nil; a = x.awake.Overdue(now) {
+		x.schedule(a)
+		x.postpone(a, now+restAfter)
 	}
 	due := x.due
 	x.due = x.due[:0] // each adds at most itself
@@ -182,43 +182,17 @@ func (x *Exchange) Settle() (idle bool) {
 
 // Deadline returns when Transmit is to be called even if nothing arrives, or zero.
 func (x *Exchange) Deadline() time.Duration {
-	if len(x.awake) > 0 {
-		return min(x.awake[0].at, x.nextPatrol)
+	if next, ok := x.awake.Next(); ok {
+		return min(next, x.nextPatrol)
 	}
 	return x.nextPatrol
 }
 
-// An agenda is a heap of activities, the first to need attention first.
-type agenda []*activity
-
-func (g agenda) Len() int           { return len(g) }
-func (g agenda) Less(i, j int) bool { return g[i].at < g[j].at }
-
-func (g agenda) Swap(i, j int) {
-	g[i], g[j] = g[j], g[i]
-	g[i].place, g[j].place = i, j
-}
-
-func (g *agenda) Push(added any) {
-	a := added.(*activity)
-	a.place, *g = len(*g), append(*g, a)
-}
-
-func (g *agenda) Pop() any {
-	last := len(*g) - 1
-	a := (*g)[last]
-	(*g)[last], *g = nil, (*g)[:last]
-	return a
-}
-
-func (x *Exchange) postpone(a *activity, to time.Duration) {
-	a.at = to
-	heap.Fix(&x.awake, a.place)
-}
+func (x *Exchange) postpone(a *activity, to time.Duration) { x.awake.Set(&a.timer, a, to) }
 
 // hasten has an activity attended to by a deadline, unless that is zero.
 func (x *Exchange) hasten(a *activity, deadline time.Duration) {
-	if deadline != 0 && deadline < a.at {
+	if deadline != 0 && deadline < a.timer.Due() {
 		x.postpone(a, deadline)
 	}
 }
