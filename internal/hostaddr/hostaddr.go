@@ -9,12 +9,13 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"syscall"
 )
 
 // Advertisable lists the addresses worth giving to peer, best first. The zero
 // Addr stands for a peer that could be anywhere.
 func Advertisable(peer netip.Addr) ([]netip.Addr, error) {
-	addresses, err := all()
+	addresses, err := All()
 	if err != nil {
 		return nil, err
 	}
@@ -26,16 +27,28 @@ func IsLocal(addr netip.Addr) (bool, error) {
 	if addr.IsLoopback() {
 		return true, nil
 	}
-	addresses, err := all()
-	return slices.ContainsFunc(addresses, func(a address) bool { return a.ip == addr.WithZone("") }), err
+	addresses, err := All()
+	return slices.ContainsFunc(addresses, func(a Address) bool { return a.IP == addr.WithZone("") }), err
 }
 
 // IsUp reports whether addr belongs to an interface that is up.
 func IsUp(addr netip.Addr) (bool, error) {
-	addresses, err := all()
-	return slices.ContainsFunc(addresses, func(a address) bool {
-		return a.flags&net.FlagUp != 0 && (a.ip == addr.WithZone("") || a.ip.IsLoopback() && addr.IsLoopback())
-	}), err
+	addresses, err := All()
+	return slices.ContainsFunc(addresses, func(a Address) bool { return a.Link.Flags&net.FlagUp != 0 && a.standsFor(addr) }), err
+}
+
+// InterfaceOf returns the first interface that has addr, or else the error EADDRNOTAVAIL.
+func InterfaceOf(addr netip.Addr) (*net.Interface, error) {
+	addresses, err := All()
+	if err != nil {
+		return nil, err
+	}
+	for _, a := range addresses {
+		if a.standsFor(addr.Unmap()) {
+			return a.Link, nil
+		}
+	}
+	return nil, syscall.EADDRNOTAVAIL
 }
 
 // ZoneIndex returns the index of the interface that an address's zone gives by name or number, or zero.
@@ -60,29 +73,35 @@ func AddrPort(addr net.Addr) netip.AddrPort {
 	return netip.AddrPortFrom(a.Addr().Unmap(), a.Port())
 }
 
-// An address is one of this host's, with what matters about its interface.
-type address struct {
-	ip    netip.Addr
-	link  string
-	flags net.Flags
+// An Address is one of this host's. It is a plain value, but those of one interface share its Link.
+type Address struct {
+	IP      netip.Addr // unmapped, and without a zone
+	Network *net.IPNet
+	Link    *net.Interface
 }
 
-func all() ([]address, error) {
+// All lists the addresses of this network namespace, in the order of their interfaces.
+func All() ([]Address, error) {
 	links, err := net.Interfaces()
 	if err != nil {
 		return nil, fmt.Errorf("list network interfaces: %w", err)
 	}
-	var addresses []address
-	for _, link := range links {
-		prefixes, _ := link.Addrs() // an interface that has just vanished has none
+	var addresses []Address
+	for i := range links {
+		prefixes, _ := links[i].Addrs() // an interface that has just vanished has none
 		for _, prefix := range prefixes {
 			if network, ok := prefix.(*net.IPNet); ok {
 				ip, _ := netip.AddrFromSlice(network.IP)
-				addresses = append(addresses, address{ip.Unmap(), link.Name, link.Flags})
+				addresses = append(addresses, Address{ip.Unmap(), network, &links[i]})
 			}
 		}
 	}
 	return addresses, nil
+}
+
+// standsFor reports whether addr is a, or both are of loopback.
+func (a Address) standsFor(addr netip.Addr) bool {
+	return a.IP == addr.WithZone("") || a.IP.IsLoopback() && addr.IsLoopback()
 }
 
 // privateBridge matches the bridges of container engines and hypervisors, which
@@ -91,19 +110,19 @@ var privateBridge = regexp.MustCompile(
 	`^((docker|podman|cni|cni-podman|nerdctl|virbr|lxcbr|lxdbr|incusbr)\d+|br-[0-9a-f]{12}|docker_gwbridge|kube-ipvs0|nodelocaldns|` +
 		`vEthernet \((WSL.*|Default Switch|nat)\))$`)
 
-func (a address) reachable() bool {
+func (a Address) reachable() bool {
 	const working = net.FlagUp | net.FlagRunning
-	return a.flags&(working|net.FlagLoopback) == working && a.ip.IsGlobalUnicast() && !privateBridge.MatchString(a.link)
+	return a.Link.Flags&(working|net.FlagLoopback) == working && a.IP.IsGlobalUnicast() && !privateBridge.MatchString(a.Link.Name)
 }
 
 // anywhere holds documentation addresses, whose route is the default one.
 var anywhere = []netip.Addr{netip.MustParseAddr("203.0.113.1"), netip.MustParseAddr("2001:db8:ffff::1")}
 
-func choose(addresses []address, peer netip.Addr, source func(netip.Addr) (netip.Addr, bool)) []netip.Addr {
+func choose(addresses []Address, peer netip.Addr, source func(netip.Addr) (netip.Addr, bool)) []netip.Addr {
 	var reachable, first []netip.Addr
 	for _, a := range addresses {
-		if a.reachable() && (!peer.IsValid() || a.ip.Is4() == peer.Is4()) {
-			reachable = append(reachable, a.ip)
+		if a.reachable() && (!peer.IsValid() || a.IP.Is4() == peer.Is4()) {
+			reachable = append(reachable, a.IP)
 		}
 	}
 	if peer.IsValid() && !peer.IsUnspecified() {

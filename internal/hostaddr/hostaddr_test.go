@@ -1,26 +1,32 @@
 package hostaddr
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
+	"syscall"
 	"testing"
 )
 
 const running = net.FlagUp | net.FlagRunning
 
-var host = []address{
-	{netip.MustParseAddr("127.0.0.1"), "lo", running | net.FlagLoopback},
-	{netip.MustParseAddr("10.255.0.1"), "lo", running | net.FlagLoopback},
-	{netip.MustParseAddr("172.17.0.1"), "docker0", running},
-	{netip.MustParseAddr("172.18.0.1"), "br-0123456789ab", running},
-	{netip.MustParseAddr("10.8.0.1"), "down0", 0},
-	{netip.MustParseAddr("10.9.0.1"), "unplugged0", net.FlagUp},
-	{netip.MustParseAddr("169.254.0.1"), "eth0", running},
-	{netip.MustParseAddr("fe80::1"), "eth0", running},
-	{netip.MustParseAddr("10.1.0.1"), "eth0", running},
-	{netip.MustParseAddr("fd00::1"), "eth0", running},
-	{netip.MustParseAddr("10.2.0.1"), "br0", running},
+func on(ip, link string, flags net.Flags) Address {
+	return Address{IP: netip.MustParseAddr(ip), Link: &net.Interface{Name: link, Flags: flags}}
+}
+
+var host = []Address{
+	on("127.0.0.1", "lo", running|net.FlagLoopback),
+	on("10.255.0.1", "lo", running|net.FlagLoopback),
+	on("172.17.0.1", "docker0", running),
+	on("172.18.0.1", "br-0123456789ab", running),
+	on("10.8.0.1", "down0", 0),
+	on("10.9.0.1", "unplugged0", net.FlagUp),
+	on("169.254.0.1", "eth0", running),
+	on("fe80::1", "eth0", running),
+	on("10.1.0.1", "eth0", running),
+	on("fd00::1", "eth0", running),
+	on("10.2.0.1", "br0", running),
 }
 
 func TestChoose(t *testing.T) {
@@ -57,5 +63,16 @@ func TestAddrPortUnmaps(t *testing.T) {
 	}
 	if got := AddrPort(&net.UnixAddr{Name: "@name"}); got.IsValid() {
 		t.Errorf("a Unix address became %v", got)
+	}
+}
+
+func TestInterfaceOf(t *testing.T) {
+	for _, text := range []string{"127.0.0.1", "127.1.2.3", "::ffff:127.0.0.1"} {
+		if link, err := InterfaceOf(netip.MustParseAddr(text)); err != nil || link.Flags&net.FlagLoopback == 0 {
+			t.Errorf("%s is on %+v: %v", text, link, err)
+		}
+	}
+	if link, err := InterfaceOf(netip.IPv4Unspecified()); !errors.Is(err, syscall.EADDRNOTAVAIL) {
+		t.Errorf("the wildcard is on %+v: %v", link, err)
 	}
 }

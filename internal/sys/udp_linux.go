@@ -3,10 +3,10 @@ package sys
 import (
 	"errors"
 	"fmt"
-	"net"
 	"net/netip"
 	"sync/atomic"
 
+	"github.com/darter-rdma/darter/internal/hostaddr"
 	"golang.org/x/sys/unix"
 )
 
@@ -226,25 +226,11 @@ func PathMTU(local netip.Addr, remote netip.AddrPort) (source netip.Addr, mtu in
 	}
 	mtu, err = unix.GetsockoptInt(fd, level, option)
 	if errors.Is(err, unix.ENOPROTOOPT) { // under QEMU's emulation of a process
-		mtu, err = InterfaceMTU(name.Addr())
-		return name.Addr(), mtu, err
+		link, err := hostaddr.InterfaceOf(name.Addr())
+		if err != nil {
+			return name.Addr(), 0, err
+		}
+		return name.Addr(), link.MTU, nil
 	}
 	return name.Addr(), mtu, callError("getsockopt", err)
-}
-
-// InterfaceMTU returns that of the interface which has an address, or else the error EADDRNOTAVAIL.
-func InterfaceMTU(addr netip.Addr) (int, error) {
-	links, err := net.Interfaces()
-	if err != nil {
-		return 0, err
-	}
-	for _, link := range links {
-		prefixes, _ := link.Addrs() // an interface that has just vanished has none
-		for _, prefix := range prefixes {
-			if network, ok := prefix.(*net.IPNet); ok && (network.IP.Equal(addr.AsSlice()) || addr.IsLoopback() && network.IP.IsLoopback()) {
-				return link.MTU, nil
-			}
-		}
-	}
-	return 0, unix.EADDRNOTAVAIL
 }

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/darter-rdma/darter/internal/driver"
+	"github.com/darter-rdma/darter/internal/hostaddr"
 	"github.com/darter-rdma/darter/internal/wire/ib"
 	"github.com/darter-rdma/darter/verbs"
 )
@@ -76,8 +77,8 @@ func (d *device) linkFor(local, to netip.Addr) (netip.Addr, *net.Interface, erro
 		return local, nil, err
 	}
 	for _, own := range addresses {
-		if own.addr.Is4() == to.Is4() && (!local.IsValid() || own.addr == local.WithZone("")) {
-			return own.addr, own.link, nil
+		if own.IP.Is4() == to.Is4() && (!local.IsValid() || own.IP == local.WithZone("")) {
+			return own.IP, own.Link, nil
 		}
 	}
 	if local.IsValid() {
@@ -86,46 +87,36 @@ func (d *device) linkFor(local, to netip.Addr) (netip.Addr, *net.Interface, erro
 	return local, nil, fmt.Errorf("%w: the device has no GID in the family of %v", verbs.ErrInvalid, to)
 }
 
-type ownAddress struct {
-	addr netip.Addr // without a zone
-	link *net.Interface
-}
-
 // ownAddresses lists those that the device can use: its home, then by how far they reach.
-func (d *device) ownAddresses() (addresses []ownAddress, _ error) {
+func (d *device) ownAddresses() (addresses []hostaddr.Address, _ error) {
 	home, _, err := d.home()
 	if err != nil {
 		return nil, err
 	}
-	links, err := net.Interfaces()
+	all, err := hostaddr.All()
 	zone, home := d.canonical(home).Zone(), home.WithZone("")
-	for i, link := range links {
-		prefixes, _ := link.Addrs() // an interface that has just vanished has none
-		for _, prefix := range prefixes {
-			network, ok := prefix.(*net.IPNet)
-			if !ok || link.Flags&net.FlagUp == 0 || zone != "" && zone != link.Name {
-				continue
-			}
-			addr, _ := netip.AddrFromSlice(network.IP)
-			if addr = addr.Unmap(); home.IsLoopback() && network.Contains(home.AsSlice()) {
-				addr = home // all of that network is this host
-			}
-			if addr == home || !d.options.Addr.IsValid() {
-				addresses = append(addresses, ownAddress{addr, &links[i]})
-			}
+	for _, a := range all {
+		if a.Link.Flags&net.FlagUp == 0 || zone != "" && zone != a.Link.Name {
+			continue
+		}
+		if home.IsLoopback() && a.Network.Contains(home.AsSlice()) {
+			a.IP = home // all of that network is this host
+		}
+		if a.IP == home || !d.options.Addr.IsValid() {
+			addresses = append(addresses, a)
 		}
 	}
-	rank := func(a ownAddress) int {
-		return slices.Index([]bool{a.addr == home, a.addr.IsGlobalUnicast(), !a.addr.IsLoopback(), true}, true)
+	rank := func(a hostaddr.Address) int {
+		return slices.Index([]bool{a.IP == home, a.IP.IsGlobalUnicast(), !a.IP.IsLoopback(), true}, true)
 	}
-	slices.SortStableFunc(addresses, func(a, b ownAddress) int { return rank(a) - rank(b) })
+	slices.SortStableFunc(addresses, func(a, b hostaddr.Address) int { return rank(a) - rank(b) })
 	return addresses, err
 }
 
 func (d *device) GIDs() (gids []verbs.GID, _ error) {
 	addresses, err := d.ownAddresses()
 	for _, own := range addresses {
-		if gid := verbs.GID(own.addr.As16()); !slices.Contains(gids, gid) {
+		if gid := verbs.GID(own.IP.As16()); !slices.Contains(gids, gid) {
 			gids = append(gids, gid)
 		}
 	}

@@ -62,14 +62,14 @@ func (d *device) home() (addr netip.Addr, mtu int, _ error) {
 		}
 		addr = append(addresses, netip.AddrFrom4([4]byte{127, 0, 0, 1}))[0]
 	}
-	linkMTU, err := sys.InterfaceMTU(addr)
+	link, err := hostaddr.InterfaceOf(addr)
 	if errors.Is(err, syscall.EADDRNOTAVAIL) {
 		err = fmt.Errorf("%w: no interface has the address %v", verbs.ErrInvalid, addr)
 	}
 	if err != nil {
 		return addr, 0, err
 	}
-	return addr, max(d.fitMTU(linkMTU, addr), ib.MinMTU), nil
+	return addr, max(d.fitMTU(link.MTU, addr), ib.MinMTU), nil
 }
 
 // peerOf returns where packets for a GID and a UDP port go.

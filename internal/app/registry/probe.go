@@ -14,6 +14,7 @@ import (
 
 	"github.com/darter-rdma/darter/dat"
 	"github.com/darter-rdma/darter/internal/datconf"
+	"github.com/darter-rdma/darter/internal/hostaddr"
 )
 
 // A prober finds out what keeps entries from opening. It never loads a library that a file names,
@@ -85,11 +86,8 @@ func tryOpening(iaParams string) error {
 }
 
 func isLocal(addr netip.Addr) bool {
-	own, err := net.InterfaceAddrs()
-	return err != nil || addr.IsLoopback() || slices.ContainsFunc(own, func(a net.Addr) bool {
-		network, ok := a.(*net.IPNet)
-		return ok && network.IP.Equal(addr.AsSlice())
-	})
+	local, err := hostaddr.IsLocal(addr.Unmap())
+	return local || err != nil
 }
 
 var (

@@ -8,7 +8,6 @@ import "C"
 import (
 	"errors"
 	"math/bits"
-	"net"
 	"net/netip"
 	"slices"
 	"sync"
@@ -16,6 +15,7 @@ import (
 
 	"github.com/darter-rdma/darter/capi/core/internal/cmem"
 	"github.com/darter-rdma/darter/capi/core/internal/udpport"
+	"github.com/darter-rdma/darter/internal/hostaddr"
 	"github.com/darter-rdma/darter/verbs"
 )
 
@@ -144,26 +144,15 @@ func uverbs_query_gid(h C.darter_handle, index C.uint32_t, entry *C.struct_ibv_g
 	}
 	*entry = C.struct_ibv_gid_entry{gid_index: index, port_num: portNumber, gid_type: C.IBV_GID_TYPE_IB}
 	if s.device.transport == C.DARTER_ROCE {
-		entry.gid_type, entry.ndev_ifindex = C.IBV_GID_TYPE_ROCE_V2, C.uint32_t(interfaceWith(gid[:]))
+		entry.gid_type = C.IBV_GID_TYPE_ROCE_V2
+		if link, err := hostaddr.InterfaceOf(netip.AddrFrom16(gid)); err == nil {
+			entry.ndev_ifindex = C.uint32_t(link.Index)
+		}
 	}
 	if index == portIndex {
 		home, _ := s.device.home() // gidAt has found it
 		gid = udpport.Join(gid, home.UDPPort)
 	}
 	*gidIn(&entry.gid) = gid
-	return 0
-}
-
-// interfaceWith returns the index of the one that has an address, or zero.
-func interfaceWith(ip net.IP) int {
-	links, _ := net.Interfaces() // then there are none
-	for _, link := range links {
-		prefixes, _ := link.Addrs() // likewise
-		for _, prefix := range prefixes {
-			if network, ok := prefix.(*net.IPNet); ok && (network.IP.Equal(ip) || ip.IsLoopback() && network.Contains(ip)) {
-				return link.Index
-			}
-		}
-	}
 	return 0
 }
