@@ -11,6 +11,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/darter-rdma/darter/internal/cure"
 	"github.com/darter-rdma/darter/internal/match"
 	"github.com/darter-rdma/darter/internal/msg/handshake"
 	"github.com/darter-rdma/darter/internal/msg/memlock"
@@ -200,8 +201,8 @@ func (n *Node) checkTransport(name string) error {
 		for _, t := range n.transports {
 			names = append(names, t.Name)
 		}
-		return fmt.Errorf("%w: this node has no transport %q, only %q; check the address and DARTER_TRANSPORT, "+
-			"or Options.Transport, and put any adapter in Options.Devices", ErrTransport, name, names)
+		return fmt.Errorf("%w: this node has no transport %q, only %q; check the address and DARTER_TRANSPORT"+cure.SetTransport,
+			ErrTransport, name, names)
 	case t.Err != nil:
 		return fmt.Errorf("%w: %w", ErrTransport, t.Err)
 	case t.Wake != nil:

@@ -3,9 +3,6 @@ package job
 import (
 	"errors"
 	"fmt"
-	"strconv"
-	"strings"
-	"unicode"
 
 	"github.com/darter-rdma/darter"
 	"github.com/darter-rdma/darter/internal/wire/roster"
@@ -41,17 +38,4 @@ func (r *refusal) Error() string { return r.text }
 func explanation(err error) []byte {
 	text := err.Error()
 	return []byte(text[:min(len(text), roster.MaxBody)])
-}
-
-// printable makes another rank's text safe for a terminal.
-func printable(body []byte) string {
-	var text strings.Builder
-	for _, r := range string(body) {
-		if unicode.IsPrint(r) {
-			text.WriteRune(r)
-		} else {
-			text.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return text.String()
 }

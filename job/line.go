@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/darter-rdma/darter"
+	"github.com/darter-rdma/darter/internal/printable"
 	"github.com/darter-rdma/darter/internal/wire/roster"
 )
 
@@ -55,9 +56,9 @@ func (l line) receive(ctx context.Context, kinds ...roster.Kind) (roster.Frame, 
 	case err != nil:
 		return f, err
 	case f.Kind == roster.Refusal:
-		return f, &refusal{printable(f.Body)}
+		return f, &refusal{printable.Line(string(f.Body))}
 	case f.Kind == roster.Failure && f.Rank < l.ranks:
-		return f, &RankError{f.Rank, errors.New(printable(f.Body))}
+		return f, &RankError{f.Rank, errors.New(printable.Line(string(f.Body)))}
 	}
 	for _, kind := range kinds {
 		if f.Kind == kind {

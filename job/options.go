@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/darter-rdma/darter"
+	"github.com/darter-rdma/darter/internal/cure"
 	"github.com/darter-rdma/darter/internal/launcher"
 	"github.com/darter-rdma/darter/internal/logging"
 )
@@ -104,7 +105,7 @@ func (o *Options) checkExposure(env launcher.Environment) error {
 	}
 	return fmt.Errorf("%w: %s is beyond loopback, where anyone could pose as a rank; make a secret with "+
 		"(umask 077; head -c 32 /dev/urandom | base64 > FILE) and name it in every rank's DARTER_SECRET_FILE, "+
-		"or set Options.Insecure if you trust the network", darter.ErrInvalid, setting)
+		"or "+cure.SetInsecure+" if you trust the network", darter.ErrInvalid, setting)
 }
 
 // patience bounds one exchange between two ranks.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/darter-rdma/darter"
+	"github.com/darter-rdma/darter/internal/printable"
 	"github.com/darter-rdma/darter/internal/wire/roster"
 )
 
@@ -54,7 +55,7 @@ func (j *Job) reach(ctx context.Context, to destination, final ...error) (answer
 		case <-ctx.Done():
 			cause := context.Cause(ctx)
 			if errors.Is(cause, darter.ErrTimeout) {
-				cause = fmt.Errorf("%w; the last try at %q gave: %s", cause, to.addresses, printable([]byte(last.Error())))
+				cause = fmt.Errorf("%w; the last try at %q gave: %s", cause, to.addresses, printable.Line(last.Error()))
 			}
 			return answer{}, cause
 		}

@@ -14,7 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/darter-rdma/darter/internal/app/selftest"
-	"github.com/darter-rdma/darter/internal/diag/display"
+	"github.com/darter-rdma/darter/internal/printable"
 	"github.com/darter-rdma/darter/verbs"
 )
 
@@ -93,4 +93,4 @@ func newRootCommand() *cobra.Command {
 }
 
 // oneLine makes text from anywhere safe for a terminal.
-func oneLine(text string) string { return display.Line(strings.ReplaceAll(text, "\n", "; ")) }
+func oneLine(text string) string { return printable.Line(strings.ReplaceAll(text, "\n", "; ")) }

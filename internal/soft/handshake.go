@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/darter-rdma/darter/internal/cure"
 	"github.com/darter-rdma/darter/internal/sys"
 	"github.com/darter-rdma/darter/verbs"
 )
@@ -50,7 +51,7 @@ func Classify(err error) error {
 	case sys.IsErrno(err, syscall.ECONNREFUSED), sys.IsErrno(err, syscall.EAGAIN):
 		return fmt.Errorf("%w: nobody accepts at that address on this transport", verbs.ErrRefused)
 	case sys.PeerGone(err):
-		return fmt.Errorf("%w: the listener hung up without an answer; is it of the same transport?", verbs.ErrRefused)
+		return fmt.Errorf("%w: the listener hung up without an answer"+cure.CheckTransport, verbs.ErrRefused)
 	case sys.IsErrno(err, syscall.EADDRINUSE):
 		return fmt.Errorf("the address is %w by another listener; choose another port, or port 0", verbs.ErrInUse)
 	case sys.IsErrno(err, syscall.EMFILE):

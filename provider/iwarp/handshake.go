@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/netip"
 
+	"github.com/darter-rdma/darter/internal/cure"
 	"github.com/darter-rdma/darter/internal/driver"
 	"github.com/darter-rdma/darter/internal/hostaddr"
 	"github.com/darter-rdma/darter/internal/soft"
@@ -173,7 +174,7 @@ func initiate(conn net.Conn, request *mpa.Startup) (reply *mpa.Startup, _ terms,
 		return nil, terms{}, classifyTLS(err)
 	}
 	if sys.PeerGone(err) && request.Revision > 1 {
-		return nil, terms{}, fmt.Errorf("%w If it speaks only MPA revision 1, set Options.MPARevision", soft.Classify(err))
+		return nil, terms{}, fmt.Errorf("%w"+cure.SetMPARevision, soft.Classify(err))
 	}
 	if err != nil {
 		return nil, terms{}, soft.Classify(err)

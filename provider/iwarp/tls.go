@@ -11,6 +11,7 @@ import (
 	"net/netip"
 	"syscall"
 
+	"github.com/darter-rdma/darter/internal/cure"
 	"github.com/darter-rdma/darter/internal/soft"
 	"github.com/darter-rdma/darter/internal/sys"
 	"github.com/darter-rdma/darter/internal/wire/mpa"
@@ -27,8 +28,8 @@ const (
 )
 
 var (
-	errPeerHasTLS   = fmt.Errorf("%w: it speaks TLS, and this end doesn't; set Options.TLS at both ends or at neither", verbs.ErrAuth)
-	errPeerLacksTLS = fmt.Errorf("%w: this end speaks TLS, and it doesn't; set Options.TLS at both ends or at neither", verbs.ErrAuth)
+	errPeerHasTLS   = fmt.Errorf("%w: it speaks TLS, and this end doesn't"+cure.SetTLS, verbs.ErrAuth)
+	errPeerLacksTLS = fmt.Errorf("%w: this end speaks TLS, and it doesn't"+cure.SetTLS, verbs.ErrAuth)
 )
 
 // settleTLS returns a copy of config with the defaults filled in.

@@ -3,7 +3,7 @@ package dashboard
 import (
 	"fmt"
 
-	"github.com/darter-rdma/darter/internal/diag/display"
+	"github.com/darter-rdma/darter/internal/printable"
 )
 
 // A line is text that may come from a device or an agent. The page's scripts keep it from being markup;
@@ -19,7 +19,7 @@ func (l line) MarshalText() ([]byte, error) {
 	if len(text) < len(l) {
 		text += "…"
 	}
-	return []byte(display.Line(text)), nil
+	return []byte(printable.Line(text)), nil
 }
 
 // counted writes a number and its noun, as in "1 switch" or "2 switches".

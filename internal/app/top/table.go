@@ -10,6 +10,7 @@ import (
 
 	"github.com/darter-rdma/darter/diag"
 	"github.com/darter-rdma/darter/internal/diag/display"
+	"github.com/darter-rdma/darter/internal/printable"
 )
 
 // An Order is what the rows are sorted by. It is the value of a flag.
@@ -88,7 +89,7 @@ func (v View) table(update *Update) table {
 }
 
 func (v View) rows(host Host) (rows []row) {
-	name := display.Line(host.Name)
+	name := printable.Line(host.Name)
 	switch {
 	case len(host.Ports) == 0:
 		return []row{{host: name, port: "-"}}
@@ -97,7 +98,7 @@ func (v View) rows(host Host) (rows []row) {
 	}
 	for _, port := range host.Ports {
 		number := fmt.Sprintf("/%d", port.Port)
-		rows = append(rows, row{name, shortened(display.Line(port.Adapter), maxPortWidth-len(number)) + number, port})
+		rows = append(rows, row{name, shortened(printable.Line(port.Adapter), maxPortWidth-len(number)) + number, port})
 	}
 	return rows
 }
@@ -116,7 +117,7 @@ func silentHosts(update *Update) (lines []string) {
 		names[host.Failure.ID] = append(names[host.Failure.ID], host.Name)
 	}
 	for _, kind := range kinds {
-		lines = append(lines, display.Line(fmt.Sprintf("%s: %s: %s", kind.ID, display.Names(names[kind.ID]), kind.Reason)))
+		lines = append(lines, printable.Line(fmt.Sprintf("%s: %s: %s", kind.ID, display.Names(names[kind.ID]), kind.Reason)))
 	}
 	return lines
 }

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/darter-rdma/darter/diag"
-	"github.com/darter-rdma/darter/internal/diag/display"
+	"github.com/darter-rdma/darter/internal/printable"
 )
 
 const faulty = `color="#d1242f", fontcolor="#d1242f", penwidth=2`
@@ -19,7 +19,7 @@ func quote(lines ...string) string {
 	var shown []string
 	for _, line := range lines {
 		if line != "" {
-			shown = append(shown, graphvizEscapes.Replace(display.Line(line)))
+			shown = append(shown, graphvizEscapes.Replace(printable.Line(line)))
 		}
 	}
 	return `"` + strings.Join(shown, `\n`) + `"`

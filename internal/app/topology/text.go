@@ -8,7 +8,7 @@ import (
 	"text/tabwriter"
 
 	"github.com/darter-rdma/darter/diag"
-	"github.com/darter-rdma/darter/internal/diag/display"
+	"github.com/darter-rdma/darter/internal/printable"
 )
 
 // A table is text whose cells are aligned, and safe for a terminal.
@@ -16,7 +16,7 @@ type table struct{ *tabwriter.Writer }
 
 func (t table) row(cells ...string) {
 	for i, cell := range cells {
-		cells[i] = display.Line(cell)
+		cells[i] = printable.Line(cell)
 	}
 	fmt.Fprintln(t, strings.Join(cells, "\v")) // unlike a tab, it lets an empty column vanish
 }

@@ -4,21 +4,7 @@ package display
 import (
 	"strconv"
 	"strings"
-	"unicode"
 )
-
-// Line spells out the characters that would steer a terminal, reorder their neighbours or not show at all.
-func Line(text string) string {
-	var line strings.Builder
-	for _, r := range text {
-		if unicode.IsPrint(r) {
-			line.WriteRune(r)
-		} else {
-			line.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return line.String()
-}
 
 // Scaled writes a figure with three digits and a decimal prefix, as in "12.5 GB/s", or "-" if it is nil.
 func Scaled(figure *float64, unit string) string {

@@ -9,13 +9,6 @@ import (
 	"github.com/darter-rdma/darter/internal/diag/hostlist"
 )
 
-func TestLine(t *testing.T) {
-	const text, want = "é 東\x1b[2J\u009b\r\n\u202e<b>", `é 東\x1b[2J\u009b\r\n\u202e<b>`
-	if got := display.Line(text); got != want {
-		t.Errorf("got %s, want %s", got, want)
-	}
-}
-
 func TestScaled(t *testing.T) {
 	for figure, want := range map[float64]string{0: "0 B/s", 0.25: "0.25 B/s", 999.4: "999 B/s", 999.5: "1 kB/s", 12.54e9: "12.5 GB/s"} {
 		if got := display.Scaled(&figure, "B/s"); got != want {

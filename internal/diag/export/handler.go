@@ -9,7 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/darter-rdma/darter/diag"
-	"github.com/darter-rdma/darter/internal/diag/display"
+	"github.com/darter-rdma/darter/internal/printable"
 )
 
 // Handler inspects the host at each scrape, with the request's context, and only reads the result.
@@ -18,7 +18,7 @@ func Handler(inspect func(context.Context) (*diag.Inventory, error)) http.Handle
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		inventory, err := inspect(r.Context())
 		if err != nil {
-			http.Error(w, display.Line(err.Error()), http.StatusServiceUnavailable)
+			http.Error(w, printable.Line(err.Error()), http.StatusServiceUnavailable)
 			return
 		}
 		registry := prometheus.NewRegistry()

@@ -10,7 +10,7 @@ import (
 
 	"github.com/darter-rdma/darter/diag"
 	"github.com/darter-rdma/darter/internal/diag/counter"
-	"github.com/darter-rdma/darter/internal/diag/display"
+	"github.com/darter-rdma/darter/internal/printable"
 )
 
 // A series emits metrics with some labels. What is unknown has no metric, rather than one of zero.
@@ -22,7 +22,7 @@ type series struct {
 // with adds labels. Text from a device goes only into their values, and never into a name.
 func (s series) with(labels prometheus.Labels) series {
 	for name, value := range labels {
-		labels[name] = display.Line(strings.ToValidUTF8(value, "\uFFFD"))
+		labels[name] = printable.Line(strings.ToValidUTF8(value, "\uFFFD"))
 	}
 	maps.Copy(labels, s.labels)
 	return series{s.to, labels}

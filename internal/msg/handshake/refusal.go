@@ -3,6 +3,7 @@ package handshake
 import (
 	"fmt"
 
+	"github.com/darter-rdma/darter/internal/cure"
 	"github.com/darter-rdma/darter/internal/wire/hello"
 	"github.com/darter-rdma/darter/verbs"
 )
@@ -47,14 +48,14 @@ func explainOn(conn verbs.ConnInfo, refusal hello.Refusal, asked hello.Versions)
 	return explain(refusal, asked)
 }
 
-const shareSecret = "give both the same one, by Options.Secret or DARTER_SECRET_FILE"
+const shareSecret = "give both the same one, " + cure.SetSecret
 
 func serviceAndCure(s Service) string {
 	switch s {
 	case Messages:
-		return "messages; use Dial"
+		return cure.UseDial
 	case Stream:
-		return "streams; use DialStream"
+		return cure.UseStream
 	case Promotion:
 		return "promotions of its peers; check the port"
 	}

@@ -1,0 +1,21 @@
+// Package printable makes another process's text safe for a terminal.
+package printable
+
+import (
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+// Line spells out the characters that would steer a terminal, reorder their neighbours or not show at all.
+func Line(text string) string {
+	var line strings.Builder
+	for _, r := range text {
+		if unicode.IsPrint(r) {
+			line.WriteRune(r)
+		} else {
+			line.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return line.String()
+}
