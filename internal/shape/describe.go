@@ -5,9 +5,6 @@ import (
 	"fmt"
 )
 
-// descriptionAt is the offset of the description in a head.
-const descriptionAt = len(magic) + 4
-
 var byteOrder = "bl"[binary.NativeEndian.Uint16([]byte{1, 0})&1]
 
 // describe returns the start of the heads of a type.

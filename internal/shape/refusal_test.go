@@ -10,6 +10,9 @@ import (
 	"github.com/darter-rdma/darter/internal/rig"
 )
 
+// descriptionAt is the offset of the description in a head.
+const descriptionAt = len(magic) + 4
+
 func TestUnsendableTypes(t *testing.T) {
 	type hidden struct {
 		A int

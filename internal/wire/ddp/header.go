@@ -44,14 +44,6 @@ type Header struct {
 	MSN   uint32 // untagged only: the message's number in its queue, from 1
 }
 
-// HeaderSize returns the size of the header that begins with the given byte.
-func HeaderSize(first byte) int {
-	if first&flagTagged != 0 {
-		return TaggedSize
-	}
-	return UntaggedSize
-}
-
 // Size returns the encoded size of h.
 func (h *Header) Size() int {
 	if h.Tagged {

@@ -26,7 +26,7 @@ func TestHeader(t *testing.T) {
 			t.Errorf("%x parses as %+v, %v; want %+v", wire, got, err, want)
 		}
 		b := make([]byte, len(wire))
-		if n := want.Put(b); string(b) != wire || n != len(wire) || want.Size() != n || HeaderSize(wire[0]) != n {
+		if n := want.Put(b); string(b) != wire || n != len(wire) || want.Size() != n {
 			t.Errorf("%+v encodes as %x (%d bytes), want %x", want, b, n, wire)
 		}
 	}
@@ -73,7 +73,7 @@ func FuzzHeader(f *testing.F) {
 			return
 		}
 		const reserved = 0x3C
-		want := bytes.Clone(b[:HeaderSize(b[0])])
+		want := bytes.Clone(b[:h.Size()])
 		want[0] &^= reserved
 		got := make([]byte, UntaggedSize)
 		if got = got[:h.Put(got)]; !bytes.Equal(got, want) {
