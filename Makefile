@@ -25,7 +25,7 @@ public_headers := $(headers_2_0:%=$(include)/dat2/%) $(headers_1_2:%=$(include)/
 all_headers := $(wildcard capi/include/*/*.h capi/front/*.h capi/dat/*.h capi/verbs/*.h)
 
 front := $(wildcard capi/front/*.c)
-registry := $(addprefix capi/dat/,dispatch.c registry.c strerror.c)
+registry := $(addprefix capi/dat/,dispatch.c registry_adapters.c registry_providers.c strerror.c)
 provider := $(addprefix capi/dat/,extensions.c provider.c table_1_2.c table_2_0.c)
 verbs := $(wildcard capi/verbs/*.c)
 

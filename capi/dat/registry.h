@@ -1,4 +1,4 @@
-/* What the two halves of libdat2 and libdat share. They are compiled once for each version. */
+/* What the parts of libdat2 and libdat share. They are compiled once for each version. */
 #ifndef DARTER_DAT_REGISTRY_H
 #define DARTER_DAT_REGISTRY_H
 
