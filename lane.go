@@ -1,5 +1,7 @@
 package darter
 
+import "slices"
+
 // A lane is a line of ops that wait for their turn on the channel. Unlike in an opList, any can leave it at once.
 type lane struct {
 	first, last *op
@@ -43,3 +45,57 @@ func (l *lane) connect(before, after *op) {
 		after.before = before
 	}
 }
+
+// laneOf returns a queue's lane, or nil if it has no op waiting.
+func (p *Peer) laneOf(q *Queue) *lane {
+	for _, l := range p.lanes {
+		if l.queue == q {
+			return l
+		}
+	}
+	return nil
+}
+
+func (p *Peer) newLane(q *Queue) (l *lane) {
+	if last := len(p.spareLanes) - 1; last >= 0 {
+		l, p.spareLanes = p.spareLanes[last], p.spareLanes[:last]
+	} else {
+		l = new(lane)
+	}
+	l.queue = q
+	return l
+}
+
+func (p *Peer) dropLane(i int) {
+	if l := p.lanes[i]; l.queue != nil {
+		l.queue, p.spareLanes = nil, append(p.spareLanes, l)
+	}
+	p.lanes = slices.Delete(p.lanes, i, i+1)
+}
+
+// unqueue takes an op out of its lane, and reports whether it was in one.
+func (p *Peer) unqueue(o *op) bool {
+	l := o.lane
+	if l == nil {
+		return false
+	}
+	if l.remove(o); l.empty() {
+		p.dropLane(slices.Index(p.lanes, l))
+	}
+	p.link.Unsettled = true
+	return true
+}
+
+func (p *Peer) abortLanes(why error, chosen func(*lane) bool) {
+	for i, l := range slices.Backward(p.lanes) {
+		if chosen(l) {
+			for o := l.pop(); o != nil; o = l.pop() {
+				p.abort(o, why)
+			}
+			p.dropLane(i)
+			p.link.Unsettled = true
+		}
+	}
+}
+
+func everyLane(*lane) bool { return true }
