@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -50,33 +48,12 @@ func awaitRoute(t *testing.T, a, b end, transport string, meanwhile func()) {
 
 func idle() {}
 
-// A journal is a log that can be read while it is written.
-type journal struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (j *journal) Write(b []byte) (int, error) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return j.text.Write(b)
-}
-
-func (j *journal) await(t *testing.T, words string) {
-	t.Helper()
-	rig.Eventually(t, "the log has "+words, func() bool {
-		j.mu.Lock()
-		defer j.mu.Unlock()
-		return strings.Contains(j.text.String(), words)
-	})
-}
-
 func TestBusyPeerIsPromotedAndIdleOneDemoted(t *testing.T) {
 	for name, shares := range map[string][2]bool{"dialler": {true, false}, "listener": {false, true}, "both": {true, true}} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			var options [2]darter.Options
-			var log journal
+			var log rig.Log
 			for i := range options {
 				if shares[i] {
 					options[i] = brisk(1)
@@ -91,8 +68,8 @@ func TestBusyPeerIsPromotedAndIdleOneDemoted(t *testing.T) {
 				awaitRoute(t, a, b, "shm", func() { burst(t, a, b) })
 				awaitRoute(t, a, b, "emulated", idle)
 			}
-			log.await(t, `msg="peer promoted" peer="`+a.String()+`" transport=shm rate=`)
-			log.await(t, `msg="peer demoted"`)
+			log.Await(t, `msg="peer promoted" peer="`+a.String()+`" transport=shm rate=`)
+			log.Await(t, `msg="peer demoted"`)
 			for _, e := range []end{a, b} {
 				peer, node, counts := e.Stats(), e.node.Stats(), e.node.PeerCounts()
 				if peer.Promotions < 2 || peer.Demotions != peer.Promotions || peer.SharedOperations == 0 || peer.Rate <= 0 ||
@@ -189,7 +166,7 @@ func TestDemotionWaitsForAnOfferAndHoldsUpNothing(t *testing.T) {
 }
 
 func TestPromotionThatFindsNoWayLeavesThePeerShared(t *testing.T) {
-	var log journal
+	var log rig.Log
 	from, to := brisk(1), brisk(1)
 	from.Sharing.Transport, to.Sharing.Transport, from.Logger = "shm", "iwarp", slog.New(slog.NewTextHandler(&log, nil))
 	a, b := connect(t, open(t, from), open(t, to))
@@ -197,7 +174,7 @@ func TestPromotionThatFindsNoWayLeavesThePeerShared(t *testing.T) {
 		burst(t, a, b)
 		return a.node.Stats().DeclinedPromotions >= 2 && b.node.Stats().DeclinedPromotions >= 2
 	})
-	log.await(t, "the dialer insists on shm")
+	log.Await(t, "the dialer insists on shm")
 	useEveryOperation(t, a, b, 1<<20+1)
 }
 

@@ -66,7 +66,7 @@ func TestDATCheck(t *testing.T) {
 
 	p = startWith(t, "dat", "check", writeFile(t, path, clean.String(), 0o600))
 	p.wantStatus(t, 0)
-	wantContains(t, p.stdout.String(), "no mistakes; entries in use: 6")
+	rig.WantText(t, p.stdout.String(), "no mistakes; entries in use: 6")
 	for args, says := range map[string]string{"dat check": "one file", "dat chek": "did you mean check?", "dat list x": "no arguments"} {
 		start(t, args).wantError(t, exitUsage, says)
 	}
@@ -80,7 +80,7 @@ func TestDATList(t *testing.T) {
 	t.Setenv("DAT_OVERRIDE", writeFile(t, filepath.Join(folder, "dat.conf"),
 		datLine("darter-iwarp u2.0 nonthreadsafe default", folder+"/libdarter-dat.so", "iwarp ucm")+
 			datLine("right\u202eleft u2.0 nonthreadsafe default", "libc.so.6", "a")+"faulty", 0o600))
-	wantContains(t, output(t, "dat list"), `right\u202eleft`, "built in", "fails: ", "dat.conf:3: ", "for C programs: "+folder)
+	rig.WantText(t, output(t, "dat list"), `right\u202eleft`, "built in", "fails: ", "dat.conf:3: ", "for C programs: "+folder)
 
 	states := func(args ...string) (got []string) {
 		var report struct {
@@ -111,5 +111,5 @@ func TestDATList(t *testing.T) {
 		t.Errorf("under darter run: %q", got)
 	}
 	rig.Check(t, os.Remove(filepath.Join(folder, "libdat2.so.2")))
-	wantContains(t, output(t, "dat list"), "make capi")
+	rig.WantText(t, output(t, "dat list"), "make capi")
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/darter-rdma/darter/internal/app/topology"
 	"github.com/darter-rdma/darter/internal/diag/agenttest"
 	"github.com/darter-rdma/darter/internal/diag/sysfstest"
+	"github.com/darter-rdma/darter/internal/rig"
 )
 
 func TestTopologyOfHosts(t *testing.T) {
@@ -15,8 +16,8 @@ func TestTopologyOfHosts(t *testing.T) {
 	down.Stop()
 	asked := "fabric topology --timeout 20s --hosts " + up.Address + "," + down.Address
 
-	wantContains(t, output(t, asked), "\nInfiniBand, not walked\n", "mlx5_1 port 1  active  100 Gb/s  eth1", "note: "+down.Address+" is missing")
-	wantContains(t, output(t, asked+" --graphviz"), "graph fabric {", `[label="100 Gb/s"]`)
+	rig.WantText(t, output(t, asked), "\nInfiniBand, not walked\n", "mlx5_1 port 1  active  100 Gb/s  eth1", "note: "+down.Address+" is missing")
+	rig.WantText(t, output(t, asked+" --graphviz"), "graph fabric {", `[label="100 Gb/s"]`)
 	var report topology.Report
 	if err := json.Unmarshal([]byte(output(t, asked+" --json")), &report); err != nil || report.SchemaVersion != 1 || len(report.Networks) != 2 {
 		t.Errorf("got %+v, %v", report, err)

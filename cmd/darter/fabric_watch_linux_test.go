@@ -44,7 +44,7 @@ func TestTopReportsTheAgentsThatAnswer(t *testing.T) {
 	host := &agenttest.Host{Sysfs: sysfstest.New(t, 0).Sysfs}
 	good, hung := agenttest.Start(t, host, nil), agenttest.Start(t, host, nil)
 	flags := "fabric top --interval 100ms --hosts "
-	wantContains(t, output(t, flags+good.Address+" --count 1 --timeout 20s"), "1 of 1 hosts", "mlx5_1/1", "0 B/s")
+	rig.WantText(t, output(t, flags+good.Address+" --count 1 --timeout 20s"), "1 of 1 hosts", "mlx5_1/1", "0 B/s")
 
 	lines := strings.Split(strings.TrimSpace(output(t, flags+good.Address+" --count 2 --timeout 20s --json")), "\n")
 	var update top.Update

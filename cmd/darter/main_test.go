@@ -12,11 +12,12 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/darter-rdma/darter/internal/rig"
 )
 
 // program is the command, built as these tests were: with or without -race.
@@ -29,10 +30,8 @@ func TestMain(m *testing.M) {
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
 	program = filepath.Join(dir, "darter.exe")
-	build, _ := debug.ReadBuildInfo()
-	race := slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-	if out, err := exec.Command("go", "build", "-buildvcs=false", fmt.Sprint("-race=", race), "-o", program).CombinedOutput(); err != nil {
-		panic(fmt.Sprintf("%v\n%s", err, out))
+	if err := rig.BuildCommand(program); err != nil {
+		panic(err)
 	}
 	// A library that doesn't load hides the host's adapters, which would take the tests beyond loopback.
 	if err := errors.Join(os.WriteFile(filepath.Join(dir, "libibverbs.so.1"), nil, 0o600), os.Setenv("LD_LIBRARY_PATH", dir)); err != nil {
@@ -106,15 +105,6 @@ func startListener(t *testing.T, flags ...string) (*process, string) {
 		t.Fatalf("said %q, %v", line, err)
 	}
 	return p, address
-}
-
-func wantContains(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("no %q in:\n%s", part, text)
-		}
-	}
 }
 
 func TestUsageErrors(t *testing.T) {
@@ -208,12 +198,12 @@ func TestHelpVersionAndCompletion(t *testing.T) {
 		"__complete bench --memory=":       "alloc\nheap\n",
 		"__complete bench --op read --mod": "--mode",
 	} {
-		wantContains(t, output(t, args), want)
+		rig.WantText(t, output(t, args), want)
 	}
 }
 
 func TestInfo(t *testing.T) {
-	wantContains(t, output(t, "info"), "iwarp: usable", "receiver_not_ready", "patterns", "message_size=", "roce: usable", "ibverbs: unusable: ")
+	rig.WantText(t, output(t, "info"), "iwarp: usable", "receiver_not_ready", "patterns", "message_size=", "roce: usable", "ibverbs: unusable: ")
 
 	var report struct {
 		Version int `json:"schema_version"`
@@ -238,13 +228,13 @@ func TestInfo(t *testing.T) {
 
 func TestInfoOnAPeer(t *testing.T) {
 	t.Setenv("DARTER_ROCE_ADDR", "127.0.0.9")
-	wantContains(t, output(t, "info --peer 127.0.0.1"),
+	rig.WantText(t, output(t, "info --peer 127.0.0.1"),
 		"127.0.0.1, since the route to 127.0.0.1 leaves from it", "127.0.0.9, since the device is confined to it")
 }
 
 func TestBenchTable(t *testing.T) {
 	table := output(t, "bench --duration 2ms --size 8,1MiB")
-	wantContains(t, table, "median µs", "GB/s", "1 MiB", "verified")
+	rig.WantText(t, table, "median µs", "GB/s", "1 MiB", "verified")
 	if rows := strings.Count(table, "\niwarp "); rows != 38 || strings.Contains(table, "roce") {
 		t.Errorf("%d rows for iwarp in:\n%s", rows, table)
 	}
@@ -281,7 +271,7 @@ func TestBenchJSON(t *testing.T) {
 func TestListenAndConnect(t *testing.T) {
 	_, address := startListener(t)
 	for range 2 {
-		wantContains(t, output(t, "bench --json --duration 2ms --size 8 --connect "+address), `"transport":"iwarp"`, `"verified":true`)
+		rig.WantText(t, output(t, "bench --json --duration 2ms --size 8 --connect "+address), `"transport":"iwarp"`, `"verified":true`)
 	}
 	start(t, "bench --listen "+address).wantError(t, exitFailure, "in use by another listener; choose another port")
 }
@@ -298,7 +288,7 @@ func TestBenchWithASecret(t *testing.T) {
 	start(t, connect).wantError(t, exitFailure, "could not be authenticated")
 	start(t, connect+" --secret-file "+wrong).wantError(t, exitFailure, "could not be authenticated")
 	start(t, connect+" --secret-file "+wrong+".missing").wantError(t, exitUsage, "wrong.missing")
-	wantContains(t, output(t, connect+" --secret-file "+right), "verified")
+	rig.WantText(t, output(t, connect+" --secret-file "+right), "verified")
 	t.Setenv("DARTER_SECRET_FILE", right)
-	wantContains(t, output(t, connect), "verified")
+	rig.WantText(t, output(t, connect), "verified")
 }

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/darter-rdma/darter/internal/rig"
 	"golang.org/x/sys/unix"
 )
 
@@ -117,7 +118,7 @@ func TestListenerOutlivesAKilledClient(t *testing.T) {
 	client := start(t, longRun+"--connect "+address)
 	awaitCase(t, listener.Process.Pid)
 	kill(t, client.Process.Pid, syscall.SIGKILL)
-	wantContains(t, output(t, "bench --duration 2ms --op atomic --connect "+address), "verified")
+	rig.WantText(t, output(t, "bench --duration 2ms --op atomic --connect "+address), "verified")
 	kill(t, listener.Process.Pid, syscall.SIGINT)
 	listener.wantStatus(t, 0)
 }

@@ -86,7 +86,7 @@ faulty
 		`echo "<$LD_LIBRARY_PATH><$LD_PRELOAD>"; cd /; "$0" run cat /dev/null; cat "$DAT_OVERRIDE" 200<&-; :`, program)
 	p.wantStatus(t, 0)
 	provider := " u2.0 nonthreadsafe default " + folder + "/libdarter-dat.so darter.1.0 "
-	wantContains(t, p.stdout.String(), "<"+folder+":"+libraryPath+"><libc.so.6:"+folder+"/libdarter-verbs.so>", "\ntheirs u2.0 threadsafe ",
+	rig.WantText(t, p.stdout.String(), "<"+folder+":"+libraryPath+"><libc.so.6:"+folder+"/libdarter-verbs.so>", "\ntheirs u2.0 threadsafe ",
 		"mine"+provider+`"roce ucm"`, "theirs"+provider+`"roce"`, "ofa-v2-ib0"+provider+`"roce"`, "darter-roce"+provider+`"roce"`)
 	if strings.Contains(p.stdout.String(), "darter-shm") || strings.Count(p.stderr.String(), "my.conf:3: ") != 2 {
 		t.Errorf("want only roce, and a warning from each run:\n%s%s", &p.stdout, &p.stderr)
@@ -123,7 +123,7 @@ func TestRunWarnsOfAStaticProgramAndRunsIt(t *testing.T) {
 	rig.Check(t, compiler.Run())
 	p := start(t, "run ./static")
 	p.wantStatus(t, 0)
-	wantContains(t, p.stderr.String(), `darter: warning: "./static" is statically linked`, "\nran\n")
+	rig.WantText(t, p.stderr.String(), `darter: warning: "./static" is statically linked`, "\nran\n")
 }
 
 func TestRunFailures(t *testing.T) {

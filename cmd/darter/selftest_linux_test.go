@@ -7,6 +7,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/darter-rdma/darter/internal/rig"
 )
 
 // selftestReport spells the JSON a second time, so that a change to it shows.
@@ -35,10 +37,10 @@ func (p *process) selftestReport(t *testing.T) (report selftestReport) {
 
 func TestSelftestText(t *testing.T) {
 	text := output(t, "selftest --run atomic/values|multicast|2GiB")
-	wantContains(t, text, " on Linux ", "locked memory", "wire       roce", "has        atomics", "message_size=",
+	rig.WantText(t, text, " on Linux ", "locked memory", "wire       roce", "has        atomics", "message_size=",
 		"skipped    2, since it would send multicast to the network", "skipped    2, since the device lacks Capabilities.Datagrams",
 		"shm: 2 passed, 4 skipped, 0 failed in", "iwarp: 2 passed", "roce: 2 passed", "ibverbs: unusable: ")
-	wantContains(t, output(t, "selftest -v --transport shm --run atomic/values|2GiB"),
+	rig.WantText(t, output(t, "selftest -v --transport shm --run atomic/values|2GiB"),
 		"passed     processes/atomic/values\n", "skipped    goroutines/transfer/past-2GiB: it would take gigabytes")
 }
 

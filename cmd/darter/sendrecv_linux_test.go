@@ -142,8 +142,8 @@ func TestSendAndRecvSummaries(t *testing.T) {
 		send.wantStatus(t, 0)
 		recv.finished().wantStatus(t, 0)
 		wantFile(t, "in/a", "one")
-		wantContains(t, send.stdout.String(), "sent 2 files (2.9 KiB) to "+recv.address+" over "+transport+" in ")
-		wantContains(t, recv.stdout.String(), "received 2 files (2.9 KiB) from 127.0.0.1:", " over "+transport+" in ")
+		rig.WantText(t, send.stdout.String(), "sent 2 files (2.9 KiB) to "+recv.address+" over "+transport+" in ")
+		rig.WantText(t, recv.stdout.String(), "received 2 files (2.9 KiB) from 127.0.0.1:", " over "+transport+" in ")
 		for _, p := range []*process{send, recv.process} {
 			if strings.Count(p.stdout.String(), "\n") != 1 || p.stderr.Len() > 0 {
 				t.Errorf("%s said %q and %q", p.Args[1], &p.stdout, &p.stderr)
@@ -179,7 +179,7 @@ func TestRecvOutlivesAWrongSecret(t *testing.T) {
 		start(t, "send f "+recv.address+" "+flags).wantError(t, exitFailure, "--secret-file")
 	}
 	t.Setenv(secretVariable, "right")
-	wantContains(t, output(t, "send f "+recv.address), "sent 1 file")
+	rig.WantText(t, output(t, "send f "+recv.address), "sent 1 file")
 	recv.finished().wantStatus(t, 0)
 	wantFile(t, "in/f", "1")
 }
@@ -191,8 +191,8 @@ func TestSendSkipsSpecialFilesOnlyWhenAsked(t *testing.T) {
 	start(t, "send f pipe "+recv.address).wantError(t, exitFailure, "--skip-special")
 	send := start(t, "send --skip-special f pipe "+recv.address)
 	send.wantStatus(t, 0)
-	wantContains(t, send.stderr.String(), `skipped: "pipe" is a pipe`)
-	wantContains(t, send.stdout.String(), "sent 1 file", "skipped 1")
+	rig.WantText(t, send.stderr.String(), `skipped: "pipe" is a pipe`)
+	rig.WantText(t, send.stdout.String(), "sent 1 file", "skipped 1")
 }
 
 func TestRecvInterruptedWhileWaiting(t *testing.T) {

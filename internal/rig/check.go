@@ -12,6 +12,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 )
@@ -33,6 +34,16 @@ func Is(t testing.TB, err, want error) {
 	if !errors.Is(err, want) {
 		t.Helper()
 		t.Fatalf("the error is %q, want %q", err, want)
+	}
+}
+
+// WantText fails the test unless a text has each of some parts.
+func WantText(t testing.TB, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("there is no %q in:\n%s", part, text)
+		}
 	}
 }
 

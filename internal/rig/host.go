@@ -130,6 +130,13 @@ func (e *End) Join(other *End, ln *verbs.Listener) {
 	Check(e.t, <-connected)
 }
 
+// ConnectOutOfBand makes a queue pair ready to exchange messages with the one at an address.
+func ConnectOutOfBand(t testing.TB, qp *verbs.QP, peer verbs.QPAddress) {
+	t.Helper()
+	Check(t, qp.Modify(verbs.QPAttrs{State: verbs.StateReadyToReceive, Peer: peer}, verbs.AttrState|verbs.AttrPeer))
+	Check(t, qp.Modify(verbs.QPAttrs{State: verbs.StateReadyToSend}, verbs.AttrState))
+}
+
 // SetTimeout sets [verbs.QPAttrs.Timeout].
 func (e *End) SetTimeout(timeout time.Duration) {
 	e.t.Helper()

@@ -53,8 +53,8 @@ func TestSilentPeerTimesOut(t *testing.T) {
 	e, deaf := h.NewEnd(), h.NewEnd()
 	peer, err := deaf.QP.Address()
 	e.SetTimeout(50 * time.Millisecond)
-	rig.Check(t, err, e.QP.Modify(verbs.QPAttrs{State: verbs.StateReadyToReceive, Peer: peer}, verbs.AttrState|verbs.AttrPeer))
-	rig.Check(t, e.QP.Modify(verbs.QPAttrs{State: verbs.StateReadyToSend}, verbs.AttrState))
+	rig.Check(t, err)
+	rig.ConnectOutOfBand(t, e.QP, peer)
 	e.Post(verbs.SendRequest{Op: verbs.OpSend})
 	wantFault(t, e, verbs.StatusRetryExceeded)
 }

@@ -117,7 +117,6 @@ var idlePeer = verbs.QPAddress{GID: verbs.GID{0: 0xfe, 1: 0x80, 15: 9}, LID: 9, 
 func readyEnd(t testing.TB, h *rig.Host, peer verbs.QPAddress) *rig.End {
 	t.Helper()
 	e := h.NewEnd()
-	rig.Check(t, e.QP.Modify(verbs.QPAttrs{State: verbs.StateReadyToReceive, Peer: peer}, verbs.AttrState|verbs.AttrPeer))
-	rig.Check(t, e.QP.Modify(verbs.QPAttrs{State: verbs.StateReadyToSend}, verbs.AttrState))
+	rig.ConnectOutOfBand(t, e.QP, peer)
 	return e
 }

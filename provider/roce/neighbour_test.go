@@ -13,12 +13,6 @@ import (
 	"github.com/darter-rdma/darter/verbs"
 )
 
-func connectOutOfBand(t *testing.T, e *rig.End, peer verbs.QPAddress) {
-	t.Helper()
-	rig.Check(t, e.QP.Modify(verbs.QPAttrs{State: verbs.StateReadyToReceive, Peer: peer}, verbs.AttrState|verbs.AttrPeer),
-		e.QP.Modify(verbs.QPAttrs{State: verbs.StateReadyToSend}, verbs.AttrState))
-}
-
 func addLink(t *testing.T) {
 	rig.IP(t, "link set lo up\nlink add va type veth peer name vb\nlink set va up\nlink set vb up\naddr add 10.9.0.1/24 dev va")
 	rig.AwaitCarrier(t, "va")
@@ -34,7 +28,7 @@ func TestHostsThatAreDownHoldUpNoOther(t *testing.T) {
 		src, dst := own.Alloc(1<<20), other.Alloc(1<<20)
 		for i := range 48 {
 			e := own.NewEnd()
-			connectOutOfBand(t, e, verbs.QPAddress{GID: netip.AddrFrom4([4]byte{10, 9, 0, byte(20 + i%8)}).As16(), QPN: uint32(100 + i)})
+			rig.ConnectOutOfBand(t, e.QP, verbs.QPAddress{GID: netip.AddrFrom4([4]byte{10, 9, 0, byte(20 + i%8)}).As16(), QPN: uint32(100 + i)})
 			e.Post(rig.Request(verbs.OpWrite, src, 1<<16, verbs.Remote{Key: 1}))
 		}
 		healthy.SetTimeout(2 * time.Second) // the packets wait for three
@@ -50,7 +44,7 @@ func TestPacketsLeaveFromTheGID(t *testing.T) {
 		for i, e := range ends {
 			peer, err := ends[1-i].QP.Address()
 			rig.Check(t, err)
-			connectOutOfBand(t, e, peer)
+			rig.ConnectOutOfBand(t, e.QP, peer)
 		}
 		ends[0].Do(rig.Request(verbs.OpWrite, hosts[0].Alloc(8), 8, hosts[1].Alloc(8).Remote(0)))
 	})

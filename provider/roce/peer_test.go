@@ -77,8 +77,7 @@ func newScripted(t testing.TB, options roce.Options) *scripted {
 	s.to = netip.AddrPortFrom(loopback, s.own.UDPPort)
 
 	peer := verbs.QPAddress{GID: loopback.As16(), QPN: peerQPN, PSN: peerPSN, MTU: peerMTU, UDPPort: addrOf(s.socket).Port()}
-	rig.Check(t, s.qp.Modify(verbs.QPAttrs{State: verbs.StateReadyToReceive, Peer: peer}, verbs.AttrState|verbs.AttrPeer),
-		s.qp.Modify(verbs.QPAttrs{State: verbs.StateReadyToSend}, verbs.AttrState))
+	rig.ConnectOutOfBand(t, s.qp, peer)
 	return s
 }
 

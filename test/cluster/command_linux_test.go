@@ -17,15 +17,6 @@ import (
 	"github.com/darter-rdma/darter/internal/rig"
 )
 
-func wantText(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("there is no %q in:\n%s", part, text)
-		}
-	}
-}
-
 func TestHealthyClusterAndWhatChanges(t *testing.T) {
 	var hosts []string
 	var last *sysfstest.Tree
@@ -37,17 +28,17 @@ func TestHealthyClusterAndWhatChanges(t *testing.T) {
 		return append(append([]string{"fabric"}, args...), "--timeout", "20s", "--hosts", hosts[0], "--hosts", strings.Join(hosts, ","))
 	}
 	stdout, _ := darter(t, 0, fabric("probe")...)
-	wantText(t, stdout, "Probed 3 of 3 pairs among 3 hosts; 0 failed.", "GB/s", "shm, 3 pairs", "No findings.")
+	rig.WantText(t, stdout, "Probed 3 of 3 pairs among 3 hosts; 0 failed.", "GB/s", "shm, 3 pairs", "No findings.")
 	stdout, _ = darter(t, 1, fabric("probe", "--transport", "ibverbs")...)
-	wantText(t, stdout, "FAIL", "no usable adapter")
+	rig.WantText(t, stdout, "FAIL", "no usable adapter")
 
 	snapshot := filepath.Join(t.TempDir(), "snapshot.json")
 	stdout, _ = darter(t, 0, fabric("check", "--save", snapshot)...)
-	wantText(t, stdout, "3 of 3 hosts answered.", "Note: the InfiniBand subnet", "No findings.")
+	rig.WantText(t, stdout, "3 of 3 hosts answered.", "Note: the InfiniBand subnet", "No findings.")
 
 	last.Plant("firmware-mismatch")
 	stdout, _ = darter(t, 1, fabric("check", "--against", snapshot, "--save", snapshot)...)
-	wantText(t, stdout, "Changes:", "-> 20.31.1014", "firmware-mismatch", "Cure:")
+	rig.WantText(t, stdout, "Changes:", "-> 20.31.1014", "firmware-mismatch", "Cure:")
 	if again := decoded[report](t, 1, fabric("check", "--against", snapshot)...); again.Changes == nil || len(again.Changes) > 0 {
 		t.Errorf("the changes are %#v, want an empty list", again.Changes)
 	}
@@ -62,9 +53,9 @@ func TestMergedNamesAreReported(t *testing.T) {
 	for _, command := range []string{"check", "probe"} {
 		args := []string{"fabric", command, "--timeout", "20s", "--hosts", strings.Join(names, ",") + "," + alias}
 		stdout, _ := darter(t, 0, args...)
-		wantText(t, stdout, alias+" is left out, since the agent of "+names[0])
+		rig.WantText(t, stdout, alias+" is left out, since the agent of "+names[0])
 		stdout, _ = darter(t, 0, append(args, "--json")...)
-		wantText(t, stdout, alias)
+		rig.WantText(t, stdout, alias)
 	}
 }
 
@@ -82,10 +73,10 @@ func TestTLS(t *testing.T) {
 		stdout, _ := darter(t, status, append([]string{"fabric", "probe", "--timeout", "20s", "--secret-file", secretFile, "--hosts", hosts}, args...)...)
 		return stdout
 	}
-	wantText(t, probe(0, first+","+second, "--tls-ca", certFile), "0 failed")
-	wantText(t, probe(1, first), "agent-refused", "give --tls")
-	wantText(t, probe(1, first, "--tls"), "agent-refused", "certificate")
-	wantText(t, probe(1, plain, "--tls-ca", certFile), "agent-refused", "--tls-cert")
+	rig.WantText(t, probe(0, first+","+second, "--tls-ca", certFile), "0 failed")
+	rig.WantText(t, probe(1, first), "agent-refused", "give --tls")
+	rig.WantText(t, probe(1, first, "--tls"), "agent-refused", "certificate")
+	rig.WantText(t, probe(1, plain, "--tls-ca", certFile), "agent-refused", "--tls-cert")
 }
 
 func TestTokenReadsMetrics(t *testing.T) {

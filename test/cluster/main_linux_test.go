@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -31,12 +30,7 @@ func TestMain(m *testing.M) {
 		defer func() { _ = os.RemoveAll(dir) }()
 		// The tag hides this host's adapters and subnets.
 		program := filepath.Join(dir, "darter")
-		build := exec.Command("go", "build", "-buildvcs=false", "-tags=noibverbs", "-o", program, "../../cmd/darter")
-		build.Env = append(os.Environ(), "CGO_ENABLED=0")
-		if out, err := build.CombinedOutput(); err != nil {
-			panic(fmt.Sprintf("%v\n%s", err, out))
-		}
-		if err := errors.Join(os.Setenv(programVariable, program), os.Unsetenv("DARTER_SECRET_FILE")); err != nil {
+		if err := errors.Join(rig.BuildPlainCommand(program, "noibverbs"), os.Setenv(programVariable, program), os.Unsetenv("DARTER_SECRET_FILE")); err != nil {
 			panic(err)
 		}
 	}

@@ -57,16 +57,15 @@ func buildAndRerun() int {
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
 	program := filepath.Join(dir, "darter")
-	for _, cmd := range []*exec.Cmd{
-		exec.Command("go", "build", "-buildvcs=false", fmt.Sprint("-race=", rig.UnderRaceDetector()), "-o", program, "../../cmd/darter"),
-		unshared("/proc/self/exe", os.Args[1:]...),
-	} {
-		cmd.Env = append(os.Environ(), programVariable+"="+program, "GORACE=atexit_sleep_ms=0")
-		cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
-		if err := cmd.Run(); err != nil {
-			fmt.Fprintln(os.Stderr, err)
-			return 1
-		}
+	cmd := unshared("/proc/self/exe", os.Args[1:]...)
+	cmd.Env = append(os.Environ(), programVariable+"="+program, "GORACE=atexit_sleep_ms=0")
+	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+	if err = rig.BuildCommand(program); err == nil {
+		err = cmd.Run()
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		return 1
 	}
 	return 0
 }

@@ -115,15 +115,6 @@ func (s cSuite) run(args ...string) string {
 	return string(output)
 }
 
-func wantAll(t *testing.T, output string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(output, part) {
-			t.Errorf("%q is missing from:\n%s", part, output)
-		}
-	}
-}
-
 func TestCCalls(t *testing.T) {
 	withCSuite(t, func(old, ours, system cSuite) {
 		for _, transport := range softTransports {
@@ -148,7 +139,7 @@ func TestCExtensions(t *testing.T) {
 	withCSuite(t, func(_, ours, system cSuite) {
 		for transport, part := range map[string]string{"shm": "tried datagrams", "iwarp": "tried sockets", "roce": "tried datagrams"} {
 			for _, s := range []cSuite{ours, system} {
-				wantAll(t, s.run("extensions", transport), "DCNT_EP_POST_SEND = 1\nDCNT_EP_POST_SEND_DATA = 8\n"+part)
+				rig.WantText(t, s.run("extensions", transport), "DCNT_EP_POST_SEND = 1\nDCNT_EP_POST_SEND_DATA = 8\n"+part)
 			}
 		}
 	})
@@ -170,8 +161,8 @@ func TestCVersionsExchangeData(t *testing.T) {
 				t.Fatalf("the server: %v\n%s%s", err, qualifier, rest)
 			}
 			const report = `peer of version %d: received "sent by %v", was written "sent by %[2]v", read "shown by %[2]v"`
-			wantAll(t, visitor, fmt.Sprintf(report, server.api.Major, server.api))
-			wantAll(t, string(rest), fmt.Sprintf(report, client.api.Major, client.api))
+			rig.WantText(t, visitor, fmt.Sprintf(report, server.api.Major, server.api))
+			rig.WantText(t, string(rest), fmt.Sprintf(report, client.api.Major, client.api))
 		}
 	})
 }
@@ -195,7 +186,7 @@ func (s cSuite) inTrouble() cSuite {
 func TestCRegistry(t *testing.T) {
 	withCSuite(t, func(old, ours, _ cSuite) {
 		for _, s := range []cSuite{old, ours} {
-			wantAll(t, s.inTrouble().run("registry", "shm"),
+			rig.WantText(t, s.inTrouble().run("registry", "shm"),
 				`dat.conf:1: can't load the provider of "missing": /nowhere/libgone.so: `, `dat.conf:2: `, `"sometimes"`,
 				`dat.conf:3: libm.so.6 has no dat_provider_init`, `dat.conf:4: can't load`, `"pigeon"`, `\x1bunknown`, `is for DAT `)
 			// The provider is found beside the library, which no search path leads to.
@@ -235,13 +226,13 @@ func TestCLibraryHasDebiansFunctions(t *testing.T) {
 
 func TestCProgramKeepsItsProcess(t *testing.T) {
 	withCSuite(t, func(_, ours, system cSuite) {
-		wantAll(t, system.with("GOGC=1").run("signals", "shm"), "a signal handler called the library")
+		rig.WantText(t, system.with("GOGC=1").run("signals", "shm"), "a signal handler called the library")
 		for _, s := range []cSuite{ours, system} {
 			s.run("faults", "iwarp")
-			wantAll(t, s.run("fork", "shm"), "this process was forked")
+			rig.WantText(t, s.run("fork", "shm"), "this process was forked")
 		}
 		path := ours.writeRegistry(datconf.Format(ours.entries()))
-		wantAll(t, ours.with(datconf.OverrideVariable+"=").run("environment", "shm", path), `"loudly"`, "a DAT call failed", "still in use")
+		rig.WantText(t, ours.with(datconf.OverrideVariable+"=").run("environment", "shm", path), `"loudly"`, "a DAT call failed", "still in use")
 	})
 }
 
@@ -262,14 +253,14 @@ func TestCProviderWithoutItsCore(t *testing.T) {
 		outputOf(t, exec.Command("cp", filepath.Join(system.build, "lib", datconf.Library), entry.Library))
 		system = system.with(datconf.OverrideVariable + "=" + system.writeRegistry(datconf.Format([]datconf.Entry{entry})))
 		output, _ := system.command("suite2.0", "calls", entry.Name).CombinedOutput()
-		wantAll(t, string(output), "darter: libdarter-core.so: ", "it belongs in "+filepath.Dir(entry.Library), "DAT_PROVIDER_NOT_FOUND")
+		rig.WantText(t, string(output), "darter: libdarter-core.so: ", "it belongs in "+filepath.Dir(entry.Library), "DAT_PROVIDER_NOT_FOUND")
 	})
 }
 
 func TestCPingPong(t *testing.T) {
 	compileOnce(t, "dat_pingpong", "dat2", "../../bench/testdata/dat_pingpong.c")
 	withCSuite(t, func(_, ours, _ cSuite) {
-		wantAll(t, outputOf(t, ours.command("dat_pingpong", "shm", "100")), "ns one way")
+		rig.WantText(t, outputOf(t, ours.command("dat_pingpong", "shm", "100")), "ns one way")
 	})
 }
 

@@ -74,9 +74,9 @@ func TestCVerbsMisuse(t *testing.T) {
 	withIBVSuite(t, func(s ibvSuite) {
 		s.run("iwarp", "queries objects")
 		s.run("shm", "queries objects states requests")
-		wantAll(t, s.run("roce", "queries objects states requests", "DARTER_LOG=info"),
+		rig.WantText(t, s.run("roce", "queries objects states requests", "DARTER_LOG=info"),
 			"from IBV_QPS_INIT to IBV_QPS_RTR also needs IBV_QP_RQ_PSN", "RoCE needs the peer's GID", "max_send_wr is 65537")
-		wantAll(t, s.run("roce", "stranger"), "without its LID")
+		rig.WantText(t, s.run("roce", "stranger"), "without its LID")
 	})
 }
 
@@ -99,7 +99,7 @@ func TestCVerbsProgramKeepsItsProcess(t *testing.T) {
 	withIBVSuite(t, func(s ibvSuite) {
 		for _, transport := range outOfBandTransports {
 			s.run(transport, "signals", "GOGC=1")
-			wantAll(t, s.run(transport, "fork"), "this process was forked", "transfers passed")
+			rig.WantText(t, s.run(transport, "fork"), "this process was forked", "transfers passed")
 			s.run(transport, "departure exit")
 		}
 		s.run("roce", "departure", "WITHOUT_LID=1")
@@ -152,7 +152,7 @@ func TestCVerbsCounters(t *testing.T) {
 				t.Errorf("want %s to be %d in %s", name, want, content)
 			}
 		}
-		wantAll(t, s.run("iwarp", "queries", "DARTER_COUNTERS=/"), "DARTER_COUNTERS must name a file")
+		rig.WantText(t, s.run("iwarp", "queries", "DARTER_COUNTERS=/"), "DARTER_COUNTERS must name a file")
 	})
 }
 

@@ -4,11 +4,8 @@ package interop
 
 import (
 	"context"
-	"log/slog"
 	"net/netip"
 	"os"
-	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -123,8 +120,7 @@ func (e *endpoint) accept(listener *verbs.Listener) {
 // join connects out of band.
 func (e *endpoint) join(peer verbs.QPAddress) {
 	e.t.Helper()
-	rig.Check(e.t, e.qp.Modify(verbs.QPAttrs{State: verbs.StateReadyToReceive, Peer: peer}, verbs.AttrState|verbs.AttrPeer))
-	rig.Check(e.t, e.qp.Modify(verbs.QPAttrs{State: verbs.StateReadyToSend}, verbs.AttrState))
+	rig.ConnectOutOfBand(e.t, e.qp, peer)
 }
 
 func (e *endpoint) counter(name string) uint64 {
@@ -196,29 +192,4 @@ func (e *endpoint) ending() error {
 	_, err := e.device.NextEvent(e.ctx)
 	rig.Check(e.t, err)
 	return e.qp.Err()
-}
-
-// A debugLog collects a device's messages.
-type debugLog struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (l *debugLog) Write(b []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(b)
-}
-
-func (l *debugLog) logger() *slog.Logger {
-	return slog.New(slog.NewTextHandler(l, &slog.HandlerOptions{Level: slog.LevelDebug}))
-}
-
-func (l *debugLog) expect(t *testing.T, want string) {
-	t.Helper()
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if !strings.Contains(l.text.String(), want) {
-		t.Errorf("the log lacks %q:\n%s", want, &l.text)
-	}
 }

@@ -38,8 +38,8 @@ func TestInstallModule(t *testing.T) {
 
 	run("go", "install", module+"/cmd/darter@latest")
 	darter := filepath.Join(folder, "darter")
-	wantAll(t, run(darter, "--version"), "darter "+tag+" go")
-	wantAll(t, run(darter, "bench", "--transport", "shm,iwarp", "--op", "tag,put", "--duration", "5ms"), "shm", "iwarp")
+	rig.WantText(t, run(darter, "--version"), "darter "+tag+" go")
+	rig.WantText(t, run(darter, "bench", "--transport", "shm,iwarp", "--op", "tag,put", "--duration", "5ms"), "shm", "iwarp")
 
 	readme, err := os.ReadFile("../../README.md")
 	rig.Check(t, err)
@@ -50,5 +50,5 @@ func TestInstallModule(t *testing.T) {
 	rig.Check(t, os.WriteFile(filepath.Join(user, "main.go"), program[1], 0o644))
 	run("go", "mod", "init", "example.com/user")
 	run("go", "get", module)
-	wantAll(t, run("go", "run", "."), string(program[2]))
+	rig.WantText(t, run("go", "run", "."), string(program[2]))
 }

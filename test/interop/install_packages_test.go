@@ -94,14 +94,14 @@ func checkVersion(s *spareSystem, packaged string) {
 
 func checkCommand(s *spareSystem) {
 	t := s.t
-	wantAll(t, s.asStranger("darter bench --op tag,put --duration 5ms"), "shm", "iwarp")
-	wantAll(t, s.asStranger("man darter darter-bench darter-fabric-check"), "darter-run(1)", "--transport NAMES", "--hosts 'node[01-64]'")
+	rig.WantText(t, s.asStranger("darter bench --op tag,put --duration 5ms"), "shm", "iwarp")
+	rig.WantText(t, s.asStranger("man darter darter-bench darter-fabric-check"), "darter-run(1)", "--transport NAMES", "--hosts 'node[01-64]'")
 	if said := s.asStranger("for page in /usr/share/man/man1/darter*; do man --warnings $page >/dev/null; done"); said != "" {
 		t.Errorf("man warns:\n%s", said)
 	}
-	wantAll(t, s.asStranger(". /usr/share/bash-completion/completions/darter; complete -p darter"), "darter")
-	wantAll(t, s.asStranger("gdb -batch -ex 'info line main.main' /usr/bin/darter"), "cmd/darter/main.go")
-	wantAll(t, s.asStranger("gdb -batch -ex 'info line ibv_open_device' /usr/lib/darter/libdarter-verbs.so"), "capi/verbs/device.c")
+	rig.WantText(t, s.asStranger(". /usr/share/bash-completion/completions/darter; complete -p darter"), "darter")
+	rig.WantText(t, s.asStranger("gdb -batch -ex 'info line main.main' /usr/bin/darter"), "cmd/darter/main.go")
+	rig.WantText(t, s.asStranger("gdb -batch -ex 'info line ibv_open_device' /usr/lib/darter/libdarter-verbs.so"), "capi/verbs/device.c")
 }
 
 func checkDevelopment(s *spareSystem) {
@@ -109,7 +109,7 @@ func checkDevelopment(s *spareSystem) {
 		"cc -D_GNU_SOURCE -pthread -o program suite/*.c $(pkg-config --cflags --libs darter-dat2)",
 		"cc -D_GNU_SOURCE -pthread -o program -DOLD suite/{calls,exchange,misuse,registry,suite}.c $(pkg-config --cflags --libs darter-dat)",
 	} {
-		wantAll(s.t, s.asStranger(script+"; ldd program; ./program calls darter-shm"), "=> /usr/lib/darter/libdat", "passed")
+		rig.WantText(s.t, s.asStranger(script+"; ldd program; ./program calls darter-shm"), "=> /usr/lib/darter/libdat", "passed")
 	}
 }
 
@@ -118,12 +118,12 @@ func checkNeighbours(s *spareSystem) {
 	if said := s.asStranger("ldd /usr/bin/{rping,dapltest}; ldconfig --print-cache"); strings.Contains(said, "darter") {
 		s.t.Errorf("the loader finds Darter unasked:\n%s", said)
 	}
-	wantAll(s.t, s.asStranger(`echo 'darter-shm u2.0 nonthreadsafe default /usr/lib/darter/libdarter-dat.so darter.1.0 "shm" ""' >dat.conf
+	rig.WantText(s.t, s.asStranger(`echo 'darter-shm u2.0 nonthreadsafe default /usr/lib/darter/libdarter-dat.so darter.1.0 "shm" ""' >dat.conf
 		DAT_OVERRIDE=dat.conf dapltest -T L -D darter-shm -m 2 limit_ep`), "EPs created: 2")
 }
 
 func checkRun(s *spareSystem) {
-	wantAll(s.t, s.asStranger(`DARTER_LOG=debug darter run --transport shm -- rping -s -a 127.0.0.1 -C 3 -V >server 2>&1 &
+	rig.WantText(s.t, s.asStranger(`DARTER_LOG=debug darter run --transport shm -- rping -s -a 127.0.0.1 -C 3 -V >server 2>&1 &
 		until grep -qs msg=listening server; do kill -0 $! || { cat server; exit 1; }; sleep 0.1; done
 		darter run --transport shm -- rping -c -a 127.0.0.1 -C 3 -V -v
 		wait $!`), "ping data: rdma-ping-2: ")

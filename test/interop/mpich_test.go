@@ -39,11 +39,7 @@ func TestMpiexec(t *testing.T) {
 		lacks(t, hydra+", of the Debian package mpich")
 	}
 	folder := t.TempDir()
-	compiler := exec.Command("go", "build", "-buildvcs=false", "-o", filepath.Join(folder, "darter"), "../../cmd/darter")
-	compiler.Env = append(os.Environ(), "CGO_ENABLED=0")
-	if output, err := compiler.CombinedOutput(); err != nil {
-		t.Fatalf("go build: %v\n%s", err, output)
-	}
+	rig.Check(t, rig.BuildPlainCommand(filepath.Join(folder, "darter"), ""))
 	for name, arguments := range map[string]string{
 		"descriptor": "-n 32 darter bench --op alltoall --json",
 		"port":       "-pmi-port -n 6 darter bench --op alltoall --json --duration 1ms",

@@ -134,8 +134,8 @@ func (e *endpoint) rally(as role, size int, send verbs.SendRequest, receive func
 
 func reliablePingpong(t *testing.T, family family, mtu int, as role) {
 	const size = 3*guestPageSize + 61
-	var log debugLog
-	e := facingRxe(t, family, verbs.Reliable, roce.Options{Logger: log.logger()})
+	var log rig.Log
+	e := facingRxe(t, family, verbs.Reliable, roce.Options{Logger: log.Logger()})
 	in := e.region(size)
 	e.postRecv(whole(in))
 	finish := e.startPingpong(fmt.Sprint("ibv_rc_pingpong -s ", size, " -m ", mtu), family, as, func(peer verbs.QPAddress) {
@@ -147,7 +147,7 @@ func reliablePingpong(t *testing.T, family family, mtu int, as role) {
 		return bytes.Clone(in.Bytes()[:e.receive().Len])
 	})
 	finish()
-	log.expectMTU(t, mtu)
+	expectMTU(t, &log, mtu)
 }
 
 func datagramPingpong(t *testing.T, family family, size int, as role) {

@@ -123,30 +123,30 @@ func facingRxe(t *testing.T, family family, service verbs.QPType, options roce.O
 }
 
 // expectMTU checks that the connection had an MTU, and kept to the standard.
-func (l *debugLog) expectMTU(t *testing.T, mtu int) {
+func expectMTU(t *testing.T, log *rig.Log, mtu int) {
 	t.Helper()
-	l.expect(t, fmt.Sprintf("mtu=%d extended=false", mtu))
+	rig.WantText(t, log.String(), fmt.Sprintf("mtu=%d extended=false", mtu))
 }
 
 func pingRxe(t *testing.T, family family, options roce.Options, mtu, size int) {
 	port := newGuestPort()
 	wait := startInGuest(t, rpingCommand("-s", family.guest, port, size)...)
-	var log debugLog
-	options.Logger = log.logger()
+	var log rig.Log
+	options.Logger = log.Logger()
 	r := newRping(facingRxe(t, family, verbs.Reliable, options))
 	r.knock(family.guest, port)
 	r.ping(pings, size)
 	rig.Check(t, r.qp.Disconnect(r.ctx))
 	rig.Check(t, wait())
-	log.expectMTU(t, mtu)
+	expectMTU(t, &log, mtu)
 }
 
 func serveRxe(t *testing.T, family family, mtu, size int) {
-	var log debugLog
-	r := newRping(facingRxe(t, family, verbs.Reliable, roce.Options{Logger: log.logger()}))
+	var log rig.Log
+	r := newRping(facingRxe(t, family, verbs.Reliable, roce.Options{Logger: log.Logger()}))
 	wait := r.admitClient(family, size)
 	r.serve(pings, size)
 	rig.Check(t, wait())
 	rig.Is(t, r.ending(), verbs.ErrDisconnected)
-	log.expectMTU(t, mtu)
+	expectMTU(t, &log, mtu)
 }

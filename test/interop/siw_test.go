@@ -55,8 +55,8 @@ func TestSiw(t *testing.T) {
 
 func pingSiw(t *testing.T, mode siwMode, family family, port, size int) {
 	wait := serveInGuest(t, port, rpingCommand("-s", family.guest, port, size)...)
-	var log debugLog
-	options := iwarp.Options{Logger: log.logger(), CRC: iwarp.CRCNever}
+	var log rig.Log
+	options := iwarp.Options{Logger: log.Logger(), CRC: iwarp.CRCNever}
 	if mode.crc {
 		options.CRC = iwarp.CRCAlways
 	}
@@ -67,12 +67,12 @@ func pingSiw(t *testing.T, mode siwMode, family family, port, size int) {
 	rig.Check(t, r.qp.Disconnect(r.ctx))
 	rig.Check(t, wait())
 	// Darter always offers peer-to-peer mode, and siw as a listener always agrees.
-	log.expectTerms(t, mode.crc, mpa.RTRWrite)
+	expectTerms(t, &log, mode.crc, mpa.RTRWrite)
 }
 
 func serveSiw(t *testing.T, mode siwMode, family family, size int) {
-	var log debugLog
-	r := newRping(newEndpoint(t, iwarp.Options{Logger: log.logger(), CRC: iwarp.CRCNever}))
+	var log rig.Log
+	r := newRping(newEndpoint(t, iwarp.Options{Logger: log.Logger(), CRC: iwarp.CRCNever}))
 	wait := r.admitClient(family, size)
 	r.serve(pings, size)
 	rig.Check(t, wait())
@@ -83,7 +83,7 @@ func serveSiw(t *testing.T, mode siwMode, family family, size int) {
 	if mode.peerToPeer {
 		rtr = mpa.RTRWrite
 	}
-	log.expectTerms(t, mode.crc, rtr)
+	expectTerms(t, &log, mode.crc, rtr)
 }
 
 // usePatterns has siw, which knows nothing of them, carry out patterned accesses. rping's
@@ -149,7 +149,7 @@ func (f refusal) run(t *testing.T) {
 }
 
 // expectTerms checks that the connection was of the kind that the test set out to make.
-func (l *debugLog) expectTerms(t *testing.T, crc bool, rtr mpa.RTR) {
+func expectTerms(t *testing.T, log *rig.Log, crc bool, rtr mpa.RTR) {
 	t.Helper()
-	l.expect(t, fmt.Sprintf("crc=%t rtr=%v ", crc, rtr))
+	rig.WantText(t, log.String(), fmt.Sprintf("crc=%t rtr=%v ", crc, rtr))
 }

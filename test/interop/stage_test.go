@@ -24,10 +24,9 @@ const (
 // installDarter puts the command in a folder and the libraries in its lib, where every user can run them.
 func installDarter(t *testing.T, folder string) {
 	t.Helper()
-	compiler := exec.Command("go", "build", "-buildvcs=false", "-o", folder, "../../cmd/darter")
-	compiler.Env = append(os.Environ(), "CGO_ENABLED=0")
+	rig.Check(t, rig.BuildPlainCommand(filepath.Join(folder, "darter"), ""))
 	for _, cmd := range []*exec.Cmd{
-		compiler, exec.Command("cp", "-R", filepath.Join(builtCAPI(t), "lib"), folder), exec.Command("chmod", "-R", "a+rX", folder),
+		exec.Command("cp", "-R", filepath.Join(builtCAPI(t), "lib"), folder), exec.Command("chmod", "-R", "a+rX", folder),
 	} {
 		if output, err := cmd.CombinedOutput(); err != nil {
 			t.Fatalf("%v: %v\n%s", cmd.Args, err, output)

@@ -1,7 +1,7 @@
 package ipoib
 
 import (
-	"fmt"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -23,9 +23,8 @@ func TestMain(m *testing.M) {
 		}
 		defer func() { _ = os.RemoveAll(dir) }()
 		program := filepath.Join(dir, "darter")
-		build := exec.Command("go", "build", "-buildvcs=false", fmt.Sprint("-race=", rig.UnderRaceDetector()), "-o", program, "../../cmd/darter")
-		if output, err := build.CombinedOutput(); err != nil || os.Setenv(programVariable, program) != nil {
-			panic(fmt.Sprintf("%v\n%s", err, output))
+		if err := errors.Join(rig.BuildCommand(program), os.Setenv(programVariable, program)); err != nil {
+			panic(err)
 		}
 	}
 	m.Run()

@@ -21,12 +21,7 @@ const programVariable = "LIMITS_TEST_PROGRAM"
 func TestCommand(t *testing.T) {
 	if os.Getenv(programVariable) == "" {
 		program := filepath.Join(t.TempDir(), "darter")
-		build := exec.Command("go", "build", "-buildvcs=false", "-tags=noibverbs", "-o", program, "../../cmd/darter")
-		build.Env = append(os.Environ(), "CGO_ENABLED=0")
-		if out, err := build.CombinedOutput(); err != nil {
-			t.Fatalf("%v\n%s", err, out)
-		}
-		rig.Check(t, os.Setenv(programVariable, program))
+		rig.Check(t, rig.BuildPlainCommand(program, "noibverbs"), os.Setenv(programVariable, program))
 		t.Cleanup(func() { rig.Check(t, os.Unsetenv(programVariable)) })
 	}
 	capped(t, func() {

@@ -58,7 +58,7 @@ func TestSecrets(t *testing.T) {
 		s := newServer(t, host, defaultLimits)
 		_, err := Dial(rig.Context(t), client, s.address)
 		wantError(t, err, ErrAuth, s.address, c.phrase, "DARTER_SECRET_FILE")
-		s.log.await(t, c.phrase)
+		s.log.Await(t, c.phrase)
 		client.Secret = c.host
 		dialed, _ := s.connect(t, client, s.address)
 		wantChoice(t, dialed, "shm")
@@ -149,7 +149,7 @@ func TestEveryMessageIsVouchedFor(t *testing.T) {
 		})
 		_, err := Dial(rig.Context(t), newConfig(t), relay)
 		rig.Is(t, err, c.want)
-		s.log.await(t, c.logged)
+		s.log.Await(t, c.logged)
 	}
 }
 
@@ -236,7 +236,7 @@ func TestTickets(t *testing.T) {
 	forger.offer = d.offer
 	_, err := joinBy(t, forger)
 	rig.Is(t, err, errStranger)
-	s.log.await(t, "uninvited")
+	s.log.Await(t, "uninvited")
 
 	joined, err := joinBy(t, d)
 	rig.Check(t, err)
@@ -290,7 +290,7 @@ func TestChoiceMustBeOpen(t *testing.T) {
 		d := offered(t, newConfig(t), s)
 		err := d.announce(rig.Context(t), d.first, d.transcript.sign(dialer, hello.Choice{Route: route}.Append(nil)))
 		rig.Is(t, err, verbs.ErrRefused)
-		s.log.await(t, "isn't open to it")
+		s.log.Await(t, "isn't open to it")
 	}
 }
 
@@ -347,7 +347,7 @@ func TestHellos(t *testing.T) {
 			t.Errorf("%q gets %#v", data, err)
 		}
 	}
-	s.log.await(t, "the dialer speaks versions 2 to 3, and the listener version 1")
+	s.log.Await(t, "the dialer speaks versions 2 to 3, and the listener version 1")
 
 	later := hello.Hello{Versions: hello.Versions{Lowest: 1, Highest: 9}, HasSecret: true}.Append(nil)
 	info, err := client.NewEnd().QP.Connect(rig.Context(t), s.address, verbs.ConnOptions{PrivateData: append(later, "and more"...)})

@@ -70,7 +70,7 @@ func TestProofIsBoundToTLS(t *testing.T) {
 			t.Fatal("the proxy went unnoticed", conn.Close())
 		}
 		wantError(t, err, ErrAuth, "a proxy between them ends TLS")
-		target.log.await(t, "different secrets")
+		target.log.Await(t, "different secrets")
 	}
 
 	// A proxy that lets TLS pass through is no obstacle.

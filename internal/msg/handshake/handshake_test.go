@@ -51,33 +51,12 @@ func eachTransport(t *testing.T, test func(t *testing.T, name string)) {
 	}
 }
 
-// A journal collects a log.
-type journal struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (j *journal) Write(b []byte) (int, error) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return j.text.Write(b)
-}
-
-func (j *journal) await(t *testing.T, want string) {
-	t.Helper()
-	rig.Eventually(t, "the log says "+want, func() bool {
-		j.mu.Lock()
-		defer j.mu.Unlock()
-		return strings.Contains(j.text.String(), want)
-	})
-}
-
 // A server confirms every client, and keeps the connections until the end of the test.
 type server struct {
 	*Listener
 	address string
 	conns   chan *Conn
-	log     journal
+	log     rig.Log
 }
 
 func newServer(t testing.TB, config *Config, limits limits) *server {
@@ -282,7 +261,7 @@ func TestChoice(t *testing.T) {
 			if c.want == "" {
 				_, err := Dial(rig.Context(t), client, s.address)
 				wantError(t, err, ErrTransport, c.skipped...)
-				s.log.await(t, c.skipped[0])
+				s.log.Await(t, c.skipped[0])
 				return
 			}
 			dialed, accepted := s.connect(t, client, s.address)

@@ -38,7 +38,7 @@ func TestSilentClientsAreDropped(t *testing.T) {
 		rig.Check(t, conn.Close())
 	}
 	awaitDrop(t, d)
-	s.log.await(t, verbs.ErrTimeout.Error())
+	s.log.Await(t, verbs.ErrTimeout.Error())
 }
 
 func TestSilentClientsHoldUpNobody(t *testing.T) {
@@ -56,7 +56,7 @@ func TestSilentClientsHoldUpNobody(t *testing.T) {
 	}
 	s.connect(t, client, s.address)
 	awaitDrop(t, first)
-	s.log.await(t, "another client needed its place")
+	s.log.Await(t, "another client needed its place")
 }
 
 func TestOnlyStrangersAreDisplaced(t *testing.T) {
@@ -87,7 +87,7 @@ func TestDisplacedDialerStartsAgain(t *testing.T) {
 		}
 	})
 	s.connect(t, client, relay)
-	s.log.await(t, "another client needed its place")
+	s.log.Await(t, "another client needed its place")
 }
 
 func TestManyClientsAtOnce(t *testing.T) {
