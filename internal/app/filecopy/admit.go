@@ -27,7 +27,7 @@ type volume struct {
 	needed int64 // the most that growth has been
 }
 
-// A lockedFolder is one whose mode keeps its owner from looking into it.
+// A lockedFolder is one whose mode keeps its owner from looking into it, or from writing there.
 type lockedFolder struct {
 	entry entry
 	mode  fs.FileMode
@@ -41,9 +41,13 @@ func (d *Destination) admit(ctx context.Context, m *manifest) error {
 	a := &admission{Destination: d, manifest: m, cursor: cursor{base: d.base, manifest: m}, present: make([]bool, len(m.entries))}
 	defer a.cursor.close()
 	defer a.relock()
+	lookalikes := m.lookalikes()
 	var v *volume // of the last folder that was there, which holds the new ones after it
 	for i, e := range m.entries {
 		if err := context.Cause(ctx); err != nil {
+			return err
+		}
+		if err := a.checkLookalikes(ctx, i, lookalikes[i]); err != nil {
 			return err
 		}
 		var freed int64
@@ -72,7 +76,7 @@ func (d *Destination) admit(ctx context.Context, m *manifest) error {
 
 // look checks what has an entry's name, and returns the space that replacing it may free.
 func (a *admission) look(in *folder, index int) (freed int64, _ error) {
-	const searchable = 0o500
+	const usable = 0o700
 	e := a.manifest.entries[index]
 	there, err := in.Lstat(e.name)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -88,7 +92,7 @@ func (a *admission) look(in *folder, index int) (freed int64, _ error) {
 		return allocated(there), nil
 	}
 	// If this fails, entering the folder says why.
-	if a.replace && there.Mode()&searchable != searchable && setFolderMode(in, e.name, there.Mode()|searchable) == nil {
+	if a.replace && there.Mode()&usable != usable && setFolderMode(in, e.name, there.Mode()|usable) == nil {
 		a.unlocked = append(a.unlocked, lockedFolder{e, there.Mode()})
 	}
 	return 0, nil

@@ -13,6 +13,7 @@ type Destination struct {
 	base    *folder
 	replace bool
 	create  func(*folder) (*os.File, error) // createUnnamed, but for tests
+	spell   func(string) string             // leaves a name as it is, but for tests
 }
 
 // OpenDestination opens a folder, and makes it if it is missing. Files in it are
@@ -34,7 +35,7 @@ func OpenDestination(path string, replace bool) (*Destination, error) {
 		base.close()
 		return fail(err)
 	}
-	return &Destination{base, replace, createUnnamed}, nil
+	return &Destination{base, replace, createUnnamed, func(name string) string { return name }}, nil
 }
 
 // Close releases the folder.

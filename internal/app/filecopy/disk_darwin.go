@@ -20,7 +20,8 @@ func changeTime(_ *os.File, info fs.FileInfo) time.Time {
 // renameExclusive renames, but fails with fs.ErrExist if the new name is taken.
 func renameExclusive(in *folder, old, name string) error {
 	fd := int(in.file.Fd())
-	if err := unix.RenameatxNp(fd, old, fd, name, unix.RENAME_EXCL); !errors.Is(err, unix.ENOTSUP) {
+	err := despiteSignals(func() error { return unix.RenameatxNp(fd, old, fd, name, unix.RENAME_EXCL) })
+	if !errors.Is(err, unix.ENOTSUP) {
 		return err
 	}
 	return renameInSteps(in, old, name)
@@ -28,7 +29,9 @@ func renameExclusive(in *folder, old, name string) error {
 
 // setFolderMode sets the mode of a folder that may not be opened. It follows no link.
 func setFolderMode(in *folder, name string, mode fs.FileMode) error {
-	return unix.Fchmodat(int(in.file.Fd()), name, uint32(mode.Perm()), unix.AT_SYMLINK_NOFOLLOW)
+	return despiteSignals(func() error {
+		return unix.Fchmodat(int(in.file.Fd()), name, uint32(mode.Perm()), unix.AT_SYMLINK_NOFOLLOW)
+	})
 }
 
 // setTime sets the times of a name, which it doesn't follow.
@@ -37,7 +40,9 @@ func setTime(in *folder, name string, modified time.Time) error {
 	if err != nil {
 		return err
 	}
-	return unix.UtimesNanoAt(int(in.file.Fd()), name, []unix.Timespec{spec, spec}, unix.AT_SYMLINK_NOFOLLOW)
+	return despiteSignals(func() error {
+		return unix.UtimesNanoAt(int(in.file.Fd()), name, []unix.Timespec{spec, spec}, unix.AT_SYMLINK_NOFOLLOW)
+	})
 }
 
 func setUnnamedTime(*os.File, time.Time) error { return errors.ErrUnsupported }

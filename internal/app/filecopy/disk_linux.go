@@ -2,6 +2,7 @@ package filecopy
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"strconv"
@@ -32,18 +33,24 @@ func createUnnamed(in *folder) (*os.File, error) {
 	if !haveDescriptorPaths() {
 		return nil, errors.ErrUnsupported
 	}
-	return in.OpenFile(".", os.O_WRONLY|unix.O_TMPFILE, 0o600)
+	file, err := in.OpenFile(".", os.O_WRONLY|unix.O_TMPFILE, 0o600)
+	if errors.Is(err, unix.EISDIR) { // from a kernel that doesn't know the flag
+		return nil, errors.ErrUnsupported
+	}
+	return file, err
 }
 
 func linkUnnamed(file *os.File, in *folder, name string) error {
-	return unix.Linkat(unix.AT_FDCWD, descriptorPath(file), int(in.file.Fd()), name, unix.AT_SYMLINK_FOLLOW)
+	return despiteSignals(func() error {
+		return unix.Linkat(unix.AT_FDCWD, descriptorPath(file), int(in.file.Fd()), name, unix.AT_SYMLINK_FOLLOW)
+	})
 }
 
 // renameExclusive renames, but fails with fs.ErrExist if the new name is taken.
 func renameExclusive(in *folder, old, name string) error {
 	fd := int(in.file.Fd())
-	err := unix.Renameat2(fd, old, fd, name, unix.RENAME_NOREPLACE)
-	if err != unix.EINVAL && err != unix.ENOSYS {
+	err := despiteSignals(func() error { return unix.Renameat2(fd, old, fd, name, unix.RENAME_NOREPLACE) })
+	if !errors.Is(err, unix.EINVAL) && !errors.Is(err, unix.ENOSYS) {
 		return err
 	}
 	return renameInSteps(in, old, name)
@@ -51,7 +58,11 @@ func renameExclusive(in *folder, old, name string) error {
 
 // setFolderMode sets the mode of a folder that may not be opened. It follows no link.
 func setFolderMode(in *folder, name string, mode fs.FileMode) error {
-	fd, err := unix.Openat(int(in.file.Fd()), name, unix.O_PATH|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	var fd int
+	err := despiteSignals(func() (err error) {
+		fd, err = unix.Openat(int(in.file.Fd()), name, unix.O_PATH|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+		return err
+	})
 	if err != nil {
 		return err
 	}
@@ -76,7 +87,9 @@ func setTimeAt(fd int, path string, modified time.Time, flags int) error {
 	if err != nil {
 		return err
 	}
-	return unix.UtimesNanoAt(fd, path, []unix.Timespec{{Nsec: unix.UTIME_OMIT}, spec}, flags)
+	return despiteSignals(func() error {
+		return unix.UtimesNanoAt(fd, path, []unix.Timespec{{Nsec: unix.UTIME_OMIT}, spec}, flags)
+	})
 }
 
 // startWriteback has the disk begin on a range, so that little is left for the sync.
@@ -92,7 +105,7 @@ func syncFileSystem(file *os.File) error { return unix.Syncfs(int(file.Fd())) }
 // each file. On FUSE, for one, it isn't.
 func canSyncFileSystem(file *os.File) bool {
 	var stat unix.Statfs_t
-	if unix.Fstatfs(int(file.Fd()), &stat) != nil {
+	if !syncfsReportsErrors() || unix.Fstatfs(int(file.Fd()), &stat) != nil {
 		return false
 	}
 	switch stat.Type {
@@ -101,6 +114,15 @@ func canSyncFileSystem(file *os.File) bool {
 		return true
 	}
 	return false
+}
+
+// syncfsReportsErrors reports whether this is Linux 5.8 or later. Before, syncfs succeeded even if the disk had failed.
+func syncfsReportsErrors() bool {
+	var system unix.Utsname
+	var major, minor int
+	_ = unix.Uname(&system) // without a version, the answer is no
+	_, _ = fmt.Sscanf(unix.ByteSliceToString(system.Release[:]), "%d.%d", &major, &minor)
+	return major > 5 || major == 5 && minor >= 8
 }
 
 // freeSpace returns a size beyond which files surely don't fit. There is none on a
@@ -117,5 +139,5 @@ func freeSpace(in *folder) (size int64, known bool) {
 	return int64(stat.Bavail) * stat.Bsize, known
 }
 
-// checkNames accepts all, since Linux takes any name that a manifest can hold.
+// checkNames accepts all, since on Linux that depends on the file system. See rehearse.go.
 func checkNames(*manifest) error { return nil }

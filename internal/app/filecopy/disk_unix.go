@@ -15,6 +15,16 @@ import (
 
 const noFollow = unix.O_NOFOLLOW
 
+// despiteSignals repeats a call that a signal has interrupted, as package os does with its own. FUSE and SMB
+// restart none, and Go's scheduler sends signals all the time.
+func despiteSignals(call func() error) error {
+	for {
+		if err := call(); !errors.Is(err, unix.EINTR) {
+			return err
+		}
+	}
+}
+
 // sentMode returns the type and the permissions that a sender takes a file to have.
 func sentMode(_ string, info fs.FileInfo) fs.FileMode { return info.Mode() }
 
@@ -22,11 +32,11 @@ func sentMode(_ string, info fs.FileInfo) fs.FileMode { return info.Mode() }
 func refusesAttribute(err error) bool { return errors.Is(err, syscall.EPERM) }
 
 func mayRead(path string) error {
-	return unix.Faccessat(unix.AT_FDCWD, path, unix.R_OK, unix.AT_EACCESS)
+	return despiteSignals(func() error { return unix.Faccessat(unix.AT_FDCWD, path, unix.R_OK, unix.AT_EACCESS) })
 }
 
 func mayWriteIn(path string) error {
-	return unix.Faccessat(unix.AT_FDCWD, path, unix.W_OK|unix.X_OK, unix.AT_EACCESS)
+	return despiteSignals(func() error { return unix.Faccessat(unix.AT_FDCWD, path, unix.W_OK|unix.X_OK, unix.AT_EACCESS) })
 }
 
 func device(info fs.FileInfo) uint64 { return uint64(info.Sys().(*syscall.Stat_t).Dev) } //nolint:unconvert // it is narrower on macOS
@@ -48,7 +58,7 @@ func removeFile(in *folder, name string) error { return in.Remove(name) }
 
 // removeFolder removes an empty folder, and nothing else.
 func removeFolder(in *folder, name string) error {
-	return unix.Unlinkat(int(in.file.Fd()), name, unix.AT_REMOVEDIR)
+	return despiteSignals(func() error { return unix.Unlinkat(int(in.file.Fd()), name, unix.AT_REMOVEDIR) })
 }
 
 func (d *draft) setTime(in *folder) error {

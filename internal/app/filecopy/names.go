@@ -2,8 +2,10 @@ package filecopy
 
 import (
 	"fmt"
+	"iter"
 	"regexp"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 
 	"golang.org/x/text/cases"
@@ -20,10 +22,18 @@ var (
 	windowsAlias = regexp.MustCompile(`^([^. ]{0,6}~[0-9]{1,7})(\.[^. ]{1,3})?$`)
 )
 
+func mayBeShortName(name string) bool {
+	if !strings.Contains(name, "~") {
+		return false
+	}
+	alias := windowsAlias.FindStringSubmatch(name)
+	return alias != nil && utf8.RuneCountInString(alias[1]) <= 8
+}
+
 // windowsObjection says why Windows can't have a file of that name, or else is empty.
 func windowsObjection(name string) string {
 	reserved := strings.IndexFunc(name, func(r rune) bool { return r < ' ' || strings.ContainsRune(`<>:"/\|?*`, r) })
-	switch alias := windowsAlias.FindStringSubmatch(name); {
+	switch {
 	case !utf8.ValidString(name):
 		return "the name isn't UTF-8"
 	case reserved >= 0:
@@ -32,7 +42,7 @@ func windowsObjection(name string) string {
 		return "the name ends in a dot or a space"
 	case windowsDevice.MatchString(name):
 		return "the name is that of a device"
-	case alias != nil && utf8.RuneCountInString(alias[1]) <= 8:
+	case mayBeShortName(name):
 		return "the name may be another file's short name"
 	}
 	return ""
@@ -67,21 +77,57 @@ func (m *manifest) checkForMacOS() error {
 // foldCase gives the same result for names that differ only in case.
 func foldCase(name string) string { return strings.ToLower(strings.ToUpper(name)) }
 
+// foldLoosely gives the same result for names that any file system may take for the same. FAT drops the dots and spaces
+// at the end, ZFS can ignore a character's form, and ext4 the characters that are invisible.
+func foldLoosely(name string) string {
+	if strings.ContainsFunc(name, func(r rune) bool { return r >= utf8.RuneSelf }) {
+		name = strings.Map(func(r rune) rune {
+			if unicode.In(r, unicode.Cf, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point) {
+				return -1
+			}
+			return r
+		}, norm.NFKD.String(foldCase(cases.Fold().String(norm.NFKD.String(name)))))
+	}
+	return strings.ToLower(strings.TrimRight(name, ". "))
+}
+
 // checkDistinct refuses two names in one folder that fold makes the same.
 func (m *manifest) checkDistinct(system string, fold func(string) string) error {
-	var seen []map[string]int // by depth, the entries of the folders that are open
-	for i, e := range m.entries {
-		depth := int(e.depth)
-		if depth == len(seen) {
-			seen = append(seen, make(map[string]int))
-		}
-		seen = seen[:depth+1]
-		folded := fold(e.name)
-		if other, taken := seen[depth][folded]; taken {
-			return fmt.Errorf("%s %w, which runs %s: it would have the same name as %s; %s",
-				quote(m.path(e)), ErrForeign, system, quote(m.entries[other].name), foreignCure)
-		}
-		seen[depth][folded] = i
+	for first, later := range m.namesakes(fold) {
+		return fmt.Errorf("%s %w, which runs %s: it would have the same name as %s; %s",
+			quote(m.path(m.entries[later])), ErrForeign, system, quote(m.entries[first].name), foreignCure)
 	}
 	return nil
+}
+
+// lookalikes returns the groups of entries whose names a file system may take for the same, by the first of each.
+func (m *manifest) lookalikes() map[int][]int {
+	groups := make(map[int][]int)
+	for first, later := range m.namesakes(foldLoosely) {
+		if groups[first] == nil {
+			groups[first] = []int{first}
+		}
+		groups[first] = append(groups[first], later)
+	}
+	return groups
+}
+
+// namesakes yields each entry whose name fold makes the same as an earlier one's in its folder, after the first of those.
+func (m *manifest) namesakes(fold func(string) string) iter.Seq2[int, int] {
+	return func(yield func(first, later int) bool) {
+		var seen []map[string]int // by depth, the entries of the folders that are open
+		for i, e := range m.entries {
+			depth := int(e.depth)
+			if depth == len(seen) {
+				seen = append(seen, make(map[string]int))
+			}
+			seen = seen[:depth+1]
+			folded := fold(e.name)
+			if first, taken := seen[depth][folded]; !taken {
+				seen[depth][folded] = i
+			} else if !yield(first, i) {
+				return
+			}
+		}
+	}
 }

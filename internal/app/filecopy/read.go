@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+	"time"
 )
 
 // An outflow takes a stream, and lets files be read straight into its buffers.
@@ -30,7 +31,7 @@ func (s *Source) sendContents(ctx context.Context, out outflow, moved func(n int
 		if err := context.Cause(ctx); err != nil {
 			return err
 		}
-		if err := sendFile(out, s.path(e), e, moved); err != nil {
+		if err := sendFile(ctx, out, s.path(e), e, moved); err != nil {
 			return err
 		}
 	}
@@ -47,15 +48,11 @@ func (s *Source) path(e entry) string {
 }
 
 // sendFile withholds the checksum from a file that changed, so it is never named.
-func sendFile(out outflow, path string, e entry, moved func(n int)) error {
+func sendFile(ctx context.Context, out outflow, path string, e entry, moved func(n int)) error {
 	changed := func() error {
 		return fmt.Errorf("%s %w; send it once nothing writes to it", quote(path), ErrChanged)
 	}
-	flags := os.O_RDONLY | syscall.O_NONBLOCK // it might be a pipe by now
-	if e.depth > 0 {
-		flags |= noFollow
-	}
-	file, err := os.OpenFile(path, flags, 0)
+	file, err := e.open(ctx, path)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ELOOP) {
 		return changed()
 	}
@@ -105,6 +102,28 @@ func sendFile(out outflow, path string, e entry, moved func(n int)) error {
 			quote(path), e.size)
 	}
 	return sum.send(out)
+}
+
+// leaseCheck is how often a file is tried again that another program holds a lease on.
+const leaseCheck = 10 * time.Millisecond
+
+// open opens a file for reading. Where a server of NFS or SMB has a lease on it, the attempt fails, but recalls the lease.
+// The kernel ends that by itself if it isn't given back.
+func (e entry) open(ctx context.Context, path string) (*os.File, error) {
+	flags := os.O_RDONLY | syscall.O_NONBLOCK // it might be a pipe by now
+	if e.depth > 0 {
+		flags |= noFollow
+	}
+	for {
+		if file, err := os.OpenFile(path, flags, 0); !errors.Is(err, syscall.EWOULDBLOCK) {
+			return file, err
+		}
+		select {
+		case <-time.After(leaseCheck):
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+	}
 }
 
 func (e entry) describes(file fs.FileInfo) bool {
