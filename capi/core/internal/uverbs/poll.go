@@ -74,5 +74,11 @@ func uverbs_arm_cq(h C.darter_handle, solicitedOnly C.bool) C.int {
 	if solicitedOnly {
 		mode = verbs.ArmSolicited
 	}
+	// Each request gives an event of its own, but the queue holds only one signal, which the relay may not have taken yet.
+	select {
+	case <-q.cq.Notified():
+		q.notify()
+	default:
+	}
 	return status(q.cq.Arm(mode))
 }

@@ -22,6 +22,28 @@ static void *await_cq_event(void *end)
 	return NULL;
 }
 
+/* A program may ask again, having polled, before it has read the last event. */
+static void count_events(void)
+{
+	enum { REQUESTS = 2000 };
+	struct end a, b;
+
+	open_pair(&a, &b);
+	OK(enter(b.qp, (struct ibv_qp_attr){0}, IBV_QPS_ERR, IBV_QP_STATE));
+	for (int id = 0; id < REQUESTS; id++) {
+		OK(ibv_req_notify_cq(b.receives, 0));
+		OK(offer(&b, id, NULL));
+		ENDS(b.receives, id, IBV_WC_WR_FLUSH_ERR);
+	}
+	for (int events = 0; events < REQUESTS; events++) {
+		EQUAL(readable(b.channel->fd, 1000 * PATIENCE) ? REQUESTS : events, REQUESTS);
+		await_cq_event(&b);
+	}
+	CHECK(!readable(b.channel->fd, 0));
+	ibv_ack_cq_events(b.receives, REQUESTS);
+	close_pair(&a, &b);
+}
+
 void test_channels(void)
 {
 	struct ibv_send_wr *solicited;
@@ -30,6 +52,7 @@ void test_channels(void)
 	struct end a, b;
 	void *result;
 
+	count_events();
 	open_pair(&a, &b);
 	OK(pthread_create(&thread, NULL, await_cq_event, &b));
 	OK(pthread_cancel(thread) | pthread_join(thread, &result));
