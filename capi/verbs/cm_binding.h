@@ -25,7 +25,6 @@ struct darter_cm_id {
 	struct ibv_qp *stand_in;
 	bool has_template; /* of the queue pairs that rdma_get_request makes */
 	struct ibv_qp_init_attr template;
-	struct ibv_pd *template_pd;
 };
 
 struct darter_cm_event {

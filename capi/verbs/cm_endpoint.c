@@ -82,6 +82,8 @@ PUBLIC int rdma_getaddrinfo(const char *node, const char *service, const struct 
 	if (!node && !service)
 		return (*results = new_result(&hints, NULL)) ? 0 : EAI_MEMORY;
 
+	if (hints.ai_flags & RAI_PASSIVE)
+		hints.ai_dst_len = 0;
 	wanted.ai_flags = (hints.ai_flags & RAI_PASSIVE ? AI_PASSIVE : 0) | (hints.ai_flags & RAI_NUMERICHOST ? AI_NUMERICHOST : 0);
 	wanted.ai_socktype = hints.ai_qp_type == IBV_QPT_UD ? SOCK_DGRAM : SOCK_STREAM;
 	if ((code = getaddrinfo(node, service, &wanted, &all)))
@@ -118,8 +120,11 @@ static int prepare(struct rdma_cm_id *id, struct rdma_addrinfo *info, struct ibv
 	if (info->ai_flags & RAI_PASSIVE) {
 		if ((cm_own(id)->has_template = attr))
 			cm_own(id)->template = *attr;
-		cm_own(id)->template_pd = pd;
-		return rdma_bind_addr(id, info->ai_src_addr);
+		if (rdma_bind_addr(id, info->ai_src_addr) != 0)
+			return -1;
+		if (pd)
+			id->pd = pd;
+		return 0;
 	}
 	if (rdma_resolve_addr(id, info->ai_src_addr, info->ai_dst_addr, 0) != 0 || rdma_resolve_route(id, 0) != 0)
 		return -1;
@@ -172,7 +177,7 @@ PUBLIC int rdma_get_request(struct rdma_cm_id *listener, struct rdma_cm_id **req
 	}
 	event->id->event = event;
 	attr = cm_own(listener)->template;
-	if (cm_own(listener)->has_template && rdma_create_qp(event->id, cm_own(listener)->template_pd, &attr) != 0)
+	if (cm_own(listener)->has_template && rdma_create_qp(event->id, listener->pd, &attr) != 0)
 		return abandon(event->id);
 	*request = event->id;
 	return 0;

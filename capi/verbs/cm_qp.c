@@ -101,6 +101,9 @@ static int create_qp(struct rdma_cm_id *id, struct ibv_qp_init_attr_ex *attr)
 	return cm_advance_qp(id, id->qp_type == IBV_QPT_UD ? IBV_QPS_RTS : IBV_QPS_INIT, NULL);
 }
 
+/* Tells the program what its queue pair has got, in either kind of attributes. */
+#define REPORT(given, got) ((given)->send_cq = (got).send_cq, (given)->recv_cq = (got).recv_cq, (given)->srq = (got).srq, (given)->cap = (got).cap)
+
 PUBLIC int rdma_create_qp_ex(struct rdma_cm_id *id, struct ibv_qp_init_attr_ex *given)
 {
 	struct ibv_qp_init_attr_ex attr;
@@ -118,8 +121,9 @@ PUBLIC int rdma_create_qp_ex(struct rdma_cm_id *id, struct ibv_qp_init_attr_ex *
 		rdma_destroy_qp(id);
 		return as_minus_one(error);
 	}
-	id->pd = attr.pd;
-	given->cap = attr.cap;
+	id->pd = given->pd = attr.pd;
+	given->comp_mask = attr.comp_mask;
+	REPORT(given, attr);
 	return 0;
 }
 
@@ -134,7 +138,7 @@ PUBLIC int rdma_create_qp(struct rdma_cm_id *id, struct ibv_pd *pd, struct ibv_q
 		.comp_mask = IBV_QP_INIT_ATTR_PD, .pd = pd};
 	if (rdma_create_qp_ex(id, &attr) != 0)
 		return -1;
-	given->cap = attr.cap;
+	REPORT(given, attr);
 	return 0;
 }
 

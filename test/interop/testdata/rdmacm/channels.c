@@ -178,6 +178,7 @@ static struct rdma_cm_id *new_endpoint(int flags, __be16 port)
 	CHECK(info->ai_qp_type == IBV_QPT_RC && (flags ? !info->ai_dst_len : !info->ai_src_len));
 	CHECK(same_address(flags ? info->ai_src_addr : info->ai_dst_addr, address(host, port)));
 	OK(rdma_create_ep(&id, info, NULL, &attr));
+	CHECK(attr.send_cq == id->send_cq && attr.recv_cq == id->recv_cq);
 	rdma_freeaddrinfo(info);
 	return id;
 }
@@ -194,6 +195,32 @@ static void *reject_then_accept(void *listener)
 	OK(rdma_accept(id, NULL));
 	CHECK(id->event->event == RDMA_CM_EVENT_ESTABLISHED);
 	return id;
+}
+
+/* A listener has the domain that it is given, and so can register its connections' memory beforehand. */
+static void share_domain(void)
+{
+	struct rdma_cm_id *client = new_client(host, htons(1), RDMA_PS_TCP), *listener, *server;
+	struct rdma_addrinfo *info, hints = {.ai_flags = RAI_PASSIVE, .ai_dst_addr = address(host, 0), .ai_dst_len = sizeof(struct sockaddr_in6)};
+	struct ibv_qp_init_attr attr = small_qp(IBV_QPT_RC);
+	struct ibv_pd *pd = ibv_alloc_pd(client->verbs);
+
+	OK(rdma_destroy_id(client));
+	OK(rdma_getaddrinfo(host, "0", &hints, &info));
+	CHECK(!info->ai_dst_len && !info->ai_dst_addr);
+	OK(rdma_create_ep(&listener, info, pd, &attr));
+	rdma_freeaddrinfo(info);
+	OK(rdma_listen(listener, 1));
+	CHECK(listener->pd == pd);
+	client = new_client(host, rdma_get_src_port(listener), RDMA_PS_TCP);
+	OK(rdma_connect(client, NULL));
+	OK(rdma_get_request(listener, &server));
+	CHECK(server->pd == pd && server->qp->pd == pd);
+	rdma_destroy_ep(server);
+	EXPECT(clients, REJECTED);
+	rdma_destroy_ep(client);
+	rdma_destroy_ep(listener);
+	OK(ibv_dealloc_pd(pd));
 }
 
 void test_endpoints(void)
@@ -227,4 +254,5 @@ void test_endpoints(void)
 	}
 	rdma_destroy_ep(client);
 	rdma_destroy_ep(server);
+	share_domain();
 }
