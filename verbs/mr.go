@@ -80,7 +80,7 @@ func (pd *PD) Alloc(size int, options MROptions) (*MR, error) {
 	mr := new(MR)
 	return pd.newMR(mr, size, options, func() ([]byte, error) {
 		memory, err := sys.NewSharedMemory("darter-region", size)
-		if sys.IsErrno(err, syscall.ENOMEM) {
+		if sys.IsErrno(err, syscall.ENOMEM) || sys.IsErrno(err, syscall.EFBIG) {
 			return nil, fmt.Errorf("%w: %w", ErrLimit, err)
 		}
 		if err != nil {

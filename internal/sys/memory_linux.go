@@ -21,9 +21,9 @@ func NewSharedMemory(label string, size int) (*SharedMemory, error) {
 	if err := checkFitsInMemory(size); err != nil {
 		return nil, err
 	}
-	fd, err := unix.MemfdCreate(label, unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
+	fd, err := NewMemoryFile(label)
 	if err != nil {
-		return nil, callError("memfd_create", err)
+		return nil, err
 	}
 	m := &SharedMemory{fd: fd}
 	if err = callError("ftruncate", unix.Ftruncate(fd, int64(size))); err == nil {
@@ -39,9 +39,23 @@ func NewSharedMemory(label string, size int) (*SharedMemory, error) {
 	return m, nil
 }
 
-// checkFitsInMemory refuses what the kernel would grant, and then kill the
-// process for using.
+// NewMemoryFile returns the descriptor of an empty file in memory, which takes seals. The caller must close it.
+func NewMemoryFile(label string) (fd int, err error) {
+	// Linux 6.3 to 6.5 can be set to refuse one that could be executed, and those before don't know the flag.
+	const flags = unix.MFD_CLOEXEC | unix.MFD_ALLOW_SEALING
+	if fd, err = unix.MemfdCreate(label, flags|unix.MFD_NOEXEC_SEAL); errors.Is(err, unix.EINVAL) {
+		fd, err = unix.MemfdCreate(label, flags)
+	}
+	return fd, callError("memfd_create", err)
+}
+
+// checkFitsInMemory refuses what the kernel would kill the process for, at once or when it is used.
 func checkFitsInMemory(size int) error {
+	// The kernel counts the memory as a file, and would send SIGXFSZ, which ends a C program.
+	var limit unix.Rlimit
+	if unix.Getrlimit(unix.RLIMIT_FSIZE, &limit) == nil && uint64(size) > limit.Cur {
+		return fmt.Errorf("%d bytes of shared memory count as a file, which may have only %d: %w; raise that with ulimit -f", size, limit.Cur, unix.EFBIG)
+	}
 	var info unix.Sysinfo_t
 	if unix.Sysinfo(&info) == nil {
 		//nolint:unconvert // the fields are narrower on 32-bit systems

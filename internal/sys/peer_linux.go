@@ -1,10 +1,14 @@
 package sys
 
 import (
+	"errors"
+	"fmt"
 	"net"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 )
@@ -20,11 +24,18 @@ func LocalPeer(conn *net.UnixConn) (pid int, sameUser bool, err error) {
 	if err != nil {
 		return 0, false, err
 	}
-	return int(cred.Pid), int(cred.Uid) == os.Geteuid() && (cred.Uid != overflowUID || allUsersMapped()), nil
+	return int(cred.Pid), distinctUser(cred.Uid) == int64(os.Geteuid()), nil
 }
 
-// overflowUID stands for every user that this user namespace doesn't map.
-const overflowUID = 65534
+// overflowUID returns the one that stands for every user that this user namespace doesn't map.
+var overflowUID = sync.OnceValue(func() uint32 {
+	const usual = 65534
+	text, _ := os.ReadFile("/proc/sys/kernel/overflowuid") // it is missing without /proc
+	if uid, err := strconv.ParseUint(strings.TrimSpace(string(text)), 10, 32); err == nil {
+		return uint32(uid)
+	}
+	return usual
+})
 
 func allUsersMapped() bool {
 	mapping, err := os.ReadFile("/proc/self/uid_map")
@@ -32,7 +43,7 @@ func allUsersMapped() bool {
 }
 
 func distinctUser(uid uint32) int64 {
-	if uid == overflowUID && !allUsersMapped() {
+	if uid == overflowUID() && !allUsersMapped() {
 		return -1
 	}
 	return int64(uid)
@@ -57,6 +68,10 @@ func WriteMessage(conn *net.UnixConn, b []byte, fd int) error {
 		rights = unix.UnixRights(fd)
 	}
 	_, _, err := conn.WriteMsgUnix(b, rights, nil)
+	if errors.Is(err, unix.ETOOMANYREFS) {
+		return fmt.Errorf("this user's processes have sent more descriptors than they may have open, and the receivers haven't taken them: "+
+			"%w; raise the limit with ulimit -n", unix.ETOOMANYREFS)
+	}
 	return err
 }
 

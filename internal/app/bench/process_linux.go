@@ -6,19 +6,20 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"slices"
 	"strconv"
 	"syscall"
 
-	"golang.org/x/sys/unix"
+	"github.com/darter-rdma/darter/internal/sys"
 )
 
 // CheckCPU returns an error unless this process may run on cpu.
 func CheckCPU(cpu int) error {
-	var allowed unix.CPUSet
-	if err := unix.SchedGetaffinity(0, &allowed); err != nil {
-		return os.NewSyscallError("sched_getaffinity", err)
+	allowed, err := sys.AllowedCores()
+	if err != nil {
+		return err
 	}
-	if cpu < 0 || !allowed.IsSet(cpu) {
+	if !slices.Contains(allowed, cpu) {
 		return fmt.Errorf("this process can't run on CPU %d; taskset -cp $$ lists those that it can", cpu)
 	}
 	return nil
@@ -31,8 +32,6 @@ func CheckCPU(cpu int) error {
 // the device's included, waiting for 10 ms at a time.
 func Pin(cpu int) error {
 	runtime.GOMAXPROCS(2)
-	var only unix.CPUSet
-	only.Set(cpu)
 	// A thread that isn't pinned yet can start another, so look until none is new.
 	pinned := make(map[int]bool)
 	for before := -1; len(pinned) > before; {
@@ -44,9 +43,9 @@ func Pin(cpu int) error {
 		for _, thread := range threads {
 			id, err := strconv.Atoi(thread.Name())
 			if err == nil {
-				err = unix.SchedSetaffinity(id, &only)
+				err = sys.Confine(id, cpu)
 			}
-			if err != nil && !errors.Is(err, unix.ESRCH) {
+			if err != nil && !errors.Is(err, syscall.ESRCH) {
 				return fmt.Errorf("pin to CPU %d: %w", cpu, err)
 			}
 			pinned[id] = true

@@ -6,11 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"os"
 	"runtime"
 	"sync"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/darter-rdma/darter/internal/app/ipoib/tun"
 	"github.com/darter-rdma/darter/internal/sys"
@@ -80,14 +77,9 @@ func coresFor(o *Options) ([]int, error) {
 		}
 	}
 	if len(choice) == 0 {
-		var allowed unix.CPUSet
-		if err := unix.SchedGetaffinity(0, &allowed); err != nil {
-			return nil, os.NewSyscallError("sched_getaffinity", err)
-		}
-		for core := 0; len(choice) < allowed.Count(); core++ {
-			if allowed.IsSet(core) {
-				choice = append(choice, core)
-			}
+		var err error
+		if choice, err = sys.AllowedCores(); err != nil {
+			return nil, err
 		}
 	}
 	cores := make([]int, cmp.Or(o.Queues, len(o.Cores), min(len(choice), usualQueues)))

@@ -9,6 +9,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/darter-rdma/darter/internal/sys"
 )
 
 // errSystem says why nothing can be run on this system.
@@ -51,7 +53,7 @@ func publish(content []byte) (path string, _ error) {
 	if err != nil {
 		return "", err
 	}
-	fd, err := unix.MemfdCreate("dat.conf", unix.MFD_CLOEXEC)
+	fd, err := sys.NewMemoryFile("dat.conf")
 	if err != nil {
 		return "", err
 	}
