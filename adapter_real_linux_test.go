@@ -72,7 +72,7 @@ func TestRealLimitOnLockedMemoryLeadsToTheNextTransport(t *testing.T) {
 			a.newRegion(t, 1<<20, true)
 			useEveryOperation(t, a, b, 1<<20)
 			_, address := listenAt(t, afarWith(t, "", device), "")
-			failsWith(t, dialError(t, afarWith(t, device.Transport(), device), address), darter.ErrTransport, "ulimit -l")
+			rig.Is(t, dialError(t, afarWith(t, device.Transport(), device), address), darter.ErrTransport, "ulimit -l")
 		})
 	})
 }
@@ -97,7 +97,7 @@ func TestMessageLongerThanTheRealLimitOnLockedMemory(t *testing.T) {
 			b.expectText(t, 0, text)
 			sent()
 			region := b.newRegion(t, 2*limit, true)
-			failsWith(t, errorOf(region.Grant(0, 2*limit, darter.Read)), darter.ErrLimit, "ulimit -l")
+			rig.Is(t, errorOf(region.Grant(0, 2*limit, darter.Read)), darter.ErrLimit, "ulimit -l")
 			useEveryOperation(t, a, b, 32<<10+1)
 		})
 	})

@@ -117,7 +117,7 @@ func TestChoiceOfAdapter(t *testing.T) {
 			dialer, listener := settle(c.dialer), settle(c.listener)
 			if c.want == "" {
 				_, address := listenAt(t, listener, "")
-				failsWith(t, dialError(t, dialer, address), darter.ErrTransport, c.reason)
+				rig.Is(t, dialError(t, dialer, address), darter.ErrTransport, c.reason)
 				return
 			}
 			a, b := connect(t, open(t, dialer), open(t, listener))
@@ -135,7 +135,7 @@ func TestDialerKeepsAllOfItsOwnReason(t *testing.T) {
 	a, b := connect(t, open(t, options), open(t, afar(t, "", likeRXE.Open(t))))
 	wantRoute(t, a, b, "iwarp iwarp", reason)
 	_, address := listenAt(t, afar(t, "", likeRXE.Open(t)), "")
-	failsWith(t, dialError(t, options, "ibverbs://"+address), darter.ErrTransport, reason)
+	rig.Is(t, dialError(t, options, "ibverbs://"+address), darter.ErrTransport, reason)
 }
 
 func TestUnansweredAdapterHoldsUpNeitherDialNorClose(t *testing.T) {
@@ -157,7 +157,7 @@ func TestUnansweredAdapterHoldsUpNeitherDialNorClose(t *testing.T) {
 	if locked := adapter.Locked(); locked >= 1<<20 {
 		t.Errorf("the abandoned connections still pin %d bytes", locked)
 	}
-	failsWith(t, rig.Bounded(t, from.Close), darter.ErrTimeout, "call Close again")
+	rig.Is(t, rig.Bounded(t, from.Close), darter.ErrTimeout, "call Close again")
 	adapter.GiveUp()
 	rig.Check(t, from.Close(), adapter.Device.Close())
 }
@@ -168,7 +168,7 @@ func TestTLSRulesOutAnAdapter(t *testing.T) {
 	a, b := pair(t, options)
 	wantRoute(t, a, b, "iwarp iwarp", "isn't encrypted")
 	_, address := listenAt(t, options, "")
-	failsWith(t, dialError(t, options, "ibverbs://"+address), darter.ErrTransport, "isn't encrypted")
+	rig.Is(t, dialError(t, options, "ibverbs://"+address), darter.ErrTransport, "isn't encrypted")
 }
 
 func TestLittleLockedMemoryLeadsToTheNextTransport(t *testing.T) {
@@ -187,7 +187,7 @@ func TestLittleLockedMemoryLeadsToTheNextTransport(t *testing.T) {
 
 			ln, err := to.Listen(anyPort(t))
 			rig.Check(t, err)
-			failsWith(t, errorOf(from.Dial(rig.Context(t), "ibverbs://"+ln.Addr().String())), darter.ErrTransport, "ulimit -l")
+			rig.Is(t, errorOf(from.Dial(rig.Context(t), "ibverbs://"+ln.Addr().String())), darter.ErrTransport, "ulimit -l")
 
 			// The grants that the adapter had no room for must work on it now.
 			adapters[poor].Allow(1 << 30)
@@ -211,13 +211,13 @@ func TestGrantThatCannotBePinned(t *testing.T) {
 	a, b = connect(t, from, target.node)
 	wantRoute(t, a, b, "ibverbs ibverbs", "")
 	rig.Check(t, a.Put(ctx, grant.Key().At(size-1), []byte{1}))
-	failsWith(t, errorOf(region.Grant(0, size, everyRight)), darter.ErrLimit, "ulimit -l")
+	rig.Is(t, errorOf(region.Grant(0, size, everyRight)), darter.ErrLimit, "ulimit -l")
 	rig.Check(t, b.Close())
 	grantPart(t, region, 0, size, everyRight)
 
 	insistent := end{node: open(t, insistOn(adapter.Device))}
 	adapter.Allow(0) // the closed connection may be giving its buffers back
-	failsWith(t, errorOf(insistent.newRegion(t, size, false).Grant(0, size, darter.Read)), darter.ErrLimit, "ulimit -l")
+	rig.Is(t, errorOf(insistent.newRegion(t, size, false).Grant(0, size, darter.Read)), darter.ErrLimit, "ulimit -l")
 }
 
 // moveEveryWay passes n bytes from a's heap by a message, a put and a stream, and fetches them back.
@@ -308,7 +308,7 @@ func TestFailedAdapterFailsOnlyItsPeers(t *testing.T) {
 		busy.awaitUnexpected(t, 1)
 		rig.Check(t, adapter.Fail())
 		for _, call := range calls {
-			failsWith(t, <-call, darter.ErrDisconnected, "the port is down")
+			rig.Is(t, <-call, darter.ErrDisconnected, "the port is down")
 		}
 		rig.Eventually(t, "the idle peer has failed", func() bool { return idle.Err() != nil })
 		useEveryOperation(t, other, bystander, 64)
@@ -321,7 +321,7 @@ func TestAdapterThatDiesSilentlyGivesItsReason(t *testing.T) {
 	options.Timeout = 2 * time.Second
 	a, _ := connect(t, open(t, options), open(t, insistOn(likeRXE.Open(t).Device)))
 	adapter.Die()
-	failsWith(t, errorOf(a.Recv(rig.Context(t), 0, nil)), darter.ErrDisconnected, "the port is down")
+	rig.Is(t, errorOf(a.Recv(rig.Context(t), 0, nil)), darter.ErrDisconnected, "the port is down")
 }
 
 func TestSIWIsSentNoEmptyRead(t *testing.T) {

@@ -84,20 +84,20 @@ func TestChoiceOfTransport(t *testing.T) {
 func TestDialsThatFail(t *testing.T) {
 	rig.NeedLinux(t, "shm")
 	ln, address := listenAt(t, darter.Options{}, "shm://")
-	failsWith(t, dialError(t, darter.Options{}, "iwarp://"+address), darter.ErrTransport, "insists on shm")
-	failsWith(t, dialError(t, darter.Options{}, "pigeon://"+address), darter.ErrTransport, "pigeon")
-	failsWith(t, dialError(t, darter.Options{}, "127.0.0.1"), darter.ErrInvalid, "127.0.0.1")
+	rig.Is(t, dialError(t, darter.Options{}, "iwarp://"+address), darter.ErrTransport, "insists on shm")
+	rig.Is(t, dialError(t, darter.Options{}, "pigeon://"+address), darter.ErrTransport, "pigeon")
+	rig.Is(t, dialError(t, darter.Options{}, "127.0.0.1"), darter.ErrInvalid, "127.0.0.1")
 
 	ctx, node := rig.Context(t), open(t, darter.Options{})
 	_, err := node.Listen("pigeon://127.0.0.1:0")
-	failsWith(t, err, darter.ErrTransport, "pigeon")
-	failsWith(t, errorOf(darter.Open(darter.Options{Transport: "ibverbs"})), darter.ErrTransport, "Options.Devices")
+	rig.Is(t, err, darter.ErrTransport, "pigeon")
+	rig.Is(t, errorOf(darter.Open(darter.Options{Transport: "ibverbs"})), darter.ErrTransport, "Options.Devices")
 	_, err = node.Listen(address)
-	failsWith(t, err, darter.ErrInUse, address)
+	rig.Is(t, err, darter.ErrInUse, address)
 	_, err = node.DialStream(ctx, address)
-	failsWith(t, err, darter.ErrRefused, "use Dial")
+	rig.Is(t, err, darter.ErrRefused, "use Dial")
 	_, err = node.Dial(ctx, listenForStreams(t, darter.Options{}).Addr().String())
-	failsWith(t, err, darter.ErrRefused, "use DialStream")
+	rig.Is(t, err, darter.ErrRefused, "use DialStream")
 
 	ended, cancel := context.WithCancel(ctx)
 	cancel()
@@ -123,7 +123,7 @@ func TestStrangersAreKeptOut(t *testing.T) {
 			ctx := rig.Context(t)
 			ln, address := listenAt(t, c.insider, "")
 			for _, stranger := range c.strangers {
-				failsWith(t, dialError(t, stranger, address), darter.ErrAuth, address)
+				rig.Is(t, dialError(t, stranger, address), darter.ErrAuth, address)
 			}
 			a, err := open(t, c.insider).Dial(ctx, address)
 			rig.Check(t, err)

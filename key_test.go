@@ -76,8 +76,8 @@ func TestKeysThatNeverArrivedAreExplained(t *testing.T) {
 	a, b := pair(t, darter.Options{})
 	var key darter.Key
 	printed := b.grant(t, make([]byte, 8), darter.Read).Key().String()
-	failsWith(t, key.UnmarshalText([]byte(printed)), darter.ErrKey, "use MarshalText")
-	failsWith(t, a.Get(rig.Context(t), make([]byte, 8), key.At(0)), darter.ErrKey, "never set")
+	rig.Is(t, key.UnmarshalText([]byte(printed)), darter.ErrKey, "use MarshalText")
+	rig.Is(t, a.Get(rig.Context(t), make([]byte, 8), key.At(0)), darter.ErrKey, "never set")
 }
 
 func FuzzKey(f *testing.F) {

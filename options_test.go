@@ -16,14 +16,6 @@ import (
 
 const sharedSecret = "sixteen or more bytes"
 
-// failsWith checks an error's kind, and that its text has a word.
-func failsWith(t *testing.T, err, kind error, word string) {
-	t.Helper()
-	if rig.Is(t, err, kind); !strings.Contains(err.Error(), word) {
-		t.Fatalf("the error %q doesn't say %q", err, word)
-	}
-}
-
 func openError(options darter.Options) error {
 	node, err := darter.Open(options)
 	if err == nil {
@@ -53,10 +45,10 @@ func TestInvalidOptions(t *testing.T) {
 		"TLS":                {{TLS: rig.TLSConfig(t), Devices: []*verbs.Device{disguised(t, "iwarp", openIWARP, nil)}}},
 	} {
 		for _, options := range all {
-			failsWith(t, openError(options), darter.ErrInvalid, word)
+			rig.Is(t, openError(options), darter.ErrInvalid, word)
 		}
 	}
-	failsWith(t, openError(darter.Options{Transport: "pigeon"}), darter.ErrTransport, "pigeon")
+	rig.Is(t, openError(darter.Options{Transport: "pigeon"}), darter.ErrTransport, "pigeon")
 
 	rig.Check(t, openError(darter.Options{Timeout: 10 * time.Millisecond, Secret: make([]byte, 4096), Devices: devices[:4]}))
 	for _, options := range []darter.Options{
@@ -79,7 +71,7 @@ func TestInvalidEnvironment(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			t.Setenv(c.name, c.value)
-			failsWith(t, openError(darter.Options{}), c.kind, c.name)
+			rig.Is(t, openError(darter.Options{}), c.kind, c.name)
 		})
 	}
 }
@@ -93,6 +85,6 @@ func TestReadSecret(t *testing.T) {
 	for _, content := range []string{"", strings.Repeat(" ", 20), strings.Repeat("x", 4097), sharedSecret + strings.Repeat(" ", 9000) + "x"} {
 		path := secretFile(t, content)
 		_, err := darter.ReadSecret(path)
-		failsWith(t, err, darter.ErrInvalid, path)
+		rig.Is(t, err, darter.ErrInvalid, path)
 	}
 }

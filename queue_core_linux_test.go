@@ -40,7 +40,7 @@ func TestRunPinned(t *testing.T) {
 			t.Errorf("the work has changed threads, or may run on %d cores", set.Count())
 		}
 		// The next core may well exist, but is now out of bounds.
-		wantError(t, q.RunPinned(core+1, never), darter.ErrInvalid, fmt.Sprint("choose from ", core))
+		rig.Is(t, q.RunPinned(core+1, never), darter.ErrInvalid, fmt.Sprint("choose from ", core))
 		return io.EOF
 	}), io.EOF)
 	restored()
@@ -52,9 +52,9 @@ func TestRunPinned(t *testing.T) {
 	restored()
 
 	for _, absent := range []int{-1, 1 << 20} {
-		wantError(t, q.RunPinned(absent, never), darter.ErrInvalid, fmt.Sprint("core ", absent, " doesn't exist"))
+		rig.Is(t, q.RunPinned(absent, never), darter.ErrInvalid, fmt.Sprint("core ", absent, " doesn't exist"))
 	}
-	wantError(t, q.RunPinned(core, nil), darter.ErrInvalid, "needs a function")
+	rig.Is(t, q.RunPinned(core, nil), darter.ErrInvalid, "needs a function")
 	rig.Check(t, q.Close())
 	rig.Is(t, q.RunPinned(core, never), darter.ErrClosed)
 }

@@ -32,7 +32,7 @@ func TestOnlyAPeerWakesRoCE(t *testing.T) {
 			rig.Is(t, dialError(t, darter.Options{Secret: secret}, "roce://"+address), darter.ErrAuth)
 		}
 		_, other := listenAt(t, insider, "iwarp://")
-		failsWith(t, dialError(t, insider, "roce://"+other), darter.ErrTransport, "roce: the listener insists on iwarp")
+		rig.Is(t, dialError(t, insider, "roce://"+other), darter.ErrTransport, "roce: the listener insists on iwarp")
 		if n := udpSockets(t); n != 0 {
 			t.Fatalf("%d UDP sockets are open", n)
 		}
@@ -45,9 +45,9 @@ func TestOnlyAPeerWakesRoCE(t *testing.T) {
 func TestTLSRulesOutRoCE(t *testing.T) {
 	options := darter.Options{TLS: rig.TLSConfig(t)}
 	_, address := listenAt(t, options, "")
-	failsWith(t, dialError(t, options, "roce://"+address), darter.ErrTransport, "roce: it isn't encrypted")
+	rig.Is(t, dialError(t, options, "roce://"+address), darter.ErrTransport, "roce: it isn't encrypted")
 	_, err := open(t, options).Listen("roce://127.0.0.1:0")
-	failsWith(t, err, darter.ErrTransport, "roce: it isn't encrypted")
+	rig.Is(t, err, darter.ErrTransport, "roce: it isn't encrypted")
 }
 
 func TestBadRoCESettingHurtsOnlyItsUsers(t *testing.T) {
@@ -56,8 +56,8 @@ func TestBadRoCESettingHurtsOnlyItsUsers(t *testing.T) {
 	rig.Check(t, errorOf(node.Listen("roce://127.0.0.1:0")))
 	t.Setenv("DARTER_ROCE_MTU", "1500")
 	rig.Check(t, dialError(t, darter.Options{}, address))
-	failsWith(t, openError(darter.Options{Transport: "roce"}), darter.ErrInvalid, "DARTER_ROCE_MTU")
-	failsWith(t, errorOf(node.Dial(rig.Context(t), "roce://"+address)), darter.ErrTransport, "the listener can't use it")
+	rig.Is(t, openError(darter.Options{Transport: "roce"}), darter.ErrInvalid, "DARTER_ROCE_MTU")
+	rig.Is(t, errorOf(node.Dial(rig.Context(t), "roce://"+address)), darter.ErrTransport, "the listener can't use it")
 	t.Setenv("DARTER_ROCE_MTU", "")
 	rig.Check(t, errorOf(node.Dial(rig.Context(t), "roce://"+address)))
 }

@@ -208,7 +208,7 @@ func TestSharingOnAGivenDevice(t *testing.T) {
 	if useEveryOperation(t, a, b, 1<<20+1); !a.isOn("emulated") {
 		t.Fatalf("the route is %+v", a.Route())
 	}
-	failsWith(t, openError(options), darter.ErrInUse, "another node")
+	rig.Is(t, openError(options), darter.ErrInUse, "another node")
 }
 
 func TestInvalidSharing(t *testing.T) {
@@ -224,9 +224,9 @@ func TestInvalidSharing(t *testing.T) {
 		"dedicated":         {Sharing: &darter.Sharing{Transport: "emulated"}},
 		"MaxPeers":          {MaxPeers: -1},
 	} {
-		failsWith(t, openError(options), darter.ErrInvalid, word)
+		rig.Is(t, openError(options), darter.ErrInvalid, word)
 	}
-	failsWith(t, errorOf(open(t, darter.Options{}).DialStream(context.Background(), "emulated://127.0.0.1:1")), darter.ErrTransport, "stream")
+	rig.Is(t, errorOf(open(t, darter.Options{}).DialStream(context.Background(), "emulated://127.0.0.1:1")), darter.ErrTransport, "stream")
 }
 
 func TestPeerBeyondTheLimitIsRefused(t *testing.T) {
@@ -238,7 +238,7 @@ func TestPeerBeyondTheLimitIsRefused(t *testing.T) {
 			for _, nodes := range [][2]*darter.Node{{other, full}, {full, other}} {
 				ln, err := nodes[1].Listen(anyPort(t))
 				rig.Check(t, err)
-				failsWith(t, errorOf(nodes[0].Dial(ctx, ln.Addr().String())), darter.ErrLimit, "MaxPeers")
+				rig.Is(t, errorOf(nodes[0].Dial(ctx, ln.Addr().String())), darter.ErrLimit, "MaxPeers")
 			}
 			burst(t, a, b)
 			burst(t, c, d)

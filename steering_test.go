@@ -5,7 +5,6 @@ import (
 	"errors"
 	"runtime"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/darter-rdma/darter"
@@ -336,13 +335,6 @@ func TestSteeringAllocatesNothing(t *testing.T) {
 	})
 }
 
-func wantError(t *testing.T, err, kind error, cure string) {
-	t.Helper()
-	if rig.Is(t, err, kind); !strings.Contains(err.Error(), cure) {
-		t.Errorf("the error %q doesn't say %q", err, cure)
-	}
-}
-
 func TestSteeringBadInput(t *testing.T) {
 	d := newDesk(t, darter.Options{}, strictlyByTag)
 	node := d.server.node
@@ -358,28 +350,28 @@ func TestSteeringBadInput(t *testing.T) {
 		"only 4 of the 5":               {Queues: 5, Rule: darter.ByTag, TagBits: 0x30},
 	} {
 		_, err := node.NewSteering(options)
-		wantError(t, err, darter.ErrInvalid, cure)
+		rig.Is(t, err, darter.ErrInvalid, cure)
 	}
 	_, err := node.NewSteering(darter.SteeringOptions{Queues: 257})
-	wantError(t, err, darter.ErrLimit, "at most 256")
+	rig.Is(t, err, darter.ErrLimit, "at most 256")
 	for _, bits := range []uint64{^uint64(0), 0xff << 56} {
 		steer(t, node, darter.SteeringOptions{Queues: 256, Rule: darter.ByTag, TagBits: bits})
 	}
 
 	for _, number := range []int{-1, 2} {
 		_, err = d.steering.NewQueue(number, darter.QueueOptions{})
-		wantError(t, err, darter.ErrInvalid, "from 0 to 1")
+		rig.Is(t, err, darter.ErrInvalid, "from 0 to 1")
 	}
 	_, err = d.steering.NewQueue(1, darter.QueueOptions{})
-	wantError(t, err, darter.ErrInUse, "close that queue first")
+	rig.Is(t, err, darter.ErrInUse, "close that queue first")
 	d.post(1, 1, darter.Match{Tag: 3})
-	wantError(t, d.queues[1].Recv(0, darter.Match{Tag: 2}, nil), darter.ErrInvalid, "to queue 0, not 1")
+	rig.Is(t, d.queues[1].Recv(0, darter.Match{Tag: 2}, nil), darter.ErrInvalid, "to queue 0, not 1")
 	d.send(3)
 	d.expect(1, 3) // neither refusal has harmed it
 
 	d.steering = steer(t, node, darter.SteeringOptions{Queues: 2, Rule: darter.BySender, Strict: true})
 	_, err = d.steering.NewQueue(0, darter.QueueOptions{Depth: -1})
-	wantError(t, err, darter.ErrInvalid, "Depth")
+	rig.Is(t, err, darter.ErrInvalid, "Depth")
 	d.open(0)
 	d.open(1)
 	named := darter.Match{Peer: d.server.Peer}

@@ -1,7 +1,6 @@
 package metrics_test
 
 import (
-	"errors"
 	"os"
 	"strings"
 	"sync"
@@ -11,20 +10,14 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil"
 
 	"github.com/darter-rdma/darter"
+	"github.com/darter-rdma/darter/internal/rig"
 	"github.com/darter-rdma/darter/metrics"
 )
 
-func check(t *testing.T, errs ...error) {
-	t.Helper()
-	if err := errors.Join(errs...); err != nil {
-		t.Fatal(err)
-	}
-}
-
 func open(t *testing.T) *darter.Node {
 	node, err := darter.Open(darter.Options{})
-	check(t, err)
-	t.Cleanup(func() { check(t, node.Close()) })
+	rig.Check(t, err)
+	t.Cleanup(func() { rig.Check(t, node.Close()) })
 	return node
 }
 
@@ -47,10 +40,10 @@ func TestCountersOutlivePeers(t *testing.T) {
 	client, server := open(t), open(t)
 	registry := prometheus.NewPedanticRegistry()
 	for name, node := range map[string]*darter.Node{"client": client, "server": server} {
-		check(t, prometheus.WrapRegistererWith(prometheus.Labels{"node": name}, registry).Register(metrics.NewCollector(node)))
+		rig.Check(t, prometheus.WrapRegistererWith(prometheus.Labels{"node": name}, registry).Register(metrics.NewCollector(node)))
 	}
 	ln, err := server.Listen("127.0.0.1:0")
-	check(t, err)
+	rig.Check(t, err)
 
 	var scraper sync.WaitGroup
 	done := make(chan struct{})
@@ -74,16 +67,16 @@ func TestCountersOutlivePeers(t *testing.T) {
 	const rounds, size = 10, 100
 	for round := range rounds {
 		near, err := client.Dial(t.Context(), ln.Addr().String())
-		check(t, err)
+		rig.Check(t, err)
 		far, err := ln.Accept(t.Context())
-		check(t, err, near.Send(t.Context(), 1, make([]byte, size)))
+		rig.Check(t, err, near.Send(t.Context(), 1, make([]byte, size)))
 		_, err = far.Recv(t.Context(), 1, make([]byte, size))
-		check(t, err)
+		rig.Check(t, err)
 		if round > 0 { // the first pair stays
-			check(t, near.Close(), far.Close())
+			rig.Check(t, near.Close(), far.Close())
 		}
 	}
-	check(t, server.Close())
+	rig.Check(t, server.Close())
 	got := gather(t, registry)
 	for name, want := range map[string]float64{
 		"client darter_peers": 1, "client darter_sent_messages_total": rounds, "client darter_sent_bytes_total": rounds * size,
@@ -102,11 +95,11 @@ func TestNamesAreStandardAndDocumented(t *testing.T) {
 		t.Errorf("%v, %v", problems, err)
 	}
 	registry := prometheus.NewRegistry()
-	check(t, registry.Register(collector))
+	rig.Check(t, registry.Register(collector))
 	families, err := registry.Gather()
-	check(t, err)
+	rig.Check(t, err)
 	manual, err := os.ReadFile("../docs/metrics.md")
-	check(t, err)
+	rig.Check(t, err)
 	for _, family := range families {
 		if !strings.Contains(string(manual), "`"+family.GetName()+"`") {
 			t.Errorf("the manual lacks %s", family.GetName())

@@ -6,6 +6,7 @@ import (
 	"math"
 	"testing"
 
+	"github.com/darter-rdma/darter/internal/rig"
 	"github.com/darter-rdma/darter/verbs"
 )
 
@@ -17,7 +18,7 @@ type refusal struct {
 
 func wantRefusals(t *testing.T, refusals map[string]refusal) {
 	for name, r := range refusals {
-		t.Run(name, func(t *testing.T) { wantError(t, r.err, r.kind, r.phrase) })
+		t.Run(name, func(t *testing.T) { rig.Is(t, r.err, r.kind, r.phrase) })
 	}
 }
 
@@ -134,14 +135,14 @@ func TestBadReceives(t *testing.T) {
 	f := newFixture(t)
 	srq := keep(t, must(f.pd.NewSRQ(verbs.SRQOptions{Pieces: 2})))
 	qp, sharing := f.qp(verbs.QPOptions{RecvPieces: 2}), f.qp(verbs.QPOptions{SRQ: srq})
-	wantError(t, errorOf(sharing.PostRecv(make([]verbs.RecvRequest, 1))), verbs.ErrInvalid, "posted to its SRQ")
+	rig.Is(t, errorOf(sharing.PostRecv(make([]verbs.RecvRequest, 1))), verbs.ErrInvalid, "posted to its SRQ")
 	for _, post := range []func([]verbs.RecvRequest) (int, error){qp.PostRecv, srq.PostRecv} {
 		for kind, local := range map[error][]verbs.Piece{
 			verbs.ErrLimit:   make([]verbs.Piece, 3),
 			verbs.ErrInvalid: {{Len: 1}, {Len: -1}},
 		} {
 			posted, err := post([]verbs.RecvRequest{{}, {Local: local}, {}})
-			if wantError(t, err, kind, "piece"); posted != 1 {
+			if rig.Is(t, err, kind, "piece"); posted != 1 {
 				t.Errorf("%d receives were posted, want only the one before %+v", posted, local)
 			}
 		}
@@ -204,5 +205,5 @@ func TestBadAcceptLeavesTheRequest(t *testing.T) {
 	})
 	check(accept(ctx, qp))
 	check(<-outcome)
-	wantError(t, accept(ctx, f.qp(verbs.QPOptions{})), verbs.ErrClosed)
+	rig.Is(t, accept(ctx, f.qp(verbs.QPOptions{})), verbs.ErrClosed)
 }

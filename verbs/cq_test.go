@@ -3,6 +3,7 @@ package verbs_test
 import (
 	"testing"
 
+	"github.com/darter-rdma/darter/internal/rig"
 	"github.com/darter-rdma/darter/verbs"
 )
 
@@ -16,8 +17,8 @@ func TestSoftwareCQKeepsWhatDoesNotFit(t *testing.T) {
 		must(qp.PostRecv([]verbs.RecvRequest{{ID: id}}))
 	}
 	check(enter(qp, verbs.StateError))
-	wantError(t, errorOf(qp.PostSend(make([]verbs.SendRequest, 1))), verbs.ErrQueueFull)
-	wantError(t, errorOf(qp.PostRecv(make([]verbs.RecvRequest, 1))), verbs.ErrQueueFull)
+	rig.Is(t, errorOf(qp.PostSend(make([]verbs.SendRequest, 1))), verbs.ErrQueueFull)
+	rig.Is(t, errorOf(qp.PostRecv(make([]verbs.RecvRequest, 1))), verbs.ErrQueueFull)
 
 	got := make([]verbs.Completion, 1)
 	for id := range uint64(receives) {

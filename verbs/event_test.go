@@ -5,6 +5,7 @@ import (
 	"errors"
 	"testing"
 
+	"github.com/darter-rdma/darter/internal/rig"
 	"github.com/darter-rdma/darter/verbs"
 )
 
@@ -33,7 +34,7 @@ func TestOldestEventsAreDropped(t *testing.T) {
 	}
 	ended, cancel := context.WithCancel(ctx)
 	cancel()
-	wantError(t, errorOf(f.device.NextEvent(ended)), context.Canceled)
+	rig.Is(t, errorOf(f.device.NextEvent(ended)), context.Canceled)
 }
 
 func TestEachEventGoesToOneWaiter(t *testing.T) {
@@ -52,7 +53,7 @@ func TestEachEventGoesToOneWaiter(t *testing.T) {
 	}
 	check(errors.Join(qp.Close(), srq.Close(), f.cq.Close(), f.pd.Close(), f.device.Close()))
 	for range waiters - events {
-		wantError(t, <-outcomes, verbs.ErrClosed)
+		rig.Is(t, <-outcomes, verbs.ErrClosed)
 	}
 }
 

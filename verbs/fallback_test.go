@@ -13,6 +13,7 @@ import (
 
 	"github.com/darter-rdma/darter/internal/driver"
 	"github.com/darter-rdma/darter/internal/driver/drivertest"
+	"github.com/darter-rdma/darter/internal/rig"
 	"github.com/darter-rdma/darter/internal/sys"
 	"github.com/darter-rdma/darter/pattern"
 	"github.com/darter-rdma/darter/provider/iwarp"
@@ -281,7 +282,7 @@ func newMoodySplit(t *testing.T) *split {
 
 func TestFallbackCannotRegister(t *testing.T) {
 	s := newMoodySplit(t)
-	wantError(t, errorOf(s.qp.PostRecv([]verbs.RecvRequest{s.packedRecv(1)})), errMoody, "32 bytes")
+	rig.Is(t, errorOf(s.qp.PostRecv([]verbs.RecvRequest{s.packedRecv(1)})), errMoody, "32 bytes")
 	s.post(s.packedSend(2))
 	s.want(2, verbs.StatusLocalProtection)
 	s.comesToRest()
@@ -303,5 +304,5 @@ func TestFallbackQueuedRequestIsRefused(t *testing.T) {
 func TestPatternsClaimedButMissing(t *testing.T) {
 	device := keep(t, must(drivertest.Disguise{Change: func(c *verbs.Capabilities) { c.Patterns = true }}.Open(openIWARP)))
 	pd, cq := keep(t, must(device.NewPD())), keep(t, must(device.NewCQ(verbs.CQOptions{})))
-	wantError(t, errorOf(pd.NewQP(verbs.QPOptions{SendCQ: cq})), verbs.ErrUnsupported, "Capabilities.Patterns")
+	rig.Is(t, errorOf(pd.NewQP(verbs.QPOptions{SendCQ: cq})), verbs.ErrUnsupported, "Capabilities.Patterns")
 }

@@ -2,9 +2,7 @@ package verbs_test
 
 import (
 	"context"
-	"errors"
 	"io"
-	"strings"
 	"testing"
 	"time"
 
@@ -37,19 +35,6 @@ func keep[C io.Closer](t *testing.T, object C) C {
 		}
 	})
 	return object
-}
-
-// wantError checks the kind of err, and that its text has each of the phrases.
-func wantError(t *testing.T, err, kind error, phrases ...string) {
-	t.Helper()
-	if !errors.Is(err, kind) {
-		t.Fatalf("got the error %v, want %q", err, kind)
-	}
-	for _, phrase := range phrases {
-		if !strings.Contains(err.Error(), phrase) {
-			t.Errorf("the error %q doesn't say %q", err, phrase)
-		}
-	}
 }
 
 func patiently(t *testing.T) context.Context {

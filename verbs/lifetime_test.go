@@ -12,6 +12,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/darter-rdma/darter/internal/rig"
 	"github.com/darter-rdma/darter/provider/iwarp"
 	"github.com/darter-rdma/darter/verbs"
 )
@@ -57,7 +58,7 @@ func TestCloseNamesTheHolder(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Setenv("DARTER_DEBUG", "")
 			held, holder, holderName := setUp(newFixture(t))
-			wantError(t, held.Close(), verbs.ErrInUse, "first close "+holderName+" (", "DARTER_DEBUG=refs")
+			rig.Is(t, held.Close(), verbs.ErrInUse, "first close "+holderName+" (", "DARTER_DEBUG=refs")
 			for _, object := range []io.Closer{holder, holder, held, held} {
 				if err := object.Close(); err != nil {
 					t.Error(err)
@@ -71,7 +72,7 @@ func TestRequestHoldsTheDevice(t *testing.T) {
 	f := newFixture(t)
 	request, outcome := f.request()
 	check(errors.Join(f.cq.Close(), f.pd.Close()))
-	wantError(t, f.device.Close(), verbs.ErrInUse, "connection request 1")
+	rig.Is(t, f.device.Close(), verbs.ErrInUse, "connection request 1")
 	check(request.Reject(nil))
 	if _, rejected := errors.AsType[*verbs.RejectError](<-outcome); !rejected {
 		t.Error("the client wasn't rejected")
@@ -83,7 +84,7 @@ func TestRefusedCloseLeavesTheObjectUsable(t *testing.T) {
 	f := newFixture(t)
 	f.qp(verbs.QPOptions{})
 	for _, object := range []io.Closer{f.device, f.pd, f.cq} {
-		wantError(t, object.Close(), verbs.ErrInUse)
+		rig.Is(t, object.Close(), verbs.ErrInUse)
 	}
 	qp := f.qp(verbs.QPOptions{})
 	must(qp.PostRecv([]verbs.RecvRequest{{ID: 7}}))
@@ -100,7 +101,7 @@ func TestManyHoldersAreCounted(t *testing.T) {
 	for range 20 {
 		keep(t, must(f.pd.Register(nil, verbs.MROptions{})))
 	}
-	wantError(t, f.pd.Close(), verbs.ErrInUse, "memory region 20,", "memory region 13, 12 more")
+	rig.Is(t, f.pd.Close(), verbs.ErrInUse, "memory region 20,", "memory region 13, 12 more")
 }
 
 // nextLine returns the place of the line after its call.
@@ -124,7 +125,7 @@ func TestDebugRefs(t *testing.T) {
 	keep(t, must(pd.Alloc(1, verbs.MROptions{})))
 	check(must(pd.NewMW(verbs.MWOptions{})).Close())
 
-	wantError(t, cq.Close(), verbs.ErrInUse, "close completion queue 1", "queue pair 1, made at "+qpPlace)
+	rig.Is(t, cq.Close(), verbs.ErrInUse, "close completion queue 1", "queue pair 1, made at "+qpPlace)
 
 	// The report lists every live object, in an order in which they can be closed.
 	err := device.Close()
@@ -191,11 +192,11 @@ func TestCloseRacesCreation(t *testing.T) {
 		both.Go(func() { mr, registerErr = pd.Register(nil, verbs.MROptions{}) })
 		both.Wait()
 		if registerErr != nil {
-			wantError(t, registerErr, verbs.ErrClosed)
+			rig.Is(t, registerErr, verbs.ErrClosed)
 			check(closeErr)
 			continue
 		}
-		wantError(t, closeErr, verbs.ErrInUse)
+		rig.Is(t, closeErr, verbs.ErrInUse)
 		check(errors.Join(mr.Close(), pd.Close()))
 	}
 }
@@ -206,7 +207,7 @@ func TestObjectLimit(t *testing.T) {
 	for range f.device.Limits().Domains - 1 {
 		last = keep(t, must(f.device.NewPD()))
 	}
-	wantError(t, errorOf(f.device.NewPD()), verbs.ErrLimit, "close some first")
+	rig.Is(t, errorOf(f.device.NewPD()), verbs.ErrLimit, "close some first")
 	check(last.Close())
 	keep(t, must(f.device.NewPD()))
 }

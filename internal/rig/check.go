@@ -29,11 +29,17 @@ func Check(t testing.TB, errs ...error) {
 	}
 }
 
-// Is ends the test unless err is of the wanted kind.
-func Is(t testing.TB, err, want error) {
+// Is ends the test unless err is of the wanted kind, and says each of the phrases.
+func Is(t testing.TB, err, want error, phrases ...string) {
 	if !errors.Is(err, want) {
 		t.Helper()
 		t.Fatalf("the error is %q, want %q", err, want)
+	}
+	for _, phrase := range phrases {
+		if !strings.Contains(err.Error(), phrase) {
+			t.Helper()
+			t.Fatalf("the error %q doesn't say %q", err, phrase)
+		}
 	}
 }
 

@@ -8,7 +8,6 @@ import (
 	"reflect"
 	"runtime"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/darter-rdma/darter/internal/msg/loan"
@@ -125,12 +124,7 @@ func count(n uint64) []byte { return binary.AppendUvarint(nil, n) }
 // fails checks an error's kind and words.
 func fails(t testing.TB, err, kind error, words ...string) {
 	t.Helper()
-	rig.Is(t, err, kind)
-	for _, word := range words {
-		if !strings.Contains(err.Error(), word) {
-			t.Errorf("the error %q lacks %q", err, word)
-		}
-	}
+	rig.Is(t, err, kind, words...)
 	if len(err.Error()) > 4096 {
 		t.Errorf("the error has %d bytes", len(err.Error()))
 	}

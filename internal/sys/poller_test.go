@@ -12,18 +12,23 @@ import (
 	"github.com/darter-rdma/darter/internal/sys"
 )
 
-// socketPair returns a socket, and its peer.
-func socketPair(t *testing.T) (*sys.Socket, *net.TCPConn) {
+func tcpPair(t *testing.T) (_, _ *net.TCPConn) {
 	ln, err := net.Listen("tcp", "127.0.0.1:0")
 	rig.Check(t, err)
 	near, err := net.Dial("tcp", ln.Addr().String())
 	rig.Check(t, err)
 	far, err := ln.Accept()
 	rig.Check(t, err, ln.Close())
-	socket, err := sys.TakeSocket(near.(*net.TCPConn))
+	return near.(*net.TCPConn), far.(*net.TCPConn)
+}
+
+// socketPair returns a socket, and its peer.
+func socketPair(t *testing.T) (*sys.Socket, *net.TCPConn) {
+	near, far := tcpPair(t)
+	socket, err := sys.TakeSocket(near)
 	rig.Check(t, err)
 	t.Cleanup(func() { socket.Close(); _ = far.Close() })
-	return socket, far.(*net.TCPConn)
+	return socket, far
 }
 
 // A running poller passes on its events until the test ends.

@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"io"
 	"math/rand/v2"
-	"net"
 	"testing"
 
 	"github.com/darter-rdma/darter/internal/rig"
@@ -16,13 +15,8 @@ import (
 func securePair(t *testing.T) (*sys.Socket, *tls.Conn) {
 	config := rig.TLSConfig(t)
 	config.ServerName = "localhost"
-	ln, err := net.Listen("tcp", "127.0.0.1:0")
-	rig.Check(t, err)
-	near, err := net.Dial("tcp", ln.Addr().String())
-	rig.Check(t, err)
-	far, err := ln.Accept()
-	rig.Check(t, err, ln.Close())
-	under, peer, shaken := sys.NewUnderlay(near.(*net.TCPConn)), tls.Client(far, config), make(chan error)
+	near, far := tcpPair(t)
+	under, peer, shaken := sys.NewUnderlay(near), tls.Client(far, config), make(chan error)
 	go func() { shaken <- peer.Handshake() }()
 	cipher := tls.Server(under, config)
 	rig.Check(t, cipher.Handshake(), <-shaken)

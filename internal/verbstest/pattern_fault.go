@@ -258,14 +258,7 @@ func (c *conn) busyWithPatterns(st *stage) (requests []verbs.SendRequest) {
 
 func flushPatterned(s *side) {
 	st := s.newStage(heap, combExtent)
-	for _, end := range []struct {
-		name string
-		do   func(*conn)
-	}{
-		{"error state", func(c *conn) { c.enter(verbs.StateError) }},
-		{"disconnect", func(c *conn) { must(c.qp.Disconnect(s.ctx)) }},
-		{"close", (*conn).hangUp},
-	} {
+	for _, end := range s.endings() {
 		for _, byPeer := range []bool{false, true} {
 			s.stepf("%s, by the peer: %t", end.name, byPeer)
 			c := s.newConn(tight).establish()

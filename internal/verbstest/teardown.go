@@ -86,16 +86,23 @@ func busy(s *side, mr *verbs.MR) (*conn, []verbs.SendRequest) {
 	return c, requests
 }
 
-func flushOutstanding(s *side) {
-	mr := s.region(heap, 3*busySize)
-	for _, end := range []struct {
-		name string
-		do   func(*conn)
-	}{
+// An ending is a way to end a connection, and so to flush its requests.
+type ending struct {
+	name string
+	do   func(*conn)
+}
+
+func (s *side) endings() []ending {
+	return []ending{
 		{"error state", func(c *conn) { c.enter(verbs.StateError) }},
 		{"disconnect", func(c *conn) { must(c.qp.Disconnect(s.ctx)) }},
 		{"close", (*conn).hangUp},
-	} {
+	}
+}
+
+func flushOutstanding(s *side) {
+	mr := s.region(heap, 3*busySize)
+	for _, end := range s.endings() {
 		s.step = end.name
 		c, requests := busy(s, mr)
 		if s.initiates {

@@ -32,13 +32,13 @@ func TestFailuresKeepTheirCause(t *testing.T) {
 	longest := quote(strings.Repeat("\xff", 4096))
 	for _, cause := range causes {
 		sent := fmt.Errorf("%s: %s: %w", longest, longest, cause)
-		wantError(t, checkControl(encodeFailure(sent), codeOK), cause, sent.Error())
+		rig.Is(t, checkControl(encodeFailure(sent), codeOK), cause, sent.Error())
 	}
 }
 
 func TestBadControlMessages(t *testing.T) {
 	rig.Check(t, checkControl(encodeControl(codeOK), codeOK))
-	wantError(t, checkControl([]byte(magic+"\x00\x09anything"), codeOK), ErrVersion, "has 9")
+	rig.Is(t, checkControl([]byte(magic+"\x00\x09anything"), codeOK), ErrVersion, "has 9")
 	for _, message := range []string{"", "GET / HTTP/1.1\r\n", magic, magic + "\x00\x01", magic + "\x00\x01\x00", magic + "\x00\x01\x01+"} {
 		rig.Is(t, checkControl([]byte(message), codeOK), ErrProtocol)
 	}

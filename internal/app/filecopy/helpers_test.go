@@ -102,17 +102,6 @@ func wantSame(t *testing.T, original, copied string) {
 	}
 }
 
-// wantError checks an error's cause, and that its text has each part.
-func wantError(t *testing.T, err, cause error, parts ...string) {
-	t.Helper()
-	rig.Is(t, err, cause)
-	for _, part := range parts {
-		if !strings.Contains(err.Error(), part) {
-			t.Errorf("no %q in %q", part, err)
-		}
-	}
-}
-
 // scanAll scans all that is in a folder.
 func scanAll(t *testing.T, dir string) *Source {
 	t.Helper()

@@ -49,11 +49,11 @@ func TestScanRefusals(t *testing.T) {
 		_, err := Scan(t.Context(), paths, nil)
 		return err
 	}
-	wantError(t, scan("a/f", "b/f"), ErrSameName, `"a/f" and "b/f"`)
-	wantError(t, scan("a", "./a/"), ErrSameName)
-	wantError(t, scan("a", "no\nsuch"), fs.ErrNotExist, `"no\nsuch"`)
-	wantError(t, scan(""), fs.ErrNotExist)
-	wantError(t, scan("d"), ErrLimit, "deep")
+	rig.Is(t, scan("a/f", "b/f"), ErrSameName, `"a/f" and "b/f"`)
+	rig.Is(t, scan("a", "./a/"), ErrSameName)
+	rig.Is(t, scan("a", "no\nsuch"), fs.ErrNotExist, `"no\nsuch"`)
+	rig.Is(t, scan(""), fs.ErrNotExist)
+	rig.Is(t, scan("d"), ErrLimit, "deep")
 	if _, err := arrivalName("/"); err == nil {
 		t.Error("the root has a name")
 	}
@@ -63,7 +63,7 @@ func TestSpecialFilesAreNeverDroppedInSilence(t *testing.T) {
 	dir := plant(t, "d/absolute->/etc", "d/climbing->../../x", "d/f=1", "d/inside->f") + "/d"
 	rig.Check(t, syscall.Mkfifo(dir+"/pipe", 0o600))
 	_, err := Scan(t.Context(), []string{dir}, nil)
-	wantError(t, err, ErrSpecial, "absolute", `"/etc"`)
+	rig.Is(t, err, ErrSpecial, "absolute", `"/etc"`)
 
 	var skipped []error
 	source, err := Scan(t.Context(), []string{dir, os.DevNull}, func(err error) { skipped = append(skipped, err) })
@@ -72,7 +72,7 @@ func TestSpecialFilesAreNeverDroppedInSilence(t *testing.T) {
 		t.Fatalf("kept %q, and skipped %q", got, skipped)
 	}
 	for i, want := range []string{"absolute", "climbing", "a pipe", "a device"} {
-		wantError(t, skipped[i], ErrSpecial, want)
+		rig.Is(t, skipped[i], ErrSpecial, want)
 	}
 }
 
@@ -108,7 +108,7 @@ func TestChangingSource(t *testing.T) {
 			if !c.midway {
 				change()
 			}
-			wantError(t, source.sendContents(t.Context(), new(tape), func(int) { change() }), ErrChanged, `d/f"`)
+			rig.Is(t, source.sendContents(t.Context(), new(tape), func(int) { change() }), ErrChanged, `d/f"`)
 		})
 	}
 }

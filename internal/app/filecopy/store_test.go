@@ -67,7 +67,7 @@ func TestLockedFoldersAreReplaced(t *testing.T) {
 			return copyLocally(t, source, destination(t, to, true), nil)
 		}
 		rig.Check(t, copyLocked("d/e/f=old"), copyLocked("d/e/f=new"))
-		wantError(t, copyLocked("d/e/f/"), ErrExists, `"d/e/f"`)
+		rig.Is(t, copyLocked("d/e/f/"), ErrExists, `"d/e/f"`)
 		for _, path := range []string{to + "/d", to + "/d/e"} {
 			info, err := os.Stat(path)
 			rig.Check(t, err, os.Chmod(path, 0o700))
@@ -116,7 +116,7 @@ func TestObstacles(t *testing.T) {
 						rig.Check(t, err)
 						want = c.sent
 					} else {
-						wantError(t, err, ErrExists, `"d/x"`)
+						rig.Is(t, err, ErrExists, `"d/x"`)
 					}
 					wantItems(t, world, "outside/", "outside/f=safe", "to/", "to/d/", "to/"+want)
 				})
@@ -193,7 +193,7 @@ func TestBatchesFitIntoFewDescriptors(t *testing.T) {
 
 			// A failure in the background stops the transfer, and keeps the batches before it.
 			to = t.TempDir()
-			wantError(t, copyLocally(t, scanAll(t, from), open(t, to, false), func(*tape) {
+			rig.Is(t, copyLocally(t, scanAll(t, from), open(t, to, false), func(*tape) {
 				rig.Check(t, os.Rename(plant(t, "d1/f1=old")+"/d1", to+"/d1"))
 			}), ErrExists, "d1/f1")
 			wantSame(t, from+"/d0", to+"/d0")

@@ -66,8 +66,8 @@ func (s *station) wantFailure(source *Source, dir string, cause error, parts ...
 	s.t.Helper()
 	received := s.receive(rig.Context(s.t), dir, nil)
 	_, err := s.send(rig.Context(s.t), source, nil)
-	wantError(s.t, err, cause, append(parts, s.listener.Addr().String())...)
-	wantError(s.t, received(), cause, append(parts, "127.0.0.1:")...)
+	rig.Is(s.t, err, cause, append(parts, s.listener.Addr().String())...)
+	rig.Is(s.t, received(), cause, append(parts, "127.0.0.1:")...)
 }
 
 // call connects a peer that the test speaks for.
@@ -155,7 +155,7 @@ func TestStrangersHoldUpNobody(t *testing.T) {
 			peer := s.call()
 			rig.Check(t, peer.Send(ctx, tagControl, []byte(hello)))
 			rig.Is(t, hear(ctx, peer, codeOK), want)
-			wantError(t, <-s.dropped, want, "127.0.0.1:")
+			rig.Is(t, <-s.dropped, want, "127.0.0.1:")
 			rig.Check(t, peer.Close())
 		}
 		_, err := s.send(ctx, scanAll(t, from), nil)
@@ -226,7 +226,7 @@ func TestSilentPort(t *testing.T) {
 	rig.Check(t, err)
 	defer func() { _ = silent.Close() }()
 	_, err = dial(rig.Context(t), newStation(t, "iwarp").sender, silent.Addr().String(), 20*time.Millisecond)
-	wantError(t, err, darter.ErrTimeout, silent.Addr().String(), "no greeting within 20ms")
+	rig.Is(t, err, darter.ErrTimeout, silent.Addr().String(), "no greeting within 20ms")
 }
 
 func TestInterruption(t *testing.T) {
@@ -280,7 +280,7 @@ func TestFullDisk(t *testing.T) {
 		err := copyLocally(t, scanAll(t, plant(t, "f="+kib(600))), destination(t, to, false), func(*tape) {
 			rig.Check(t, os.WriteFile(to+"/a", []byte(kib(600)), 0o644))
 		})
-		wantError(t, err, ErrDiskFull, `write "f"`)
+		rig.Is(t, err, ErrDiskFull, `write "f"`)
 
 		// A file that is replaced makes room, but not for its own successor.
 		rig.Check(t, admit("a=1", "b="+kib(600)))

@@ -57,7 +57,7 @@ func TestSecrets(t *testing.T) {
 		client.Secret, host.Secret = c.client, c.host
 		s := newServer(t, host, defaultLimits)
 		_, err := Dial(rig.Context(t), client, s.address)
-		wantError(t, err, ErrAuth, s.address, c.phrase, "DARTER_SECRET_FILE")
+		rig.Is(t, err, ErrAuth, s.address, c.phrase, "DARTER_SECRET_FILE")
 		s.log.Await(t, c.phrase)
 		client.Secret = c.host
 		dialed, _ := s.connect(t, client, s.address)
@@ -79,7 +79,7 @@ func TestTLS(t *testing.T) {
 	s := newServer(t, within(trusted), defaultLimits)
 	for _, client := range []*Config{within(foreign), newConfig(t)} {
 		_, err = Dial(rig.Context(t), client, s.address)
-		wantError(t, err, ErrAuth, s.address)
+		rig.Is(t, err, ErrAuth, s.address)
 	}
 	eachTransport(t, func(t *testing.T, name string) {
 		client := within(trusted)
@@ -93,7 +93,6 @@ func TestTLS(t *testing.T) {
 func newRelay(t *testing.T, s *server, edit func(chunk []byte)) (address string) {
 	ln, err := net.Listen("tcp", loopback)
 	rig.Check(t, err)
-	var tasks sync.WaitGroup
 	var editing sync.Mutex
 	forward := func(to, from net.Conn) {
 		defer func() { _ = to.Close() }()
@@ -108,9 +107,15 @@ func newRelay(t *testing.T, s *server, edit func(chunk []byte)) (address string)
 			}
 		}
 	}
+	return relay(t, ln, func() (net.Conn, error) { return net.Dial("tcp", s.address) }, forward)
+}
+
+// relay joins each of a listener's clients to a connection that it dials, until the test ends.
+func relay(t *testing.T, ln net.Listener, dial func() (net.Conn, error), forward func(to, from net.Conn)) (address string) {
+	var tasks sync.WaitGroup
 	tasks.Go(func() {
 		for client, err := ln.Accept(); err == nil; client, err = ln.Accept() {
-			host, err := net.Dial("tcp", s.address)
+			host, err := dial()
 			if err != nil {
 				t.Error(errors.Join(err, client.Close()))
 				return
@@ -310,7 +315,7 @@ func TestListenerOfAnotherKind(t *testing.T) {
 	} {
 		client := newConfig(t)
 		_, err := Dial(rig.Context(t), client, answerOnce(t, openIWARP, c.accept, c.data).String())
-		wantError(t, err, c.want, c.phrase)
+		rig.Is(t, err, c.want, c.phrase)
 	}
 }
 
@@ -330,7 +335,7 @@ func TestListenerThatIsNotRDMA(t *testing.T) {
 	_, err = Dial(rig.Context(t), client, ln.Addr().String())
 	rig.Check(t, ln.Close())
 	<-served
-	wantError(t, err, ErrProtocol, "isn't a Darter node")
+	rig.Is(t, err, ErrProtocol, "isn't a Darter node")
 }
 
 func TestHellos(t *testing.T) {

@@ -2,11 +2,9 @@ package handshake
 
 import (
 	"crypto/tls"
-	"errors"
 	"io"
 	"net"
 	"net/netip"
-	"sync"
 	"testing"
 
 	"github.com/darter-rdma/darter/internal/rig"
@@ -36,30 +34,17 @@ func newTLSProxy(t *testing.T, target string, inClear bool) (address string) {
 	settings := trusting(t, "proxy")
 	ln, err := tls.Listen("tcp", loopback, settings)
 	rig.Check(t, err)
-	var tasks sync.WaitGroup
-	forward := func(to, from net.Conn) {
+	dial := func() (net.Conn, error) {
+		host, err := net.Dial("tcp", target)
+		if err != nil || inClear {
+			return host, err
+		}
+		return tls.Client(host, settings), nil
+	}
+	return relay(t, ln, dial, func(to, from net.Conn) {
 		_, _ = io.Copy(to, from)
 		_ = to.Close()
-	}
-	tasks.Go(func() {
-		for client, err := ln.Accept(); err == nil; client, err = ln.Accept() {
-			host, err := net.Dial("tcp", target)
-			if err != nil {
-				t.Error(errors.Join(err, client.Close()))
-				return
-			}
-			if !inClear {
-				host = tls.Client(host, settings)
-			}
-			tasks.Go(func() { forward(host, client) })
-			tasks.Go(func() { forward(client, host) })
-		}
 	})
-	t.Cleanup(func() {
-		rig.Check(t, ln.Close())
-		tasks.Wait()
-	})
-	return ln.Addr().String()
 }
 
 func TestProofIsBoundToTLS(t *testing.T) {
@@ -69,7 +54,7 @@ func TestProofIsBoundToTLS(t *testing.T) {
 		if err == nil {
 			t.Fatal("the proxy went unnoticed", conn.Close())
 		}
-		wantError(t, err, ErrAuth, "a proxy between them ends TLS")
+		rig.Is(t, err, ErrAuth, "a proxy between them ends TLS")
 		target.log.Await(t, "different secrets")
 	}
 

@@ -98,16 +98,6 @@ func (s *server) connect(t *testing.T, config *Config, address string) (dialed, 
 	return dialed, accepted
 }
 
-func wantError(t *testing.T, err, kind error, phrases ...string) {
-	t.Helper()
-	rig.Is(t, err, kind)
-	for _, phrase := range phrases {
-		if !strings.Contains(err.Error(), phrase) {
-			t.Fatalf("the error %q doesn't say %q", err, phrase)
-		}
-	}
-}
-
 // wantChoice checks a connection's transport, and the start of each "name: reason" skipped.
 func wantChoice(t *testing.T, conn *Conn, name string, skipped ...string) {
 	t.Helper()
@@ -260,7 +250,7 @@ func TestChoice(t *testing.T) {
 			s := newServer(t, host, defaultLimits)
 			if c.want == "" {
 				_, err := Dial(rig.Context(t), client, s.address)
-				wantError(t, err, ErrTransport, c.skipped...)
+				rig.Is(t, err, ErrTransport, c.skipped...)
 				s.log.Await(t, c.skipped[0])
 				return
 			}
@@ -289,9 +279,9 @@ func TestHopelessConfig(t *testing.T) {
 		config := newConfig(t)
 		c.change(config)
 		_, err := Dial(rig.Context(t), config, loopback)
-		wantError(t, err, c.kind, c.phrase)
+		rig.Is(t, err, c.kind, c.phrase)
 		_, err = Listen(config, loopback, nil)
-		wantError(t, err, c.kind, c.phrase)
+		rig.Is(t, err, c.kind, c.phrase)
 	}
 }
 
@@ -300,7 +290,7 @@ func TestInsistingListenerMustListen(t *testing.T) {
 	config.Insist = "shm"
 	rig.Check(t, config.Transports[0].PD.Close(), config.Transports[0].Device.Close())
 	_, err := Listen(config, loopback, nil)
-	wantError(t, err, ErrTransport, "can't listen on it")
+	rig.Is(t, err, ErrTransport, "can't listen on it")
 }
 
 func TestDoorIsNoWiderThanPort(t *testing.T) {
@@ -318,7 +308,7 @@ func TestOtherService(t *testing.T) {
 		client.Service, host.Service = 1-service, service
 		s := newServer(t, host, defaultLimits)
 		_, err := Dial(rig.Context(t), client, s.address)
-		wantError(t, err, verbs.ErrRefused, phrase)
+		rig.Is(t, err, verbs.ErrRefused, phrase)
 		client.Service = service
 		s.connect(t, client, s.address)
 	}

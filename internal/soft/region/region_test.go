@@ -2,7 +2,6 @@ package region
 
 import (
 	"bytes"
-	"errors"
 	"math"
 	"math/big"
 	"math/rand/v2"
@@ -10,6 +9,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/darter-rdma/darter/internal/rig"
 	"github.com/darter-rdma/darter/internal/sys"
 	"github.com/darter-rdma/darter/verbs"
 )
@@ -161,21 +161,21 @@ func TestWindow(t *testing.T) {
 	v, other, e, w := newView(table, 1, 1), newView(table, 1, 2), addRegion(table, 0, allAccess), addWindow(table, Window)
 	at, on := verbs.Remote{Addr: 8, Key: w.Key() ^ 1}, verbs.Piece{Addr: 8, Len: 16, Key: e.Key()}
 	wantFault(t, v, verbs.Remote{Key: w.Key()}, 1, verbs.RemoteRead, WrongKey)
-	wantError(t, v.Bind(at.Key, on, verbs.RemoteRead, nil), nil)
+	rig.Is(t, v.Bind(at.Key, on, verbs.RemoteRead, nil), nil)
 
 	wantFault(t, v, at, 16, verbs.RemoteRead, Allowed)
 	wantFault(t, v, at, 17, verbs.RemoteRead, OutOfBounds)
 	wantFault(t, v, at.At(-1), 1, verbs.RemoteRead, OutOfBounds)
 	wantFault(t, v, at, 1, verbs.RemoteWrite, NoRight)
 	wantFault(t, other, at, 1, verbs.RemoteRead, WrongDomain)
-	wantError(t, v.Bind(at.Key, on, verbs.RemoteRead, nil), errBound)
-	wantError(t, other.Invalidate(at.Key), errNotBound)
-	wantError(t, v.Invalidate(e.Key()), errNotBound)
+	rig.Is(t, v.Bind(at.Key, on, verbs.RemoteRead, nil), errBound)
+	rig.Is(t, other.Invalidate(at.Key), errNotBound)
+	rig.Is(t, v.Invalidate(e.Key()), errNotBound)
 	if v.Check([]verbs.Piece{{Addr: 8, Len: 1, Key: at.Key}}, 0) || table.Remove(e) {
 		t.Error("a window works as a local key, or doesn't hold its region")
 	}
 
-	wantError(t, v.Invalidate(at.Key), nil)
+	rig.Is(t, v.Invalidate(at.Key), nil)
 	wantFault(t, v, at, 1, verbs.RemoteRead, WrongKey)
 	if !table.Remove(e) {
 		t.Error("an unbound window holds the region")
@@ -189,22 +189,22 @@ func TestBadBinds(t *testing.T) {
 		return verbs.Piece{Len: n, Key: addRegion(table, 0, access).Key()}
 	}
 	good := piece(allAccess, 1)
-	wantError(t, v.Bind(good.Key, good, verbs.RemoteRead, nil), errNoWindow)
-	wantError(t, newView(table, 2, 1).Bind(w.Key(), good, verbs.RemoteRead, nil), errNoWindow)
-	wantError(t, v.Bind(w.Key(), piece(verbs.LocalWrite, 1), verbs.RemoteRead, nil), errNotBindable)
-	wantError(t, v.Bind(w.Key(), piece(allAccess, size+1), verbs.RemoteRead, nil), errNotBindable)
-	wantError(t, v.Bind(w.Key(), piece(verbs.BindWindows, 1), verbs.RemoteWrite, nil), errReadOnly)
+	rig.Is(t, v.Bind(good.Key, good, verbs.RemoteRead, nil), errNoWindow)
+	rig.Is(t, newView(table, 2, 1).Bind(w.Key(), good, verbs.RemoteRead, nil), errNoWindow)
+	rig.Is(t, v.Bind(w.Key(), piece(verbs.LocalWrite, 1), verbs.RemoteRead, nil), errNotBindable)
+	rig.Is(t, v.Bind(w.Key(), piece(allAccess, size+1), verbs.RemoteRead, nil), errNotBindable)
+	rig.Is(t, v.Bind(w.Key(), piece(verbs.BindWindows, 1), verbs.RemoteWrite, nil), errReadOnly)
 }
 
 func TestRebindingRevokesBeforeItWaits(t *testing.T) {
 	table := new(Table)
 	v, other, e, w := newView(table, 1, 1), newView(table, 1, 2), addRegion(table, 0, allAccess), addWindow(table, DomainWindow)
 	old, on := verbs.Remote{Key: w.Key()}, verbs.Piece{Len: 8, Key: e.Key()}
-	wantError(t, v.Bind(old.Key, on, verbs.RemoteRead, func() {}), nil)
+	rig.Is(t, v.Bind(old.Key, on, verbs.RemoteRead, func() {}), nil)
 	wantFault(t, other, old, 8, verbs.RemoteRead, Allowed)
 
 	waited := false
-	wantError(t, v.Bind(old.Key^1, verbs.Piece{}, 0, func() {
+	rig.Is(t, v.Bind(old.Key^1, verbs.Piece{}, 0, func() {
 		waited = true
 		wantFault(t, other, old, 8, verbs.RemoteRead, WrongKey)
 		if table.Remove(e) {
@@ -220,24 +220,17 @@ func TestConcurrentBindsTakeTurns(t *testing.T) {
 	table := new(Table)
 	v, other, e, w := newView(table, 1, 1), newView(table, 1, 2), addRegion(table, 0, allAccess), addWindow(table, DomainWindow)
 	on, second := verbs.Piece{Len: 8, Key: e.Key()}, make(chan error)
-	wantError(t, v.Bind(w.Key()^1, on, verbs.RemoteRead, func() {
+	rig.Is(t, v.Bind(w.Key()^1, on, verbs.RemoteRead, func() {
 		waiting := make(chan struct{})
 		go func() {
 			second <- other.Bind(w.Key()^2, on, verbs.RemoteRead, sync.OnceFunc(func() { close(waiting) }))
 		}()
 		<-waiting
 	}), nil)
-	wantError(t, <-second, nil)
+	rig.Is(t, <-second, nil)
 	wantFault(t, v, verbs.Remote{Key: w.Key() ^ 2}, 8, verbs.RemoteRead, Allowed)
 	if got := table.BoundTo(w); got != e.Key() {
 		t.Errorf("the window is bound to %#x, want %#x", got, e.Key())
-	}
-}
-
-func wantError(t *testing.T, got, want error) {
-	t.Helper()
-	if !errors.Is(got, want) {
-		t.Errorf("the error is %v, want %v", got, want)
 	}
 }
 
