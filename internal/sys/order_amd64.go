@@ -33,6 +33,22 @@ func Prefetch(line *byte, count int)
 //go:noescape
 func PrefetchToWrite(line *byte, count int)
 
+// CopyToMemory is Copy with stores that bypass the caches, where the processor has them. A core that shares
+// no cache with this one reads memory faster than it reads this one's caches. A release may follow it.
+func CopyToMemory(dst, src []byte) {
+	const line = 64
+	head := min(int(-Address(dst)%line), len(src))
+	tail := len(src) - (len(src)-head)%line
+	copy(dst[:head], src)
+	copy(dst[tail:len(src)], src[tail:])
+	streamLines(dst[head:tail], src[head:tail])
+}
+
+// streamLines copies whole cache lines to a dst that starts at one.
+//
+//go:noescape
+func streamLines(dst, src []byte)
+
 // Ticks reads the cheapest clock there is. Its unit is unknown, so callers scale it
 // against the time.
 func Ticks() int64

@@ -33,6 +33,29 @@ next:
 done:
 	RET
 
+// func streamLines(dst, src []byte)
+TEXT ·streamLines(SB), NOSPLIT, $0-48
+	MOVQ dst_base+0(FP), DI
+	MOVQ src_base+24(FP), SI
+	MOVQ src_len+32(FP), CX
+next:
+	SUBQ   $64, CX
+	JLT    done
+	MOVOU  (SI), X0
+	MOVOU  16(SI), X1
+	MOVOU  32(SI), X2
+	MOVOU  48(SI), X3
+	MOVNTO X0, (DI)
+	MOVNTO X1, 16(DI)
+	MOVNTO X2, 32(DI)
+	MOVNTO X3, 48(DI)
+	ADDQ   $64, SI
+	ADDQ   $64, DI
+	JMP    next
+done:
+	SFENCE // these stores alone aren't kept in order
+	RET
+
 // func Ticks() int64
 TEXT ·Ticks(SB), NOSPLIT, $0-8
 	RDTSC

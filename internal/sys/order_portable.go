@@ -23,6 +23,10 @@ func Prefetch(*byte, int) {}
 // PrefetchToWrite is Prefetch, and also takes the lines from other cores' caches.
 func PrefetchToWrite(*byte, int) {}
 
+// CopyToMemory is Copy with stores that bypass the caches, where the processor has them. A core that shares
+// no cache with this one reads memory faster than it reads this one's caches. A release may follow it.
+func CopyToMemory(dst, src []byte) { Copy(dst, src) }
+
 // Ticks reads the cheapest clock there is. Its unit is unknown, so callers scale it
 // against the time.
 func Ticks() int64 { return int64(Elapsed()) }

@@ -23,6 +23,9 @@ func TestCopies(t *testing.T) {
 	for n := range 33 {
 		checkCopy(t, CopyTiny, n)
 	}
+	for n := range 260 {
+		checkCopy(t, CopyToMemory, n)
+	}
 	for _, near := range []int{0, copyStep - 10, 2*copyStep - 10} {
 		for n := near; n < near+20; n++ {
 			checkCopy(t, Copy, n)

@@ -50,7 +50,6 @@ type conn struct {
 	requests, responses writer
 
 	mapping  mapping
-	pace     pace
 	poker    poker
 	copier   sys.Copier
 	process  *sys.Process // nil unless the peer's memory can be read

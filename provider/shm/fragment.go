@@ -33,21 +33,28 @@ func (c *conn) write(w *writer, e *envelope, src []byte, from *region.Entry) (n 
 		copy(s.body[:], src)
 	} else {
 		var ref reference
-		if e.carrier, ref = c.lend(src, from); e.carrier == inArena {
+		if e.carrier, ref = c.lend(src, from, w.pace.way); e.carrier == inArena {
 			src = src[:min(len(src), maxInArena)]
 			if ref.at, ok = w.reserve(len(src)); !ok {
 				return 0, false, false
 			}
-			ref.length = uint64(copy(w.lane.arena[ref.at:], src))
+			if ref.length = uint64(len(src)); w.pace.way == throughMemory && paced(len(src), from) {
+				sys.CopyToMemory(w.lane.arena[ref.at:], src)
+			} else {
+				copy(w.lane.arena[ref.at:], src)
+			}
 		}
-		if n, lent = int(ref.length), e.carrier != inArena; n >= minInProcess && from != nil && e.carrier != inSegment {
-			c.pace.note(n)
-		}
+		n, lent = int(ref.length), e.carrier != inArena
 		*sys.View[reference](s.body[:]) = ref
 	}
-	c.seal(w, e)
+	if c.seal(w, e); paced(n, from) && e.carrier != inSegment && w.pace.note(n) {
+		w.pace.look(w.untaken(), sys.Elapsed())
+	}
 	return n, lent, true
 }
+
+// paced reports whether the pace has a say in a fragment that the peer hasn't mapped.
+func paced(n int, from *region.Entry) bool { return n >= minInProcess && from != nil }
 
 // seal publishes the next slot, whose body has been filled.
 func (c *conn) seal(w *writer, e *envelope) {
@@ -62,7 +69,7 @@ func (c *conn) seal(w *writer, e *envelope) {
 }
 
 // lend returns a reference by which the peer can copy src itself, or inArena.
-func (c *conn) lend(src []byte, from *region.Entry) (carrier, reference) {
+func (c *conn) lend(src []byte, from *region.Entry, preferred way) (carrier, reference) {
 	if len(src) < minInSegment || from == nil || from.Kind != region.Region {
 		return inArena, reference{}
 	}
@@ -72,7 +79,7 @@ func (c *conn) lend(src []byte, from *region.Entry) (carrier, reference) {
 		markLent(from)
 		return inSegment, ref
 	}
-	if len(src) >= minInProcess && c.readable && c.peer.canRead.Load() != 0 && !c.pace.copying {
+	if len(src) >= minInProcess && c.readable && c.peer.canRead.Load() != 0 && preferred == byReading {
 		markLent(from)
 		return inProcess, ref
 	}

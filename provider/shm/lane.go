@@ -20,6 +20,8 @@ type writer struct {
 
 	arenaHead, arenaTail uint64
 	arenaEnds            [slotCount]uint64 // arenaHead after each slot
+
+	pace pace
 }
 
 func (w *writer) room() int { return slotCount - int(w.sent-w.acked) }
@@ -67,6 +69,19 @@ func (w *writer) ack(taken uint32) bool {
 	w.acked += uint64(gain)
 	w.arenaTail = max(w.arenaTail, w.arenaEnds[(w.acked-1)%slotCount])
 	return true
+}
+
+// untaken adds up the long fragments of unmapped memory that the reader has yet to acknowledge. It trusts the
+// slots, so a peer can spoil the answer, which only the pace uses.
+func (w *writer) untaken() (n int) {
+	for at := w.acked; at < w.sent; at++ {
+		if s := w.slot(at); s.carrier == inArena || s.carrier == inProcess {
+			if length := int(min(sys.View[reference](s.body[:]).length, maxLent)); length >= minInProcess {
+				n += length
+			}
+		}
+	}
+	return n
 }
 
 func (w *writer) hasNews() bool { return w.lane.taken.Load() != w.seenTaken }

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
+	"math/rand/v2"
 	"testing"
 	"time"
 
@@ -147,5 +148,21 @@ func TestCarriers(t *testing.T) {
 			peer.Do(rig.Request(verbs.OpRead, sink, test.size, source.Remote(0)))
 			check("read's response", &owner.conn.responses)
 		})
+	}
+}
+
+func TestEveryWayCarriesTheBytes(t *testing.T) {
+	const size, skew = 3*maxLent + 77, 5
+	for chosen := range ways {
+		a, b := newHost(t, Options{}), newHost(t, Options{})
+		owner, peer := join(a, b)
+		owner.paused(func() { owner.conn.requests.pace.way, owner.conn.responses.pace.way = chosen, chosen })
+		source, written, read := a.Heap(size+skew), b.Heap(size), b.Heap(size)
+		_, _ = rand.NewChaCha8([32]byte{byte(chosen)}).Read(source.Bytes())
+		owner.Do(verbs.SendRequest{Op: verbs.OpWrite, Local: []verbs.Piece{source.Slice(skew, size)}, Remote: written.Remote(0)})
+		peer.Do(rig.Request(verbs.OpRead, read, size, source.Remote(skew)))
+		if want := source.Bytes()[skew:]; !bytes.Equal(written.Bytes(), want) || !bytes.Equal(read.Bytes(), want) {
+			t.Errorf("way %d changed the bytes", chosen)
+		}
 	}
 }
