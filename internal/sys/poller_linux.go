@@ -49,14 +49,27 @@ func (p *Poller) Add(s *Socket, token int32) error {
 	return callError("epoll_ctl", p.control(unix.EPOLL_CTL_ADD, s, token, Readable))
 }
 
-// Arm asks for one event when the socket meets the interest.
-func (p *Poller) Arm(s *Socket, token int32, interest Interest) {
-	_ = p.control(unix.EPOLL_CTL_MOD, s, token, interest) // it can't fail for a socket that was added
+// Arm asks for one event when the socket meets the interest. It fails only after Withdraw, if the kernel is short of memory.
+func (p *Poller) Arm(s *Socket, token int32, interest Interest) (ok bool) {
+	if s.withdrawn {
+		s.withdrawn = p.control(unix.EPOLL_CTL_ADD, s, token, interest) != nil
+	} else {
+		_ = p.control(unix.EPOLL_CTL_MOD, s, token, interest) // it can't fail for a socket that is there
+	}
+	return !s.withdrawn
+}
+
+// Withdraw is for a socket that isn't armed, and won't be for long. Even then the kernel would call into epoll at every packet.
+func (p *Poller) Withdraw(s *Socket) {
+	if !s.withdrawn {
+		p.Remove(s)
+		s.withdrawn = true
+	}
 }
 
 // Remove takes a socket out.
 func (p *Poller) Remove(s *Socket) {
-	_ = p.control(unix.EPOLL_CTL_DEL, s, 0, 0) // as in Arm
+	_ = p.control(unix.EPOLL_CTL_DEL, s, 0, 0) // it fails only if the socket has been withdrawn
 }
 
 func (p *Poller) control(op int, s *Socket, token int32, interest Interest) error {

@@ -108,7 +108,7 @@ func nudge(c chan<- struct{}) {
 }
 
 // Arm asks for one event when the socket meets the interest.
-func (p *Poller) Arm(s *Socket, _ int32, interest Interest) {
+func (p *Poller) Arm(s *Socket, _ int32, interest Interest) (ok bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	w := p.watches[s]
@@ -118,7 +118,11 @@ func (p *Poller) Arm(s *Socket, _ int32, interest Interest) {
 			nudge(armed)
 		}
 	}
+	return true
 }
+
+// Withdraw does nothing: here a socket that isn't armed costs nothing.
+func (*Poller) Withdraw(*Socket) {}
 
 // Remove takes a socket out. An event that it has had may still be returned.
 func (p *Poller) Remove(s *Socket) {

@@ -111,6 +111,27 @@ func TestPollerGivesOneEventForEachArming(t *testing.T) {
 	rig.Is(t, err, io.EOF)
 }
 
+func TestPollerMissesNothingThatCameWhileASocketWasWithdrawn(t *testing.T) {
+	socket, peer := socketPair(t)
+	p := runPoller(t)
+	rig.Check(t, p.Add(socket, 7))
+	for round := range 3 {
+		_, err := peer.Write([]byte("a"))
+		rig.Check(t, err)
+		if round > 0 && !p.Arm(socket, 7, sys.Readable) {
+			t.Fatal("the socket can't be armed")
+		}
+		p.want(7)
+		if n, err := transfer(socket.Read, make([]byte, 1)); n != 1 || err != nil {
+			t.Fatalf("read %d bytes, with the error %v", n, err)
+		}
+		p.Withdraw(socket)
+		p.Withdraw(socket)
+	}
+	p.Remove(socket)
+	p.want()
+}
+
 func TestPollerTellsOfRoomAndOfAReset(t *testing.T) {
 	socket, peer := socketPair(t)
 	p := runPoller(t)

@@ -78,7 +78,7 @@ func (p *Poller) Add(s *Socket, token int32) error {
 }
 
 // Arm asks for one event when the socket meets the interest.
-func (p *Poller) Arm(s *Socket, _ int32, interest Interest) {
+func (p *Poller) Arm(s *Socket, _ int32, interest Interest) (ok bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	w := p.watches[s]
@@ -87,7 +87,11 @@ func (p *Poller) Arm(s *Socket, _ int32, interest Interest) {
 	} else if interest&^w.asked != 0 {
 		w.request.cancel(p.afd) // complete asks anew
 	}
+	return true
 }
+
+// Withdraw does nothing: here a socket that isn't armed costs nothing.
+func (*Poller) Withdraw(*Socket) {}
 
 func (p *Poller) ask(w *watch) {
 	if w.asked = w.wanted; w.request.submit(p.afd, w.socket, w.asked) != nil {

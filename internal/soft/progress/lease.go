@@ -44,6 +44,7 @@ func (l *Link) renew() {
 	s, now := &l.lease, sys.Elapsed()
 	since, renewEvery := now-s.renewed, s.term/renewalsPerTerm
 	s.renewed = now
+	l.countPasses(s.stride + 1)
 	if s.ends.Store(int64(now + s.term)); since < renewEvery {
 		s.stride = min(2*s.stride+1, maxStride)
 	} else {

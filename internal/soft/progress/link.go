@@ -54,6 +54,7 @@ type Link struct {
 	socket  *sys.Socket // nil if the engine calls Signal instead
 	token   int32
 	armed   sys.Interest
+	unarmed int    // passes since the socket was last armed
 	serving bool   // a goroutine is in serve
 	start   func() // serve, bound once so that starting it allocates nothing
 	habit   Habit
@@ -79,7 +80,7 @@ func (l *Link) Attach(engine Engine, socket *sys.Socket) error {
 			return err
 		}
 	}
-	l.engine, l.socket, l.armed = engine, socket, sys.Readable
+	l.engine, l.socket, l.armed, l.unarmed = engine, socket, sys.Readable, 0
 	l.mode.Store(watched)
 	l.promote()
 	return nil
@@ -131,13 +132,30 @@ func (l *Link) watch() {
 	if l.mode.Load() != watched {
 		l.mode.Store(watched)
 	}
-	l.arm(interest)
+	if !l.arm(interest) {
+		l.delegate() // which tries again
+	}
 }
 
-func (l *Link) arm(interest sys.Interest) {
+func (l *Link) arm(interest sys.Interest) (ok bool) {
 	if interest&^l.armed != 0 {
-		l.armed = interest
-		l.monitor.poller.Arm(l.socket, l.token, interest)
+		if !l.monitor.poller.Arm(l.socket, l.token, interest) {
+			return false
+		}
+		l.armed, l.unarmed = interest, 0
+	}
+	return true
+}
+
+// withdrawAfter is how many passes take so long that leaving the poller and coming back is nothing beside them.
+const withdrawAfter = 1024
+
+// countPasses counts those of pollers or the server. If those go on, they have the socket to themselves.
+func (l *Link) countPasses(n int) {
+	if l.armed == 0 && l.socket != nil && l.unarmed < withdrawAfter {
+		if l.unarmed += n; l.unarmed >= withdrawAfter {
+			l.monitor.poller.Withdraw(l.socket)
+		}
 	}
 }
 
@@ -259,6 +277,7 @@ func (l *Link) serve() {
 			l.Unlock()
 			return
 		}
+		l.countPasses(1)
 		l.Outlet.Queued = false
 		moved := l.Advance()
 		completed := l.Outlet.Queued
