@@ -30,6 +30,15 @@ func Exchange(ctx context.Context, conn net.Conn, step func() error) error {
 	return err
 }
 
+// Unanswered explains the error of an exchange that began with a request, if it was ctx's deadline that ended it.
+func Unanswered(ctx context.Context, err error) error {
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) && errors.Is(err, context.Cause(ctx)) {
+		return fmt.Errorf("%w: the port is open, but the request to connect got no answer; "+
+			"check that it is the right port, and that the listener's program isn't stopped or busy", err)
+	}
+	return err
+}
+
 // Reject sends a rejection on conn, and closes it.
 func Reject(conn net.Conn, rejection []byte) error {
 	err := conn.SetDeadline(time.Now().Add(rejectTimeout))

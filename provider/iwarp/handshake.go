@@ -140,7 +140,9 @@ func dialerFrom(source netip.AddrPort) *net.Dialer {
 
 func (q *qp) Connect(ctx context.Context, address string, options verbs.ConnOptions) (verbs.ConnInfo, error) {
 	conn, err := dialerFrom(options.Source).DialContext(ctx, "tcp", address)
-	if err != nil {
+	if op, ok := errors.AsType[*net.OpError](err); ok && op.Timeout() && op.Addr != nil {
+		return verbs.ConnInfo{}, fmt.Errorf("%w: the host didn't answer; check the address, and that no firewall drops the port", err)
+	} else if err != nil {
 		return verbs.ConnInfo{}, soft.Classify(err)
 	}
 	return q.start(ctx, conn, address, options)
@@ -161,7 +163,7 @@ func (q *qp) start(ctx context.Context, conn net.Conn, address string, options v
 		reply, agreed, err = initiate(conn, &request)
 		return err
 	}); err != nil {
-		return verbs.ConnInfo{}, err
+		return verbs.ConnInfo{}, soft.Unanswered(ctx, err)
 	}
 	return connInfo(conn, reply), q.establish(conn, agreed)
 }

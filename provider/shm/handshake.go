@@ -51,7 +51,7 @@ func (q *qp) ask(ctx context.Context, conn *net.UnixConn, privateData []byte, ad
 	})
 	if err != nil {
 		sys.CloseFD(fd)
-		return nil, err
+		return nil, soft.Unanswered(ctx, err)
 	}
 	memory, err := mapExactly(fd, sys.SizeOf[shared]())
 	if err != nil {

@@ -41,7 +41,7 @@ func inquire(ctx context.Context, conn *net.UnixConn, request *hello) (reply *he
 		return err
 	}); err != nil {
 		sys.CloseFD(fd)
-		return nil, -1, err
+		return nil, -1, soft.Unanswered(ctx, err)
 	}
 	_ = conn.Close() // it has no data to lose
 	return reply, fd, nil

@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -256,7 +257,9 @@ func TestFrozenListener(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), shortTimeout)
 		defer cancel()
 		_, err := tr.host(t).NewEnd().QP.Connect(ctx, address, verbs.ConnOptions{})
-		rig.Is(t, err, context.DeadlineExceeded)
+		if rig.Is(t, err, context.DeadlineExceeded); !strings.Contains(err.Error(), address) || !strings.Contains(err.Error(), "; check ") {
+			t.Errorf("the error %q lacks the address or a cure", err)
+		}
 		peer.Kill()
 	})
 }

@@ -69,12 +69,12 @@ func (d *dialing) run(ctx context.Context, address string) (_ *Conn, err error) 
 		return nil, err
 	}
 	if err := d.prove(ctx); err != nil {
-		return nil, err
+		return nil, overdue(ctx, err, "authenticating")
 	}
 	chosen, choice := d.choose(ctx)
 	defer chosen.close()
 	if ctx.Err() != nil {
-		return nil, context.Cause(ctx)
+		return nil, overdue(ctx, context.Cause(ctx), "choosing a transport")
 	}
 	signed := d.transcript.sign(dialer, choice.Append(nil))
 	if chosen == nil {
@@ -84,10 +84,19 @@ func (d *dialing) run(ctx context.Context, address string) (_ *Conn, err error) 
 	route := &d.offer.Routes[choice.Route]
 	chosen.nudges = route.Adapter && route.Wire == "iwarp"
 	if err := d.announce(ctx, chosen, signed); err != nil {
-		return nil, err
+		return nil, overdue(ctx, err, "waiting to be taken")
 	}
 	chosen.conn.record(d.info, &d.offer, &choice, dialer)
 	return chosen.handOver()
+}
+
+// overdue names the stage, after the greeting, at which the deadline of ctx has ended a handshake.
+func overdue(ctx context.Context, err error, stage string) error {
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) && errors.Is(err, context.Cause(ctx)) {
+		return fmt.Errorf("%w: the listener answered, but the time ran out while %s; "+
+			"check that its program isn't stopped or busy, and that it accepts its peers", err, stage)
+	}
+	return err
 }
 
 // greet makes the first connection.
