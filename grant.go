@@ -120,6 +120,9 @@ func (g *Grant) String() string {
 	return fmt.Sprintf("%v: %v on %d bytes", g.key, g.rights, len(g.bytes))
 }
 
+// GoString is String for the verb %#v.
+func (g *Grant) GoString() string { return g.String() }
+
 // Revoke takes the grant back. Once it returns nil, no byte moves through the key.
 //
 // Peers that have used the key are told first, and finish what they have under way; their

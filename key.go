@@ -40,11 +40,17 @@ const (
 // String names the grant, and leaves the secret out. To pass a key on as text, use MarshalText.
 func (k Key) String() string { return fmt.Sprintf(keyLabel+"%08x/%d", k.incarnation(), k.number()) }
 
+// GoString is String for the verb %#v.
+func (k Key) GoString() string { return k.String() }
+
 // LogValue is String for package slog, which would otherwise use MarshalText.
 func (k Key) LogValue() slog.Value { return slog.StringValue(k.String()) }
 
 // String describes the place, and leaves the key's secret out.
 func (l Location) String() string { return fmt.Sprintf("%v+%d", l.key, l.offset) }
+
+// GoString is String for the verb %#v.
+func (l Location) GoString() string { return l.String() }
 
 // AppendBinary appends the key's binary form to b. It never fails.
 func (k Key) AppendBinary(b []byte) ([]byte, error) {

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"crypto/tls"
 	"fmt"
-	"io"
 	"log/slog"
 	"os"
 	"time"
@@ -20,7 +19,7 @@ type Options struct {
 	// It has from 16 to 4096 bytes, which should be random. By default it is read from
 	// the file that DARTER_SECRET_FILE names, if that is set, by [ReadSecret]. A secret keeps
 	// strangers from connecting. It doesn't hide or protect what then crosses the network.
-	Secret []byte
+	Secret Secret
 	// TLS, if set, puts iWARP inside TLS, and rules out every transport that would cross a
 	// network in clear. It serves for both dialling and listening. To check clients, set its
 	// ClientAuth or a Secret. An iwarp in Devices has the same effect by its own TLS option,
@@ -102,11 +101,7 @@ func (s *Sharing) settle() error {
 	return nil
 }
 
-const (
-	minSecret, maxSecret = 16, 4096
-	minTimeout           = 10 * time.Millisecond
-	secretHint           = "make one with: (umask 077; head -c 32 /dev/urandom | base64 > FILE)"
-)
+const minTimeout = 10 * time.Millisecond
 
 // settle checks the options, and fills in the defaults.
 func (o *Options) settle() (err error) {
@@ -148,32 +143,4 @@ func (o *Options) settle() (err error) {
 		}
 	}
 	return nil
-}
-
-func checkSecret(secret []byte) error {
-	if len(secret) < minSecret || len(secret) > maxSecret {
-		return fmt.Errorf("%w: a secret must have from %d to %d bytes; %s", ErrInvalid, minSecret, maxSecret, secretHint)
-	}
-	return nil
-}
-
-// ReadSecret returns the secret in a file, in a new slice. White space around it and a
-// byte-order mark are left out, so that an editor doesn't change it.
-func ReadSecret(path string) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, fmt.Errorf("read the secret: %w", err)
-	}
-	defer func() { _ = file.Close() }() // it was only read
-	secret, err := io.ReadAll(io.LimitReader(file, 2*maxSecret))
-	if err != nil {
-		return nil, fmt.Errorf("read the secret: %w", err)
-	}
-	if len(secret) < 2*maxSecret {
-		secret = bytes.Trim(bytes.TrimPrefix(secret, []byte("\ufeff")), " \t\r\n")
-	}
-	if err := checkSecret(secret); err != nil {
-		return nil, fmt.Errorf("read the secret in %q: %w", path, err)
-	}
-	return secret, nil
 }

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/darter-rdma/darter"
 	"github.com/darter-rdma/darter/internal/diag/agentapi"
 	"github.com/darter-rdma/darter/internal/diag/hostlist"
 )
@@ -32,7 +33,7 @@ type ClusterOptions struct {
 	// Hosts has the "host" or "host:port" of each, as from [ParseHosts]. The default port is 7473.
 	Hosts []string
 	// Secret is the agents', if they have one. Both ends prove it, without sending it.
-	Secret []byte
+	Secret darter.Secret
 	// TLS is for agents that have a certificate.
 	TLS *tls.Config
 	// Timeout is how long an agent may take to answer, and a probe's message to come

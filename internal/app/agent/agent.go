@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/netip"
 
+	"github.com/darter-rdma/darter"
 	"github.com/darter-rdma/darter/diag"
 	"github.com/darter-rdma/darter/internal/diag/agentserver"
 	"github.com/darter-rdma/darter/internal/diag/export"
@@ -25,7 +26,7 @@ type Options struct {
 	// Sysfs is as in [diag.InspectOptions].
 	Sysfs string
 	// Secret may be nil only on loopback.
-	Secret []byte
+	Secret darter.Secret
 	// TLS is nil for plain HTTP.
 	TLS *tls.Config
 	// Ready is called once both ports are open.

@@ -17,6 +17,7 @@ import (
 
 	"golang.org/x/net/netutil"
 
+	"github.com/darter-rdma/darter"
 	"github.com/darter-rdma/darter/diag"
 	"github.com/darter-rdma/darter/internal/app/top"
 	"github.com/darter-rdma/darter/internal/diag/agentapi"
@@ -39,7 +40,7 @@ type Options struct {
 	// CheckInterval is the time from the end of one check to the next.
 	CheckInterval time.Duration
 	// Secret is the cluster's. With one, a reader needs its [Token]. Without, only loopback is served.
-	Secret []byte
+	Secret darter.Secret
 	// TLS is nil for plain HTTP.
 	TLS *tls.Config
 }

@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/net/netutil"
 
+	"github.com/darter-rdma/darter"
 	"github.com/darter-rdma/darter/diag"
 	"github.com/darter-rdma/darter/internal/diag/agentapi"
 	"github.com/darter-rdma/darter/internal/hostaddr"
@@ -41,7 +42,7 @@ type Host interface {
 type Options struct {
 	Host Host
 	// Secret may be nil only on loopback.
-	Secret []byte
+	Secret darter.Secret
 	// TLS is nil for plain HTTP.
 	TLS *tls.Config
 	// ProbePort is where the host answers probes, at the address of the API.
