@@ -37,14 +37,15 @@ Latency has one operation in flight: it is from issue to completion for read, at
 get and fadd, and half a round trip for the others. A rate run lasts until its last
 byte has arrived.
 
-The operation alltoall runs alone, as a job: start it with mpiexec or srun --mpi=pmi2, or
-with RANK, WORLD_SIZE, MASTER_ADDR and MASTER_PORT set. Every rank sends a message to every
-other. Its latency is that of a whole exchange, and its rates are those of all ranks together.`,
+The operation alltoall runs alone, as a job: start it with MPICH's mpiexec (mpiexec.mpich on
+Debian; Open MPI's won't do), with srun --mpi=pmi2, or with RANK, WORLD_SIZE, MASTER_ADDR and
+MASTER_PORT set. Every rank sends a message to every other. Its latency is that of a whole
+exchange, and its rates are those of all ranks together.`,
 		Example: `  darter bench
   darter bench --transport shm --op tag,put --mode latency --cpus 0,1
   darter bench --op get --mode rate --size 64KiB,1MiB --window 1 --json
   darter bench --op strided,tag --size 1MiB --blocks 4096
-  mpiexec -n 8 darter bench --op alltoall
+  mpiexec.mpich -n 8 darter bench --op alltoall
 
   darter bench --listen :7471 --secret-file darter.secret          # on one host
   darter bench --connect server:7471 --secret-file darter.secret   # on the other`,

@@ -20,7 +20,7 @@ const jobLegend = `
 M is 10^6 and GB is 10^9 bytes. Every case's bytes were verified.
 `
 
-var errAlone = errors.New("alltoall needs two ranks or more; start it with mpiexec -n 4 or srun --mpi=pmi2 -n 4, " +
+var errAlone = errors.New("alltoall needs two ranks or more; start it with mpiexec.mpich -n 4 or srun --mpi=pmi2 -n 4, " +
 	"or set RANK, WORLD_SIZE, MASTER_ADDR and MASTER_PORT")
 
 // runJob is one rank of the operation alltoall.

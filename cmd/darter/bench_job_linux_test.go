@@ -34,7 +34,7 @@ func TestAllToAllIsPrintedByRankZero(t *testing.T) {
 	}
 	for rank, p := range all {
 		p.wantStatus(t, 0)
-		if text := p.stdout.String(); rank == 0 && (strings.Count(text, "shm        alltoall") != 4 || !strings.Contains(text, "3 ranks")) ||
+		if text := p.stdout.String(); rank == 0 && (strings.Count(text, "shm           alltoall") != 4 || !strings.Contains(text, "3 ranks")) ||
 			rank > 0 && text != "" {
 			t.Errorf("rank %d printed %q", rank, text)
 		}

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	benchRow    = "%-9s  %-8s  %-7s  %9s  %7v  %6v  %9s  %9s  %8s  %8s\n"
+	benchRow    = "%-12s  %-8s  %-7s  %9s  %7v  %6v  %9s  %9s  %8s  %8s\n"
 	benchLegend = `
 Latency is from issue to completion for read, atomic, get and fadd, and otherwise half
 a round trip. M is 10^6 and GB is 10^9 bytes. Every case's bytes were verified.

@@ -39,7 +39,7 @@ To compare hosts with each other, use darter fabric check.
 The exit status is 0 if all is well, 1 with findings, and 2 if it couldn't check.`,
 		Example: `  darter doctor
   darter doctor --interval 10s
-  darter doctor --sysfs /host/sys --json`,
+  darter doctor --sysfs /host/sys --json   # in a container that has the host's /sys there`,
 		Args:              noArguments,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {

@@ -46,8 +46,8 @@ Without --hosts, check only the subnets that this host is in.
 
 The exit status is 0 if all is well, 1 with findings, and 2 if it couldn't check.`,
 		Example: `  darter fabric check --hosts 'node[01-64]' --secret-file darter.secret
-  darter fabric check --hosts @hostfile --save good.json
-  darter fabric check --hosts @hostfile --against good.json --json`,
+  darter fabric check --hosts @hostfile --secret-file darter.secret --save good.json
+  darter fabric check --hosts @hostfile --secret-file darter.secret --against good.json --json`,
 		Args:              noArguments,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		PreRunE:           refuseEmpty("save", "against"),

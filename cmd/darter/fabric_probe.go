@@ -32,7 +32,7 @@ In each round a host has one partner. A host that the bad pairs share is named.
 
 The exit status is 0 if all is well, 1 with findings, and 2 if it couldn't probe.`,
 		Example: `  darter fabric probe --hosts 'node[01-64]' --secret-file darter.secret
-  darter fabric probe --hosts @hostfile --transport ibverbs --rounds 8 --json`,
+  darter fabric probe --hosts @hostfile --secret-file darter.secret --transport ibverbs --rounds 8 --json`,
 		Args:              noArguments,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		PreRunE:           refuseEmpty("transport"),

@@ -20,7 +20,7 @@ Ethernet's switches can't be seen, so its ports are listed by IP network.
 
 Without --hosts, it shows what this host sees, which for InfiniBand needs root, but no agent.`,
 		Example: `  darter fabric topology
-  darter fabric topology --hosts 'node[01-64]' --graphviz | dot -Tsvg > fabric.svg`,
+  darter fabric topology --hosts 'node[01-64]' --secret-file darter.secret --graphviz | dot -Tsvg > fabric.svg`,
 		Args:              noArguments,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {

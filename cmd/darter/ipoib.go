@@ -25,8 +25,8 @@ func newIPoIBCommand() *cobra.Command {
 		Use:   "ipoib",
 		Short: "Make a network interface whose packets travel as datagrams",
 		Long: `Make a network interface whose packets travel as a device's datagrams, in the form of
-IP over InfiniBand, until interrupted. It needs Linux and CAP_NET_ADMIN. It prints the
-counters of each queue at the signal USR1, and when it ends.`,
+IP over InfiniBand, until interrupted. It needs Linux, and root or CAP_NET_ADMIN; --netns
+also needs CAP_SYS_ADMIN. It prints the counters of each queue at the signal USR1, and when it ends.`,
 		Example: `  darter ipoib --transport roce --name ib0 --addr 10.7.0.1/24
   darter ipoib --transport shm --netns blue --name ib0 --addr 10.7.0.2/24,fd07::2/64
   darter ipoib --device mlx5_0 --name ib9 --addr 10.7.0.3/24 --cpus 4-7`,

@@ -188,6 +188,7 @@ func TestHelpVersionAndCompletion(t *testing.T) {
 		"bench --help":                     "Examples:",
 		"help":                             "Available Commands",
 		"help bench":                       "--window",
+		"help completion bash":             "~/.bashrc",
 		"help completion zsh":              "compinit",
 		"completion":                       "powershell",
 		"version":                          runtime.GOOS + "/" + runtime.GOARCH,

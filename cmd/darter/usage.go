@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/csv"
 	"errors"
 	"fmt"
@@ -9,6 +10,26 @@ import (
 
 	"github.com/spf13/cobra"
 )
+
+// completionHelp replaces cobra's advice, which writes to folders that are root's or may be missing.
+var completionHelp = map[string]string{
+	"bash": `Print the completion script for bash. It needs the package bash-completion.
+The first command loads it into this shell, and the second into your later ones:
+
+	source <(darter completion bash)
+	echo 'source <(darter completion bash)' >> ~/.bashrc`,
+	"zsh": `Print the completion script for zsh. The first command loads it into this shell, and the
+second into your later ones. Leave compinit out if your ~/.zshrc runs it already.
+
+	autoload -U compinit && compinit && source <(darter completion zsh)
+	echo 'autoload -U compinit && compinit && source <(darter completion zsh)' >> ~/.zshrc`,
+	"fish": `Print the completion script for fish.
+The first command loads it into this shell, and the others into your later ones:
+
+	darter completion fish | source
+	mkdir -p ~/.config/fish/completions
+	darter completion fish > ~/.config/fish/completions/darter.fish`,
+}
 
 // addStandardCommands adds cobra's help and completion, and has them refuse an
 // unknown argument, which they would answer with help and success.
@@ -21,6 +42,9 @@ func addStandardCommands(root *cobra.Command) {
 			cmd.Args = knownTopic
 		case "completion":
 			cmd.Args, cmd.RunE = knownShell, showHelp // cobra checks only what it can run
+			for _, shell := range cmd.Commands() {
+				shell.Long = cmp.Or(completionHelp[shell.Name()], shell.Long)
+			}
 		}
 	}
 }

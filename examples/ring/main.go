@@ -1,6 +1,6 @@
 // Ring passes a sum once around the ranks of a job, each of which adds its own number.
 //
-//	mpiexec -n 4 ./ring
+//	go build && mpiexec.mpich -n 4 ./ring
 package main
 
 import (

@@ -12,7 +12,7 @@ import (
 func open(library string) (lookUp func(name string) function, _ error) {
 	handle, err := purego.Dlopen(library, purego.RTLD_NOW|purego.RTLD_LOCAL)
 	if err != nil {
-		return nil, fmt.Errorf("%w; install rdma-core (apt install ibverbs-providers librdmacm1, "+
+		return nil, fmt.Errorf("%w; install rdma-core as root (apt install ibverbs-providers librdmacm1, "+
 			"or dnf install libibverbs librdmacm)", err)
 	}
 	return func(name string) function {

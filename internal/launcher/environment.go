@@ -82,7 +82,7 @@ func (v variables) place(rankName, sizeName string) (rank, size int, err error) 
 	return rank, size, err
 }
 
-const launchersOwn = "only a launcher sets that, so unset it, or start the program with mpiexec or srun --mpi=pmi2"
+const launchersOwn = "only a launcher sets that, so unset it, or start the program with MPICH's mpiexec or srun --mpi=pmi2"
 
 func (v variables) descriptor() (e Endpoint, err error) {
 	if e.descriptor, err = strconv.Atoi(v.get("PMI_FD")); err != nil || e.descriptor < 0 {

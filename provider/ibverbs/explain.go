@@ -26,7 +26,7 @@ func (d *device) explain(action string, err error) error {
 	// With a limit of zero the kernel denies permission.
 	case limited && (errors.Is(err, syscall.ENOMEM) || limit == 0 && errors.Is(err, syscall.EPERM)):
 		return fmt.Errorf("%w: %s on %s: the process may lock only %d KiB of memory; raise that with "+
-			"ulimit -l unlimited, or with LimitMEMLOCK=infinity for a service", verbs.ErrLimit, action, d.name, limit>>10)
+			"ulimit -l unlimited, once root has allowed it in /etc/security/limits.conf, or with LimitMEMLOCK=infinity for a service", verbs.ErrLimit, action, d.name, limit>>10)
 	case errors.Is(err, syscall.ENOMEM):
 		return fmt.Errorf("%w: %s on %s: the adapter or the host is out of memory; ask for less", verbs.ErrLimit, action, d.name)
 	case errors.Is(err, syscall.EACCES):

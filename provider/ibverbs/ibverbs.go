@@ -60,7 +60,7 @@ func withAdapters(use func([]*ibv.Device) error) error {
 			return a.Transport != ibv.TransportIB && a.Transport != ibv.TransportIWARP
 		})
 		if len(adapters) == 0 {
-			return fmt.Errorf("%w: libibverbs finds no adapter; if \"rdma link\" lists one, install its library "+
+			return fmt.Errorf("%w: libibverbs finds no adapter; if \"rdma link\" lists one, install its library as root "+
 				"(apt install ibverbs-providers)", verbs.ErrUnsupported)
 		}
 		slices.SortFunc(adapters, func(a, b *ibv.Device) int { return strings.Compare(a.Name(), b.Name()) })
@@ -70,7 +70,7 @@ func withAdapters(use func([]*ibv.Device) error) error {
 	case listed:
 		return err
 	case errors.Is(err, syscall.ENOSYS):
-		return fmt.Errorf("%w: the kernel offers no adapter; if the host has one, run modprobe ib_uverbs", verbs.ErrUnsupported)
+		return fmt.Errorf("%w: the kernel offers no adapter; if the host has one, run modprobe ib_uverbs as root", verbs.ErrUnsupported)
 	}
 	return fmt.Errorf("%w: libibverbs can't list adapters: %w", verbs.ErrUnsupported, err)
 }

@@ -60,7 +60,7 @@ func (d *device) sourceFor(p *port, path verbs.Path) (ibv.GIDEntry, error) {
 			verbs.ErrInvalid, dest, addrOf(path.Source))
 	case len(fitting) == 0:
 		return ibv.GIDEntry{}, fmt.Errorf("%w: port %d of %s has no usable GID for reaching %v; give it an address of that "+
-			"family with ip addr add ADDRESS/BITS dev %s", verbs.ErrInvalid, p.number, d.name, dest, d.interfaceOf(p.number, p.gids))
+			"family with ip addr add ADDRESS/BITS dev %s, as root", verbs.ErrInvalid, p.number, d.name, dest, d.interfaceOf(p.number, p.gids))
 	case len(fitting) > 1 && p.ethernet() && !dest.IsMulticast() && addrOf(fitting[0].GID) != d.options.Addr:
 		routed, _ := hostaddr.RouteSource(dest)
 		if i := slices.IndexFunc(fitting, func(e ibv.GIDEntry) bool {

@@ -130,7 +130,7 @@ func (d *device) usableGIDs(p *port) ([]ibv.GIDEntry, error) {
 		return nil, fmt.Errorf("%w: port %d of %s has no RoCEv2 GID for %v; choose from ip addr show %s",
 			verbs.ErrInvalid, p.number, d.name, wanted, link)
 	case len(gids) == 0 || !wanted.IsValid() && addrOf(gids[0].GID).Is6() && addrOf(gids[0].GID).IsLinkLocalUnicast():
-		return nil, fmt.Errorf("port %d of %s has no usable RoCEv2 GID; give it an address with ip addr add ADDRESS/BITS dev %s",
+		return nil, fmt.Errorf("port %d of %s has no usable RoCEv2 GID; give it an address with ip addr add ADDRESS/BITS dev %s, as root",
 			p.number, d.name, link)
 	}
 	return gids, nil
@@ -154,10 +154,10 @@ func (d *device) errPortDown(number uint8) error {
 	switch {
 	case d.iwarp || attr.Link == ibv.LinkEthernet:
 		gids, _ := d.gidsOf(number)
-		return fmt.Errorf("port %d of %s is down; check the cable, and run ip link set %s up (rdma link names the interface)",
+		return fmt.Errorf("port %d of %s is down; check the cable, and run ip link set %s up as root (rdma link names the interface)",
 			number, d.name, d.interfaceOf(number, gids))
 	case attr.State == ibv.PortInit || attr.State == ibv.PortArmed:
-		return fmt.Errorf("port %d of %s is down: it has a link, but no subnet manager; start one with systemctl start opensm", number, d.name)
+		return fmt.Errorf("port %d of %s is down: it has a link, but no subnet manager; start one with systemctl start opensm, as root", number, d.name)
 	}
 	return fmt.Errorf("port %d of %s is down; check the cable and the switch with ibstat %[2]s %[1]d", number, d.name)
 }

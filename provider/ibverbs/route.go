@@ -176,7 +176,7 @@ func (d *device) checkRoute(e *endpoint) error {
 	}
 	if key := d.options.PartitionKey; key != 0 && !d.iwarp && key|fullMember != e.id.Partition()|fullMember {
 		return fmt.Errorf("%w: %v is in partition %#04x, not %#04x; use the addresses of that partition's interfaces "+
-			"(ip link add link ib0 type ipoib pkey %#04[4]x)", verbs.ErrInvalid, e.id.LocalAddr().Addr(), e.id.Partition(), key)
+			"(as root, ip link add link ib0 type ipoib pkey %#04[4]x)", verbs.ErrInvalid, e.id.LocalAddr().Addr(), e.id.Partition(), key)
 	}
 	return nil
 }
@@ -222,6 +222,6 @@ func (d *device) ownAddr(like netip.Addr) (_ netip.Addr, found bool) {
 }
 
 func (d *device) errNoAddress() error {
-	return fmt.Errorf("%w: %s has no IP address for this; give its interface one with ip addr add (rdma link names it)",
+	return fmt.Errorf("%w: %s has no IP address for this; give its interface one with ip addr add, as root (rdma link names it)",
 		verbs.ErrInvalid, d.name)
 }

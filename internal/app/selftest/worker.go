@@ -139,7 +139,7 @@ const lockedMemoryCure = "ulimit -l unlimited"
 func (p *part) Errorf(format string, args ...any) {
 	failure := fmt.Sprintf(format, args...)
 	if p.depth == checkDepth && p.Outcome != Failed && strings.Contains(failure, lockedMemoryCure) {
-		p.Outcome, p.Reason = Skipped, "it needs more locked memory; run "+lockedMemoryCure+" first"
+		p.Outcome, p.Reason = Skipped, "it needs more locked memory; run "+lockedMemoryCure+" first, which root must allow"
 		return
 	}
 	p.Outcome, p.Reason = Failed, strings.TrimSpace(p.Reason+"\n"+failure)

@@ -9,7 +9,7 @@ import (
 	"github.com/darter-rdma/darter/verbs"
 )
 
-var errNoAddress = errors.New("the adapter has no IP address; find its interface with rdma link, and give it one with ip address add")
+var errNoAddress = errors.New("the adapter has no IP address; find its interface with rdma link, and give it one with ip address add, as root")
 
 // ListenAddress returns where on this host a device can listen. That is the wanted address,
 // unless the device is an adapter that doesn't have it, as none has loopback.

@@ -49,7 +49,7 @@ var lib struct {
 var load = sync.OnceValue(func() error {
 	handle, err := purego.Dlopen("libibumad.so.3", purego.RTLD_NOW|purego.RTLD_LOCAL)
 	if err != nil {
-		return fmt.Errorf("%w: %w; install it (apt install libibumad3, or dnf install libibumad)", errors.ErrUnsupported, err)
+		return fmt.Errorf("%w: %w; install it as root (apt install libibumad3, or dnf install libibumad)", errors.ErrUnsupported, err)
 	}
 	if err := errors.Join(
 		bind(handle, "umad_init", &lib.init),

@@ -24,7 +24,7 @@ const (
 	generalQKey = 0x80010000
 )
 
-var errNoModule = fmt.Errorf("%w: the kernel offers no management datagrams; run modprobe ib_umad", errors.ErrUnsupported)
+var errNoModule = fmt.Errorf("%w: the kernel offers no management datagrams; run modprobe ib_umad as root", errors.ErrUnsupported)
 
 func (n *name) String() string {
 	text, _, _ := bytes.Cut(n[:], []byte{0})

@@ -72,7 +72,7 @@ func attach(name string, first bool) (int, error) {
 	case errors.Is(err, os.ErrPermission):
 		return 0, fmt.Errorf("making an interface needs the capability CAP_NET_ADMIN, and access to %s; run as root", clonePath)
 	case err != nil:
-		return 0, fmt.Errorf("open %s: %w; load the module with modprobe tun, or give the container that device", clonePath, err)
+		return 0, fmt.Errorf("open %s: %w; load the module with modprobe tun as root, or give the container that device", clonePath, err)
 	}
 	flags := uint16(unix.IFF_TUN | unix.IFF_NO_PI | unix.IFF_MULTI_QUEUE | unix.IFF_VNET_HDR)
 	if first {
