@@ -93,6 +93,24 @@ func (evd *EVD) complete(completions []verbs.Completion) {
 	}
 }
 
+// handOver is complete and pop on an empty queue, for a plain send or receive that has succeeded. It reports whether c is one.
+func (evd *EVD) handOver(c *verbs.Completion, to *Event) bool {
+	if c.ID&sharedID != 0 || c.Status != verbs.StatusSuccess || evd.cno != nil || evd.behind {
+		return false
+	}
+	s := evd.sources[c.ID>>32]
+	posted := s.slot(uint32(c.ID))
+	if posted.flags&(Suppress|Unsignalled) != 0 || posted.bind != nil || s.solicited || s.drained != nil {
+		return false
+	}
+	to.Kind, to.Op, to.Status, to.Immediate = EventTransfer, posted.op, StatusSuccess, 0
+	to.Len, to.Cookie, to.EP, to.Detail = c.Len, posted.cookie, s.ep, nil
+	if sys.Release32(&s.head, s.head.Load()+1); s.receives {
+		to.Op, to.Immediate = s.received(c)
+	}
+	return true
+}
+
 // attach makes a stream a source of completions, and returns the high half of its IDs. It locks the dispatcher.
 func (evd *EVD) attach(s *stream, qp uint32) uint64 {
 	evd.lock()

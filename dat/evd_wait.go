@@ -70,7 +70,16 @@ func (evd *EVD) Wait(ctx context.Context, threshold int, event *Event) (more int
 	}
 	waits := err == nil && evd.queue.len() < threshold
 	if waits {
-		err = evd.await(ctx, threshold)
+		sys.Release32(&evd.waiting, 1)
+		evd.notified, evd.evicted = false, false
+		arrived := evd.spinForBatch(ctx)
+		if len(arrived) == 1 && threshold == 1 && evd.handOver(&arrived[0], event) {
+			sys.Release32(&evd.waiting, 0)
+			evd.mu.Unlock()
+			return 0, nil
+		}
+		err = evd.await(ctx, threshold, arrived)
+		sys.Release32(&evd.waiting, 0)
 	}
 	if err == nil {
 		evd.pop(event)
@@ -98,17 +107,18 @@ func (evd *EVD) prepareWait(threshold int) error {
 	return nil
 }
 
-// await returns nil once the wait is over. It gives up mu while it sleeps.
-func (evd *EVD) await(ctx context.Context, threshold int) (err error) {
-	sys.Release32(&evd.waiting, 1)
-	evd.notified, evd.evicted = false, false
+// await goes on from the first spin, and returns nil once the wait is over. It gives up mu while it sleeps.
+func (evd *EVD) await(ctx context.Context, threshold int, arrived []verbs.Completion) (err error) {
 	slept := false
-	for err == nil && !evd.satisfies(threshold) {
-		if !evd.spinOnce(ctx) {
-			slept, err = true, evd.sleep(ctx, threshold)
-		} else if !evd.satisfies(threshold) && (evd.wanted.Load() > 0 || ctx.Err() != nil) {
-			// Completions that end no wait must not keep it from ending otherwise.
-			slept, err = true, evd.sleep(ctx, threshold)
+	for ; ; arrived = evd.spinForBatch(ctx) {
+		if evd.complete(arrived); evd.satisfies(threshold) {
+			break
+		}
+		// Completions that end no wait must not keep it from ending otherwise.
+		if len(arrived) == 0 || evd.wanted.Load() > 0 || ctx.Err() != nil {
+			if slept, err = true, evd.sleep(ctx, threshold); err != nil || evd.satisfies(threshold) {
+				break
+			}
 		}
 	}
 	if slept && !evd.dead && evd.watched > 0 {
@@ -117,21 +127,19 @@ func (evd *EVD) await(ctx context.Context, threshold int) (err error) {
 			err = nil
 		}
 	}
-	sys.Release32(&evd.waiting, 0)
 	return err
 }
 
 func (evd *EVD) satisfies(threshold int) bool { return evd.notified && evd.queue.len() >= threshold }
 
-// spinOnce takes a batch of completions, if one comes while spinning pays.
-func (evd *EVD) spinOnce(ctx context.Context) bool {
+// spinForBatch returns a batch of completions, if one comes while spinning pays.
+func (evd *EVD) spinForBatch(ctx context.Context) []verbs.Completion {
 	if evd.cq == nil {
-		return false
+		return nil
 	}
 	evd.spin.Context, evd.spin.over = ctx, false
 	n, _ := evd.cq.Wait(&evd.spin, evd.batch[:min(batchSize, evd.length-evd.queue.len())])
-	evd.complete(evd.batch[:n])
-	return n > 0
+	return evd.batch[:n]
 }
 
 func (evd *EVD) sleep(ctx context.Context, threshold int) error {
