@@ -35,7 +35,7 @@ func TestFileSystemThatIgnoresCase(t *testing.T) {
 		for _, replace := range []bool{true, false} {
 			d := destination(t, to, replace)
 			d.spell = strings.ToLower
-			wantError(t, copyLocally(t, scanAll(t, plant(t, strings.Fields(items)...)), d, nil), ErrForeign, culprits)
+			rig.Is(t, copyLocally(t, scanAll(t, plant(t, strings.Fields(items)...)), d, nil), ErrForeign, culprits)
 			wantItems(t, to, "old=kept")
 		}
 	}
@@ -45,7 +45,7 @@ func TestFileSystemWithShortNames(t *testing.T) {
 	to := t.TempDir()
 	d := destination(t, to, true)
 	d.spell = strings.NewReplacer(aliased[1], aliased[0]).Replace
-	wantError(t, copyLocally(t, scanAll(t, plant(t, "longfilename.txt=1", "longfi~1.txt=2")), d, nil), ErrForeign, `"longfi~1.txt"`, "short name")
+	rig.Is(t, copyLocally(t, scanAll(t, plant(t, "longfilename.txt=1", "longfi~1.txt=2")), d, nil), ErrForeign, `"longfi~1.txt"`, "short name")
 	wantItems(t, to)
 }
 
