@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -106,6 +107,41 @@ func TestReadSnapshot(t *testing.T) {
 	} {
 		if _, err := diag.ReadSnapshot(strings.NewReader(bad)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.40q: got %v, want %q", bad, err, want)
+		}
+	}
+}
+
+// Users keep such files, so this one never changes, and every release must read all of it.
+func TestSnapshotOfTheFirstRelease(t *testing.T) {
+	text, err := os.ReadFile("testdata/snapshot-1.json")
+	rig.Check(t, err)
+	snapshot, err := diag.ReadSnapshot(bytes.NewReader(text))
+	rig.Check(t, err)
+	again, err := json.Marshal(snapshot)
+	var stored, read any
+	rig.Check(t, err, json.Unmarshal(text, &stored), json.Unmarshal(again, &read))
+	wantWithin(t, "", stored, read)
+}
+
+// wantWithin compares JSON values, of which the second's objects may have more fields.
+func wantWithin(t *testing.T, path string, stored, read any) {
+	switch stored := stored.(type) {
+	case map[string]any:
+		fields, _ := read.(map[string]any)
+		for name, value := range stored {
+			wantWithin(t, path+"."+name, value, fields[name])
+		}
+	case []any:
+		items, _ := read.([]any)
+		if len(items) != len(stored) {
+			t.Fatalf("%s has %d items, want %d", path, len(items), len(stored))
+		}
+		for i, value := range stored {
+			wantWithin(t, fmt.Sprintf("%s[%d]", path, i), value, items[i])
+		}
+	default:
+		if read != stored {
+			t.Errorf("%s is %v, want %v", path, read, stored)
 		}
 	}
 }

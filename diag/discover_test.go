@@ -112,17 +112,39 @@ func TestSubnetOfGarbledAnswers(t *testing.T) {
 			}
 			return false
 		}
-		subnet := tree.walk(t)
-		checkSubnets(&Snapshot{Subnets: []Subnet{subnet}})
-		index := indexSubnet(&subnet)
-		for _, link := range subnet.Links {
-			for i, end := range link.Ends {
-				if _, listed := index.ports[end]; !listed || index.peers[end] != link.Ends[1-i] {
-					t.Fatalf("seed %d: %v is missing, or has two cables", seed, end)
-				}
+		wantSoundLinks(t, seed, tree.walk(t))
+	}
+}
+
+func wantSoundLinks(t *testing.T, seed uint64, subnet Subnet) {
+	checkSubnets(&Snapshot{Subnets: []Subnet{subnet}})
+	index := indexSubnet(&subnet)
+	for _, link := range subnet.Links {
+		for i, end := range link.Ends {
+			if _, listed := index.ports[end]; !listed || index.peers[end] != link.Ends[1-i] {
+				t.Fatalf("seed %d: %v is missing, or has two cables", seed, end)
 			}
 		}
 	}
+}
+
+// FuzzWalk's script has three bytes for each fault: the number of an answer, a place in its attribute, and a value.
+func FuzzWalk(f *testing.F) {
+	f.Add(uint64(0), []byte{})
+	f.Add(uint64(1), []byte{3, 2, 2, 3, 3, 255, 9, 36, 7, 20, 19, 1, 40, 17, 0})
+	f.Fuzz(func(t *testing.T, seed uint64, script []byte) {
+		tree, answers := newSmallTree(seed), 0
+		tree.Meddle = func(by *fabrictest.Node, _ *mad.Datagram, response *[mad.Size]byte) bool {
+			for fault := range slices.Chunk(script[:len(script)/3*3], 3) {
+				if by != tree.hosts[0] && int(fault[0]) == answers {
+					response[64+fault[1]%64] = fault[2]
+				}
+			}
+			answers++
+			return false
+		}
+		wantSoundLinks(t, seed, tree.walk(t))
+	})
 }
 
 func TestDiscoverWalksEachSubnetOnce(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 	"time"
+	"unicode"
 
 	"github.com/darter-rdma/darter/internal/launcher/pmitest"
 	"github.com/darter-rdma/darter/internal/rig"
@@ -180,4 +181,21 @@ func TestLastRankComesDuringTheRollCall(t *testing.T) {
 	}()
 	client := &Client{Size: 2, conn: ours, reader: bufio.NewReader(ours)}
 	rig.Check(t, client.barrier(rig.Context(t), time.Now()))
+}
+
+func FuzzEnvironment(f *testing.F) {
+	for _, seed := range []string{good, good + "MASTER_ADDR=[fe80::1%eth0]", "PMI_FD=6;PMI_RANK=2;PMI_SIZE=3", "PMI_PORT=head:4000;PMI_ID=0", "PMI_SIZE=2"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, assignments string) {
+		switch env, err := read(assignments); {
+		case err != nil:
+			if rig.Is(t, err, verbs.ErrInvalid); strings.ContainsFunc(err.Error(), unicode.IsControl) {
+				t.Fatalf("the error is %q", err)
+			}
+		case env.PMI != (Endpoint{}) || env == (Environment{Size: 1}):
+		case env.Rank < 0 || env.Rank >= env.Size || env.MasterPort == 0 || env.MasterHost == "" || strings.ContainsFunc(env.MasterHost, unicode.IsSpace):
+			t.Fatalf("the environment is %+v", env)
+		}
+	})
 }

@@ -94,9 +94,17 @@ func TestPartsAreCompact(t *testing.T) {
 
 // The peers of every release must agree on this.
 func TestPartBytes(t *testing.T) {
-	got, _ := compile(strided(80, 8, -16)).AppendPart(nil, 11, 20, layout.MinPart)
-	if want := []byte{0x98, 1, 0, 0x80, 1, 8, 1, 3, 31, 3, 20}; !bytes.Equal(got, want) {
-		t.Errorf("got % x, want % x", got, want)
+	for _, c := range []struct {
+		description pattern.Description
+		want        []byte
+	}{
+		{strided(80, 8, -16), []byte{0x98, 1, 0, 0x80, 1, 8, 1, 3, 31, 3, 20}},
+		{pattern.Indexed{Block: 8, Indexes: []int{5, 0, 2, 9, 7}}, []byte{80, 1, 0, 8, 3, 3, 0, 0, 2, 12, 0, 3, 20}},
+		{pattern.List{{Offset: 4, Len: 16}, {Offset: 40, Len: 6}, {Offset: 24, Len: 12}}, []byte{46, 2, 4, 1, 3, 0, 0, 8, 20, 3, 21, 6, 0, 11, 20}},
+	} {
+		if got, _ := compile(c.description).AppendPart(nil, 11, 20, layout.MinPart); !bytes.Equal(got, c.want) {
+			t.Errorf("got %d, want %d", got, c.want)
+		}
 	}
 }
 

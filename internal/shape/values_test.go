@@ -49,6 +49,22 @@ func TestGoldenHead(t *testing.T) {
 	}
 }
 
+// So does a change here.
+func TestNumbersOfTheFormat(t *testing.T) {
+	for i, k := range []kind{
+		kindBool, kindInt, kindInt8, kindInt16, kindInt32, kindInt64, kindUint, kindUint8, kindUint16, kindUint32, kindUint64,
+		kindFloat32, kindFloat64, kindComplex64, kindComplex128, kindString, kindPointer, kindSlice, kindArray, kindMap, kindStruct,
+		kindBinary, kindText,
+	} {
+		if int(k) != 1+i {
+			t.Errorf("kind %d is %d", 1+i, k)
+		}
+	}
+	if Threshold != 32768 {
+		t.Errorf("members are large from %d bytes", Threshold)
+	}
+}
+
 func TestNilAndEmptyStayDistinct(t *testing.T) {
 	type all struct {
 		Raw     []int

@@ -231,6 +231,32 @@ func TestScribbledRing(t *testing.T) {
 	}
 }
 
+// FuzzRing has a sender leave a cell of its own making, and then flip bytes of the ring's counts and of the cells around it.
+func FuzzRing(f *testing.F) {
+	f.Add([]byte{}, []byte{})
+	f.Add([]byte{45: 0x10}, []byte{0, 0, 1, 1, 7, 0x80, 2, 0, 0xff, 3, 0, 1, 4, 52, 1})
+	f.Fuzz(func(t *testing.T, flaws, script []byte) {
+		host := newHost(t, Options{})
+		sender, receiver := host.newPost(t, 1), host.newPost(t, 8)
+		r, raw := receiver.borrowRing()
+		qkey := receiver.qp.Query().QKey
+		receiver.inside(func(*station) {
+			position, _, _ := r.claim(1, new(uint64))
+			c := r.cell(position)
+			c.label = label{from: sender.address.GID, to: receiver.address.GID, qkey: qkey}
+			c.stamp.Store(position + 1)
+			cellAt := int(sys.Address(c.body[:])-sys.Address(raw)) - sys.SizeOf[label]() - 8
+			for i, flaw := range flaws[:min(len(flaws), sys.SizeOf[label]())] {
+				raw[cellAt+8+i] ^= flaw
+			}
+			for places := []int{0, stride, 2 * stride, cellAt, cellAt + sys.SizeOf[cell]()}; len(script) >= 3; script = script[3:] {
+				raw[places[int(script[0])%len(places)]+int(script[1])] ^= script[2]
+			}
+		})
+		sender.reach(receiver, sender.destination(receiver.address), 1<<32)
+	})
+}
+
 func playEcho(t *testing.T) func(*rig.Pipe) {
 	return func(parent *rig.Pipe) {
 		p := newPost(t)

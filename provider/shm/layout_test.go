@@ -34,6 +34,10 @@ wake bits [1 2 4]
 rights [2 4 8]
 endings [0 1 2 3 4 5 6 7]
 faults [1 2 3 4 5]
+hellos [1 2 3]
+sockets in @darter/shm/: [port/1 service/2 gid/ab0000000000000000000000000000cd rings/ab0000000000000000000000000000cd group/ab0000000000000000000000000000cd/seat/3]
+bells [@darter/shm/bell/ef @darter/shm/group/ab0000000000000000000000000000cd/bell/4]
+gid fe800102030405060708, groups of 256 and 1024
 hello 6461727465722d73686d010203000400050000000000000006000000000000000700000000000000000000000000000008000000000000000000000000000000090000000a0000000b
 `}
 
@@ -64,6 +68,12 @@ func describeFormat() string {
 		stillOpen, disconnected, failed, refusedLength, refusedInvalidate, refusedReceive, refusedProtocol, refusedAccess,
 	})
 	fmt.Fprintf(&b, "\nfaults %d", []region.Fault{region.WrongKey, region.WrongDomain, region.NoRight, region.OutOfBounds, region.Misaligned})
+	fmt.Fprintf(&b, "\nhellos %d", []helloKind{helloRequest, helloAccept, helloReject})
+	gid := verbs.GID{0xab, 15: 0xcd}
+	fmt.Fprintf(&b, "\nsockets in %s: %s", namePrefix, []string{portName(1), servicePortName(2), gidName(gid), ringsName(gid), seatName(gid, 3)})
+	fmt.Fprintf(&b, "\nbells %s", []string{bellName(0xef), groupBellName(gid, 4)})
+	gid = newGID(0x01020304, 0x05060708)
+	fmt.Fprintf(&b, "\ngid %x, groups of %d and %d", gid[:ownerBytes], groupSeats, groupBells)
 	sample := hello{helloFields{
 		Kind: helloAccept, MaxReads: 3, MaxPeerReads: 4, Nonce: 5, NonceAddr: 6, Host: [16]byte{7}, FromGID: verbs.GID{8}, From: 9, To: 10,
 	}, []byte{11}}

@@ -3,6 +3,8 @@ package bench
 import (
 	"bytes"
 	"encoding/binary"
+	"fmt"
+	"net/netip"
 	"strings"
 	"testing"
 	"time"
@@ -22,6 +24,20 @@ func encode(t testing.TB, m message) []byte {
 		t.Fatal(err)
 	}
 	return wire.Bytes()
+}
+
+// A change to these bytes needs a new protocolVersion.
+func TestMessageFormat(t *testing.T) {
+	const body = `{"kind":"open","case":{"transport":"iwarp","op":"send","mode":"rate","size":8,"blocks":1,"window":32,"memory":"heap"},` +
+		`"host":"127.0.0.1","port":1,"nonce":[2,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0],"round":{"seed":3,"duration_ns":4},"count":5,"text":"6"}`
+	m := message{kindOpen, validCase, netip.MustParseAddr("127.0.0.1"), 1, nonce{2}, round{3, 4}, 5, "6"}
+	if got := encode(t, m); string(got) != "DRTB\x02\x00\xf4"+body {
+		t.Errorf("the message is %q", got)
+	}
+	kinds := []kind{kindHello, kindOpen, kindReady, kindUnusable, kindRound, kindCount, kindClose, kindBeat, kindFail}
+	if fmt.Sprint(kinds) != "[hello open ready unusable round count close beat fail]" {
+		t.Errorf("the kinds are %s", kinds)
+	}
 }
 
 func TestBadMessagesAreRefused(t *testing.T) {

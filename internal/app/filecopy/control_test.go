@@ -14,14 +14,17 @@ import (
 
 // A change to these bytes needs a new version.
 func TestControlFormat(t *testing.T) {
-	for want, got := range map[string][]byte{
-		"\x00":                 encodeControl(codeHello),
-		"\x01":                 encodeControl(codeOK),
-		"\x02other":            encodeFailure(errors.New("other")),
-		"\x07already exists":   encodeFailure(ErrExists),
-		"\x08the disk is full": encodeFailure(ErrDiskFull),
-		"\x0binterrupted":      encodeFailure(ErrInterrupted),
+	if tagControl != 0x636f7079_00000000 || tagData != 0x636f7079_00000001 {
+		t.Errorf("the tags are %#x and %#x", tagControl, tagData)
+	}
+	messages := map[string][]byte{"\x00": encodeControl(codeHello), "\x01": encodeControl(codeOK), "\x02other": encodeFailure(errors.New("other"))}
+	for code, cause := range map[rune]error{
+		3: ErrVersion, 4: ErrProtocol, 5: ErrLimit, 6: ErrUnsafePath, 7: ErrExists, 8: ErrDiskFull, 9: ErrChecksum, 10: ErrChanged,
+		11: ErrInterrupted, 12: ErrForeign,
 	} {
+		messages[string(code)+cause.Error()] = encodeFailure(cause)
+	}
+	for want, got := range messages {
 		if want = "darter copy\n\x00\x01" + want; string(got) != want {
 			t.Errorf("the message is %q, want %q", got, want)
 		}

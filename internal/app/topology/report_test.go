@@ -1,9 +1,12 @@
 package topology
 
 import (
+	"bytes"
+	"encoding/json"
 	"net/netip"
 	"strings"
 	"testing"
+	"unicode"
 
 	"github.com/darter-rdma/darter/diag"
 )
@@ -107,4 +110,28 @@ func TestTextStaysText(t *testing.T) {
 	if unescaped := strings.NewReplacer(`\\`, "", `\"`, "").Replace(graph); strings.Count(unescaped, `"`) != strings.Count(plainGraph, `"`) || strings.Contains(graph, "&lt;") {
 		t.Errorf("got\n%s", graph)
 	}
+}
+
+// FuzzRender shows that no agent can crash the command, or control its terminal.
+func FuzzRender(f *testing.F) {
+	snapshot := cluster("node1")
+	snapshot.SchemaVersion = diag.SchemaVersion
+	seed, err := json.Marshal(snapshot)
+	if err != nil {
+		f.Fatal(err)
+	}
+	f.Add(seed)
+	for _, text := range []string{"node1", "leaf", "mlx5_1", "eth1", "EDR", "active", "master", "switch"} {
+		f.Add(bytes.ReplaceAll(seed, []byte(text), []byte(`\u001b`)))
+	}
+	f.Fuzz(func(t *testing.T, saved []byte) {
+		snapshot, err := diag.ReadSnapshot(bytes.NewReader(saved))
+		if err != nil {
+			return
+		}
+		text, graph := render(t, snapshot)
+		if strings.ContainsFunc(text+graph, func(r rune) bool { return unicode.IsControl(r) && r != '\n' && r != '\t' }) {
+			t.Errorf("got %q and %q", text, graph)
+		}
+	})
 }

@@ -124,3 +124,32 @@ func TestStuckRequestsDontPileUp(t *testing.T) {
 		}
 	})
 }
+
+// A prober notes what it is asked to probe, and sends nothing.
+type prober struct {
+	Host
+	orders []agentapi.ProbeRequest
+}
+
+func (p *prober) Probe(_ context.Context, order agentapi.ProbeRequest) agentapi.ProbeResult {
+	p.orders = append(p.orders, order)
+	return agentapi.ProbeResult{}
+}
+
+func FuzzProbeRequest(f *testing.F) {
+	f.Add(`{"target":"127.0.0.1:1","timeout_ms":1,"transport":"iwarp"}`)
+	f.Add(`{"target":"[::ffff:192.0.2.1%lo]:1","timeout_ms":60000}`)
+	f.Fuzz(func(t *testing.T, body string) {
+		host, reply := new(prober), httptest.NewRecorder()
+		request := httptest.NewRequest(http.MethodPost, "http://localhost"+agentapi.ProbePath, strings.NewReader(body))
+		agentapi.Guard(nil, newRoutes(Options{Host: host}, netip.AddrPort{})).ServeHTTP(reply, request)
+		if (reply.Code == http.StatusOK) != (len(host.orders) == 1) || reply.Code >= http.StatusInternalServerError {
+			t.Fatalf("got %d after the orders %+v", reply.Code, host.orders)
+		}
+		for _, order := range host.orders {
+			if !order.Target.Addr().IsLoopback() || order.TimeoutMillis < 1 || strings.Contains(order.Transport, ":") {
+				t.Errorf("an agent without a secret took %+v", order)
+			}
+		}
+	})
+}

@@ -89,3 +89,10 @@ func TestWrongEchoesFail(t *testing.T) {
 		}
 	}
 }
+
+// The answering end counts the messages, so a change here needs a new tag.
+func TestShapeOfTheExchange(t *testing.T) {
+	if tag != 1 || smallCount+largeCount != 18 || largeSize != 1<<20 {
+		t.Errorf("it has the tag %d, and %d messages of up to %d bytes", tag, smallCount+largeCount, largeSize)
+	}
+}

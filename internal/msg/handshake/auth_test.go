@@ -43,6 +43,13 @@ func TestPinnedMACs(t *testing.T) {
 	}
 }
 
+// A change here needs a new version.
+func TestNumbersOfServices(t *testing.T) {
+	if services := []Service{Messages, Stream, Promotion}; !slices.Equal(services, []Service{0, 1, 2}) {
+		t.Errorf("the services are %d", services)
+	}
+}
+
 func TestSecrets(t *testing.T) {
 	for _, c := range []struct {
 		client, host []byte

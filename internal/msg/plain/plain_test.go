@@ -194,3 +194,10 @@ func TestMalformedMessageEndsTheChannel(t *testing.T) {
 		}
 	})
 }
+
+// A change here needs a new version of the handshake.
+func TestBuffersThatThePeerCountsOn(t *testing.T) {
+	if Depth != 64 || maxPayload != 8192 {
+		t.Errorf("there are %d, for payloads of %d bytes", Depth, maxPayload)
+	}
+}

@@ -124,6 +124,9 @@ func TestMark(t *testing.T) {
 			t.Errorf("%x leaves %d bytes, want %d", m, got, want)
 		}
 	}
+	if got := (cm.Parting{Expected: 0xfedcba, Known: true, Refusal: 0x62}).Append(nil, mark); string(got[cm.MarkSize:]) != "\x01\xfe\xdc\xba\x62" {
+		t.Errorf("the parting is %x", got)
+	}
 	for _, p := range []cm.Parting{{}, {Known: true}, {Expected: 0xfedcba, Known: true, Refusal: 0x62}} {
 		if got := cm.PartingIn(p.Append(nil, mark)); got != p || cm.PartingIn(p.Append(nil, 3)).Known {
 			t.Errorf("%+v became %+v", p, got)

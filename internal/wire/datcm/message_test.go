@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -27,6 +28,26 @@ func TestLayout(t *testing.T) {
 	}
 	if got, err := Parse(append(b, 0, 0)); err != nil || !reflect.DeepEqual(got, sample) {
 		t.Errorf("got %+v and %v, want %+v", got, err, sample)
+	}
+}
+
+// So does a change here.
+func TestNumbersAndPrivateData(t *testing.T) {
+	kinds := []Kind{Request, Wait, Reply, Ready, Reject, Refuse, Disconnect, Disconnected}
+	if !slices.Equal(kinds, []Kind{1, 2, 3, 4, 5, 6, 7, 8}) || !slices.Equal(wires, []string{"", "shm", "iwarp", "roce", "infiniband"}) {
+		t.Errorf("the kinds are %v, and the wires %q", kinds, wires)
+	}
+	for _, c := range []struct{ got, want string }{
+		{DatagramMark, "DATx for datagrams \x9c\x1f\xe2\x57\xb0\x6d\x43\xd8\x8a\x35\xf1\x0e\x7b"},
+		{RejectionHeader, "\x02\x00\x02\x00"},
+		{string(AppendService(nil, 0x0102030405060708)), "DATx\x01\x01\x02\x03\x04\x05\x06\x07\x08"},
+	} {
+		if c.got != c.want {
+			t.Errorf("got %q, want %q", c.got, c.want)
+		}
+	}
+	if _, err := ParseService([]byte("DATx\x02")); !errors.Is(err, ErrVersion) {
+		t.Errorf("the next version's answer gives %v", err)
 	}
 }
 

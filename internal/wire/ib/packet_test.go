@@ -137,6 +137,13 @@ func TestPart(t *testing.T) {
 	}
 }
 
+// A change here needs a new version of cm.Mark.
+func TestNumbersOfDartersOwnOpcodes(t *testing.T) {
+	if ib.PatternWrite != 0xc0 || ib.PatternRead != 0xc1 {
+		t.Errorf("they are %#x and %#x", byte(ib.PatternWrite), byte(ib.PatternRead))
+	}
+}
+
 func FuzzPacket(f *testing.F) {
 	for o := range extensions {
 		p := sample(o)

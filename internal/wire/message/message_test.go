@@ -20,7 +20,7 @@ func words(low ...byte) (b []byte) {
 func TestBytesOfEveryControl(t *testing.T) {
 	const high = 0xf0 << 56
 	full := Control{Word: 9, Key: Key{high | 1, high | 2, high | 3}, Serial: high | 4, Length: high | 5, Addr: high | 6, DeviceKey: high | 7, Compare: high | 8}
-	if Tagged != 0 || Data != 1 || Stream != 2 || DeviceAtomics != 0x100 || Readable != 1<<32 || Lent != 1<<33 {
+	if Tagged != 0 || Data != 1 || Stream != 2 || DeviceAtomics != 0x100 || Readable != 1<<32 || Lent != 1<<33 || NextChunk != 1<<63 {
 		t.Error("a constant of the wire has changed")
 	}
 	for i, c := range []struct {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/netip"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -59,6 +60,13 @@ func TestVectors(t *testing.T) {
 	expectVector(t, invitationVector, invitation, invitation.Append(nil), ParseInvitation)
 	if got, err := ParseInvitation(append(invitation.Append(nil), 0, 0, 0)); got != invitation {
 		t.Errorf("with padding it is %+v, %v", got, err)
+	}
+}
+
+// A change here needs a new version.
+func TestNumbersOfKinds(t *testing.T) {
+	if kinds := []Kind{Packet, Request, Accept, Reject, Ping, Pong, Leave, Gone}; !slices.Equal(kinds, []Kind{0, 1, 2, 3, 4, 5, 6, 7}) {
+		t.Errorf("the kinds are %v", kinds)
 	}
 }
 

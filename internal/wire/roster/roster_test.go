@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"net/netip"
+	"slices"
 	"testing"
 )
 
@@ -43,6 +44,10 @@ func TestHeader(t *testing.T) {
 	if f, n, err := ParseHeader((*[HeaderSize]byte)(b), 4); err != nil || n != 1 || f.Rank != 3 || f.Enrolment() != enrolment {
 		t.Fatalf("it is read as %+v and %d bytes, with the error %v", f, n, err)
 	}
+	b[0]++
+	if _, _, err := ParseHeader((*[HeaderSize]byte)(b), 4); !errors.Is(err, ErrVersion) {
+		t.Errorf("the next version gives %v", err)
+	}
 	for _, bad := range []Frame{
 		{}, {Kind: endOfKinds}, {Kind: Call, Rank: MaxRanks},
 		{Kind: Failure, Body: make([]byte, MaxBody+1)}, {Kind: Cards, Body: make([]byte, 4*MaxCard+1)},
@@ -50,6 +55,14 @@ func TestHeader(t *testing.T) {
 		if _, _, err := ParseHeader((*[HeaderSize]byte)(bad.Append(nil)), 4); !errors.Is(err, ErrMalformed) {
 			t.Errorf("kind %d of rank %d with %d bytes gives %v", bad.Kind, bad.Rank, len(bad.Body), err)
 		}
+	}
+}
+
+// A change here needs a new Version.
+func TestNumbersOfKinds(t *testing.T) {
+	kinds := []Kind{Hello, Enrol, Place, Attach, Call, Crossed, Dialed, Done, Cards, Arrive, Leave, Release, Refusal, Failure}
+	if !slices.Equal(kinds, []Kind{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14}) {
+		t.Errorf("the kinds are %v", kinds)
 	}
 }
 
