@@ -3,6 +3,7 @@ package diag_test
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -14,6 +15,7 @@ import (
 	"github.com/darter-rdma/darter/diag"
 	"github.com/darter-rdma/darter/internal/diag/sysfstest"
 	"github.com/darter-rdma/darter/internal/rig"
+	"github.com/darter-rdma/darter/internal/rig/promise"
 )
 
 // healthyHosts copies one host, which is quicker than a tree for each.
@@ -228,31 +230,39 @@ func TestCheckTrustsAWalkOverRails(t *testing.T) {
 	}
 }
 
-func TestDocsListEveryFinding(t *testing.T) {
-	page, err := os.ReadFile("../docs/diagnostics.md")
-	files, globErr := filepath.Glob("*.go")
-	rig.Check(t, err, globErr)
+// definedFindings returns the severity of each ID. That is written beside it, wherever a kind of finding is defined.
+func definedFindings(t *testing.T) map[string]string {
+	files, err := filepath.Glob("*.go")
+	rig.Check(t, err)
 	var source strings.Builder
 	for _, name := range slices.DeleteFunc(files, func(name string) bool { return strings.HasSuffix(name, "_test.go") }) {
 		text, err := os.ReadFile(name)
 		rig.Check(t, err)
 		source.Write(text)
 	}
-	documented := map[string]string{}
-	for _, row := range regexp.MustCompile("(?m)^\\| `([a-z-]+)` \\| (critical|warning) \\|").FindAllStringSubmatch(string(page), -1) {
-		documented[row[1]] = row[2]
-	}
-	// An ID is written beside its severity, wherever a kind of finding is defined.
+	defined := map[string]string{}
 	for _, kind := range regexp.MustCompile(`"([a-z]+(?:-[a-z]+)+)",\s+(?:[Ss]everity:\s+)?(Critical|Warning)\b`).FindAllStringSubmatch(source.String(), -1) {
-		if severity, ok := documented[kind[1]]; !ok || severity != "" && severity != strings.ToLower(kind[2]) {
-			t.Errorf("%s is %s, and in the docs %q", kind[1], kind[2], severity)
-		}
-		documented[kind[1]] = ""
+		defined[kind[1]] = strings.ToLower(kind[2])
 	}
-	for id, severity := range documented {
-		if severity != "" {
-			t.Errorf("the docs have %s, which the source doesn't", id)
+	return defined
+}
+
+func TestPromisedFindings(t *testing.T) {
+	promise.Keep(t, "findings.txt", slices.Collect(maps.Keys(definedFindings(t))))
+}
+
+func TestDocsListEveryFinding(t *testing.T) {
+	page, err := os.ReadFile("../docs/diagnostics.md")
+	rig.Check(t, err)
+	defined := definedFindings(t)
+	for _, row := range regexp.MustCompile("(?m)^\\| `([a-z-]+)` \\| (critical|warning) \\|").FindAllStringSubmatch(string(page), -1) {
+		if defined[row[1]] != row[2] {
+			t.Errorf("%s is %s in the docs, and %q in the source", row[1], row[2], defined[row[1]])
 		}
+		delete(defined, row[1])
+	}
+	for id := range defined {
+		t.Errorf("the docs lack %s", id)
 	}
 }
 

@@ -8,5 +8,5 @@
 // come from devices and agents, and must be escaped for wherever they are shown.
 package diag
 
-// SchemaVersion is the version of the JSON forms. It changes when a field is removed or changes its meaning.
+// SchemaVersion is the version of the JSON forms. It stays the same when they gain fields.
 const SchemaVersion = 1

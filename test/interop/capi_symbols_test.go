@@ -6,8 +6,11 @@ import (
 	"cmp"
 	"debug/elf"
 	"fmt"
+	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/darter-rdma/darter/internal/rig"
@@ -33,4 +36,16 @@ func TestPromisedSymbols(t *testing.T) {
 		}
 	}
 	promise.Keep(t, "symbols.txt", lines)
+}
+
+func TestPromisedExports(t *testing.T) {
+	const objdump = "x86_64-w64-mingw32-objdump"
+	needTools(t, objdump)
+	_, table, _ := strings.Cut(outputOf(t, exec.Command(objdump, "-p", filepath.Join(builtND(t), "darter-nd.dll"))), "[Ordinal/Name Pointer] Table")
+	table, _, _ = strings.Cut(table, "\n\n")
+	var lines []string
+	for _, export := range regexp.MustCompile(`(?m)^\t\[.* (\S+)$`).FindAllStringSubmatch(table, -1) {
+		lines = append(lines, "darter-nd.dll "+export[1])
+	}
+	promise.Keep(t, "exports.txt", lines)
 }

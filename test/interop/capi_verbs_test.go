@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/darter-rdma/darter/internal/rig"
+	"github.com/darter-rdma/darter/internal/rig/promise"
 )
 
 // An ibvSuite runs the program of testdata/libibverbs, in a network that has only loopback.
@@ -178,4 +179,31 @@ func TestCVerbsLibraryHasDebiansFunctions(t *testing.T) {
 	for name := range wanted {
 		t.Errorf("the library lacks %s", name)
 	}
+}
+
+func TestPromisedCounters(t *testing.T) {
+	withIBVSuite(t, func(s ibvSuite) {
+		record := filepath.Join(t.TempDir(), "counters")
+		for _, transport := range []string{"shm", "iwarp", "roce"} {
+			s.run(transport, "queries", "DARTER_COUNTERS="+record)
+		}
+		content, err := os.ReadFile(record)
+		rig.Check(t, err)
+		var lines []string
+		for line := range strings.Lines(string(content)) {
+			var report struct {
+				Device   string
+				Counters map[string]uint64
+			}
+			var fields map[string]json.RawMessage
+			rig.Check(t, json.Unmarshal([]byte(line), &report), json.Unmarshal([]byte(line), &fields))
+			for name := range fields {
+				lines = append(lines, report.Device+": ."+name)
+			}
+			for name := range report.Counters {
+				lines = append(lines, report.Device+": .counters."+name)
+			}
+		}
+		promise.Keep(t, "counters.txt", lines)
+	})
 }

@@ -23,18 +23,28 @@ type graph map[string][]string
 
 func readSource(t *testing.T) graph {
 	g := graph{}
+	walkSource(t, func(name string) error {
+		if path.Ext(name) != ".go" {
+			return nil
+		}
+		return g.read(name)
+	})
+	return g
+}
+
+// walkSource visits the module's files, other than tests.
+func walkSource(t *testing.T, visit func(name string) error) {
 	rig.Check(t, fs.WalkDir(checkout, ".", func(name string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil || name == ".":
 			return err
 		case entry.IsDir() && isForeign(name):
 			return fs.SkipDir
-		case path.Ext(name) != ".go" || strings.HasSuffix(name, "_test.go"):
+		case entry.IsDir() || strings.HasSuffix(name, "_test.go"):
 			return nil
 		}
-		return g.read(name)
+		return visit(name)
 	}))
-	return g
 }
 
 // isForeign reports whether the go command would leave a folder out of this module.

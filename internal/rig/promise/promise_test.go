@@ -56,3 +56,10 @@ func TestJSON(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestMetrics(t *testing.T) {
+	const text = "# HELP a {b=\"c\"}\n# TYPE a gauge\na{host=\"x\\\" y=\\\"z\",port=\"\"} 1\n# TYPE b_total counter\nb_total 2\n"
+	if got := Metrics(text); !slices.Equal(got, []string{"a gauge", "b_total counter", "a{host}", "a{port}"}) {
+		t.Errorf("got %q", got)
+	}
+}
