@@ -235,11 +235,11 @@ func TestScribbledRing(t *testing.T) {
 func FuzzRing(f *testing.F) {
 	f.Add([]byte{}, []byte{})
 	f.Add([]byte{45: 0x10}, []byte{0, 0, 1, 1, 7, 0x80, 2, 0, 0xff, 3, 0, 1, 4, 52, 1})
+	sender, receiver := newPost(f), newPost(f)
+	to, qkey, value := sender.destination(receiver.address), receiver.qp.Query().QKey, uint64(1<<32)
 	f.Fuzz(func(t *testing.T, flaws, script []byte) {
-		host := newHost(t, Options{})
-		sender, receiver := host.newPost(t, 1), host.newPost(t, 8)
+		sender.t, receiver.t, receiver.ctx = t, t, rig.Context(t)
 		r, raw := receiver.borrowRing()
-		qkey := receiver.qp.Query().QKey
 		receiver.inside(func(*station) {
 			position, _, _ := r.claim(1, new(uint64))
 			c := r.cell(position)
@@ -253,7 +253,8 @@ func FuzzRing(f *testing.F) {
 				raw[places[int(script[0])%len(places)]+int(script[1])] ^= script[2]
 			}
 		})
-		sender.reach(receiver, sender.destination(receiver.address), 1<<32)
+		value++
+		sender.reach(receiver, to, value)
 	})
 }
 

@@ -65,7 +65,8 @@
 //   - process_vm_readv is forbidden or can't name the peer: TestProcessReadsRefused,
 //     TestProcessReadsFatal, TestDifferentPIDNamespaces, TestDifferentUsers.
 //   - Memory is freed and its address reused: TestAddressReuse.
-//   - The process starts a child: TestChildInheritsNothing.
+//   - The process starts a child: TestChildInheritsNothing, and
+//     TestReceivedDescriptorIsNotInherited in internal/sys.
 //   - Connections are idle: TestIdleConnectionsUseNoCPU.
 //   - There are more busy processes than cores: TestMoreProcessesThanCores,
 //     TestOneThreadThatOnlyPolls.
