@@ -6,6 +6,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"flag"
@@ -13,6 +14,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"syscall"
 )
 
@@ -63,6 +65,7 @@ type options struct {
 	filter filter
 	pairs  int
 	json   bool
+	chart  string
 }
 
 func main() { os.Exit(run(os.Args[1:], os.Stdout, os.Stderr)) }
@@ -94,6 +97,7 @@ func parseArgs(args []string, help io.Writer) (options, []goal, error) {
 	flags.StringVar(&o.filter.op, "op", "", "only this `operation`, such as send")
 	flags.IntVar(&o.pairs, "pairs", 5, "the `number` of pairs of samples per goal")
 	flags.BoolVar(&o.json, "json", false, "print one line of JSON per goal")
+	flags.StringVar(&o.chart, "chart", "", "also draw the goals against UCX in this SVG `file`, whose path counts from bench/")
 	flags.SetOutput(io.Discard)
 	err := flags.Parse(args)
 	switch {
@@ -110,6 +114,11 @@ func parseArgs(args []string, help io.Writer) (options, []goal, error) {
 		return o, nil, fmt.Errorf("--pairs is %d, but must be from 1 to %d", o.pairs, maxPairs)
 	}
 	goals, err := o.filter.choose()
+	if err == nil && o.chart != "" {
+		if _, err = os.Stat(filepath.Dir(o.chart)); err != nil {
+			err = fmt.Errorf("--chart needs a folder that exists: %w", err)
+		}
+	}
 	return o, goals, err
 }
 
@@ -143,5 +152,11 @@ func score(ctx context.Context, o options, goals []goal, out io.Writer) error {
 			return err
 		}
 	}
-	return board.end()
+	if o.chart != "" {
+		var image bytes.Buffer
+		if err = drawChart(&image, board.verdicts, board.ucxVersion); err == nil {
+			err = os.WriteFile(o.chart, image.Bytes(), 0o666) //nolint:gosec // an image is no secret
+		}
+	}
+	return errors.Join(err, board.end())
 }

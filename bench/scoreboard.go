@@ -12,7 +12,7 @@ type scoreboard struct {
 	out        io.Writer
 	json       bool
 	ucxVersion string
-	outcomes   []outcome
+	verdicts   []verdict
 	footnotes  []string
 }
 
@@ -34,7 +34,7 @@ func (s *scoreboard) begin(on cores) {
 }
 
 func (s *scoreboard) add(v verdict) error {
-	s.outcomes = append(s.outcomes, v.Outcome)
+	s.verdicts = append(s.verdicts, v)
 	if s.json {
 		return json.NewEncoder(s.out).Encode(struct {
 			verdict
@@ -69,10 +69,10 @@ func (s *scoreboard) end() error {
 		fmt.Fprintf(s.out, "\n* Never quote this ratio as a win: %s.\n", note)
 	}
 	count := make(map[outcome]int)
-	for _, o := range s.outcomes {
-		count[o]++
+	for _, v := range s.verdicts {
+		count[v.Outcome]++
 	}
-	summary := fmt.Sprintf("%d of %d goals met, %d within noise, %d short", count[met], len(s.outcomes)-count[noGoal], count[withinNoise], count[short])
+	summary := fmt.Sprintf("%d of %d goals met, %d within noise, %d short", count[met], len(s.verdicts)-count[noGoal], count[withinNoise], count[short])
 	switch unmeasured := count[""]; {
 	case unmeasured > 0:
 		return fmt.Errorf("%s, %d not measured", summary, unmeasured)
