@@ -15,13 +15,19 @@ const (
 	// vectorFrom is the length from which hash/crc32 uses the processor's instructions.
 	vectorFrom = 64
 	radix      = 128
+	// fold takes so many bytes at a time, and pays from twice as many.
+	foldSize = 128
 )
+
+// foldFactors move 16 bytes forward by foldSize, by 32 and by 16 bytes: one factor for each half.
+type foldFactors [3][2]uint64
 
 var (
 	// share[n][b] is the remainder of the byte b and n zeros after it.
 	share [farthest + 1][256]uint32
 	// back[0][n] is x^(-32n), which undoes n words of zeros; back[1][n] undoes radix times as many.
-	back [2][radix]uint32
+	back   [2][radix]uint32
+	foldBy foldFactors
 
 	makeTables = sync.OnceFunc(func() {
 		share[0] = *crc32.IEEETable
@@ -31,6 +37,10 @@ var (
 			}
 		}
 		const one = 1 << 31
+		for i, distance := range []int{foldSize, 32, 16} {
+			// The product of two reflected values lacks a shift by one.
+			foldBy[i] = [2]uint64{uint64(advance(one, distance+4)) << 1, uint64(advance(one, distance-4)) << 1}
+		}
 		step := uint32(one)
 		for range 32 {
 			if step&one != 0 {
@@ -49,6 +59,14 @@ var (
 	})
 )
 
+// advance returns the remainder r continued over n zeros.
+func advance(r uint32, n int) uint32 {
+	for range n {
+		r = share[0][byte(r)] ^ r>>8
+	}
+	return r
+}
+
 // wordShare returns the remainder of a little-endian word and n zeros after it.
 func wordShare(w uint32, n int) uint32 {
 	return (share[n+3][byte(w)] ^ share[n+2][byte(w>>8)]) ^ (share[n+1][byte(w>>16)] ^ share[n][w>>24])
@@ -61,6 +79,11 @@ func fieldShare(v uint16, n int) uint32 { return share[n+1][v>>8] ^ share[n][byt
 // short, or left over, a byte at a time, so it gets only long runs of whole vectors.
 func extend(r uint32, b []byte) uint32 {
 	le := binary.LittleEndian
+	if canFold && len(b) >= 2*foldSize {
+		n := len(b) &^ (foldSize - 1)
+		low, high := fold(r, b[:n], &foldBy)
+		r, b = wordShare(uint32(low), 12)^wordShare(uint32(low>>32), 8)^wordShare(uint32(high), 4)^wordShare(uint32(high>>32), 0), b[n:]
+	}
 	if len(b) >= vectorFrom {
 		n := len(b) &^ 15
 		r, b = ^crc32.Update(^r, crc32.IEEETable, b[:n]), b[n:]
