@@ -55,9 +55,14 @@ func (o *Offload) Post(r *channel.Request) bool {
 		qp.Memory.Loans[loan] = nil
 		return false
 	}
-	o.posted++
-	qp.Watch()
+	o.Posted()
 	return true
+}
+
+// Posted counts a request that has entered the send queue. A provider calls it for one that bypasses Post.
+func (o *Offload) Posted() {
+	o.posted++
+	o.qp.Watch()
 }
 
 // Status implements channel.Channel.

@@ -30,12 +30,13 @@ type offload struct {
 	soft.Offload
 	c        *conn
 	maxWhole int
+	write    verbs.SendRequest // what every short write is, but for its target
 	// spill holds what TCP didn't take at once of the last large Send.
 	spill []byte
 }
 
 func (q *qp) Offload(inlet *channel.Inlet) (channel.Channel, error) {
-	o := new(offload)
+	o := &offload{write: verbs.SendRequest{Op: verbs.OpWrite, Flags: verbs.Unsignalled}}
 	c, err := q.QP.Offload(&o.Offload, inlet)
 	if err != nil {
 		return nil, err
@@ -137,6 +138,17 @@ func (o *offload) sendInPlace(m message.Header, payload []byte) {
 		copy(o.spill[from:], payload[from:])
 		*loan = o.spill
 	}
+}
+
+// Post frames a short write at once, if nothing is queued ahead of it.
+func (o *offload) Post(r *channel.Request) bool {
+	if r.Op == verbs.OpWrite && !r.Fence && r.Local.Layout == nil && r.RemotePattern == nil && !o.c.ended {
+		if o.write.Remote = r.Remote; o.c.addAtOnce(&o.write, r.Local.Bytes) {
+			o.Posted()
+			return true
+		}
+	}
+	return o.Offload.Post(r)
 }
 
 func (o *offload) Flush() {

@@ -29,11 +29,17 @@ func (c *conn) Start() { c.transmit() }
 // postAtOnce frames a small, plain send or write straight from the caller's
 // request, and reports whether it could.
 func (c *conn) postAtOnce(r *verbs.SendRequest) bool {
-	if r.Op != verbs.OpSend && r.Op != verbs.OpWrite || r.Flags&verbs.Fence != 0 || !c.qp.Send.Open() || c.muted || c.answered > 0 {
+	if r.Op != verbs.OpSend && r.Op != verbs.OpWrite || r.Flags&verbs.Fence != 0 {
 		return false
 	}
 	payload, ok := c.qp.Source(r)
-	if !ok || len(payload) >= minInPlace || ddp.UntaggedSize+len(payload) > c.frameSize || !c.out.hasRoom(len(payload)) {
+	return ok && c.addAtOnce(r, payload)
+}
+
+// addAtOnce is postAtOnce for a request that is such, and whose payload is known.
+func (c *conn) addAtOnce(r *verbs.SendRequest, payload []byte) bool {
+	if !c.qp.Send.Open() || c.muted || c.answered > 0 ||
+		len(payload) >= minInPlace || ddp.UntaggedSize+len(payload) > c.frameSize || !c.out.hasRoom(len(payload)) {
 		return false
 	}
 	var h ddp.Header
