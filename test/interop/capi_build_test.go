@@ -20,6 +20,7 @@ const capiVariable = "DARTER_TEST_CAPI"
 var capiFolder string
 
 func TestMain(m *testing.M) {
+	_ = os.Setenv("PATH", os.Getenv("PATH")+":/usr/sbin:/sbin") // Debian keeps opensm and its tools off a user's path
 	m.Run()
 	if err := errors.Join(stopWine(), os.RemoveAll(capiFolder), os.RemoveAll(stageFolder)); err != nil {
 		fmt.Fprintln(os.Stderr, err)
