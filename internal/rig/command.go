@@ -2,8 +2,12 @@ package rig
 
 import (
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"sync"
+	"testing"
 )
 
 // BuildCommand writes the command darter to a path, built as the tests were: with or without -race.
@@ -24,3 +28,19 @@ func buildCommand(path, flag string, environment ...string) error {
 	}
 	return nil
 }
+
+// DependOnCommand tells go test's cache that the result depends on the command's sources, which a
+// suite in a folder of test/ builds but doesn't import. The cache doesn't see what TestMain does.
+func DependOnCommand(t testing.TB) {
+	t.Helper()
+	Check(t, listSources())
+}
+
+var listSources = sync.OnceValue(func() error {
+	return filepath.WalkDir("../..", func(_ string, d fs.DirEntry, err error) error {
+		if err == nil && d.Name() == ".git" {
+			return fs.SkipDir
+		}
+		return err
+	})
+})

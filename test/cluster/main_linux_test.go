@@ -40,6 +40,7 @@ func TestMain(m *testing.M) {
 // darter runs the command, which must end with a status.
 func darter(t testing.TB, status int, args ...string) (stdout, stderr string) {
 	t.Helper()
+	rig.DependOnCommand(t)
 	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
 	defer cancel()
 	var out, errOut strings.Builder

@@ -39,6 +39,7 @@ func mac(host int) string { return fmt.Sprintf("02:00:00:00:00:%02x", host) }
 
 func TestSixtyFourHosts(t *testing.T) {
 	t.Parallel()
+	rig.DependOnCommand(t)
 	rig.InOwnNetwork(t, func() {
 		trees, want := plantFaults(t)
 		secretFile := writeFile(t, secret)

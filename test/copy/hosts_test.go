@@ -8,12 +8,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -70,17 +68,6 @@ func buildAndRerun() int {
 	return 0
 }
 
-// watchSources tells go test's cache that the result depends on the command's
-// sources, which this package doesn't import.
-var watchSources = sync.OnceValue(func() error {
-	return filepath.WalkDir("../..", func(_ string, d fs.DirEntry, err error) error {
-		if err == nil && d.Name() == ".git" {
-			return fs.SkipDir
-		}
-		return err
-	})
-})
-
 // A host is a network namespace, which lasts as long as its test.
 type host struct {
 	t   *testing.T
@@ -107,7 +94,7 @@ func cabledHosts(t *testing.T, lay func([2]host)) (near, far host) {
 		}
 		lacking("this host lacks ip, nsenter, or user namespaces with veth devices: %v", lack)
 	}
-	rig.Check(t, watchSources())
+	rig.DependOnCommand(t)
 	near, far = newHost(t), newHost(t)
 	const configure = "address add %s/24 dev eth0\nlink set eth0 up\nlink set lo up\n"
 	lay([2]host{near, far})

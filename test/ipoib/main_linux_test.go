@@ -49,8 +49,8 @@ func inLab(t *testing.T, test func()) {
 	if err != nil {
 		rig.Lacking(t, "TUN devices", err)
 	}
-	_, err = os.ReadDir("../../cmd/darter") // so that go test's cache depends on what this package doesn't import
-	rig.Check(t, err, device.Close())
+	rig.Check(t, device.Close())
+	rig.DependOnCommand(t)
 	rig.InOwnNetwork(t, func() {
 		runtime.LockOSThread() // a command dies with the thread that has started it, so no host may get this one
 		test()

@@ -20,6 +20,7 @@ const programVariable = "LIMITS_TEST_PROGRAM"
 
 func TestCommand(t *testing.T) {
 	if os.Getenv(programVariable) == "" {
+		rig.DependOnCommand(t)
 		program := filepath.Join(t.TempDir(), "darter")
 		rig.Check(t, rig.BuildPlainCommand(program, "noibverbs"), os.Setenv(programVariable, program))
 		t.Cleanup(func() { rig.Check(t, os.Unsetenv(programVariable)) })
