@@ -70,6 +70,8 @@ type Options struct {
 // which either end insists on another; see [Route.Skipped]. Those don't count against the budget. To insist on
 // "emulated" rules dedicated connections out.
 type Sharing struct {
+	_ [0]func() // rules == out, so that a slice or a function can be added
+
 	// Budget is how many peers can be promoted at once. With zero, none is.
 	Budget int
 	// Transport, if set, is the only one that promoted peers take. [Options.Transport] must be empty.

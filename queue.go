@@ -11,6 +11,8 @@ import (
 
 // QueueOptions configures a queue. The zero value works.
 type QueueOptions struct {
+	_ [0]func() // rules == out, so that a slice or a function can be added
+
 	// Depth is how many operations can be outstanding, from their post until their completion
 	// is taken; by default 256, and at most 1<<20.
 	Depth int

@@ -39,6 +39,8 @@ var errQueueClosed = fmt.Errorf("%w: the queue", ErrClosed)
 // Close cancels the outstanding operations and drops their completions. When it returns, their
 // buffers are the caller's again. A transfer that has started and doesn't end within two seconds
 // costs its connection, and the result is then [ErrTimeout].
+//
+// Like every method, it must not overlap another. To end a [Queue.Wait], cancel its context.
 func (q *Queue) Close() (err error) {
 	if q.closed {
 		return nil

@@ -25,6 +25,8 @@ const (
 
 // SteeringOptions configures a [Steering]. Only Queues must be set. It is a plain value.
 type SteeringOptions struct {
+	_ [0]func() // rules == out, so that a slice or a function can be added
+
 	// Queues is how many there can be, from 1 to 256. They are numbered from 0.
 	Queues int
 	// Rule is by default RoundRobin.

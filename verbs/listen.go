@@ -10,6 +10,8 @@ import (
 
 // ListenOptions configures a listener.
 type ListenOptions struct {
+	_ [0]func() // rules == out, so that a slice or a function can be added
+
 	// Type is that of the queue pairs that requests are accepted with; by default
 	// [Reliable]. With [Datagram] they come from [Device.Resolve], and the ports are
 	// rdma_cm's for UDP instead of those for TCP.

@@ -30,6 +30,8 @@ import (
 
 // Options configures a device. The zero value works.
 type Options struct {
+	_ [0]func() // rules == out, so that a slice or a function can be added
+
 	// Logger gets the device's messages. By default it is silent, unless the environment sets DARTER_LOG.
 	Logger *slog.Logger
 	// QueuePairs is how many datagram queue pairs the connections share; by default 2, and at most 16.

@@ -18,9 +18,11 @@ import (
 
 func TestOptionsAreChecked(t *testing.T) {
 	over := rig.NewHost(t, overSHM).Device
-	for options, field := range map[emulated.Options]string{
-		{QueuePairs: -1}: "QueuePairs", {QueuePairs: 17}: "QueuePairs", {Depth: -1}: "Depth", {Depth: 7}: "Depth", {Depth: 4097}: "Depth",
-	} {
+	for _, options := range []emulated.Options{{QueuePairs: -1}, {QueuePairs: 17}, {Depth: -1}, {Depth: 7}, {Depth: 4097}} {
+		field := "QueuePairs"
+		if options.Depth != 0 {
+			field = "Depth"
+		}
 		_, err := emulated.Open(over, options)
 		rig.Is(t, err, verbs.ErrInvalid)
 		expectMention(t, err, field)

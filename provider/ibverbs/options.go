@@ -15,6 +15,8 @@ const maxServiceLevel = 15
 
 // Options configures a device. The zero value works. [Open] copies it, with the numbers that it points to.
 type Options struct {
+	_ [0]func() // rules == out, so that a slice or a function can be added
+
 	// Logger gets the device's messages. By default it is silent, unless the environment sets DARTER_LOG.
 	Logger *slog.Logger
 	// Adapter is one of [Adapters]. By default it is DARTER_IBVERBS_ADAPTER, or else the first that works.

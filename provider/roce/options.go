@@ -8,6 +8,8 @@ import (
 
 // Options configures a device. It is a plain value, and the zero value works.
 type Options struct {
+	_ [0]func() // rules == out, so that a slice or a function can be added
+
 	// Logger gets the device's messages. By default it is silent, unless the
 	// environment sets DARTER_LOG.
 	Logger *slog.Logger

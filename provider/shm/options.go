@@ -4,6 +4,8 @@ import "log/slog"
 
 // Options configures a device. The zero value works.
 type Options struct {
+	_ [0]func() // rules == out, so that a slice or a function can be added
+
 	// Logger gets the device's messages. By default it is silent, unless the
 	// environment sets DARTER_LOG.
 	Logger *slog.Logger
