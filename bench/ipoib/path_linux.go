@@ -8,9 +8,8 @@ import (
 	"os/exec"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/darter-rdma/darter/internal/rig/netlab"
+	"github.com/darter-rdma/darter/internal/sys"
 )
 
 // A path is what joins the two hosts: a transport, a veth of some MTU, or the one over the other.
@@ -82,15 +81,9 @@ func (p path) lay(ctx context.Context, hosts [2]*netlab.Host) error {
 
 // start makes the interface of host i. The hosts' workers get different cores, as far as there are any.
 func (p path) start(ctx context.Context, o *options, hosts [2]*netlab.Host, i int, batching bool) (*exec.Cmd, error) {
-	var allowed unix.CPUSet
-	if err := unix.SchedGetaffinity(0, &allowed); err != nil {
+	cores, err := sys.AllowedCores()
+	if err != nil {
 		return nil, err
-	}
-	var cores []int
-	for core := 0; len(cores) < allowed.Count(); core++ {
-		if allowed.IsSet(core) {
-			cores = append(cores, core)
-		}
 	}
 	cmd := exec.CommandContext(ctx, o.program, "ipoib", "--transport", p.transport, "--name", "ib0",
 		fmt.Sprintf("--addr=10.7.0.%d/24", i+1), fmt.Sprint("--batching=", batching))
@@ -101,6 +94,6 @@ func (p path) start(ctx context.Context, o *options, hosts [2]*netlab.Host, i in
 	if p.transport == "shm" {
 		fabric, cmd.Args = hosts[0], append(cmd.Args, "--netns", hosts[i].Path())
 	}
-	_, _, err := fabric.Serve(cmd, "is up")
+	_, _, err = fabric.Serve(cmd, "is up")
 	return cmd, err
 }

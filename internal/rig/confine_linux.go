@@ -47,19 +47,14 @@ func NeedSeccomp(t *testing.T) {
 
 // KeepToOneCore confines this process, and its later children, to one core.
 func KeepToOneCore(t *testing.T) {
-	var allowed, one unix.CPUSet
-	Check(t, unix.SchedGetaffinity(0, &allowed))
-	for cpu := 0; one.Count() == 0; cpu++ {
-		if allowed.IsSet(cpu) {
-			one.Set(cpu)
-		}
-	}
+	allowed, err := sys.AllowedCores()
+	Check(t, err)
 	for range 2 { // again for threads that were started meanwhile
 		threads, err := os.ReadDir("/proc/self/task")
 		Check(t, err)
 		for _, thread := range threads {
 			id, _ := strconv.Atoi(thread.Name())
-			_ = unix.SchedSetaffinity(id, &one) // the thread may have ended
+			_ = sys.Confine(id, allowed[0]) // the thread may have ended
 		}
 	}
 }
