@@ -126,7 +126,7 @@ func LocalUser(conn *net.UnixConn) (user int64, err error) {
 }
 
 // Discard frees the memory from offset on, a multiple of the page size, also for the processes that
-// still have it mapped. It then reads as zeros.
+// still have it mapped. It then reads as zeros, unless this process has locked it.
 func (m *SharedMemory) Discard(offset int) {
 	_ = unix.Madvise(m.bytes[offset:], unix.MADV_REMOVE) // if it fails, the memory goes with its last mapping
 }

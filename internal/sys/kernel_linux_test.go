@@ -3,8 +3,10 @@ package sys_test
 import (
 	"errors"
 	"net"
+	"net/netip"
 	"os"
 	"os/exec"
+	"runtime"
 	"strings"
 	"syscall"
 	"testing"
@@ -81,6 +83,36 @@ func TestAnotherUserForTheUnmapped(t *testing.T) {
 	})
 	rig.NeedNamespaces(t, "user namespaces that can mount", syscall.CLONE_NEWNS, exec.Command("mount", "-n", "--bind", setting, setting))
 	confined.Start(rig.Unshared(syscall.CLONE_NEWNS)).Wait()
+}
+
+func TestProcessorsThatDifferOnCopying(t *testing.T) {
+	const file = "/proc/cpuinfo"
+	for flags, want := range map[string]bool{"erms": false, "erms fsrm md_clear": runtime.GOARCH == "amd64"} {
+		t.Run(flags, func(t *testing.T) {
+			confined := rig.Declare(t, "confined", func(*rig.Pipe) {
+				own := t.TempDir() + "/cpuinfo"
+				rig.Check(t, os.WriteFile(own, []byte("processor\t: 0\nflags\t\t: fpu "+flags+"\n"), 0o644))
+				rig.Check(t, unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""), unix.Mount(own, file, "", unix.MS_BIND, ""))
+				if got := sys.KernelStoresInOrder(); got != want {
+					t.Errorf("the kernel is thought to store in order: %t", got)
+				}
+			})
+			rig.NeedNamespaces(t, "user namespaces that can mount", syscall.CLONE_NEWNS, exec.Command("mount", "-n", "--bind", file, file))
+			confined.Start(rig.Unshared(syscall.CLONE_NEWNS)).Wait()
+		})
+	}
+}
+
+func TestKernelThatCountsHeadersInATrain(t *testing.T) {
+	const headers, shortest, limit = 40 + 8, 16, 64
+	var socket *sys.UDPSocket
+	var err error
+	rig.AsOldKernel(t, func() { socket, err = sys.OpenUDP(netip.MustParseAddrPort("127.0.0.1:0"), 0) })
+	rig.Check(t, err)
+	defer socket.Close()
+	if n := socket.MaxSegments(); headers+n*shortest > limit*shortest {
+		t.Errorf("such a kernel refuses a train of %d", n)
+	}
 }
 
 func TestTooManyDescriptorsOnTheirWay(t *testing.T) {

@@ -49,7 +49,8 @@ func (p *Poller) Add(s *Socket, token int32) error {
 	return callError("epoll_ctl", p.control(unix.EPOLL_CTL_ADD, s, token, Readable))
 }
 
-// Arm asks for one event when the socket meets the interest. It fails only after Withdraw, if the kernel is short of memory.
+// Arm asks for one event when the socket meets the interest. It fails only after Withdraw, if the kernel is short of memory
+// or the user is at fs.epoll.max_user_watches.
 func (p *Poller) Arm(s *Socket, token int32, interest Interest) (ok bool) {
 	if s.withdrawn {
 		s.withdrawn = p.control(unix.EPOLL_CTL_ADD, s, token, interest) != nil

@@ -41,8 +41,8 @@ func (p *Process) Read(addr uint64, dst, tail []byte) error {
 	return nil
 }
 
-// Write stores src, which isn't empty, at an address, with what goes in the last aligned word last and at once: the
-// kernel copies each buffer by itself. That is known only of amd64.
+// Write stores src, which isn't empty, at an address, with what goes in the last aligned word last: the kernel copies
+// each buffer by itself. That part lands at once only if [KernelStoresInOrder].
 func (m *ProcessMemory) Write(addr uint64, src []byte) error {
 	last := max(len(src)-1-int((addr+uint64(len(src))-1)%8), 0)
 	buffers := [...]unix.Iovec{{Base: &src[0]}, {Base: &src[last]}}

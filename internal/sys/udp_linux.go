@@ -28,7 +28,9 @@ const (
 	// MaxTrain is the most bytes in a Datagram that is to be sent.
 	MaxTrain = 1<<16 - 1 - 40 - 8
 
-	maxSegments = 64 // in every kernel that has UDP_SEGMENT
+	maxSegments = 64
+	// Before 5.16, Linux counts the 48 bytes of headers against that limit: three of RoCE's shortest packets.
+	maxSegmentsOfOld = maxSegments - 3
 )
 
 // A UDPSocket is a non-blocking UDP socket outside Go's poller. It is never connected and never
@@ -148,7 +150,9 @@ func (s *UDPSocket) configure(v4, v6 bool, buffer int) error {
 		}
 	}
 	if unix.SetsockoptInt(s.socket.fd, unix.SOL_UDP, unix.UDP_SEGMENT, 0) == nil {
-		s.segments = maxSegments
+		if s.segments = maxSegments; !LinuxAtLeast(5, 16) {
+			s.segments = maxSegmentsOfOld
+		}
 	}
 	return nil
 }
@@ -168,7 +172,7 @@ func (s *UDPSocket) Socket() *Socket { return &s.socket }
 // Addr returns the address that the socket was opened with, and the port that it got.
 func (s *UDPSocket) Addr() netip.AddrPort { return s.addr }
 
-// MaxSegments returns the most packets in a train.
+// MaxSegments returns the most packets in a train, if they have at least 16 bytes.
 func (s *UDPSocket) MaxSegments() int { return s.segments }
 
 // ReceiveBuffer returns how much may wait to be read, as the kernel counts it: with its own

@@ -115,7 +115,7 @@ func exchange(t *testing.T, a arrangement) {
 	sender, receiver, d := a.open(t)
 	var batch, want []Datagram
 	for i := range 2*UDPBatch + 3 {
-		shape := [][2]int{{40, 0}, {0, 0}, {1000, 1000}, {100, 60}, {64 * 20, 20}, {4100, 1024}, {7, 9}}[i%7]
+		shape := [][2]int{{40, 0}, {0, 0}, {1000, 1000}, {100, 60}, {sender.MaxSegments() * 16, 16}, {4100, 1024}, {7, 9}}[i%7]
 		d.Bytes, d.Segment, d.Class = counting(shape[0], i), shape[1], []uint8{0, DefaultClass, 0x63}[i%3]
 		batch = append(batch, d)
 	}

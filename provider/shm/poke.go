@@ -4,7 +4,6 @@ package shm
 
 import (
 	"log/slog"
-	"runtime"
 	"time"
 
 	"github.com/darter-rdma/darter/internal/soft/progress"
@@ -35,7 +34,7 @@ func (p *poker) close() {
 }
 
 // AdmitWriters implements driver.Admitting.
-func (d *device) AdmitWriters() { d.admits = runtime.GOARCH == "amd64" } // see sys.ProcessMemory.Write
+func (d *device) AdmitWriters() { d.admits = sys.KernelStoresInOrder() }
 
 func (c *conn) admitsPokes(e *region.Entry) bool {
 	return c.device.admits && c.readable && e.Kind == region.Region && e.Access&verbs.RemoteWrite != 0
