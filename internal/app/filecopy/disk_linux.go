@@ -2,7 +2,6 @@ package filecopy
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"strconv"
@@ -11,6 +10,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/darter-rdma/darter/internal/sys"
 )
 
 // changeTime moves at every write, even one that puts the modification time back.
@@ -97,32 +98,27 @@ func startWriteback(file *os.File, offset, n int64) {
 	_ = unix.SyncFileRange(int(file.Fd()), offset, n, unix.SYNC_FILE_RANGE_WRITE) // the sync reports errors
 }
 
-// syncFileSystem syncs all that is on a file's file system, and reports the errors
-// since that file was opened.
-func syncFileSystem(file *os.File) error { return unix.Syncfs(int(file.Fd())) }
+// syncFileSystem syncs all that is on a file's file system, and reports the errors since that file was opened.
+func syncFileSystem(file *os.File) error {
+	if err := unix.Syncfs(int(file.Fd())); err != nil {
+		return err
+	}
+	// Syncfs succeeds on a file system that an error has made read-only, and before Linux 5.17 despite a failed journal.
+	return file.Sync()
+}
 
-// canSyncFileSystem reports whether syncFileSystem is known to be as good as syncing
-// each file. On FUSE, for one, it isn't.
+// canSyncFileSystem reports whether syncFileSystem is known to be as good as syncing each file. On FUSE it isn't, nor on
+// an overlay, which isn't told of the writes that fail beneath it. Before Linux 5.8, syncfs reported no errors at all.
 func canSyncFileSystem(file *os.File) bool {
 	var stat unix.Statfs_t
-	if !syncfsReportsErrors() || unix.Fstatfs(int(file.Fd()), &stat) != nil {
+	if !sys.LinuxAtLeast(5, 8) || unix.Fstatfs(int(file.Fd()), &stat) != nil {
 		return false
 	}
 	switch stat.Type {
-	case unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.F2FS_SUPER_MAGIC,
-		unix.OVERLAYFS_SUPER_MAGIC, unix.TMPFS_MAGIC:
+	case unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.F2FS_SUPER_MAGIC, unix.TMPFS_MAGIC:
 		return true
 	}
 	return false
-}
-
-// syncfsReportsErrors reports whether this is Linux 5.8 or later. Before, syncfs succeeded even if the disk had failed.
-func syncfsReportsErrors() bool {
-	var system unix.Utsname
-	var major, minor int
-	_ = unix.Uname(&system) // without a version, the answer is no
-	_, _ = fmt.Sscanf(unix.ByteSliceToString(system.Release[:]), "%d.%d", &major, &minor)
-	return major > 5 || major == 5 && minor >= 8
 }
 
 // freeSpace returns a size beyond which files surely don't fit. There is none on a

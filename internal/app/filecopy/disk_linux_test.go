@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 	"os"
+	"os/exec"
 	"path/filepath"
-	"runtime"
 	"syscall"
 	"testing"
 	"time"
@@ -56,19 +56,37 @@ func TestKernelWithoutUnnamedFiles(t *testing.T) {
 }
 
 func TestOldKernelSyncsEachFile(t *testing.T) {
-	const reportVersion26 = 0x20000 // UNAME26
-	base, verdict := destination(t, t.TempDir(), false).base, make(chan bool)
-	var errno syscall.Errno
-	go func() {
-		runtime.LockOSThread() // for good, since the thread keeps its personality
-		_, _, errno = unix.Syscall(unix.SYS_PERSONALITY, reportVersion26, 0, 0)
-		verdict <- canSyncFileSystem(base.file)
-	}()
-	if together := <-verdict; errno != 0 {
-		rig.Lacking(t, "personalities", errno)
-	} else if together {
-		t.Error("syncfs is trusted on Linux 2.6, where it reports no errors")
-	}
+	base := destination(t, t.TempDir(), false).base
+	rig.AsOldKernel(t, func() {
+		if canSyncFileSystem(base.file) {
+			t.Error("syncfs is trusted on Linux 2.6, where it reports no errors")
+		}
+	})
+}
+
+func TestOverlaySyncsEachFile(t *testing.T) {
+	const script = `cd "$0" && mount -n -t tmpfs none . && cd "$0" && mkdir lower upper work merged &&
+		mount -n -t overlay -o lowerdir=lower,upperdir=upper,workdir=work none merged`
+	confined := rig.Declare(t, "confined", func(*rig.Pipe) {
+		top := t.TempDir()
+		rig.Check(t, unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""), exec.Command("sh", "-c", script, top).Run())
+		defer func() { rig.Check(t, unix.Unmount(top, unix.MNT_DETACH)) }()
+		if canSyncFileSystem(destination(t, top+"/merged", false).base.file) {
+			t.Error("syncfs is trusted on an overlay, where it misses failed writes")
+		}
+		if !canSyncFileSystem(destination(t, top, false).base.file) {
+			t.Error("syncfs isn't trusted on the tmpfs beneath")
+		}
+	})
+	rig.NeedNamespaces(t, "user namespaces that can mount an overlay", syscall.CLONE_NEWNS, exec.Command("sh", "-c", script, t.TempDir()))
+	confined.Start(rig.Unshared(syscall.CLONE_NEWNS)).Wait()
+}
+
+func TestFailureThatOnlyFsyncReports(t *testing.T) {
+	base := destination(t, t.TempDir(), false).base
+	rig.Is(t, rig.WithFailingCalls(t, []uint32{unix.SYS_FSYNC}, func(rig.Call) syscall.Errno { return unix.EIO }, func() error {
+		return syncFileSystem(base.file)
+	}), unix.EIO)
 }
 
 func TestSenderWaitsForALease(t *testing.T) {
