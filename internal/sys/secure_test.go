@@ -50,6 +50,7 @@ func TestBufferedPlaintextKeepsTheSocketReadable(t *testing.T) {
 		t.Errorf("the stream arrived changed, or was followed by %d bytes and the error %v", n, err)
 	}
 	poller.Remove(socket)
+	poller.Ready(&tokens) // the portable poller keeps an event from before the removal
 	rig.Check(t, <-written, poller.Add(socket, 1))
 	if len(poller.Ready(&tokens)) > 0 {
 		t.Error("a drained socket is readable")
