@@ -21,7 +21,7 @@ type Call struct {
 
 // WithFailingCalls runs work on a thread whose system calls with some numbers are first shown to judge. Each fails with
 // the error that this returns, or goes ahead for zero, so that a test can meet another kernel or file system. The calls must
-// be of those that tell Go's scheduler. One that a signal restarts is shown again.
+// be of those that tell Go's scheduler: a raw one deadlocks with the collector. One that a signal restarts is shown again.
 func WithFailingCalls(t *testing.T, numbers []uint32, judge func(Call) syscall.Errno, work func() error) error {
 	t.Helper()
 	NeedSeccomp(t)
@@ -48,22 +48,43 @@ func WithFailingCalls(t *testing.T, numbers []uint32, judge func(Call) syscall.E
 	return <-result
 }
 
+// RefuseCallsBelow has the kernel fail a system call, which may be a raw one, whenever one of its arguments is less than least.
+// That holds for the calling goroutine, which keeps its thread for good.
+func RefuseCallsBelow(t *testing.T, number, argument, least uint32, errno syscall.Errno) {
+	t.Helper()
+	NeedSeccomp(t)
+	runtime.LockOSThread()
+	const firstArgument = 16 // its place in a Call
+	_, err := filterCalls(0, []unix.SockFilter{
+		{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS},
+		{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: number, Jf: 3},
+		{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: firstArgument + 8*argument},
+		{Code: unix.BPF_JMP | unix.BPF_JGE | unix.BPF_K, K: least, Jt: 1},
+		{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ERRNO | uint32(errno)},
+		{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ALLOW},
+	})
+	Check(t, err)
+}
+
 func listenToCalls(numbers []uint32) (listener int, _ error) {
 	filter := []unix.SockFilter{{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS}} // the call's number
 	for i, number := range numbers {
 		filter = append(filter, unix.SockFilter{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: number, Jt: uint8(len(numbers) - i)})
 	}
-	filter = append(filter,
+	return filterCalls(unix.SECCOMP_FILTER_FLAG_NEW_LISTENER, append(filter,
 		unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ALLOW},
-		unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_USER_NOTIF})
+		unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_USER_NOTIF}))
+}
+
+// filterCalls puts a filter on this thread.
+func filterCalls(flags uintptr, filter []unix.SockFilter) (int, error) {
 	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
 		return 0, err
 	}
 	var pinner runtime.Pinner
 	defer pinner.Unpin()
 	pinner.Pin(&filter[0])
-	return callWith(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER,
-		&unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]})
+	return callWith(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, &unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]})
 }
 
 func answerCall(listener int, judge func(Call) syscall.Errno) error {

@@ -55,20 +55,13 @@ func TestSharedMemoryUnderALimitOnFiles(t *testing.T) {
 
 func TestKernelWithThousandsOfCores(t *testing.T) {
 	const cores = 2048
+	rig.RefuseCallsBelow(t, unix.SYS_SCHED_GETAFFINITY, 1, cores/8, unix.EINVAL)
+	rig.Is(t, unix.SchedGetaffinity(0, new(unix.CPUSet)), unix.EINVAL)
 	allowed, err := sys.AllowedCores()
 	rig.Check(t, err)
-	rig.Check(t, rig.WithFailingCalls(t, []uint32{unix.SYS_SCHED_GETAFFINITY}, func(call rig.Call) syscall.Errno {
-		if call.Args[1]*8 < cores {
-			return unix.EINVAL
-		}
-		return 0
-	}, func() error {
-		unpin, err := sys.PinThread(allowed[0])
-		if err != nil {
-			return err
-		}
-		return unpin()
-	}))
+	unpin, err := sys.PinThread(allowed[0])
+	rig.Check(t, err)
+	rig.Check(t, unpin())
 }
 
 func TestAnotherUserForTheUnmapped(t *testing.T) {
