@@ -46,6 +46,7 @@ func (p *Poller) SetAlarm(delay time.Duration) {
 
 // Add enters a socket, armed for input. Its events carry token.
 func (p *Poller) Add(s *Socket, token int32) error {
+	s.withdrawn = false
 	return callError("epoll_ctl", p.control(unix.EPOLL_CTL_ADD, s, token, Readable))
 }
 

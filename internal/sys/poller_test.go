@@ -130,6 +130,13 @@ func TestPollerMissesNothingThatCameWhileASocketWasWithdrawn(t *testing.T) {
 	}
 	p.Remove(socket)
 	p.want()
+
+	rig.Check(t, p.Add(socket, 8))
+	if !p.Arm(socket, 8, sys.Writable) {
+		t.Fatal("the socket can't be armed after it was added again")
+	}
+	p.want(8)
+	p.Remove(socket)
 }
 
 func TestPollerTellsOfRoomAndOfAReset(t *testing.T) {

@@ -1,8 +1,11 @@
 package progress
 
 import (
+	"net"
+	"sync/atomic"
 	"testing"
 
+	"github.com/darter-rdma/darter/internal/rig"
 	"github.com/darter-rdma/darter/internal/sys"
 )
 
@@ -43,6 +46,65 @@ func TestServerSpinsOnlyWhileThatPays(t *testing.T) {
 	serve() // one loss is forgiven
 	if n := serve(); n != 1 {
 		t.Errorf("after two spins in vain, the server made %d advances", n)
+	}
+}
+
+// A readingEngine takes a byte at a time from a socket.
+type readingEngine struct {
+	idleEngine
+	socket *sys.Socket
+	taken  atomic.Int32
+}
+
+func (e *readingEngine) Advance() bool {
+	var v sys.Vector
+	v.Add(make([]byte, 1))
+	n, _ := e.socket.Read(&v) // after an error, the count falls short
+	e.taken.Add(int32(n))
+	return n > 0
+}
+
+func (*readingEngine) Rest() (sys.Interest, bool) { return sys.Readable, true }
+
+func (*readingEngine) Signalled() sys.Interest { return 0 }
+
+func TestBackgroundTakesOverAWithdrawnSocket(t *testing.T) {
+	ln, err := net.Listen("tcp", "127.0.0.1:0")
+	rig.Check(t, err)
+	near, err := net.Dial("tcp", ln.Addr().String())
+	rig.Check(t, err)
+	far, err := ln.Accept()
+	rig.Check(t, err, ln.Close())
+	rig.CloseAtEnd(t, far)
+	socket, err := sys.TakeSocket(near.(*net.TCPConn))
+	rig.Check(t, err)
+	t.Cleanup(socket.Close)
+	monitor, err := NewMonitor(Tuning{PollsPerClock: 8})
+	rig.Check(t, err)
+	rig.CloseAtEnd(t, monitor)
+
+	engine, l := &readingEngine{socket: socket}, new(Link)
+	l.InitAlone(monitor)
+	l.Lock()
+	err = l.Attach(engine, socket)
+	l.Release()
+	rig.Check(t, err)
+	t.Cleanup(func() { l.Lock(); l.Detach(); l.Unlock() })
+	send := func() {
+		_, err := far.Write([]byte{0})
+		rig.Check(t, err)
+	}
+	for round, giveUp := range []func(){l.Unclaim, l.Release, l.LeaveSleepers} { // after Release, the lease lapses
+		l.Lock()
+		l.handle(l.token) // as after an event that a poller's claim leaves unanswered
+		for l.Claim(); l.unarmed < withdrawAfter; {
+			l.Claim()
+		}
+		send()
+		giveUp()
+		rig.Eventually(t, "the byte that came meanwhile is taken", func() bool { return int(engine.taken.Load()) == 2*round+1 })
+		send()
+		rig.Eventually(t, "a later byte is taken", func() bool { return int(engine.taken.Load()) == 2*round+2 })
 	}
 }
 
