@@ -1,5 +1,6 @@
 /* Wrong arguments, states and requests. */
 #include <endian.h>
+#include <net/if.h>
 #include <sys/mman.h>
 
 #include "suite.h"
@@ -25,6 +26,8 @@ void test_queries(void)
 
 	CHECK((count = ibv_query_gid_table(context, entries, 64, 0)) > 0);
 	EQUAL(entries[0].gid_type, device_is("roce") ? IBV_GID_TYPE_ROCE_V2 : IBV_GID_TYPE_IB);
+	for (ssize_t i = 0; i < count; i++)
+		EQUAL(entries[i].ndev_ifindex, device_is("roce") ? if_nametoindex("lo") : 0);
 	CHECK(ibv_query_gid(context, PORT, 0, &gid) == 0 && memcmp(&gid, &entries[0].gid, sizeof(gid)) == 0);
 	EQUAL(ibv_query_gid_table(context, entries, count - 1, 0), -EINVAL);
 	GIVES(ibv_query_gid_ex(context, PORT, count, entries, 0), count < port.gid_tbl_len ? ENODATA : EINVAL);
