@@ -90,6 +90,12 @@ func Open(options Options) (*Node, error) {
 	return n, nil
 }
 
+// String names the node by the number that its keys show, and leaves the secret out.
+func (n *Node) String() string { return fmt.Sprintf("node %08x", n.incarnation) }
+
+// GoString is String for the verb %#v.
+func (n *Node) GoString() string { return n.String() }
+
 // begin holds Close back until the caller calls Done on one of the node's groups.
 func (n *Node) begin(group *sync.WaitGroup) error {
 	n.mu.Lock()

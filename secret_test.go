@@ -3,6 +3,7 @@ package darter_test
 import (
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"testing"
 
 	"github.com/darter-rdma/darter"
@@ -16,6 +17,13 @@ func TestPrintingOptionsHidesTheSecret(t *testing.T) {
 	rig.HidesSecret(t, func(secret []byte) any { return &job.Options{Node: darter.Options{Secret: secret}} })
 	if got := fmt.Sprint(darter.Secret(nil), darter.Secret(sharedSecret)); got != "[] [hidden]" {
 		t.Fatalf("secrets print as %q", got)
+	}
+}
+
+func TestPrintingANodeHidesTheSecret(t *testing.T) {
+	node := open(t, darter.Options{Secret: darter.Secret(sharedSecret)})
+	if got := fmt.Sprintf("%+v %#[1]v", node); !regexp.MustCompile(`^node \w{8} node \w{8}$`).MatchString(got) {
+		t.Fatalf("it prints as %q", got)
 	}
 }
 

@@ -45,6 +45,12 @@ func (j *Job) Rank() int { return j.rank }
 // Size returns the number of ranks, which is at most 65,536.
 func (j *Job) Size() int { return j.size }
 
+// String gives the rank and the size, and leaves the secret out.
+func (j *Job) String() string { return fmt.Sprintf("rank %d of %d", j.rank, j.size) }
+
+// GoString is String for the verb %#v.
+func (j *Job) GoString() string { return j.String() }
+
 // Node returns the node that the peers belong to, for receives from any rank, memory and
 // queues. The job owns it, and closes it.
 func (j *Job) Node() *darter.Node { return j.node }
