@@ -4,7 +4,10 @@ import (
 	"bytes"
 	"encoding/xml"
 	"errors"
+	"io"
+	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 )
 
@@ -36,5 +39,16 @@ func TestChartHasABarForEachGoalMeasuredAgainstUCX(t *testing.T) {
 	}
 	if want := []bar{{level, 2 * doublingWidth}, {level - doublingWidth, doublingWidth}}; !slices.Equal(chart.Bars, want) {
 		t.Errorf("the bars are %v, want %v", chart.Bars, want)
+	}
+}
+
+func TestChartIsRefusedBeforeAnythingIsMeasured(t *testing.T) {
+	for want, args := range map[string][]string{
+		"none of them":         {"--group", "dat", "--chart", filepath.Join(t.TempDir(), "chart.svg")},
+		"a folder that exists": {"--chart", filepath.Join(t.TempDir(), "absent", "chart.svg")},
+	} {
+		if _, _, err := parseArgs(args, io.Discard); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q gives the error %v, want %q in it", args, err, want)
+		}
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"syscall"
 )
 
@@ -115,11 +116,19 @@ func parseArgs(args []string, help io.Writer) (options, []goal, error) {
 	}
 	goals, err := o.filter.choose()
 	if err == nil && o.chart != "" {
-		if _, err = os.Stat(filepath.Dir(o.chart)); err != nil {
-			err = fmt.Errorf("--chart needs a folder that exists: %w", err)
-		}
+		err = checkChart(o.chart, goals)
 	}
 	return o, goals, err
+}
+
+func checkChart(path string, goals []goal) error {
+	if !slices.ContainsFunc(goals, func(g goal) bool { return g.Against == againstUCX }) {
+		return errors.New("--chart draws the goals against UCX, but none of them is chosen")
+	}
+	if _, err := os.Stat(filepath.Dir(path)); err != nil {
+		return fmt.Errorf("--chart needs a folder that exists: %w", err)
+	}
+	return nil
 }
 
 func score(ctx context.Context, o options, goals []goal, out io.Writer) error {
