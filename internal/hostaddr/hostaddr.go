@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"sync"
 	"syscall"
 )
 
@@ -104,15 +105,25 @@ func (a Address) standsFor(addr netip.Addr) bool {
 	return a.IP == addr.WithZone("") || a.IP.IsLoopback() && addr.IsLoopback()
 }
 
-// privateBridge matches the bridges of container engines and hypervisors, which
-// have the same address on every host.
-var privateBridge = regexp.MustCompile(
-	`^((docker|podman|cni|cni-podman|nerdctl|virbr|lxcbr|lxdbr|incusbr)\d+|br-[0-9a-f]{12}|docker_gwbridge|kube-ipvs0|nodelocaldns|` +
-		`vEthernet \((WSL.*|Default Switch|nat)\))$`)
+// privateBridge is compiled at its first use, so that programs which never choose an address don't link regexp.
+var privateBridge struct {
+	compile sync.Once
+	names   *regexp.Regexp
+}
+
+// isPrivateBridge reports whether an interface is a container engine's or a hypervisor's, which has the same address on every host.
+func isPrivateBridge(name string) bool {
+	privateBridge.compile.Do(func() {
+		privateBridge.names = regexp.MustCompile(
+			`^((docker|podman|cni|cni-podman|nerdctl|virbr|lxcbr|lxdbr|incusbr)\d+|br-[0-9a-f]{12}|docker_gwbridge|kube-ipvs0|nodelocaldns|` +
+				`vEthernet \((WSL.*|Default Switch|nat)\))$`)
+	})
+	return privateBridge.names.MatchString(name)
+}
 
 func (a Address) reachable() bool {
 	const working = net.FlagUp | net.FlagRunning
-	return a.Link.Flags&(working|net.FlagLoopback) == working && a.IP.IsGlobalUnicast() && !privateBridge.MatchString(a.Link.Name)
+	return a.Link.Flags&(working|net.FlagLoopback) == working && a.IP.IsGlobalUnicast() && !isPrivateBridge(a.Link.Name)
 }
 
 // anywhere holds documentation addresses, whose route is the default one.
