@@ -138,5 +138,9 @@ func (b *borrower) Return(satisfied bool) {
 	}
 	p.lock()
 	defer p.unlock()
-	p.answerLoan(b, answer)
+	if satisfied || p.err == nil && !p.node.closed() {
+		p.answerLoan(b, answer)
+	} else { // the sender is about to learn the real cause
+		delete(p.borrowers, b.serial)
+	}
 }

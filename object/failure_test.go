@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"reflect"
+	"runtime"
 	"testing"
 	"time"
 
@@ -185,6 +186,35 @@ func TestClosingInTheMiddle(t *testing.T) {
 			})
 		}
 	})
+}
+
+// Close lets a get that is under way finish, and meanwhile the receive gives up.
+func TestClosingIsNoRefusal(t *testing.T) {
+	for range 5 {
+		ctx := rig.Context(t)
+		a, b := pair(t, darter.Options{Transport: "iwarp"})
+		region, err := a.node.Register(make([]byte, large))
+		rig.Check(t, err)
+		grant, err := region.Grant(0, large, darter.Read)
+		rig.Check(t, err)
+		queue, err := b.node.NewQueue(darter.QueueOptions{})
+		at, buf := grant.Key().At(0), make([]byte, large)
+		rig.Check(t, err, b.Get(ctx, buf[:1], at))
+
+		var closed <-chan error
+		sent := sending(t, a, newModel(1, large))
+		err = object.Recv(ctx, b.Peer, tag, new(model), placing(func() error {
+			rig.Check(t, queue.Get(0, b.Peer, buf, at))
+			queue.Submit()
+			for closed = aside(b.Close); b.Err() == nil; {
+				runtime.Gosched()
+			}
+			return b.Err()
+		}))
+		rig.Is(t, err, darter.ErrClosed)
+		rig.Is(t, <-sent, darter.ErrDisconnected)
+		rig.Check(t, <-closed, queue.Close())
+	}
 }
 
 func TestMembersThatCannotBePinnedAreCopied(t *testing.T) {
