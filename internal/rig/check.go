@@ -129,6 +129,9 @@ func UnderRaceDetector() bool {
 	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }
 
+// Slowed reports whether the race detector, or QEMU's emulation of the process, makes all work several times as slow.
+func Slowed() bool { return UnderRaceDetector() || os.Getenv("QEMU_LD_PREFIX") != "" }
+
 // Lacking skips the test for want of something, or under CI fails it.
 func Lacking(t *testing.T, what string, err error) {
 	t.Helper()

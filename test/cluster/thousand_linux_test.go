@@ -30,7 +30,7 @@ func thousandAgents(t testing.TB) (args []string, want map[string][]string) {
 }
 
 func TestThousandHosts(t *testing.T) {
-	if rig.UnderRaceDetector() {
+	if rig.Slowed() {
 		t.Skip("it lacks the speed to answer for 1,000 agents at once")
 	}
 	t.Parallel()

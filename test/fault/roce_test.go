@@ -101,8 +101,8 @@ func TestProcessesShareAHost(t *testing.T) {
 func TestManySendersSpareTheSocket(t *testing.T) {
 	const processes, size = 4, 1 << 20
 	writes := 16
-	if rig.UnderRaceDetector() {
-		writes = 4 // It slows the receiver too much for more, and for the bound on drops.
+	if rig.Slowed() {
+		writes = 4 // The receiver is too slow for more, and for the bound on drops.
 	}
 	rig.Each(t, []int{2, 8}, func(t *testing.T, each int) {
 		role := rig.Declare(t, "senders", func(parent *rig.Pipe) {
@@ -155,7 +155,7 @@ func TestManySendersSpareTheSocket(t *testing.T) {
 		// What is counted is a whole train, so the bound is on those: at most 15 packets each.
 		counted, trains := counters(t, h), uint64(len(ends)*writes*size/(15*4096))
 		report := fmt.Sprintf("of at least %d datagrams, the socket dropped %d", trains, counted["dropped_no_room"])
-		if t.Log(report); counted["dropped_no_room"] > trains/20 && !rig.UnderRaceDetector() {
+		if t.Log(report); counted["dropped_no_room"] > trains/20 && !rig.Slowed() {
 			t.Errorf("%s; the counters are %v", report, counted)
 		}
 	})

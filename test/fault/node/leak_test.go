@@ -15,9 +15,13 @@ import (
 
 func TestOpeningLeaksNothing(t *testing.T) {
 	t.Parallel()
+	rounds := 10_000
+	if rig.Slowed() {
+		rounds = 1000
+	}
 	rig.Alone(t, func() {
 		rig.LeaksNothing(t, func() {
-			for range 10_000 {
+			for range rounds {
 				node, err := darter.Open(darter.Options{})
 				rig.Check(t, err)
 				rig.Check(t, errorOf(node.Alloc(4096)), node.Close())

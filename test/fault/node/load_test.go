@@ -62,8 +62,8 @@ func TestIdleConnectionsUseNoCPU(t *testing.T) {
 func TestMoreProcessesThanCores(t *testing.T) {
 	const pairs, rounds = 3, 200
 	mostPerRound := time.Millisecond
-	if rig.UnderRaceDetector() {
-		mostPerRound *= 5 // as the detector does with a round's own work
+	if rig.Slowed() {
+		mostPerRound *= 5 // as a round's own work is
 	}
 	rig.Each(t, paths, func(t *testing.T, p path) {
 		rig.Each(t, []string{"GOMAXPROCS=1", "GOMAXPROCS=4"}, func(t *testing.T, threads string) {
