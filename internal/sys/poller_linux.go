@@ -46,28 +46,17 @@ func (p *Poller) SetAlarm(delay time.Duration) {
 
 // Add enters a socket, armed for input. Its events carry token.
 func (p *Poller) Add(s *Socket, token int32) error {
-	s.withdrawn = false
 	return callError("epoll_ctl", p.control(unix.EPOLL_CTL_ADD, s, token, Readable))
 }
 
 // Arm asks for one event when the socket meets the interest. It fails only after Withdraw, if the kernel is short of memory
 // or the user is at fs.epoll.max_user_watches.
 func (p *Poller) Arm(s *Socket, token int32, interest Interest) (ok bool) {
-	if s.withdrawn {
-		s.withdrawn = p.control(unix.EPOLL_CTL_ADD, s, token, interest) != nil
-	} else {
-		_ = p.control(unix.EPOLL_CTL_MOD, s, token, interest) // it can't fail for a socket that is there
-	}
-	return !s.withdrawn
+	return p.control(unix.EPOLL_CTL_MOD, s, token, interest) == nil || p.control(unix.EPOLL_CTL_ADD, s, token, interest) == nil
 }
 
 // Withdraw is for a socket that isn't armed, and won't be for long. Even then the kernel would call into epoll at every packet.
-func (p *Poller) Withdraw(s *Socket) {
-	if !s.withdrawn {
-		p.Remove(s)
-		s.withdrawn = true
-	}
-}
+func (p *Poller) Withdraw(s *Socket) { p.Remove(s) }
 
 // Remove takes a socket out.
 func (p *Poller) Remove(s *Socket) {

@@ -12,8 +12,6 @@ import (
 type Socket struct {
 	fd     descriptor
 	secure *secureStream // nil unless it is encrypted
-	// withdrawn is set while the socket is out of its Poller's epoll instance.
-	withdrawn bool
 }
 
 // VectorSize is the most buffers in a [Vector].
