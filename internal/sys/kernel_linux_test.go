@@ -2,7 +2,6 @@ package sys_test
 
 import (
 	"errors"
-	"net"
 	"net/netip"
 	"os"
 	"os/exec"
@@ -109,15 +108,9 @@ func TestKernelThatCountsHeadersInATrain(t *testing.T) {
 }
 
 func TestTooManyDescriptorsOnTheirWay(t *testing.T) {
-	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
-	rig.Check(t, err)
-	defer sys.CloseFD(pair[1])
-	file := os.NewFile(uintptr(pair[0]), "socket")
-	conn, err := net.FileConn(file)
-	rig.Check(t, err, file.Close())
-	rig.CloseAtEnd(t, conn)
+	conn, peer := localPair(t)
 	// The count is the user's, so really reaching it would fail other tests.
 	wantCure(t, rig.WithFailingCalls(t, []uint32{unix.SYS_SENDMSG}, func(rig.Call) syscall.Errno { return unix.ETOOMANYREFS }, func() error {
-		return sys.WriteMessage(conn.(*net.UnixConn), []byte{0}, pair[1])
+		return sys.WriteMessage(conn, []byte{0}, peer)
 	}), unix.ETOOMANYREFS, "ulimit -n")
 }
