@@ -30,9 +30,14 @@ func Exchange(ctx context.Context, conn net.Conn, step func() error) error {
 	return err
 }
 
+// DeadlineEnded reports whether err comes from ctx's deadline.
+func DeadlineEnded(ctx context.Context, err error) bool {
+	return errors.Is(ctx.Err(), context.DeadlineExceeded) && errors.Is(err, context.Cause(ctx))
+}
+
 // Unanswered explains the error of an exchange that began with a request, if it was ctx's deadline that ended it.
 func Unanswered(ctx context.Context, err error) error {
-	if errors.Is(ctx.Err(), context.DeadlineExceeded) && errors.Is(err, context.Cause(ctx)) {
+	if DeadlineEnded(ctx, err) {
 		return fmt.Errorf("%w: the port is open, but the request to connect got no answer; "+
 			"check that it is the right port, and that the listener's program isn't stopped or busy", err)
 	}

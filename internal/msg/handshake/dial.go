@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/darter-rdma/darter/internal/soft"
 	"github.com/darter-rdma/darter/internal/wire/hello"
 	"github.com/darter-rdma/darter/verbs"
 )
@@ -92,7 +93,7 @@ func (d *dialing) run(ctx context.Context, address string) (_ *Conn, err error) 
 
 // overdue names the stage, after the greeting, at which the deadline of ctx has ended a handshake.
 func overdue(ctx context.Context, err error, stage string) error {
-	if errors.Is(ctx.Err(), context.DeadlineExceeded) && errors.Is(err, context.Cause(ctx)) {
+	if soft.DeadlineEnded(ctx, err) {
 		return fmt.Errorf("%w: the listener answered, but the time ran out while %s; "+
 			"check that its program isn't stopped or busy, and that it accepts its peers", err, stage)
 	}
