@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/darter-rdma/darter/internal/msg/handshake"
+	"github.com/darter-rdma/darter/internal/printable"
 	"github.com/darter-rdma/darter/internal/sys"
 	"github.com/darter-rdma/darter/internal/wire/message"
 	"github.com/darter-rdma/darter/verbs"
@@ -120,8 +121,8 @@ func (g *Grant) String() string {
 	return fmt.Sprintf("%v: %v on %d bytes", g.key, g.rights, len(g.bytes))
 }
 
-// GoString is String for the verb %#v.
-func (g *Grant) GoString() string { return g.String() }
+// Format prints String, whatever the verb.
+func (g *Grant) Format(f fmt.State, verb rune) { printable.Format(f, verb, g.String()) }
 
 // Revoke takes the grant back. Once it returns nil, no byte moves through the key.
 //

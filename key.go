@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 
+	"github.com/darter-rdma/darter/internal/printable"
 	"github.com/darter-rdma/darter/internal/wire/message"
 )
 
@@ -40,8 +41,8 @@ const (
 // String names the grant, and leaves the secret out. To pass a key on as text, use MarshalText.
 func (k Key) String() string { return fmt.Sprintf(keyLabel+"%08x/%d", k.incarnation(), k.number()) }
 
-// GoString is String for the verb %#v.
-func (k Key) GoString() string { return k.String() }
+// Format prints String, whatever the verb.
+func (k Key) Format(f fmt.State, verb rune) { printable.Format(f, verb, k.String()) }
 
 // LogValue is String for package slog, which would otherwise use MarshalText.
 func (k Key) LogValue() slog.Value { return slog.StringValue(k.String()) }
@@ -49,8 +50,8 @@ func (k Key) LogValue() slog.Value { return slog.StringValue(k.String()) }
 // String describes the place, and leaves the key's secret out.
 func (l Location) String() string { return fmt.Sprintf("%v+%d", l.key, l.offset) }
 
-// GoString is String for the verb %#v.
-func (l Location) GoString() string { return l.String() }
+// Format prints String, whatever the verb.
+func (l Location) Format(f fmt.State, verb rune) { printable.Format(f, verb, l.String()) }
 
 // AppendBinary appends the key's binary form to b. It never fails.
 func (k Key) AppendBinary(b []byte) ([]byte, error) {

@@ -37,7 +37,7 @@ func TestPrintingAKeyHidesItsSecret(t *testing.T) {
 		var key darter.Key
 		var out strings.Builder
 		rig.Check(t, key.UnmarshalBinary([]byte(binary)))
-		fmt.Fprintf(&out, "%v %+[1]v %#[1]v %v %+[2]v %#[2]v", key, key.At(8))
+		fmt.Fprintf(&out, "%v %+[1]v %#[1]v %[1]d %[1]x %v %+[2]v %#[2]v %[2]d %[2]x", key, key.At(8))
 		var record slog.Record
 		record.Add("key", key, "at", key.At(8))
 		rig.Check(t, slog.NewTextHandler(&out, nil).Handle(t.Context(), record), slog.NewJSONHandler(&out, nil).Handle(t.Context(), record))
@@ -45,6 +45,9 @@ func TestPrintingAKeyHidesItsSecret(t *testing.T) {
 	}
 	if one, other := printed(keyBinary), printed(keyBinary[:9]+"a different one!"); one != other {
 		t.Fatalf("the secret shows:\n%s\n%s", one, other)
+	}
+	if got := fmt.Sprintf("%-16v|%[1]q", darter.Key{}); got != `key 00000000/0  |"key 00000000/0"` {
+		t.Fatalf("with a width and with quotes it prints as %s", got)
 	}
 }
 
@@ -64,7 +67,7 @@ func TestMalformedKeysChangeNothing(t *testing.T) {
 
 func TestPrintingAGrantHidesItsSecretAndBytes(t *testing.T) {
 	grant := end{node: open(t, darter.Options{})}.grant(t, []byte("private"), darter.Read|darter.Atomic)
-	if got, want := fmt.Sprintf("%+v%#[1]v", grant), strings.Repeat(grant.Key().String()+": Read|Atomic on 7 bytes", 2); got != want {
+	if got, want := fmt.Sprintf("%+v%#[1]v%[1]d", grant), strings.Repeat(grant.Key().String()+": Read|Atomic on 7 bytes", 3); got != want {
 		t.Fatalf("it prints as %q, not %q", got, want)
 	}
 	if got := fmt.Sprint(darter.Rights(0), darter.Write, darter.Rights(9)); got != "Rights(0) Write Rights(9)" {

@@ -14,6 +14,7 @@ import (
 	"github.com/darter-rdma/darter/internal/msg/handshake"
 	"github.com/darter-rdma/darter/internal/msg/memlock"
 	"github.com/darter-rdma/darter/internal/msg/plain"
+	"github.com/darter-rdma/darter/internal/printable"
 	"github.com/darter-rdma/darter/internal/soft/progress"
 	"github.com/darter-rdma/darter/verbs"
 )
@@ -93,8 +94,8 @@ func Open(options Options) (*Node, error) {
 // String names the node by the number that its keys show, and leaves the secret out.
 func (n *Node) String() string { return fmt.Sprintf("node %08x", n.incarnation) }
 
-// GoString is String for the verb %#v.
-func (n *Node) GoString() string { return n.String() }
+// Format prints String, whatever the verb.
+func (n *Node) Format(f fmt.State, verb rune) { printable.Format(f, verb, n.String()) }
 
 // begin holds Close back until the caller calls Done on one of the node's groups.
 func (n *Node) begin(group *sync.WaitGroup) error {

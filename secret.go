@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io"
 	"os"
+
+	"github.com/darter-rdma/darter/internal/printable"
 )
 
 // A Secret is what both ends of a connection prove to know. It is a plain slice, except that packages
@@ -14,6 +16,8 @@ type Secret []byte
 
 const (
 	minSecret, maxSecret = 16, 4096
+	maxSecretText        = 2 * maxSecret // with white space
+	hiddenSecret         = "[hidden]"    // shorter than minSecret, so Open refuses it if it is read back
 	secretHint           = "make one with: (umask 077; head -c 32 /dev/urandom | base64 > FILE)"
 )
 
@@ -22,14 +26,44 @@ func (s Secret) String() string {
 	if len(s) == 0 {
 		return "[]"
 	}
-	return "[hidden]" // shorter than minSecret, so Open refuses it if it is read back
+	return hiddenSecret
 }
 
 // Format prints String, whatever the verb.
-func (s Secret) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, s.String()) }
+func (s Secret) Format(f fmt.State, verb rune) { printable.Format(f, verb, s.String()) }
 
-// MarshalText returns String in a new slice. It never fails.
-func (s Secret) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
+// MarshalText returns "[hidden]" in a new slice, or no text for a nil secret. It never fails.
+func (s Secret) MarshalText() ([]byte, error) {
+	if s == nil {
+		return []byte{}, nil
+	}
+	return []byte(hiddenSecret), nil
+}
+
+// UnmarshalText sets the secret to a copy of what [ReadSecret] would find in a file with that text,
+// or to nil if there is no text. It refuses "[hidden]", and changes nothing if it fails.
+func (s *Secret) UnmarshalText(text []byte) error {
+	switch string(text) {
+	case "":
+		*s = nil
+		return nil
+	case hiddenSecret:
+		return fmt.Errorf("%w: %s is what a secret prints as; put the secret itself there", ErrInvalid, hiddenSecret)
+	}
+	secret, err := parseSecret(text)
+	if err == nil {
+		*s = bytes.Clone(secret)
+	}
+	return err
+}
+
+// parseSecret returns the part of text that is the secret.
+func parseSecret(text []byte) (Secret, error) {
+	if len(text) < maxSecretText {
+		text = bytes.Trim(bytes.TrimPrefix(text, []byte("\ufeff")), " \t\r\n")
+	}
+	return text, checkSecret(text)
+}
 
 func checkSecret(secret []byte) error {
 	if len(secret) < minSecret || len(secret) > maxSecret {
@@ -46,14 +80,12 @@ func ReadSecret(path string) (Secret, error) {
 		return nil, fmt.Errorf("read the secret: %w", err)
 	}
 	defer func() { _ = file.Close() }() // it was only read
-	secret, err := io.ReadAll(io.LimitReader(file, 2*maxSecret))
+	text, err := io.ReadAll(io.LimitReader(file, maxSecretText))
 	if err != nil {
 		return nil, fmt.Errorf("read the secret: %w", err)
 	}
-	if len(secret) < 2*maxSecret {
-		secret = bytes.Trim(bytes.TrimPrefix(secret, []byte("\ufeff")), " \t\r\n")
-	}
-	if err := checkSecret(secret); err != nil {
+	secret, err := parseSecret(text)
+	if err != nil {
 		return nil, fmt.Errorf("read the secret in %q: %w", path, err)
 	}
 	return secret, nil

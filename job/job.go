@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/darter-rdma/darter"
+	"github.com/darter-rdma/darter/internal/printable"
 	"github.com/darter-rdma/darter/internal/wire/roster"
 )
 
@@ -48,8 +49,8 @@ func (j *Job) Size() int { return j.size }
 // String gives the rank and the size, and leaves the secret out.
 func (j *Job) String() string { return fmt.Sprintf("rank %d of %d", j.rank, j.size) }
 
-// GoString is String for the verb %#v.
-func (j *Job) GoString() string { return j.String() }
+// Format prints String, whatever the verb.
+func (j *Job) Format(f fmt.State, verb rune) { printable.Format(f, verb, j.String()) }
 
 // Node returns the node that the peers belong to, for receives from any rank, memory and
 // queues. The job owns it, and closes it.

@@ -277,7 +277,7 @@ func TestPairConnectsOnceThereIsRoom(t *testing.T) {
 
 func TestPrintingAJobHidesTheSecret(t *testing.T) {
 	jobs := byMaster(2).joinAll(t, 2, Options{Node: darter.Options{Secret: darter.Secret("what both ends know")}})
-	if got := fmt.Sprintf("%+v, %#[1]v", jobs[1]); got != "rank 1 of 2, rank 1 of 2" {
+	if got := fmt.Sprintf("%+v, %#[1]v, %[1]d", jobs[1]); got != "rank 1 of 2, rank 1 of 2, rank 1 of 2" {
 		t.Errorf("it prints as %q", got)
 	}
 	inEach(t, jobs, finish)

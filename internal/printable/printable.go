@@ -1,4 +1,4 @@
-// Package printable makes another process's text safe for a terminal.
+// Package printable makes values safe to print: another process's text for a terminal, and those that hold secrets for a log.
 package printable
 
 import (
