@@ -121,7 +121,7 @@ func (g *Grant) String() string {
 	return fmt.Sprintf("%v: %v on %d bytes", g.key, g.rights, len(g.bytes))
 }
 
-// Format prints String, whatever the verb.
+// Format prints String, also for verbs such as %d and %#v.
 func (g *Grant) Format(f fmt.State, verb rune) { printable.Format(f, verb, g.String()) }
 
 // Revoke takes the grant back. Once it returns nil, no byte moves through the key.

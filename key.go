@@ -13,7 +13,8 @@ import (
 
 // A Key opens a [Grant] to any peer of its node that has it, on any transport. It holds a
 // secret of 128 bits, so hand it only to those who are to use it. It is a plain, comparable
-// value, and is good until the grant is revoked or the node closed.
+// value, and is good until the grant is revoked or the node closed. Packages fmt and slog leave the secret
+// out, but can't when they reach the key through an unexported field, or slog's JSON through any field.
 type Key struct{ wire message.Key }
 
 // A Location is a place in a peer's memory, from [Key.At]. It is a plain value, but has no encoded
@@ -41,7 +42,7 @@ const (
 // String names the grant, and leaves the secret out. To pass a key on as text, use MarshalText.
 func (k Key) String() string { return fmt.Sprintf(keyLabel+"%08x/%d", k.incarnation(), k.number()) }
 
-// Format prints String, whatever the verb.
+// Format prints String, also for verbs such as %d and %#v.
 func (k Key) Format(f fmt.State, verb rune) { printable.Format(f, verb, k.String()) }
 
 // LogValue is String for package slog, which would otherwise use MarshalText.
@@ -50,7 +51,7 @@ func (k Key) LogValue() slog.Value { return slog.StringValue(k.String()) }
 // String describes the place, and leaves the key's secret out.
 func (l Location) String() string { return fmt.Sprintf("%v+%d", l.key, l.offset) }
 
-// Format prints String, whatever the verb.
+// Format prints String, also for verbs such as %d and %#v.
 func (l Location) Format(f fmt.State, verb rune) { printable.Format(f, verb, l.String()) }
 
 // AppendBinary appends the key's binary form to b. It never fails.

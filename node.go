@@ -94,7 +94,7 @@ func Open(options Options) (*Node, error) {
 // String names the node by the number that its keys show, and leaves the secret out.
 func (n *Node) String() string { return fmt.Sprintf("node %08x", n.incarnation) }
 
-// Format prints String, whatever the verb.
+// Format prints String, also for verbs such as %d and %#v.
 func (n *Node) Format(f fmt.State, verb rune) { printable.Format(f, verb, n.String()) }
 
 // begin holds Close back until the caller calls Done on one of the node's groups.

@@ -15,36 +15,36 @@ import (
 type Secret []byte
 
 const (
-	minSecret, maxSecret = 16, 4096
-	maxSecretText        = 2 * maxSecret // with white space
-	hiddenSecret         = "[hidden]"    // shorter than minSecret, so Open refuses it if it is read back
-	secretHint           = "make one with: (umask 077; head -c 32 /dev/urandom | base64 > FILE)"
+	minSecret, maxSecret   = 16, 4096
+	maxSecretText          = 2 * maxSecret    // with white space
+	noSecret, hiddenSecret = "[]", "[hidden]" // shorter than minSecret, so neither can pass for one
+	secretHint             = "make one with: (umask 077; head -c 32 /dev/urandom | base64 > FILE)"
 )
 
 // String returns "[hidden]", or "[]" if the secret is empty.
 func (s Secret) String() string {
 	if len(s) == 0 {
-		return "[]"
+		return noSecret
 	}
 	return hiddenSecret
 }
 
-// Format prints String, whatever the verb.
+// Format prints String, also for verbs such as %d and %#v.
 func (s Secret) Format(f fmt.State, verb rune) { printable.Format(f, verb, s.String()) }
 
-// MarshalText returns "[hidden]" in a new slice, or no text for a nil secret. It never fails.
+// MarshalText returns "[]" for a nil secret and otherwise "[hidden]", in a new slice. It never fails.
 func (s Secret) MarshalText() ([]byte, error) {
 	if s == nil {
-		return []byte{}, nil
+		return []byte(noSecret), nil
 	}
 	return []byte(hiddenSecret), nil
 }
 
-// UnmarshalText sets the secret to a copy of what [ReadSecret] would find in a file with that text,
-// or to nil if there is no text. It refuses "[hidden]", and changes nothing if it fails.
+// UnmarshalText sets the secret to a copy of what [ReadSecret] would find in a file with that text, or to nil for "[]".
+// It refuses "[hidden]", and an empty text, such as a template makes of an unset variable. It changes nothing if it fails.
 func (s *Secret) UnmarshalText(text []byte) error {
 	switch string(text) {
-	case "":
+	case noSecret:
 		*s = nil
 		return nil
 	case hiddenSecret:

@@ -1,6 +1,7 @@
 package darter_test
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -61,6 +62,7 @@ func TestASecretReadsTheSameFromTextAndFromAFile(t *testing.T) {
 		strings.Repeat("x", 4097):            "",
 		inBase64 + strings.Repeat(" ", 9000): "",
 		"too short":                          "",
+		"":                                   "",
 		" \n":                                "",
 	} {
 		rig.Check(t, os.WriteFile(path, []byte(text), 0o600))
@@ -78,4 +80,23 @@ func TestASecretReadsTheSameFromTextAndFromAFile(t *testing.T) {
 		same(t, fromFile, []byte(want))
 		same(t, fromText, []byte(want))
 	}
+}
+
+func FuzzSecret(f *testing.F) {
+	for _, seed := range []string{"", "[]", "[hidden]", "\ufeff what both ends know\r\n", strings.Repeat("x", 4096)} {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, text []byte) {
+		const earlier = "the one that it had before"
+		secret := darter.Secret(earlier)
+		switch err := secret.UnmarshalText(text); {
+		case err != nil:
+			rig.Is(t, err, darter.ErrInvalid)
+			same(t, secret, []byte(earlier))
+		case (secret == nil) != (string(text) == "[]"):
+			t.Fatalf("%q gives %q", text, []byte(secret))
+		case secret != nil && (len(secret) < 16 || len(secret) > 4096 || !bytes.Contains(text, secret) || secret[len(secret)-1] == '\n'):
+			t.Fatalf("%q gives the secret %q", text, []byte(secret))
+		}
+	})
 }

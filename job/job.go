@@ -49,7 +49,7 @@ func (j *Job) Size() int { return j.size }
 // String gives the rank and the size, and leaves the secret out.
 func (j *Job) String() string { return fmt.Sprintf("rank %d of %d", j.rank, j.size) }
 
-// Format prints String, whatever the verb.
+// Format prints String, also for verbs such as %d and %#v.
 func (j *Job) Format(f fmt.State, verb rune) { printable.Format(f, verb, j.String()) }
 
 // Node returns the node that the peers belong to, for receives from any rank, memory and
