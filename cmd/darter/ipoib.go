@@ -90,6 +90,9 @@ func (f *ipoibFlags) addCores(list string) error {
 		if firstErr != nil || lastErr != nil || last < first {
 			return errors.New("write the numbers of CPUs, or ranges of them, such as 2,4-6")
 		}
+		if len(f.Cores)+int(last-first) >= ipoib.MaxQueues {
+			return fmt.Errorf("name at most %d CPUs, which is as many as there can be queues", ipoib.MaxQueues)
+		}
 		for core := first; core <= last; core++ {
 			f.Cores = append(f.Cores, int(core))
 		}

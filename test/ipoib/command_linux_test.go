@@ -49,6 +49,7 @@ func TestRefusals(t *testing.T) {
 			usual + "--queues 0":                       "from 1 to 32",
 			usual + "--queues 33":                      "from 1 to 32",
 			usual + "--cpus 3-1":                       "such as 2,4-6",
+			usual + "--cpus 0-65535":                   "name at most",
 			usual + "--queues 1 --cpus 0,1":            "more than there are queues",
 			usual + "--netns=":                         "--netns",
 		} {
