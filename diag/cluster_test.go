@@ -30,7 +30,7 @@ func startAgents(t *testing.T, n int, adjust func(int, *agenttest.Host)) (agents
 
 func asTheyAre(int, *agenttest.Host) {}
 
-func openCluster(t *testing.T, hosts []string, timeout time.Duration) *diag.Cluster {
+func openCluster(t testing.TB, hosts []string, timeout time.Duration) *diag.Cluster {
 	cluster, err := diag.NewCluster(diag.ClusterOptions{Hosts: hosts, Timeout: timeout})
 	if err != nil {
 		t.Fatal(err)

@@ -2,6 +2,7 @@ package sys
 
 import (
 	"bufio"
+	"io"
 	"os"
 	"strconv"
 	"strings"
@@ -14,7 +15,10 @@ func ReadOnly(b []byte) bool {
 		return false
 	}
 	defer func() { _ = maps.Close() }() // it was only read
-	from, to := Address(b), Address(b)+uint64(len(b))
+	return readOnlyIn(maps, Address(b), Address(b)+uint64(len(b)))
+}
+
+func readOnlyIn(maps io.Reader, from, to uint64) bool {
 	for lines := bufio.NewScanner(maps); lines.Scan(); {
 		// A line starts like "7f00-7f10 r--p", and they are in order.
 		span, rights, _ := strings.Cut(lines.Text(), " ")

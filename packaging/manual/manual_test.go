@@ -1,6 +1,7 @@
 package main
 
 import (
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -55,4 +56,24 @@ func TestUnknownSectionIsNotDropped(t *testing.T) {
 	if _, err := readPages(askCobra("put"), []string{"darter"}, ""); err == nil || !strings.Contains(err.Error(), "Aliases:") {
 		t.Errorf("the error is %v, want one that names the section", err)
 	}
+}
+
+func FuzzHelp(f *testing.F) {
+	for _, args := range [][]string{{"--help"}, {"send", "--help"}} {
+		help, err := askCobra()(args...)
+		rig.Check(f, err)
+		f.Add(help)
+	}
+	ownMacro := regexp.MustCompile(`^\.(TH|SH|PP|TP|EX|EE|BR?|br|nr|nh|ad)( |$)`)
+	f.Fuzz(func(t *testing.T, help string) {
+		p := &page{path: []string{"darter"}}
+		if p.parse(help) != nil {
+			return
+		}
+		for line := range strings.SplitSeq(string(p.roff("v1", time.Time{})), "\n") {
+			if strings.IndexAny(line, ".'") == 0 && !ownMacro.MatchString(line) {
+				t.Fatalf("the text has become the request %q", line)
+			}
+		}
+	})
 }

@@ -92,8 +92,10 @@ func (d Dir) CPUList(name string) string {
 
 // Uint returns a file's number, which is decimal or starts with 0x, and whether it has one that
 // fits in so many bits. If not, the number is zero.
-func (d Dir) Uint(name string, bits int) (uint64, bool) {
-	digits, base := d.Text(name), 10
+func (d Dir) Uint(name string, bits int) (uint64, bool) { return parseUint(d.Text(name), bits) }
+
+func parseUint(digits string, bits int) (uint64, bool) {
+	base := 10
 	if hex, ok := strings.CutPrefix(digits, "0x"); ok {
 		digits, base = hex, 16
 	}

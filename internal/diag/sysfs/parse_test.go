@@ -3,6 +3,7 @@ package sysfs
 import (
 	"fmt"
 	"math"
+	"strings"
 	"testing"
 )
 
@@ -33,7 +34,7 @@ func TestParsers(t *testing.T) {
 }
 
 func FuzzParsers(f *testing.F) {
-	for _, seed := range []string{"100 Gb/sec (4X EDR)", "16.0 GT/s PCIe", "4: ACTIVE", "0-7,16", "Max locked memory 1 1", routes} {
+	for _, seed := range []string{"100 Gb/sec (4X EDR)", "16.0 GT/s PCIe", "4: ACTIVE", "0-7,16", "Max locked memory 1 1", "0xffff", "\nCapEff:\t4000\n", routes} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
@@ -46,6 +47,12 @@ func FuzzParsers(f *testing.F) {
 		}
 		if limit, ok := LockedMemory(text); ok && limit < -1 {
 			t.Errorf("a limit of %d", limit)
+		}
+		if n, ok := parseUint(text, 16); n > math.MaxUint16 || !ok && n != 0 {
+			t.Errorf("the number %d", n)
+		}
+		if LocksFreely(text, "") && !strings.Contains(text, "CapEff:") || LocksFreely(text, "0 1000 1") {
+			t.Error("it locks freely without the capability, or in a container")
 		}
 		if set := ParseCPUs(text); set != nil && (set.Count() < 1 || !set.Overlaps(set)) {
 			t.Errorf("the cores %v", set)

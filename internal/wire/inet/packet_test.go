@@ -110,6 +110,7 @@ func FuzzPacket(f *testing.F) {
 			}
 		}
 	}
+	f.Add(slices.Concat(make([]byte, OffloadSize), packet4(0, recordRoute+"\x01"+routerAlert, make([]byte, 104))))
 	f.Fuzz(func(t *testing.T, b []byte) {
 		var o Offload
 		var p Packet
@@ -119,8 +120,14 @@ func FuzzPacket(f *testing.F) {
 		if answer := p.AppendUnreachable(nil); answer != nil && parse(t, answer).Dest != p.Source || p.Queue(3) > 2 {
 			t.Fatalf("the error is %x, and the queue %d", answer, p.Queue(3))
 		}
+		if answer := p.AppendTooBig(nil, 1400); answer != nil && parse(t, answer).Dest != p.Source {
+			t.Fatalf("the error is %x", answer)
+		}
 		o.Parse(b)
 		_ = o.Complete(bytes.Clone(p.Bytes))
+		if p.MayFragment() {
+			checkFragments(t, parse(t, bytes.Clone(p.Bytes)), &o)
+		}
 		segments := [][]byte{p.Bytes, p.Bytes}
 		if new(Split).Init(&p, &o) == nil {
 			segments = split(t, b)

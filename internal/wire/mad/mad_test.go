@@ -104,6 +104,11 @@ func FuzzParse(f *testing.F) {
 		if again.Parse(&second.Data); again != counters {
 			t.Errorf("%v became %v", counters, again)
 		}
+		counters.ParseExtended(&first.Data)
+		counters.PutExtended(&second.Data)
+		if again.ParseExtended(&second.Data); again != counters {
+			t.Errorf("the extended %v became %v", counters, again)
+		}
 		if text := NodeDescription(&first.Data); bytes.IndexByte(text, 0) >= 0 {
 			t.Errorf("the description is %q", text)
 		}
