@@ -50,9 +50,11 @@ func (l *loop) add(own, peer wire.ID) *mux.Line {
 
 func (l *loop) Inlet() *channel.Inlet { return l.inlet }
 func (*loop) Stirred()                {}
-func (*loop) Room() bool              { return true }
 func (l *loop) Seal(bool)             { l.ends = append(l.ends, len(l.bytes)) }
 func (l *loop) Close()                { l.paths-- }
+
+// Room has a limit, since a read whose pattern overlaps itself can ask for gigabytes.
+func (l *loop) Room() bool { return len(l.bytes) < 256<<10 }
 
 func (l *loop) Open(n int) []byte {
 	l.bytes = slices.Grow(l.bytes, n)[:len(l.bytes)+n]

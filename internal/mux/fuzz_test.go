@@ -10,18 +10,20 @@ import (
 	"github.com/darter-rdma/darter/internal/channel"
 	"github.com/darter-rdma/darter/internal/layout"
 	"github.com/darter-rdma/darter/internal/mux"
+	"github.com/darter-rdma/darter/internal/rig"
 	"github.com/darter-rdma/darter/internal/wire/ib"
 	"github.com/darter-rdma/darter/internal/wire/message"
 	wire "github.com/darter-rdma/darter/internal/wire/mux"
+	"github.com/darter-rdma/darter/pattern"
 	"github.com/darter-rdma/darter/verbs"
 )
 
 // standInKey is replaced by the real one, which is random.
 var standInKey = []byte("KEY!")
 
-// step returns one of a fuzzer's input: the kind, the milliseconds that follow, the length, and the payload.
+// step returns one of a fuzzer's input: the kind, the milliseconds that follow, the length in two bytes, and the payload.
 func step(kind wire.Kind, pause byte, payload []byte) []byte {
-	return append([]byte{byte(kind), pause, byte(len(payload))}, payload...)
+	return append(binary.BigEndian.AppendUint16([]byte{byte(kind), pause}, uint16(len(payload))), payload...)
 }
 
 func packetStep(p ib.Packet, payload []byte) []byte {
@@ -52,6 +54,26 @@ func FuzzReceive(f *testing.F) {
 		packetStep(ib.Packet{Opcode: ib.Acknowledge, Syndrome: ib.NotReady}, nil),
 		packetStep(ib.Packet{Opcode: ib.PatternWrite, Length: 9}, make([]byte, 9)),
 		step(wire.Gone, 0, []byte{byte(ib.AccessError), 0, 0, 1})))
+	for _, runs := range []pattern.Description{
+		pattern.Strided{Count: 3, Block: 3, Stride: 20},
+		pattern.List{{Offset: 40, Len: 2}, {Offset: 1, Len: 7}},
+	} {
+		part, n := (*layout.Layout)(pattern.MustCompile(runs)).AppendPart(nil, 0, 9, layout.MaxPart)
+		write := slices.Concat(part, rig.Pattern(1, n))
+		f.Add(slices.Concat(
+			packetStep(ib.Packet{Opcode: ib.PatternWrite, Length: uint32(len(write))}, write),
+			packetStep(ib.Packet{Opcode: ib.PatternRead, PSN: 1, Length: uint32(n)}, part),
+			packetStep(ib.Packet{Opcode: ib.PatternRead, PSN: 1, Length: uint32(n)}, part)))
+	}
+	endless, n := (*layout.Layout)(pattern.MustCompile(pattern.Strided{Count: 1 << 24, Block: 64})).AppendPart(nil, 0, 1<<30, layout.MaxPart)
+	f.Add(slices.Concat(packetStep(ib.Packet{Opcode: ib.PatternRead, Length: uint32(n)}, endless), step(wire.Ping, 1, nil)))
+	full := wire.Payload(mtu)
+	long := make([]byte, 2*full+3)
+	message.Header{Kind: message.Data, Length: uint32(len(long) - message.HeaderSize)}.Put(long)
+	f.Add(slices.Concat(
+		packetStep(ib.Packet{Opcode: ib.SendFirst}, long[:full]),
+		packetStep(ib.Packet{Opcode: ib.SendMiddle, PSN: 1}, long[full:2*full]),
+		packetStep(ib.Packet{Opcode: ib.SendLast, PSN: 2}, long[2*full:])))
 
 	f.Fuzz(func(t *testing.T, input []byte) {
 		const own, peer = 1 << 24, 2 << 24
@@ -65,10 +87,11 @@ func FuzzReceive(f *testing.F) {
 		}
 		line.Flush()
 
-		for input = bytes.ReplaceAll(input, standInKey, binary.BigEndian.AppendUint32(nil, l.memory.Key)); len(input) >= 3; {
-			kind, pause, n := wire.Kind(input[0])%(wire.Gone+1), time.Duration(input[1])*ms, min(int(input[2]), len(input)-3)
-			l.Receive(l.now, wire.Header{Kind: kind, To: own, From: peer}, input[3:][:n])
-			if input = input[3+n:]; pause > 0 {
+		for input = bytes.ReplaceAll(input, standInKey, binary.BigEndian.AppendUint32(nil, l.memory.Key)); len(input) >= 4; {
+			kind, pause := wire.Kind(input[0])%(wire.Gone+1), time.Duration(input[1])*ms
+			n := min(int(binary.BigEndian.Uint16(input[2:])), len(input)-4)
+			l.Receive(l.now, wire.Header{Kind: kind, To: own, From: peer}, input[4:][:n])
+			if input = input[4+n:]; pause > 0 {
 				l.Transmit(l.now)
 				l.now += pause
 				l.Transmit(l.now)
