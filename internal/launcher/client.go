@@ -186,6 +186,8 @@ func (c *Client) read(ctx context.Context) (pmi.Message, error) {
 		switch {
 		case err != nil && ctx.Err() != nil:
 			return pmi.Message{}, ctx.Err()
+		case errors.Is(err, bufio.ErrBufferFull):
+			return pmi.Message{}, fmt.Errorf("it has sent over %d bytes in one line, which is %w", pmi.MaxLine, pmi.ErrTooLong)
 		case err != nil:
 			return pmi.Message{}, err
 		case line[n-1] == '\n':
