@@ -103,6 +103,9 @@ func newDirectory(cards []byte, size int) (*directory, error) {
 			return nil, err
 		}
 	}
+	if len(rest) > 0 {
+		return nil, roster.ErrMalformed
+	}
 	return d, nil
 }
 

@@ -93,8 +93,8 @@ func (j *Job) enrol(ctx context.Context, l line, deadline time.Time) error {
 }
 
 func (j *Job) attach(ctx context.Context, place roster.Frame) error {
-	card, _, err := roster.ParseCard(place.Body)
-	if err != nil || place.Rank >= j.size {
+	card, rest, err := roster.ParseCard(place.Body)
+	if err != nil || len(rest) > 0 || place.Rank >= j.size {
 		return &RankError{0, errOutOfTurn(place)}
 	}
 	ctx, cancel := j.exchange(ctx)

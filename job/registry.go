@@ -29,13 +29,23 @@ type registry struct {
 
 // lead is rank 0's part of forming the job.
 func (j *Job) lead(ctx context.Context, deadline time.Time) error {
+	j.registry = newRegistry(j, deadline)
+	j.startAnswering()
+	return j.registry.await(ctx)
+}
+
+func newRegistry(j *Job, deadline time.Time) *registry {
 	r := &registry{
 		job: j, complete: make(chan struct{}), alarm: time.NewTimer(time.Until(deadline)), deadline: deadline,
 		cards: make([][]byte, j.size), order: []int{0}, linked: make([]bool, j.size), awaited: j.size - 1,
 	}
+	r.cards[0], r.linked[0] = j.card.Append(nil), true
+	return r
+}
+
+// await spreads the cards once all ranks have come.
+func (r *registry) await(ctx context.Context) error {
 	defer r.alarm.Stop()
-	r.cards[0], r.linked[0], j.registry = j.card.Append(nil), true, r
-	j.startAnswering()
 	select {
 	case <-r.complete:
 	case <-r.alarm.C:
@@ -46,7 +56,7 @@ func (j *Job) lead(ctx context.Context, deadline time.Time) error {
 	if err != nil {
 		return err
 	}
-	return j.tree.spread(cards)
+	return r.job.tree.spread(cards)
 }
 
 func (r *registry) conclude() ([]byte, error) {
