@@ -27,6 +27,12 @@ type exposed struct {
 // newExposed takes the type of the sockets.
 func newExposed(t *testing.T, socketType int, crc bool) *exposed {
 	t.Helper()
+	return newExposedOn(t, socketType, terms{initiator: true, crc: crc}, staging{})
+}
+
+// newExposedOn takes the outcome of a handshake too, but for the number of reads.
+func newExposedOn(t *testing.T, socketType int, agreed terms, asked staging) *exposed {
+	t.Helper()
 	d := new(device)
 	var base *soft.QP
 	var err error
@@ -42,11 +48,12 @@ func newExposed(t *testing.T, socketType int, crc bool) *exposed {
 	fds, err := unix.Socketpair(unix.AF_UNIX, socketType|unix.SOCK_CLOEXEC, 0)
 	rig.Check(t, err)
 	x.p = newPeer(t, unixConn(t, fds[0]))
-	x.p.crc = crc
+	x.p.crc = agreed.crc
 	socket, err := sys.TakeSocket(unixConn(t, fds[1]))
 	rig.Check(t, err)
 	const reads = 4
-	x.conn = newConn(base, socket, terms{initiator: true, crc: crc, reads: reads, peerReads: reads}, staging{}, mpa.MaxULPDU)
+	agreed.reads, agreed.peerReads = reads, reads
+	x.conn = newConn(base, socket, agreed, asked, mpa.MaxULPDU)
 	rig.Check(t, base.Establish(x.conn, socket, reads))
 	return x
 }

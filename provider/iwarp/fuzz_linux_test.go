@@ -9,7 +9,12 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/darter-rdma/darter/internal/channel"
+	"github.com/darter-rdma/darter/internal/channel/channeltest"
+	"github.com/darter-rdma/darter/internal/driver"
+	"github.com/darter-rdma/darter/internal/layout"
 	"github.com/darter-rdma/darter/internal/rig"
+	"github.com/darter-rdma/darter/internal/wire/message"
 	"github.com/darter-rdma/darter/internal/wire/mpa"
 	"github.com/darter-rdma/darter/internal/wire/rdmap"
 	"github.com/darter-rdma/darter/verbs"
@@ -30,6 +35,95 @@ const (
 )
 
 const fuzzRegionSize = 2 * minDirect
+
+// openings are the ways in which a connection can start. In all but the first it is muted until the first frame:
+// a responder waits for that, and an initiator holds its ready-to-receive message back.
+var openings = []terms{
+	{initiator: true},
+	{initiator: true, rtr: mpa.RTRWrite},
+	{initiator: true, rtr: mpa.RTRRead},
+	{},
+	{rtr: mpa.RTRWrite},
+	{rtr: mpa.RTRRead},
+	{rtr: mpa.RTRSend},
+}
+
+// firstFrames returns what an honest peer begins with.
+func (s *script) firstFrames(opening terms) []segment {
+	switch {
+	case opening.rtr == mpa.RTRWrite:
+		return []segment{{Header: greetingHeader}}
+	case opening.rtr == mpa.RTRRead && opening.initiator:
+		return []segment{taggedSegment(rdmap.ReadResponse, verbs.Remote{Key: sinkSTag}, nil)}
+	case opening.rtr == mpa.RTRRead:
+		return []segment{s.read(verbs.Remote{}, 0)}
+	case opening.rtr == mpa.RTRSend:
+		return []segment{s.message(rdmap.Send, nil)}
+	}
+	return nil
+}
+
+// The tags that a channel has receives for.
+const (
+	shortTag = iota
+	longTag
+	patternTag
+)
+
+// letter returns a channel's message in one frame.
+func (s *script) letter(kind message.Kind, word uint64, payload []byte) segment {
+	var header [message.HeaderSize]byte
+	message.Header{Kind: kind, Word: word, Length: uint32(len(payload))}.Put(header[:])
+	return s.message(rdmap.Send, append(header[:], payload...))
+}
+
+// longLetter returns one whose header has a frame of its own, and whose payload has two.
+func (s *script) longLetter(kind message.Kind, word uint64, payload []byte) []segment {
+	header, rest := s.letter(kind, word, payload).cut(message.HeaderSize)
+	first, last := rest.cut(3)
+	return []segment{header, first, last}
+}
+
+func addLetters(f *testing.F) {
+	small, large := make([]byte, threeRuns.Size()), make([]byte, fuzzRegionSize)
+	for _, build := range []func(*script) []segment{
+		func(s *script) []segment {
+			return []segment{
+				s.letter(message.Tagged, shortTag, small), s.letter(message.Tagged, patternTag, small), s.letter(message.Offer, 0, small),
+				taggedSegment(rdmap.Write, verbs.Remote{Addr: regionAddr, Key: openKey}, small), s.letter(message.Tagged, shortTag, nil),
+			}
+		},
+		func(s *script) []segment {
+			return slices.Concat(s.longLetter(message.Tagged, patternTag, small), s.longLetter(message.Offer, 0, small), s.longLetter(message.Tagged, shortTag, small))
+		},
+		func(s *script) []segment { return s.longLetter(message.Tagged, longTag, large) },
+		func(s *script) []segment { return s.longLetter(message.Data, 0, large) },
+	} {
+		s := new(script)
+		stream := s.encode(build(s)...)
+		f.Add(stream, uint8(0), true, uint8(crcOff), uint16(1000))
+		f.Add(stream, uint8(0), true, uint8(crcRepaired), uint16(0xFFFF))
+	}
+}
+
+func addOpenings(f *testing.F) {
+	for i, opening := range openings {
+		s := new(script)
+		f.Add(s.encode(append(s.firstFrames(opening), s.message(rdmap.Send, []byte("payload")))...), uint8(i), false, uint8(crcRepaired), uint16(9))
+	}
+}
+
+// offload makes a channel of the connection, with a receive for each tag.
+func (x *exposed) offload(client *channeltest.Client) {
+	inlet := &client.Inlet
+	client.Expect(&inlet.Own, shortTag, 7)
+	client.Expect(inlet.Recent, longTag, fuzzRegionSize)
+	client.ExpectPattern(inlet.Recent, patternTag, (*layout.Layout)(threeRuns))
+	c, err := driver.Behind(x.qp).(channel.Offloader).Offload(inlet)
+	rig.Check(x.t, err)
+	c.Link().Client = client
+	c.Link().Release()
+}
 
 func addStreams(f *testing.F) {
 	open, readOnly := verbs.Remote{Addr: regionAddr, Key: openKey}, verbs.Remote{Addr: regionAddr, Key: readOnlyKey}
@@ -60,10 +154,10 @@ func addStreams(f *testing.F) {
 	} {
 		s := new(script)
 		stream := s.encode(build(s)...)
-		f.Add(stream, uint8(crcOff), uint16(1000))
-		f.Add(stream, uint8(crcRepaired), uint16(0xFFFF))
+		f.Add(stream, uint8(0), false, uint8(crcOff), uint16(1000))
+		f.Add(stream, uint8(0), false, uint8(crcRepaired), uint16(0xFFFF))
 	}
-	f.Add([]byte("GET / HTTP/1.1\r\n\r\n"), uint8(crcAsGiven), uint16(0))
+	f.Add([]byte("GET / HTTP/1.1\r\n\r\n"), uint8(0), false, uint8(crcAsGiven), uint16(0))
 }
 
 func replaceKey(stream []byte, standIn uint32, mr *verbs.MR) []byte {
@@ -79,14 +173,21 @@ func wholeFrames(stream []byte) (frames [][]byte, rest []byte) {
 	return frames, stream
 }
 
-// FuzzStream feeds arbitrary bytes to an established connection that has requests of
-// every kind outstanding.
+// FuzzStream feeds arbitrary bytes to a connection that has requests of every kind outstanding,
+// after each of the openings, and with or without tag offload.
 func FuzzStream(f *testing.F) {
 	addStreams(f)
-	f.Fuzz(func(t *testing.T, stream []byte, treatment uint8, chunk uint16) {
+	addOpenings(f)
+	addLetters(f)
+	f.Fuzz(func(t *testing.T, stream []byte, opening uint8, offload bool, treatment uint8, chunk uint16) {
 		treatment %= crcTreatments
-		x := newExposed(t, unix.SOCK_STREAM, treatment != crcOff)
-		x.inspect(func(c *conn) { c.dialect = extended })
+		agreed, client := openings[int(opening)%len(openings)], channeltest.NewClient(t)
+		agreed.crc = treatment != crcOff
+		var told []bool
+		x := newExposedOn(t, unix.SOCK_STREAM, agreed, staging{holds: true, onReady: func(ready bool) { told = append(told, ready) }})
+		if agreed.rtr != mpa.RTRWrite { // or else the first frame decides
+			x.inspect(func(c *conn) { c.dialect = extended })
+		}
 		secret := noise(fuzzRegionSize, 1)
 		readOnly := x.region(secret, verbs.RemoteRead)
 		stream = replaceKey(replaceKey(stream, openKey, x.blank(fuzzRegionSize)), readOnlyKey, readOnly)
@@ -107,7 +208,9 @@ func FuzzStream(f *testing.F) {
 		receives := []verbs.RecvRequest{{ID: 0, Local: scattered(x.blank(fuzzRegionSize))}, {ID: 1, Local: allOf(x.blank(20)), Pattern: threeRuns}, {ID: 2}}
 		x.post(requests...)
 		_, err := x.qp.PostRecv(receives)
-		rig.Check(t, err)
+		if rig.Check(t, err); offload {
+			x.offload(client)
+		}
 
 		for b := range slices.Chunk(stream, int(chunk)+1) {
 			x.feed(b)
@@ -122,10 +225,22 @@ func FuzzStream(f *testing.F) {
 		x.expectEachOnce(x.sends, len(requests))
 		x.expectEachOnce(x.arrivals, len(receives))
 		x.expectContent(readOnly, secret)
+		if !agreed.initiator && len(told) != 1 {
+			t.Errorf("whether the peer got ready was told as %v", told)
+		}
+		unspent := len(stream)
+		for _, m := range client.Messages {
+			if unspent -= wholeHead + m.Len; unspent < 0 {
+				t.Error("a message has finished without all its bytes")
+			}
+		}
 		frames, rest := wholeFrames(output)
 		for i, b := range frames {
-			if x.p.decode(b).Control == rdmap.Terminate.Control() && (i < len(frames)-1 || len(rest) > 0) {
+			switch terminates := x.p.decode(b).Control == rdmap.Terminate.Control(); {
+			case terminates && (i < len(frames)-1 || len(rest) > 0):
 				t.Error("something follows a Terminate")
+			case !terminates && slices.Contains(told, false):
+				t.Error("a frame was sent to a peer that never got ready")
 			}
 		}
 	})

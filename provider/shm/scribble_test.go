@@ -4,7 +4,6 @@ package shm
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"math"
@@ -65,18 +64,23 @@ func (s *scene) guard(h host, memory []byte) *verbs.MR {
 	return h.Register(memory[guardSize:][:regionSize])
 }
 
-// stage sets the scene, and runs scribble with both ends paused. It then lets the
-// victim go on, and runs then before it lets the rogue.
-func stage(t testing.TB, scribble, then func(*scene)) *scene {
+// newScene returns one in which nothing waits yet, and the rogue's host.
+func newScene(t testing.TB) (*scene, host) {
 	s, v, r := &scene{t: t}, newHost(t, Options{}), newHost(t, Options{})
 	const padded = regionSize + 2*guardSize
 	s.local, s.exposed = s.guard(v, v.Alloc(padded).Bytes()), s.guard(v, make([]byte, padded))
 	s.granted = r.Alloc(regionSize)
-	heap, source := r.Heap(regionSize), r.Heap(regionSize)
 	s.bystander, _ = join(v, newHost(t, Options{}))
 	s.victim, s.rogue = join(v, r)
 	s.victim.Do(rig.Request(verbs.OpRead, s.local, 8, s.granted.Remote(0)), rig.Probe)
+	return s, r
+}
 
+// stage sets the scene, and runs scribble with both ends paused. It then lets the
+// victim go on, and runs then before it lets the rogue.
+func stage(t testing.TB, scribble, then func(*scene)) *scene {
+	s, r := newScene(t)
+	heap, source := r.Heap(regionSize), r.Heap(regionSize)
 	s.rogue.paused(func() {
 		s.firstRequest, s.firstResponse = s.rogue.conn.requests.sent, s.rogue.conn.responses.sent
 		for id := range uint64(receives) {
@@ -123,6 +127,7 @@ func (s *scene) description() []byte {
 	return s.rogue.conn.requests.lane.arena[referenceIn(s.request(describedWrite)).at:][:32]
 }
 
+func (s *scene) requests() uint64        { return s.rogue.conn.requests.sent - s.firstRequest }
 func (s *scene) request(i uint64) *slot  { return s.rogue.conn.requests.slot(s.firstRequest + i) }
 func (s *scene) response(i uint64) *slot { return s.rogue.conn.responses.slot(s.firstResponse + i) }
 func (s *scene) grant() *grant           { return s.rogue.conn.own.grantFor(s.granted.Remote(0).Key) }
@@ -317,10 +322,12 @@ func bytesOf[T any](c *conn, field *T) []byte {
 // the victim's side too.
 func (s *scene) targets() (targets [][]byte) {
 	c := s.rogue.conn
-	for i := range uint64(processWrite + 2) {
+	for i := range s.requests() + 1 {
 		targets = append(targets, bytesOf(c, s.request(i)))
 	}
-	targets = append(targets, bytesOf(c, s.response(smallResponse)), bytesOf(c, s.response(arenaResponse)), bytesOf(c, s.grant()), s.description())
+	if c.qp.Inlet == nil {
+		targets = append(targets, bytesOf(c, s.response(smallResponse)), bytesOf(c, s.response(arenaResponse)), bytesOf(c, s.grant()), s.description())
+	}
 	for _, side := range []*side{c.own, c.peer} {
 		targets = append(targets, bytesOf(c, &side.attention), bytesOf(c, &side.ended), bytesOf(c, &side.starved),
 			bytesOf(c, &side.canRead), bytesOf(c, &side.asleep), bytesOf(c, &side.writing),
@@ -334,14 +341,22 @@ func (s *scene) targets() (targets [][]byte) {
 // width, and the new value.
 const editSize = 4
 
-func scribbleByScript(t *testing.T, script []byte) {
-	s := stage(t, func(s *scene) {
+// scenes counts one with a channel for each poller, and the last without.
+const scenes = uint8(pollers) + 1
+
+func scribbleByScript(t *testing.T, which uint8, script []byte) {
+	scribble := func(s *scene) {
 		for targets := s.targets(); len(script) >= editSize; script = script[editSize:] {
 			target := targets[int(script[0])%len(targets)]
 			target = target[int(script[1])%len(target):]
 			rig.Fill(target[:min(len(target), 1<<(script[2]%4))], script[3])
 		}
-	}, func(s *scene) {
+	}
+	if by := poller(which % scenes); by < pollers {
+		playChannel(t, by, scribble)
+		return
+	}
+	s := stage(t, scribble, func(s *scene) {
 		s.useGrant()
 		// The rogue stays silent, so whatever the scribble hasn't ended must time out.
 		s.victim.Post(rig.Probe)
@@ -356,14 +371,17 @@ func scribbleByScript(t *testing.T, script []byte) {
 
 func TestRandomScribbles(t *testing.T) {
 	for seed := range uint64(150) {
-		t.Run(fmt.Sprint(seed), func(t *testing.T) { scribbleByScript(t, rig.Pattern(seed, editSize<<(seed%4))) })
+		t.Run(fmt.Sprint(seed), func(t *testing.T) { scribbleByScript(t, scenes-1, rig.Pattern(seed, editSize<<(seed%4))) })
 	}
 }
 
 func FuzzScribble(f *testing.F) {
-	f.Add([]byte{})
-	for target := range uint32(12) {
-		f.Add(binary.LittleEndian.AppendUint32(nil, 0xff02_0c00|target))
+	for which := range scenes {
+		f.Add(which, []byte{})
+	}
+	for target := range uint8(12) {
+		f.Add(scenes-1, []byte{target, 12, 2, 0xff})              // its total
+		f.Add(target%uint8(pollers), []byte{target, 11, 0, 0xff}) // the length in its body
 	}
 	f.Fuzz(scribbleByScript)
 }

@@ -38,15 +38,21 @@ func (c *client) Sink(offset int) []byte { return c.next[offset:] }
 func (c *client) Finish() { c.payloads = append(c.payloads, c.next) }
 
 func newClient(t *testing.T, host *rig.Host, end *rig.End) *client {
+	c := &client{t: t}
+	c.open(host, end, &channel.Inlet{Receiver: c})
+	return c
+}
+
+func (c *client) open(host *rig.Host, end *rig.End, inlet *channel.Inlet) {
+	t := c.t
 	monitor, err := progress.NewMonitor(Tuning)
 	rig.Check(t, err)
 	rig.CloseAtEnd(t, monitor)
-	c := &client{t: t}
 	domain := NewDomain(host.Device, host.PD)
 	buffers, err := domain.NewBuffers()
 	rig.Check(t, err)
 	rig.CloseAtEnd(t, buffers)
-	c.Channel, err = New(domain, buffers, end.QP, end.CQ, monitor, &channel.Inlet{Receiver: c})
+	c.Channel, err = New(domain, buffers, end.QP, end.CQ, monitor, inlet)
 	rig.Check(t, err)
 	c.link.Client = c
 	c.link.Release()
@@ -54,7 +60,6 @@ func newClient(t *testing.T, host *rig.Host, end *rig.End) *client {
 		c.until(func() bool { c.End(nil); return true })
 		c.Close()
 	})
-	return c
 }
 
 // until calls done, as the owner of the link, until it returns true.
