@@ -26,7 +26,7 @@ type incoming struct {
 
 var errMalformed = &verbs.QPError{Status: verbs.StatusBadResponse, Reason: "the peer sent a malformed message"}
 
-// handle reports false if the completion is to be left for a later pass.
+// handle reports false if the completion is to be left for a later pass, or the channel has ended.
 func (c *Channel) handle(done *verbs.Completion) bool {
 	succeeded := done.Status == verbs.StatusSuccess
 	if !succeeded {
@@ -47,8 +47,8 @@ func (c *Channel) handle(done *verbs.Completion) bool {
 	b := c.buffer(int(done.ID))[:min(done.Len, bufferSize)]
 	h, err := message.ParseHeader(b)
 	if err != nil || done.Op != verbs.OpRecv || int64(h.Length) != int64(len(b)-message.HeaderSize) || c.credits+int(h.Receives) > Depth {
-		c.fail(errMalformed)
-		return true
+		c.End(cmp.Or[error](c.failed, errMalformed)) // at once, or what follows would be delivered behind a hole
+		return false
 	}
 	if h.Kind != message.OnlyReceives && !c.inlet.Deliver(h.Kind, h.Word, b[message.HeaderSize:]) {
 		return false

@@ -176,6 +176,7 @@ func TestFailedAccessEndsTheChannel(t *testing.T) {
 	})
 }
 
+// What follows it must not be delivered either, or a stream would have a hole.
 func TestMalformedMessageEndsTheChannel(t *testing.T) {
 	framed := func(h message.Header, n int) []byte {
 		b := make([]byte, message.HeaderSize+n)
@@ -190,9 +191,11 @@ func TestMalformedMessageEndsTheChannel(t *testing.T) {
 			"too many receives": framed(message.Header{Kind: message.OnlyReceives, Receives: 1}, 0),
 		} {
 			c := connect()
-			for _, b := range [][]byte{framed(message.Header{Length: 2}, 2), bad} {
-				c.far.Post(rig.Request(verbs.OpSend, c.farHost.Register(b), len(b), verbs.Remote{}))
+			var sends []verbs.SendRequest
+			for _, b := range [][]byte{framed(message.Header{Length: 2}, 2), bad, framed(message.Header{Length: 1}, 1)} {
+				sends = append(sends, rig.Request(verbs.OpSend, c.farHost.Register(b), len(b), verbs.Remote{}))
 			}
+			c.until(func() bool { c.far.Post(sends...); return true })
 			if _, err := c.awaitEnd(); !errors.Is(err, errMalformed) || len(c.payloads) != 1 {
 				t.Errorf("%s: the channel ended after %d messages with: %v", name, len(c.payloads), err)
 			}
