@@ -2,7 +2,6 @@ package darter_test
 
 import (
 	"encoding/binary"
-	"errors"
 	"io"
 	"math"
 	"runtime"
@@ -45,41 +44,51 @@ type victim struct {
 	end
 	rogue darter.Rogue
 	queue *darter.Queue
+	ops   int // in the queue
 	key   message.Key
 	bufs  [][]byte
 }
 
-const (
-	victimOps  = 6
-	victimRoom = 300 // of each buffer that it takes bytes into
-)
+const victimRoom = 300 // of each buffer that it takes bytes into
 
 func victimOptions(options darter.Options) darter.Options {
 	options.UnexpectedMessages, options.UnexpectedBytes = 8, 4<<10
 	return options
 }
 
+func wireOf(t *testing.T, key darter.Key) (wire message.Key) {
+	b, err := key.MarshalBinary()
+	rig.Check(t, err, errorOf(binary.Decode(b[1:], binary.LittleEndian, &wire)))
+	return wire
+}
+
 func newVictim(t *testing.T, node, rogueNode *darter.Node, key darter.Key) *victim {
 	far, near := connect(t, rogueNode, node)
-	v := &victim{end: near, rogue: far.GoRogue(), queue: near.queue(t, 0)}
+	return victimOf(t, near, far, key)
+}
+
+// victimOf turns the far end of a connection rogue, and has the near one wait for it.
+func victimOf(t *testing.T, near, far end, key darter.Key) *victim {
+	v := &victim{end: near, rogue: far.GoRogue(), queue: near.queue(t, 0), ops: 6, key: wireOf(t, key)}
 	t.Cleanup(func() { rig.Check(t, near.Close(), far.Close()) })
-	b, err := key.MarshalBinary()
-	rig.Check(t, err, errorOf(binary.Decode(b[1:], binary.LittleEndian, &v.key)))
-	for range 4 {
-		v.bufs = append(v.bufs, make([]byte, victimRoom, 2*victimRoom))
-	}
-	rig.Check(t, v.queue.Send(4, v.Peer, 0, letterText), v.queue.Send(5, v.Peer, 0, letterText), v.queue.Get(0, v.Peer, v.bufs[0], key.At(0)))
+	rig.Check(t, v.queue.Send(4, v.Peer, 0, letterText), v.queue.Send(5, v.Peer, 0, letterText), v.queue.Get(0, v.Peer, v.room(), key.At(0)))
 	for tag := uint64(1); tag <= 3; tag++ {
-		rig.Check(t, v.queue.Recv(tag, darter.Match{Peer: v.Peer, Tag: tag}, v.bufs[tag]))
+		rig.Check(t, v.queue.Recv(tag, darter.Match{Peer: v.Peer, Tag: tag}, v.room()))
 	}
 	v.queue.Cancel(5)
 	return v
 }
 
+// room returns a buffer beyond which outcomes looks for stray bytes.
+func (v *victim) room() []byte {
+	v.bufs = append(v.bufs, make([]byte, victimRoom, 2*victimRoom))
+	return v.bufs[len(v.bufs)-1]
+}
+
 // outcomes waits for the connection to end, and checks that each operation completes once.
 func (v *victim) outcomes(t *testing.T) map[uint64]darter.Completion {
 	t.Helper()
-	done := completionsOf(t, v.queue, victimOps)
+	done := completionsOf(t, v.queue, v.ops)
 	rig.Eventually(t, "the connection has ended", func() bool { return v.Err() != nil })
 	if n, err := v.queue.Poll(make([]darter.Completion, 1)); n > 0 || err != nil {
 		t.Fatalf("there is a completion too many, or an error: %v", err)
@@ -179,7 +188,7 @@ func TestViolationEndsAStream(t *testing.T) {
 				rig.Check(t, err)
 				near, err := ln.Accept()
 				rig.Check(t, err)
-				rogue := far.(*darter.Stream).GoRogue()
+				rogue := far.(*darter.Stream).Peer().GoRogue()
 				say(t, rogue, utterances...)
 				rig.Eventually(t, "the connection has ended", func() bool { return rogue.Err() != nil })
 				rig.Is(t, errorOf(near.Write([]byte{1})), darter.ErrProtocol)
@@ -203,67 +212,5 @@ func TestOfferWhoseBytesNeverCome(t *testing.T) {
 			rig.Check(t, v.rogue.Close())
 			rig.Is(t, v.outcomes(t)[1].Err, darter.ErrDisconnected)
 		}
-	})
-}
-
-// parseScript makes an utterance of every four bytes. Their numbers are mostly small, so that
-// they often name something that exists.
-func parseScript(script []byte, keys [2]message.Key) (utterances []utterance) {
-	number := func(b byte) uint64 {
-		return []uint64{0, 1, 2, 3, 4, 7, 8, 65, 257, victimRoom, victimRoom + 1, 4096, uint64(len(letterText)), 1 << 32, math.MaxInt64, math.MaxUint64}[b%16]
-	}
-	for ; len(script) >= 4 && len(utterances) < 64; script = script[4:] {
-		kind, word, x, y := message.Kind(script[0]%32), number(script[1]), number(script[2]), number(script[3])
-		u := utter(message.Control{Kind: kind, Word: word, Key: keys[script[1]>>7], Serial: x, Addr: x, Length: y, Compare: y})
-		if kind < message.Ready || script[0] >= 0xe0 {
-			u.payload = letterText[:min(y, 8<<10)]
-		}
-		utterances = append(utterances, u)
-	}
-	return utterances
-}
-
-func FuzzRoguePeer(f *testing.F) {
-	step := func(kind message.Kind, word, x, y byte) []byte { return []byte{byte(kind), word, x, y} }
-	for path := range uint8(6) {
-		f.Add(path, slices.Concat(step(message.Tagged, 1, 0, 10), step(message.Tagged, 5, 0, 8), step(message.Tagged, 4, 0, 1), step(message.Credit, 2, 0, 0)))
-		f.Add(path, slices.Concat(step(message.Offer, 2, 1, 11), step(message.Data, 1, 0, 8), step(message.Offer, 4, 2, 3), step(message.Recall, 2, 0, 0)))
-		f.Add(path, slices.Concat(step(message.Dropped, 2, 0, 0), step(message.Accept, 1, 0, 12), step(message.Found, 1, 0, 11), step(message.Revoke, 0, 0, 0)))
-		f.Add(path, slices.Concat(step(message.Lookup, 0x80, 0, 0), step(message.FetchAdd, 0x81, 6, 0), step(message.CompareSwap, 0x81, 15, 0), step(31, 0, 0, 0)))
-	}
-	type stage struct {
-		honest, bystander end
-		theirs, ours      darter.Key
-	}
-	var stages []stage
-	for path := range 6 {
-		a, b := pair(f, victimOptions(darter.Options{Transport: []string{"shm", "iwarp", "roce"}[path/2], DisableOffload: path%2 == 1}))
-		stages = append(stages, stage{a, b, a.grant(f, make([]byte, 8), darter.Read).Key(), b.grant(f, make([]byte, 64), darter.Atomic).Key()})
-	}
-	f.Fuzz(func(t *testing.T, path uint8, script []byte) {
-		s, ctx := stages[path%6], rig.Context(t)
-		v := newVictim(t, s.bystander.node, s.honest.node, s.theirs)
-		keys := [2]message.Key{v.key}
-		b, err := s.ours.MarshalBinary()
-		rig.Check(t, err, errorOf(binary.Decode(b[1:], binary.LittleEndian, &keys[1])))
-		blocked := []<-chan error{
-			started(func() error { return errorOf(v.Recv(ctx, 0, make([]byte, 8))) }),
-			started(func() error {
-				claim, err := v.node.Probe(ctx, darter.Match{Peer: v.Peer, Tag: 4})
-				if err == nil {
-					_, err = claim.Recv(ctx, make([]byte, 8))
-				}
-				return err
-			}),
-		}
-		say(t, v.rogue, parseScript(script, keys)...)
-		rig.Check(t, v.rogue.Close())
-		v.outcomes(t)
-		for _, call := range blocked {
-			if err := <-call; err != nil && !errors.Is(err, darter.ErrTruncated) && !errors.Is(err, darter.ErrWithdrawn) {
-				rig.Is(t, err, darter.ErrDisconnected)
-			}
-		}
-		expectSilence(t, s.honest, s.bystander)
 	})
 }

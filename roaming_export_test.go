@@ -9,12 +9,17 @@ import (
 
 // Move proposes the other channel for a peer that began on the shared transport, whatever its heat and
 // the budget.
-func (p *Peer) Move() {
+func (p *Peer) Move() { p.propose(func() bool { return !p.shared() }) }
+
+// Promote is Move for a peer that is on the shared transport, and otherwise does nothing.
+func (p *Peer) Promote() { p.propose(func() bool { return false }) }
+
+func (p *Peer) propose(dedicated func() bool) {
 	h := p.roaming.hub
 	h.reviewing.Lock()
 	defer h.reviewing.Unlock()
 	if !p.node.closed() {
-		p.obey(promote.Propose, !p.shared())
+		p.obey(promote.Propose, dedicated())
 	}
 }
 
