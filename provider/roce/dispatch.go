@@ -98,22 +98,27 @@ func (p *port) list(m, own *mailbox) {
 // maxFaults is how many of the network's reports a pass takes.
 const maxFaults = 64
 
-// takeFaults passes on the reports that end a connection. One that a host or a network can't be reached
-// may be of a moment, and is left to the timeout.
 func (p *port) takeFaults(own *mailbox) {
 	for range maxFaults {
 		fault, ok := p.reader.Fault()
-		switch {
-		case !ok:
+		if !ok {
 			return
-		case len(fault.Bytes) < ib.BaseSize:
-		case ib.DestQP(fault.Bytes) == managerQP:
-			p.device.manager.takeFault(&fault)
-		case ib.Opcode(fault.Bytes[0]).Datagram():
-			p.bounce(&fault)
-		case fault.Err == syscall.ECONNREFUSED || fault.Err == syscall.EMSGSIZE:
-			p.report(own, fault.Remote, ib.DestQP(fault.Bytes), &sys.UDPFault{Err: fault.Err, MTU: fault.MTU})
 		}
+		p.takeFault(own, &fault)
+	}
+}
+
+// takeFault passes on a report that ends a connection. One that a host or a network can't be reached
+// may be of a moment, and is left to the timeout.
+func (p *port) takeFault(own *mailbox, fault *sys.UDPFault) {
+	switch {
+	case len(fault.Bytes) < ib.BaseSize:
+	case ib.DestQP(fault.Bytes) == managerQP:
+		p.device.manager.takeFault(fault)
+	case ib.Opcode(fault.Bytes[0]).Datagram():
+		p.bounce(fault)
+	case fault.Err == syscall.ECONNREFUSED || fault.Err == syscall.EMSGSIZE:
+		p.report(own, fault.Remote, ib.DestQP(fault.Bytes), &sys.UDPFault{Err: fault.Err, MTU: fault.MTU})
 	}
 }
 

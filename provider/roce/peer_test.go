@@ -30,6 +30,7 @@ type scripted struct {
 	t      testing.TB
 	ctx    context.Context
 	device *verbs.Device
+	pd     *verbs.PD
 	cq     *verbs.CQ
 	qp     *verbs.QP
 	mr     *verbs.MR
@@ -52,6 +53,13 @@ func addrOf(socket *net.UDPConn) netip.AddrPort { return socket.LocalAddr().(*ne
 
 func newScripted(t testing.TB, options roce.Options) *scripted {
 	t.Helper()
+	s := newUnconnected(t, options)
+	s.connectOutOfBand()
+	return s
+}
+
+func newUnconnected(t testing.TB, options roce.Options) *scripted {
+	t.Helper()
 	s := &scripted{t: t, ctx: rig.Context(t), socket: listenUDP(t, "127.0.0.1"), psn: peerPSN}
 	if options.Addr = loopback; options.AckTimeout == 0 {
 		options.AckTimeout, options.FixedTimeout = time.Minute, true // or retransmissions would come between the packets expected
@@ -60,25 +68,28 @@ func newScripted(t testing.TB, options roce.Options) *scripted {
 	s.device, err = roce.Open(options)
 	rig.Check(t, err)
 	rig.CloseAtEnd(t, s.device)
-	pd, err := s.device.NewPD()
+	s.pd, err = s.device.NewPD()
 	rig.Check(t, err)
-	rig.CloseAtEnd(t, pd)
+	rig.CloseAtEnd(t, s.pd)
 	s.cq, err = s.device.NewCQ(verbs.CQOptions{})
 	rig.Check(t, err)
 	rig.CloseAtEnd(t, s.cq)
-	s.mr, err = pd.Alloc(regionSize, verbs.MROptions{Access: verbs.LocalWrite | verbs.RemoteRead | verbs.RemoteWrite | verbs.RemoteAtomic, ZeroBased: true})
+	s.mr, err = s.pd.Alloc(regionSize, verbs.MROptions{Access: verbs.LocalWrite | verbs.RemoteRead | verbs.RemoteWrite | verbs.RemoteAtomic, ZeroBased: true})
 	rig.Check(t, err)
 	rig.CloseAtEnd(t, s.mr)
-	s.qp, err = pd.NewQP(verbs.QPOptions{SendCQ: s.cq})
+	s.qp, err = s.pd.NewQP(verbs.QPOptions{SendCQ: s.cq})
 	rig.Check(t, err)
 	rig.CloseAtEnd(t, s.qp)
 	s.own, err = s.qp.Address()
 	rig.Check(t, err)
 	s.to = netip.AddrPortFrom(loopback, s.own.UDPPort)
-
-	peer := verbs.QPAddress{GID: loopback.As16(), QPN: peerQPN, PSN: peerPSN, MTU: peerMTU, UDPPort: addrOf(s.socket).Port()}
-	rig.ConnectOutOfBand(t, s.qp, peer)
 	return s
+}
+
+func (s *scripted) connectOutOfBand() {
+	s.t.Helper()
+	peer := verbs.QPAddress{GID: loopback.As16(), QPN: peerQPN, PSN: peerPSN, MTU: peerMTU, UDPPort: addrOf(s.socket).Port()}
+	rig.ConnectOutOfBand(s.t, s.qp, peer)
 }
 
 // sealFrom fills in the CRC of a packet that a socket is to send. Any identification will do.
