@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/darter-rdma/darter/internal/rig"
+	"github.com/darter-rdma/darter/internal/wire/ib"
 	wire "github.com/darter-rdma/darter/internal/wire/mux"
 	"github.com/darter-rdma/darter/provider/roce"
 	"github.com/darter-rdma/darter/verbs"
@@ -14,6 +15,7 @@ import (
 // A stranger is a plain datagram queue pair that has found an emulated device's listener.
 type stranger struct {
 	t          *testing.T
+	host       *rig.Host
 	qp         *verbs.QP
 	cq         *verbs.CQ
 	inbox      *verbs.MR
@@ -25,7 +27,7 @@ func newDatagramQP(t *testing.T, h *rig.Host) (*verbs.QP, *verbs.CQ) {
 	cq, err := h.Device.NewCQ(verbs.CQOptions{})
 	rig.Check(t, err)
 	rig.CloseAtEnd(t, cq)
-	qp, err := h.PD.NewQP(verbs.QPOptions{Type: verbs.Datagram, SendCQ: cq})
+	qp, err := h.PD.NewQP(verbs.QPOptions{Type: verbs.Datagram, SendCQ: cq, MaxInline: ib.MinMTU})
 	rig.Check(t, err)
 	rig.CloseAtEnd(t, qp)
 	for _, state := range []verbs.State{verbs.StateReadyToReceive, verbs.StateReadyToSend} {
@@ -36,18 +38,24 @@ func newDatagramQP(t *testing.T, h *rig.Host) (*verbs.QP, *verbs.CQ) {
 
 func newStranger(t *testing.T, ln *verbs.Listener) *stranger {
 	h := rig.NewHost(t, overRoCE(roce.Options{}))
-	service, err := h.Device.Resolve(rig.Context(t), ln.Addr().String(), verbs.ConnOptions{PrivateData: []byte(wire.Inquiry)})
-	rig.Check(t, err)
-	ah, err := h.PD.NewAH(service.Path)
-	rig.Check(t, err)
-	rig.CloseAtEnd(t, ah)
-	s := &stranger{t: t, inbox: h.Heap(1024), to: verbs.Destination{AH: ah, QPN: service.QPN, QKey: service.QKey}}
-	s.invitation, err = wire.ParseInvitation(service.PrivateData)
-	rig.Check(t, err)
+	s := &stranger{t: t, host: h, inbox: h.Heap(1024)}
+	s.inquire(ln)
 	s.qp, s.cq = newDatagramQP(t, h)
-	_, err = s.qp.PostRecv([]verbs.RecvRequest{{Local: []verbs.Piece{s.inbox.Slice(0, 1024)}}})
+	_, err := s.qp.PostRecv([]verbs.RecvRequest{{Local: []verbs.Piece{s.inbox.Slice(0, 1024)}}})
 	rig.Check(t, err)
 	return s
+}
+
+// inquire gets a new invitation.
+func (s *stranger) inquire(ln *verbs.Listener) {
+	service, err := s.host.Device.Resolve(rig.Context(s.t), ln.Addr().String(), verbs.ConnOptions{PrivateData: []byte(wire.Inquiry)})
+	rig.Check(s.t, err)
+	ah, err := s.host.PD.NewAH(service.Path)
+	rig.Check(s.t, err)
+	rig.CloseAtEnd(s.t, ah)
+	s.to = verbs.Destination{AH: ah, QPN: service.QPN, QKey: service.QKey}
+	s.invitation, err = wire.ParseInvitation(service.PrivateData)
+	rig.Check(s.t, err)
 }
 
 func (s *stranger) send(datagram []byte) {
