@@ -24,6 +24,10 @@ import (
 var program string
 
 func TestMain(m *testing.M) {
+	if slices.Contains(os.Args, "-test.fuzzworker") { // it needs no program, and may be ended before one is built
+		m.Run()
+		return
+	}
 	dir, err := os.MkdirTemp("", "darter-test-")
 	if err != nil {
 		panic(err)
