@@ -296,9 +296,10 @@ func addScripts(f *testing.F, path uint8, s *stage) {
 
 	// Messages, offers and their answers.
 	add(accepting, step(message.Tagged, 1, 0, victimRoom+1, 0), step(message.Tagged, borrowedTag, 0, 257, 0), step(message.Tagged, probedTag, 0, 1, 0),
-		bare(message.Credit, 2), bare(message.Dropped, 2), bare(message.Borrowed, loanSerial), call, call, call, step(message.Accept, 1, 0, long, 0))
+		bare(message.Credit, 2), bare(message.Dropped, 2), bare(message.Borrowed, loanSerial), call, call, call)
 	add(dialling, step(message.Offer, 2, 1, exposedSize, 0), data(1, 257), step(message.Offer, probedTag, 2, 3, 0), bare(message.Recall, 2),
-		step(message.Offer, 3, 3, victimRoom, readable|exposed), wait, step(message.Accept, loanSerial, 0, 8, nextChunk), wait, bare(message.Taken, loanSerial))
+		step(message.Offer, 3, 3, victimRoom, readable|exposed), wait, bare(message.Taken, loanSerial))
+	add(accepting, step(message.Accept, 1, 0, long, 0), wait) // which only a victim with offload allows
 	// Keys and atomics, in both directions.
 	add(accepting, step(message.Found, all, 0, exposedSize, exposed|deviceAtomics), wait, bare(message.Revoke, 0), wait,
 		step(message.Lookup, 0, 0, 0, victimsKey), step(message.FetchAdd, 1, 8, 0, victimsKey), step(message.CompareSwap, 1, math.MaxUint64, 0, victimsKey))
@@ -312,6 +313,7 @@ func addScripts(f *testing.F, path uint8, s *stage) {
 		add(accepting, bare(message.Usage, 8), bare(message.Demote, 0), bare(message.Taken, 1), bare(message.Dropped, 2), bare(message.Borrowed, loanSerial), wait, wait, bare(message.Switch, 0), wait)
 		add(dialling, bare(message.Borrowed, loanSerial), move, bare(message.Demote, 0), wait, bare(message.Switch, 0), wait)
 	case s.shared:
+		add(accepting, step(message.Accept, loanSerial, 0, 8, nextChunk), wait, step(message.Accept, loanSerial, 0, victimRoom, nextChunk), bare(message.Borrowed, loanSerial))
 		add(accepting, bare(message.Promote, 0), move, bare(message.Stay, 0), move, bare(message.Promote, 0), wait)
 		add(dialling, move, bare(message.Promote, 1), wait, bare(message.Usage, 1))
 	default:
