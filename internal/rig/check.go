@@ -53,9 +53,14 @@ func WantText(t testing.TB, text string, parts ...string) {
 	}
 }
 
-// Context returns a context that ends after Patience.
+// Context returns a context that ends after Patience. With an adapter it is five times that, since those
+// of the interop tests are in guests whose processor is emulated.
 func Context(t testing.TB) context.Context {
-	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	limit := Patience
+	if os.Getenv("DARTER_TEST_ADAPTER") != "" {
+		limit *= 5
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), limit)
 	t.Cleanup(cancel)
 	return ctx
 }

@@ -39,10 +39,10 @@ func (s stage) cast(line string) *actor {
 func (a *actor) launch(args []string) *actor {
 	t := a.t
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
-	a.cmd = exec.CommandContext(ctx, args[0], args[1:]...)
+	a.cmd = asStranger(ctx, t, args)
 	output, err := os.Create(filepath.Join(a.scratch, "output"))
 	rig.Check(t, err)
-	a.cmd.Dir, a.cmd.Env, a.cmd.Stdout, a.cmd.Stderr, a.cmd.SysProcAttr = a.scratch, a.env, output, output, asStranger(t)
+	a.cmd.Dir, a.cmd.Env, a.cmd.Stdout, a.cmd.Stderr = a.scratch, a.env, output, output
 	rig.Check(t, a.cmd.Start(), output.Close())
 	go func() {
 		_ = a.cmd.Wait() // the verdict is in ProcessState

@@ -65,7 +65,7 @@ func bootLab(t *testing.T, driver string, guests int) {
 		lacks(t, "access to /dev/net/tun: "+err.Error())
 	}
 	dir, err := os.MkdirTemp("", "darter-lab") // another user can't enter t.TempDir's parent
-	rig.Check(t, err)
+	rig.Check(t, err, os.Chmod(dir, 0o755))
 	t.Cleanup(func() { rig.Check(t, os.RemoveAll(dir)) })
 	t.Setenv("RDMA_GUEST_LAB", dir)
 	t.Setenv("RDMA_GUEST_LIFETIME", strconv.Itoa(int(labLifetime.Seconds())))

@@ -3,6 +3,8 @@
 package interop
 
 import (
+	"context"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -72,14 +74,33 @@ func enterStage(t *testing.T, play func()) {
 	}
 }
 
-// asStranger drops root, be it the real one or that of a user namespace, which has no other ID to change to.
-func asStranger(t *testing.T) *syscall.SysProcAttr {
+// asStranger returns a command that drops root, be it the real one or that of a user namespace, which has no other ID to change to.
+func asStranger(ctx context.Context, t *testing.T, args []string) *exec.Cmd {
+	attributes := &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	if ids := strings.Fields(rig.ProcFile(t, os.Getpid(), "uid_map")); ids[2] != "1" {
-		return &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: stranger, Gid: stranger}, Pdeathsig: syscall.SIGKILL}
+		attributes.Credential = &syscall.Credential{Uid: stranger, Gid: stranger}
+	} else {
+		namespace, err := strangersNamespace()
+		rig.Check(t, err)
+		enter := fmt.Sprintf("--user=/proc/%d/fd/%d", os.Getpid(), namespace.Fd())
+		args = append([]string{"nsenter", enter, "--preserve-credentials", "--"}, args...)
 	}
-	ids := []syscall.SysProcIDMap{{ContainerID: stranger, Size: 1}}
-	return &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWUSER, UidMappings: ids, GidMappings: ids, Pdeathsig: syscall.SIGKILL}
+	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
+	cmd.SysProcAttr = attributes
+	return cmd
 }
+
+// strangersNamespace is one for all of a stage's programs, since a LID of shm leads into no other.
+var strangersNamespace = sync.OnceValues(func() (*os.File, error) {
+	ids := []syscall.SysProcIDMap{{ContainerID: stranger, Size: 1}}
+	founder := exec.Command("sleep", "60")
+	founder.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWUSER, UidMappings: ids, GidMappings: ids}
+	if err := founder.Start(); err != nil {
+		return nil, err
+	}
+	defer func() { _, _ = founder.Process.Kill(), founder.Wait() }() // the open file keeps the namespace
+	return os.Open(fmt.Sprintf("/proc/%d/ns/user", founder.Process.Pid))
+})
 
 // underDarter returns a command with darter run before it. An empty transport narrows nothing.
 func (s stage) underDarter(transport string, command ...string) []string {
