@@ -25,8 +25,8 @@ type suite struct {
 // Each guest has about half of the work. To save time, the conformance suite runs only between processes.
 var suites = rig.Usually([]suite{
 	{"provider", "../../provider/ibverbs", "-test.skip 'Idle|TestConformance$/goroutines'", firstGuest, "TestConformance/processes"},
-	// The tests that this leaves out use no adapter, and need Go or namespaces.
-	{"node", "../..", "-test.run '/^adapter$' -test.skip 'InREADME|AnotherNetwork|RoCELearns'", secondGuest, "TestMessagesOfEverySize/adapter"},
+	// The tests that this leaves out use no adapter, and need Go, namespaces or much time.
+	{"node", "../..", "-test.run '/^adapter$' -test.skip 'InREADME|AnotherNetwork|RoCELearns|ManyPeersShare'", secondGuest, "TestMessagesOfEverySize/adapter"},
 }, suite{"object", "../../object", "-test.run '/^adapter$'", firstGuest, "TestValuesSurvive/adapter"})
 
 // The emulated device needs datagrams, which iWARP lacks. Its conformance suite runs within one process.
