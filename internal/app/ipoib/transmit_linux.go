@@ -144,7 +144,7 @@ func (w *worker) stage(read []byte) error {
 	kind, qpn, start := wire.TypeFor(p.Source), l.qpns[p.Queue(len(l.qpns))], w.filled+inet.OffloadSize
 	w.filled += len(read)
 	if o.Kind == 0 {
-		if err := o.Complete(p.Bytes); err != nil {
+		if err := o.Complete(&p); err != nil {
 			return err
 		}
 		kind.Put(w.open.memory[start-wire.HeaderSize:])

@@ -23,7 +23,7 @@ func (p *Packet) Fragments(o *Offload, mtu int) (fragments [][]byte, _ error) {
 		return nil, ErrMalformed
 	}
 	if o.Kind == 0 {
-		if err := o.Complete(p.Bytes); err != nil {
+		if err := o.Complete(p); err != nil {
 			return nil, err
 		}
 		return appendFragments(nil, p.Bytes, p.Transport, mtu), nil

@@ -52,12 +52,13 @@ func (o *Offload) Put(b []byte) {
 }
 
 // Complete fills in the checksum of a packet that stands only for itself, if that is left to do.
-func (o *Offload) Complete(packet []byte) error {
+// It refuses one that would overwrite the headers that p was read from.
+func (o *Offload) Complete(p *Packet) error {
 	if !o.Partial {
 		return nil
 	}
-	field := int(o.SumStart) + int(o.SumOffset)
-	if field+2 > len(packet) {
+	packet, field := p.Bytes, int(o.SumStart)+int(o.SumOffset)
+	if int(o.SumStart) < p.Transport || field+2 > len(packet) {
 		return ErrMalformed
 	}
 	checksum := ^sum(packet[o.SumStart:])

@@ -124,7 +124,7 @@ func FuzzPacket(f *testing.F) {
 			t.Fatalf("the error is %x", answer)
 		}
 		o.Parse(b)
-		_ = o.Complete(bytes.Clone(p.Bytes))
+		_ = o.Complete(parse(t, bytes.Clone(p.Bytes)))
 		if p.MayFragment() {
 			checkFragments(t, parse(t, bytes.Clone(p.Bytes)), &o)
 		}

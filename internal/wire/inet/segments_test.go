@@ -25,7 +25,11 @@ func TestSplit(t *testing.T) {
 				t.Errorf("%+v is taken", bad)
 			}
 		}
-		if err := o.Complete(large); err != nil || !slices.Equal(large, f.segment(0, 0, 251, ack|cwr|psh|fin)) {
+		intoHeader := o
+		if intoHeader.SumStart--; intoHeader.Complete(p) == nil {
+			t.Errorf("%+v is taken, and may overwrite the IP header", intoHeader)
+		}
+		if err := o.Complete(p); err != nil || !slices.Equal(large, f.segment(0, 0, 251, ack|cwr|psh|fin)) {
 			t.Errorf("completed, it is %x: %v", large, err)
 		}
 	}
