@@ -14,7 +14,8 @@ import (
 // A Key opens a [Grant] to any peer of its node that has it, on any transport. It holds a
 // secret of 128 bits, so hand it only to those who are to use it. It is a plain, comparable
 // value, and is good until the grant is revoked or the node closed. Packages fmt and slog leave the secret
-// out, but can't when they reach the key through an unexported field, or slog's JSON through any field.
+// out, but can't when they reach the key through an unexported field, or slog's JSON through any field,
+// or under a misused %p or %w.
 type Key struct{ wire message.Key }
 
 // A Location is a place in a peer's memory, from [Key.At]. It is a plain value, but has no encoded

@@ -11,7 +11,7 @@ import (
 
 // A Secret is what both ends of a connection prove to know. It is a plain slice, except that packages
 // fmt, slog and json show it as "[hidden]", so that options can be logged. They can't do that
-// beneath an unexported field. Convert it to []byte to write it out.
+// beneath an unexported field, or under a misused %w. Convert it to []byte to write it out.
 type Secret []byte
 
 const (

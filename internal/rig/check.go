@@ -18,8 +18,16 @@ import (
 )
 
 // Patience bounds every wait for something that should happen at once. It is so
-// long that only a hang reaches it.
+// long that only a hang reaches it. On an adapter, Context and Eventually allow more.
 const Patience = 20 * time.Second
+
+// patienceHere allows for the adapters of the interop tests, which are in guests with an emulated processor.
+func patienceHere() time.Duration {
+	if os.Getenv("DARTER_TEST_ADAPTER") != "" {
+		return 5 * Patience
+	}
+	return Patience
+}
 
 // Check ends the test if there is any error.
 func Check(t testing.TB, errs ...error) {
@@ -53,14 +61,9 @@ func WantText(t testing.TB, text string, parts ...string) {
 	}
 }
 
-// Context returns a context that ends after Patience. With an adapter it is five times that, since those
-// of the interop tests are in guests whose processor is emulated.
+// Context returns a context that ends after Patience.
 func Context(t testing.TB) context.Context {
-	limit := Patience
-	if os.Getenv("DARTER_TEST_ADAPTER") != "" {
-		limit *= 5
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), limit)
+	ctx, cancel := context.WithTimeout(context.Background(), patienceHere())
 	t.Cleanup(cancel)
 	return ctx
 }
@@ -69,7 +72,7 @@ func Context(t testing.TB) context.Context {
 func Eventually(t testing.TB, what string, condition func() bool) {
 	t.Helper()
 	for start := time.Now(); !condition(); time.Sleep(time.Millisecond) {
-		if time.Since(start) > Patience {
+		if time.Since(start) > patienceHere() {
 			t.Fatalf("waited in vain until %s", what)
 		}
 	}
