@@ -86,7 +86,7 @@ func (w *world) hear(t *talk, then func(wire.Message)) {
 // run goes on until nothing more can happen, and checks that the machines are then idle.
 func (w *world) run(t *testing.T) {
 	t.Helper()
-	for {
+	for start := w.now; ; {
 		w.watchers = slices.DeleteFunc(w.watchers, func(done func() bool) bool { return done() })
 		var step appointment
 		for _, m := range []*machine{w.client, w.server} {
@@ -100,7 +100,7 @@ func (w *world) run(t *testing.T) {
 		if step.do == nil {
 			break
 		}
-		if w.now = step.at; w.now > time.Hour {
+		if w.now = step.at; w.now > start+time.Hour {
 			t.Fatal("it never ends")
 		}
 		step.do()
