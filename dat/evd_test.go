@@ -266,9 +266,18 @@ func TestBacklogOfOneEndpointBreaksNoOther(t *testing.T) {
 		a.done(a.requests, 0, dat.OpSend, dat.StatusSuccess)
 	}
 	next := &pair{a, b, a.newEP(), b.newEP(crowded)}
-	rig.Check(t, next.bEP.PostRecv(backlog, 0))
+	rig.Check(t, next.bEP.PostRecv(0, 0))
 	rig.Check(t, next.connect().aEP.PostSend(0, 0))
-	for i := range uint64(backlog + 1) {
-		b.done(evd, i, dat.OpRecv, dat.StatusSuccess)
+	// Events keep their order within an endpoint only.
+	received := map[*dat.EP]uint64{}
+	for range backlog + 1 {
+		event := b.next(evd, dat.EventTransfer)
+		if event.Cookie != received[event.EP] || event.Op != dat.OpRecv || event.Status != dat.StatusSuccess {
+			t.Fatalf("the event is %+v, want its endpoint's receive %d", event, received[event.EP])
+		}
+		received[event.EP]++
+	}
+	if received[p.bEP] != backlog || received[next.bEP] != 1 {
+		t.Errorf("the endpoints received %d and %d messages, want %d and 1", received[p.bEP], received[next.bEP], backlog)
 	}
 }
