@@ -70,7 +70,7 @@ func LeaksNothing(t *testing.T, work func()) {
 		if after.Within(before) {
 			return
 		}
-		if time.Since(start) > Patience {
+		if time.Since(start) > patienceHere() {
 			t.Fatalf("the process held %+v, and now holds %+v: %q", before, after, Descriptors(t, os.Getpid()))
 		}
 	}

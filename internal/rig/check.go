@@ -18,7 +18,7 @@ import (
 )
 
 // Patience bounds every wait for something that should happen at once. It is so
-// long that only a hang reaches it. On an adapter, Context and Eventually allow more.
+// long that only a hang reaches it. On an adapter, this package's waits allow more.
 const Patience = 20 * time.Second
 
 // patienceHere allows for the adapters of the interop tests, which are in guests with an emulated processor.
@@ -117,7 +117,7 @@ func Bounded(t *testing.T, call func() error) error {
 	select {
 	case err := <-result:
 		return err
-	case <-time.After(Patience):
+	case <-time.After(patienceHere()):
 		t.Fatal("the call waits for a frozen peer")
 		return nil
 	}

@@ -166,7 +166,7 @@ func (e *End) Receive(id uint64, pieces ...verbs.Piece) {
 
 // Next waits for a completion.
 func (e *End) Next() verbs.Completion {
-	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), patienceHere())
 	defer cancel()
 	var c [1]verbs.Completion
 	if _, err := e.CQ.Wait(ctx, c[:]); err != nil {

@@ -174,7 +174,7 @@ func Tell[T any](p *Pipe, value T) {
 // Hear waits for the other end's next value.
 func Hear[T any](p *Pipe) (value T) {
 	p.t.Helper()
-	Check(p.t, p.in.SetReadDeadline(time.Now().Add(Patience)))
+	Check(p.t, p.in.SetReadDeadline(time.Now().Add(patienceHere())))
 	if err := p.decoder.Decode(&value); err != nil {
 		p.t.Fatalf("no word from the other process: %v", err)
 	}
