@@ -51,11 +51,7 @@ func (l *Link) renew() {
 		s.stride = int(time.Duration(s.stride) * renewEvery / since)
 	}
 	s.polls = s.stride
-	if m := l.monitor; time.Duration(m.alarm.Load())-now < s.term/2 {
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		m.setAlarm(now)
-	}
+	l.monitor.postponeAlarm(now, s.term/2)
 }
 
 // claim takes the link from the background, unless a sleeper depends on that.
@@ -85,21 +81,46 @@ func (l *Link) seize() {
 // endLease has the monitor take the link back now. It needs no Owner.
 func (l *Link) endLease() { l.shortenLease(0) }
 
+// shortenLease mostly takes no lock, and never looks at other leases. Thousands of links may call it
+// at once, each with its Owner held, and the monitor waits for those.
 func (l *Link) shortenLease(left time.Duration) {
-	now := sys.Elapsed()
-	l.lease.ends.Store(int64(now + left))
-	l.monitor.mu.Lock()
-	defer l.monitor.mu.Unlock()
-	l.monitor.setAlarm(now)
+	m, ends := l.monitor, sys.Elapsed()+left
+	if l.lease.ends.Store(int64(ends)); m.ringsBy(ends) {
+		return
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if l.lease.listed && !m.ringsBy(ends) {
+		m.alarm.Store(int64(ends))
+		m.poller.SetAlarm(left)
+	}
+}
+
+func (m *Monitor) ringsBy(deadline time.Duration) bool {
+	alarm := time.Duration(m.alarm.Load())
+	return alarm != 0 && alarm <= deadline
+}
+
+// postponeAlarm sets the alarm afresh if it is about to ring. It never waits: an early alarm costs only a review.
+func (m *Monitor) postponeAlarm(now, within time.Duration) {
+	if left := time.Duration(m.alarm.Load()) - now; left > 0 && left < within && m.mu.TryLock() {
+		defer m.mu.Unlock()
+		m.setAlarm(now)
+	}
 }
 
 // setAlarm sets the alarm for the first lease to end. The caller holds m.mu.
 func (m *Monitor) setAlarm(now time.Duration) {
+	// Whoever shortens a lease that the loop has passed must find no alarm to rely on.
+	previous := m.alarm.Swap(0)
+	if len(m.claims) == 0 {
+		return
+	}
 	var first int64 = math.MaxInt64
 	for _, l := range m.claims {
 		first = min(first, l.lease.ends.Load())
 	}
-	if len(m.claims) > 0 && m.alarm.Swap(first) != first {
+	if m.alarm.Store(first); first != previous {
 		m.poller.SetAlarm(time.Duration(first) - now)
 	}
 }
