@@ -46,10 +46,11 @@ func Open(options Options) (*verbs.Device, error) {
 
 type device struct {
 	*soft.Device
-	options  Options
-	manager  *manager
-	counters counters
-	groups   groups
+	options    Options
+	manager    *manager
+	counters   counters
+	groups     groups
+	homeSearch homeSearch
 
 	mu   sync.Mutex
 	port *port // nil until it is needed

@@ -8,6 +8,8 @@ import (
 	"math/bits"
 	"math/rand/v2"
 	"net/netip"
+	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/darter-rdma/darter/internal/hostaddr"
@@ -53,8 +55,29 @@ func (d *device) routeTo(local netip.Addr, peer netip.AddrPort) (source netip.Ad
 	return source, mtu, nil
 }
 
+// A homeSearch is the latest result of findHome.
+type homeSearch struct {
+	mu    sync.Mutex
+	begun atomic.Uint64 // counts the searches
+	addr  netip.Addr
+	mtu   int
+	err   error
+}
+
 // home returns the address that is the device's GID when the peer isn't known, and the MTU of its interface.
+// Listing the interfaces is slow, so callers share a search, but never one that began before their call.
 func (d *device) home() (addr netip.Addr, mtu int, _ error) {
+	s := &d.homeSearch
+	before := s.begun.Load()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.begun.CompareAndSwap(before, before+1) {
+		s.addr, s.mtu, s.err = d.findHome()
+	}
+	return s.addr, s.mtu, s.err
+}
+
+func (d *device) findHome() (addr netip.Addr, mtu int, _ error) {
 	if addr = d.options.Addr; !addr.IsValid() {
 		addresses, err := hostaddr.Advertisable(netip.Addr{})
 		if err != nil {
