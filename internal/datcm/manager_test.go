@@ -227,8 +227,9 @@ func crowd(t *testing.T, clients, servers *node, n int) {
 			if err == nil && got != name {
 				err = fmt.Errorf("%q is connected to %q", name, got)
 			}
-			traded.Done()
-			if traded.Wait(); err == nil {
+			// The first failure is the cause, and leaves a partner to time out.
+			if traded.Done(); err == nil {
+				traded.Wait()
 				err = e.conn.Close(ctx)
 			}
 			failures <- err
