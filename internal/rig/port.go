@@ -1,9 +1,11 @@
 package rig
 
 import (
+	"fmt"
 	"math/rand/v2"
-	"net"
+	"os"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"testing"
 )
@@ -22,9 +24,13 @@ const firstSparePort, sparePorts = 10_000, 20_000
 // standard port they don't, once a device of any other test has taken it over.
 func SparePort() int {
 	const tries = 64
+	// A socket that tried the port could live on in a child of another test's, until that executes.
+	ipv4, _ := os.ReadFile("/proc/net/udp") // only Linux has RoCE devices
+	ipv6, _ := os.ReadFile("/proc/net/udp6")
+	sockets := string(ipv4) + string(ipv6)
 	for range tries {
 		port := firstSparePort + int((nextPort.start+nextPort.taken.Add(1))%sparePorts)
-		if socket, err := net.ListenUDP("udp", &net.UDPAddr{Port: port}); err == nil && socket.Close() == nil {
+		if !strings.Contains(sockets, fmt.Sprintf(":%04X ", port)) {
 			return port
 		}
 	}
