@@ -123,7 +123,7 @@ func Bounded(t *testing.T, call func() error) error {
 	}
 }
 
-// Each runs a parallel subtest for each value.
+// Each makes the test parallel, and runs a subtest for each value in turn.
 func Each[T any](t *testing.T, values []T, test func(*testing.T, T)) {
 	t.Parallel()
 	for _, value := range values {
