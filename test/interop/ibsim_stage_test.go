@@ -11,9 +11,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/darter-rdma/darter/internal/app/topology"
 	"github.com/darter-rdma/darter/internal/rig"
@@ -148,9 +150,58 @@ func (s *simulator) output(cmd *exec.Cmd) []byte {
 	return output
 }
 
-// startManager starts one that sweeps only when a link changes, and so mends no planted fault.
-func (s *simulator) startManager(host, priority string) {
-	keepRunning(s.t, s.on(host, "opensm", "--priority", priority, "--sweep", "0", "--timeout", "5000", "-f", filepath.Join(s.folder, host+".log")))
+// A manager is an opensm that sweeps only when a link changes, and so mends no planted fault.
+type manager struct {
+	*simulator
+	host    string
+	process *os.Process
+	log     string
+}
+
+func (s *simulator) startManager(host, priority string) manager {
+	const flushEachLine = "-d2"
+	log := filepath.Join(s.folder, host+".log")
+	cmd := s.on(host, "opensm", "--priority", priority, "--sweep", "0", "--timeout", "5000", flushEachLine, "-f", log)
+	keepRunning(s.t, cmd)
+	return manager{s, host, cmd.Process, log}
+}
+
+// await runs a tool on a host until its output is as wanted. It is patient, as a sweep takes many seconds on a busy
+// machine. The simulator sends a trap only once, so a manager that seems to have missed one is told to sweep.
+func (m manager) await(what string, wanted func(output []byte) bool, host, tool string, args ...string) {
+	m.t.Helper()
+	deadline, remind := time.Now().Add(3*rig.Patience), time.Tick(rig.Patience/2)
+	for {
+		output, err := m.on(host, tool, args...).CombinedOutput()
+		if wanted(output) {
+			return
+		}
+		if time.Now().After(deadline) {
+			log, _ := os.ReadFile(m.log)
+			m.t.Fatalf("waited in vain until %s\n%s (%v):\n%s\nopensm:\n%s", what, tool, err, output, log)
+		}
+		select {
+		case <-remind:
+			rig.Check(m.t, m.process.Signal(syscall.SIGHUP))
+		case <-time.After(50 * time.Millisecond):
+		}
+	}
+}
+
+// awaitActive asks from a host that has no manager, so that the tool's datagrams stay apart from a sweep's.
+func (m manager) awaitActive() {
+	m.t.Helper()
+	pending := regexp.MustCompile(`Init\w*/|Armed/`)
+	m.await("opensm activates every link", func(links []byte) bool {
+		return bytes.Contains(links, []byte("Active/")) && !pending.Match(links)
+	}, "host2", "iblinkinfo")
+}
+
+func (m manager) awaitStandby() {
+	m.t.Helper()
+	m.await("the second manager stands by", func(info []byte) bool {
+		return bytes.Contains(info, []byte("SMINFO_STANDBY"))
+	}, m.host, "sminfo", "-D", "0")
 }
 
 // topology walks from a host.

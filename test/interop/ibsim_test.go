@@ -43,13 +43,9 @@ func TestIbsim(t *testing.T) {
 		wantFindings(t, report, "link-narrow thin/1", "subnet-no-master host1/1")
 
 		s.order(`Unlink "thin"`)
-		s.startManager("host0", "9")
-		s.awaitActive()
-		s.startManager("host3", "2")
-		s.awaitSweep("the second manager stands by", func() bool {
-			output, _ := s.on("host3", "sminfo", "-D", "0").Output()
-			return bytes.Contains(output, []byte("SMINFO_STANDBY"))
-		})
+		master := s.startManager("host0", "9")
+		master.awaitActive()
+		s.startManager("host3", "2").awaitStandby()
 		report = s.topology("host1")
 		healthy := &report.Subnets[0]
 		s.wantSameAsIbnetdiscover(healthy)
@@ -62,25 +58,9 @@ func TestIbsim(t *testing.T) {
 		}
 
 		s.order(`ReLink "thin"`)
-		s.awaitActive()
+		master.awaitActive()
 		s.plantCounters(healthy)
 		s.plantDuplicatesAndSilence(healthy)
-	})
-}
-
-// awaitSweep is patient: on a busy machine, opensm takes many seconds over a sweep.
-func (s *simulator) awaitSweep(what string, done func() bool) {
-	for deadline := time.Now().Add(3 * rig.Patience); !done(); time.Sleep(50 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			s.t.Fatal("waited in vain until", what)
-		}
-	}
-}
-
-func (s *simulator) awaitActive() {
-	s.awaitSweep("opensm activates every link", func() bool {
-		output, _ := s.on("host0", "iblinkinfo").Output()
-		return bytes.Contains(output, []byte("Active/")) && !regexp.MustCompile(`Init\w*/|Armed/`).Match(output)
 	})
 }
 
