@@ -150,12 +150,12 @@ func (s *simulator) output(cmd *exec.Cmd) []byte {
 	return output
 }
 
-// A manager is an opensm that sweeps only when a link changes, and so mends no planted fault.
+// A manager is an opensm that sweeps only when a link changes, or when await reminds it.
 type manager struct {
 	*simulator
-	host    string
-	process *os.Process
-	log     string
+	host string
+	cmd  *exec.Cmd
+	log  string
 }
 
 func (s *simulator) startManager(host, priority string) manager {
@@ -163,7 +163,14 @@ func (s *simulator) startManager(host, priority string) manager {
 	log := filepath.Join(s.folder, host+".log")
 	cmd := s.on(host, "opensm", "--priority", priority, "--sweep", "0", "--timeout", "5000", flushEachLine, "-f", log)
 	keepRunning(s.t, cmd)
-	return manager{s, host, cmd.Process, log}
+	return manager{s, host, cmd, log}
+}
+
+// stop lets it sign off from its port first.
+func (m manager) stop() {
+	m.t.Helper()
+	defer time.AfterFunc(3*rig.Patience, func() { _ = m.cmd.Process.Kill() }).Stop()
+	rig.Check(m.t, m.cmd.Process.Signal(syscall.SIGTERM), m.cmd.Wait())
 }
 
 // await runs a tool on a host until its output is as wanted. It is patient, as a sweep takes many seconds on a busy
@@ -182,7 +189,7 @@ func (m manager) await(what string, wanted func(output []byte) bool, host, tool 
 		}
 		select {
 		case <-remind:
-			rig.Check(m.t, m.process.Signal(syscall.SIGHUP))
+			rig.Check(m.t, m.cmd.Process.Signal(syscall.SIGHUP))
 		case <-time.After(50 * time.Millisecond):
 		}
 	}

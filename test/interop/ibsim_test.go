@@ -45,7 +45,8 @@ func TestIbsim(t *testing.T) {
 		s.order(`Unlink "thin"`)
 		master := s.startManager("host0", "9")
 		master.awaitActive()
-		s.startManager("host3", "2").awaitStandby()
+		standby := s.startManager("host3", "2")
+		standby.awaitStandby()
 		report = s.topology("host1")
 		healthy := &report.Subnets[0]
 		s.wantSameAsIbnetdiscover(healthy)
@@ -60,6 +61,10 @@ func TestIbsim(t *testing.T) {
 		s.order(`ReLink "thin"`)
 		master.awaitActive()
 		s.plantCounters(healthy)
+
+		// A sweep that is still under way would mend the duplicates.
+		standby.stop()
+		master.stop()
 		s.plantDuplicatesAndSilence(healthy)
 	})
 }
@@ -114,6 +119,7 @@ func (s *simulator) plantCounters(healthy *diag.Subnet) {
 	}
 }
 
+// plantDuplicatesAndSilence expects no word of the missing master, as the silent host might be one.
 func (s *simulator) plantDuplicatesAndSilence(healthy *diag.Subnet) {
 	s.order(`Guid "host15" %d`, uint64(nodeNamed(s.t, healthy, "host2").GUID))
 	s.order(`Baselid "host9"[1] %d`, nodeNamed(s.t, healthy, "host8").Ports[0].LID)
