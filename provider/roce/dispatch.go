@@ -18,8 +18,36 @@ const managerQP = 1
 
 // dispatch reads once, and reports whether own took a packet. The caller owns that mailbox's link too,
 // unless it is nil.
-func (p *port) dispatch(own *mailbox, now time.Duration) (moved bool) {
+func (p *port) dispatch(own *mailbox, now time.Duration) bool {
 	datagrams, faults := p.reader.Read()
+	moved := p.handOut(datagrams, own, now)
+	if faults {
+		moved = p.takeFaults(own, now) || moved
+	}
+	if p.office.Listed() {
+		p.office.Signal(own == nil)
+	}
+	return moved
+}
+
+// readToEnd hands out all that the socket holds. Peers may keep filling it, so it stops at more than could
+// have been there.
+func (p *port) readToEnd(own *mailbox, now time.Duration) (moved bool) {
+	const overhead = 256 // less than the kernel charges for a datagram
+	for left := 2 * p.buffer; left > 0; left -= overhead {
+		datagrams, _ := p.reader.Read()
+		if moved = p.handOut(datagrams, own, now) || moved; !p.reader.More() {
+			break
+		}
+		for i := range datagrams {
+			left -= overhead + len(datagrams[i].Bytes)
+		}
+	}
+	return moved
+}
+
+// handOut gives each packet to its addressee, and reports whether own took one.
+func (p *port) handOut(datagrams []sys.Datagram, own *mailbox, now time.Duration) (moved bool) {
 	direct := own != nil && own.Empty()
 	var last *mailbox
 	for i := range datagrams {
@@ -46,12 +74,6 @@ func (p *port) dispatch(own *mailbox, now time.Duration) (moved bool) {
 			}
 			p.post(m, own, packet)
 		}
-	}
-	if faults {
-		p.takeFaults(own)
-	}
-	if p.office.Listed() {
-		p.office.Signal(own == nil)
 	}
 	return moved
 }
@@ -98,14 +120,20 @@ func (p *port) list(m, own *mailbox) {
 // maxFaults is how many of the network's reports a pass takes.
 const maxFaults = 64
 
-func (p *port) takeFaults(own *mailbox) {
+// takeFaults passes on each report behind the packets that it has overtaken in the kernel: those may be
+// the last acknowledgements of a peer that has ended since. It reports whether own took a packet.
+func (p *port) takeFaults(own *mailbox, now time.Duration) (moved bool) {
 	for range maxFaults {
 		fault, ok := p.reader.Fault()
 		if !ok {
-			return
+			break
 		}
-		p.takeFault(own, &fault)
+		moved = p.readToEnd(own, now) || moved
+		if p.takeFault(own, &fault); p.reader.More() { // a socket's worth is enough for one pass
+			break
+		}
 	}
+	return moved
 }
 
 // takeFault passes on a report that ends a connection. One that a host or a network can't be reached

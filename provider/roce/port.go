@@ -36,6 +36,7 @@ type port struct {
 	reader *sys.UDPReader
 	origin origin
 	crowd  rc.Crowd
+	closed bool
 
 	mu    sync.RWMutex
 	boxes map[uint32]*mailbox
@@ -98,6 +99,7 @@ func (p *port) close() {
 	p.office.Link.Lock()
 	defer p.office.Link.Unlock()
 	p.office.Link.Detach()
+	p.closed = true
 	p.socket.Close()
 	p.spare.Close()
 }
@@ -139,14 +141,12 @@ func (p *port) Advance() bool {
 	return !p.office.Listed() && p.reader.More()
 }
 
-// catchUp posts what the socket holds, within a bound. Unlike a loop over Advance, it doesn't stop at a
-// tenant that is busy. The caller owns the office's link.
+// catchUp posts what the socket holds. Unlike a loop over Advance, it doesn't stop at a tenant that is
+// busy. The caller owns the office's link.
 func (p *port) catchUp() {
-	const maxReads = 64
-	for range maxReads {
-		if p.office.Link.Advance(); !p.reader.More() {
-			return
-		}
+	if !p.closed {
+		p.readToEnd(nil, progress.Now())
+		p.office.Link.Advance() // which signals the tenants
 	}
 }
 

@@ -8,40 +8,89 @@ import (
 	"testing"
 
 	"github.com/darter-rdma/darter/internal/driver"
+	"github.com/darter-rdma/darter/internal/hostaddr"
 	"github.com/darter-rdma/darter/internal/rig"
 	"github.com/darter-rdma/darter/internal/soft/progress"
+	"github.com/darter-rdma/darter/internal/sys"
 	"github.com/darter-rdma/darter/internal/wire/ib"
 )
 
-// A disconnection needs its last acknowledgement, which may lie behind a packet for a queue pair that is busy.
-func TestCatchingUpPassesABusyTenant(t *testing.T) {
+// heldPort returns a port that only the test reads, and a peer's socket.
+func heldPort(t *testing.T) (*port, *net.UDPConn) {
+	t.Helper()
 	opened, err := Open(Options{Addr: netip.MustParseAddr("127.0.0.1"), UDPPort: rig.SparePort()})
 	rig.Check(t, err)
 	rig.CloseAtEnd(t, opened)
-	d := driver.Unwrap(opened).(*device)
-	p, err := d.needPort()
+	p, err := driver.Unwrap(opened).(*device).needPort()
 	rig.Check(t, err)
 	peer, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(p.socket.Addr()))
 	rig.Check(t, err)
-	rig.CloseAtEnd(t, peer)
+	t.Cleanup(func() { _ = peer.Close() }) // the test may have done so
+	p.office.Link.Lock()
+	t.Cleanup(p.office.Link.Release)
+	return p, peer
+}
 
-	p.office.Link.Lock() // or the background would read
-	defer p.office.Link.Release()
-	var boxes [2]mailbox
-	for i := range boxes {
-		m := &boxes[i]
-		m.number, m.Link = uint32(100+i), new(progress.Link)
-		m.Link.InitAlone(d.Monitor())
-		m.Link.Lock()
-		defer m.Link.Unlock()
-		p.enter(m)
-		defer p.leave(m)
-		ack, b := ib.Packet{Opcode: ib.Acknowledge, DestQP: m.number}, make([]byte, ib.MaxHeaders)
-		ack.Put(b, 0)
-		_, err := peer.Write(b)
+// A busyTenant has its link held, and counts its packets.
+type busyTenant struct {
+	mailbox
+	taken int
+}
+
+func (b *busyTenant) Take(*origin, []byte) bool {
+	b.taken++
+	return true
+}
+
+func enterBusyTenant(t *testing.T, p *port, number uint32) *busyTenant {
+	b := new(busyTenant)
+	b.number, b.Link, b.Tenant = number, new(progress.Link), b
+	b.Link.InitAlone(p.device.Monitor())
+	b.Link.Lock()
+	t.Cleanup(b.Link.Unlock)
+	p.enter(&b.mailbox)
+	t.Cleanup(func() { p.leave(&b.mailbox) })
+	return b
+}
+
+func acknowledgementFor(qp uint32) []byte {
+	ack, b := ib.Packet{Opcode: ib.Acknowledge, DestQP: qp}, make([]byte, ib.MaxHeaders)
+	ack.Put(b, 0)
+	return b
+}
+
+// A disconnection needs its last acknowledgement, which may lie behind a packet for a queue pair that is busy.
+func TestCatchingUpPassesABusyTenant(t *testing.T) {
+	p, peer := heldPort(t)
+	tenants := []*busyTenant{enterBusyTenant(t, p, 100), enterBusyTenant(t, p, 101)}
+	for _, b := range tenants {
+		_, err := peer.Write(acknowledgementFor(b.number))
 		rig.Check(t, err)
 	}
-	if p.catchUp(); boxes[0].Empty() || boxes[1].Empty() {
+	if p.catchUp(); tenants[0].Empty() || tenants[1].Empty() {
 		t.Error("a packet was left in the socket")
+	}
+}
+
+// The kernel has a queue of its own for reports, which therefore overtake packets.
+func TestAClosedPortIsReportedBehindItsLastPackets(t *testing.T) {
+	const peerQPN = 7
+	p, peer := heldPort(t)
+	packets := min(1000, p.buffer/2048) // which fit the mailbox, and the socket
+	b := enterBusyTenant(t, p, 100)
+	b.peer, b.peerQPN = hostaddr.AddrPort(peer.LocalAddr()), peerQPN
+	for range packets {
+		_, err := peer.Write(acknowledgementFor(b.number))
+		rig.Check(t, err)
+	}
+	rig.Check(t, peer.Close())
+	rig.Eventually(t, "the report comes", func() bool {
+		_, err := new(sys.UDPWriter).Write(p.socket, []sys.Datagram{{Remote: b.peer, Bytes: acknowledgementFor(peerQPN)}})
+		rig.Check(t, err)
+		p.office.Link.Advance()
+		return b.fault.Load() != nil
+	})
+	if b.Drain(); b.taken != packets {
+		t.Errorf("the report came behind %d of the peer's %d packets", b.taken, packets)
 	}
 }
