@@ -174,7 +174,7 @@ type Patterned = interface {
 // Bouncing is what a datagram queue pair has too, if its network says when nobody is at a destination.
 type Bouncing = interface {
 	// ReportBounces is called at most once, before the first send. The function gets the start of each such
-	// payload, keeps none of it, and mustn't block.
+	// payload, keeps none of it, and mustn't block. By then a poll finds the datagrams that came before the report.
 	ReportBounces(func(start []byte))
 }
 

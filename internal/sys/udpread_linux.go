@@ -81,7 +81,8 @@ func (r *UDPReader) Read() (_ []Datagram, faults bool) {
 }
 
 // More reports whether the last Read may have left something: it filled all the room that it
-// offered, which after a lull is for one datagram.
+// offered, which after a lull is for one datagram. A fault that comes during a Read cuts it short
+// without this, so only an empty Read proves that nothing was left.
 func (r *UDPReader) More() bool { return r.more }
 
 func (r *UDPReader) decode(i int) {

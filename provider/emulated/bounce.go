@@ -25,8 +25,8 @@ func (p *port) noteBounce(start []byte) {
 	}
 }
 
-func (p *port) takeBounces(own *conn, now time.Duration) {
-	for range len(p.bounces) {
+func (p *port) takeBounces(n int, own *conn, now time.Duration) {
+	for range n {
 		p.header = <-p.bounces
 		if p.exchange != nil && p.exchange.Receive(now, p.header, nil) {
 			continue

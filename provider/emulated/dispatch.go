@@ -17,6 +17,7 @@ import (
 // dispatch polls once, and reports whether own took a datagram, and whether there was any. The caller owns
 // that connection's link too, unless it is nil.
 func (p *port) dispatch(own *conn, now time.Duration) (taken, received bool) {
+	bounces := len(p.bounces) // a later one may be behind datagrams that this poll misses
 	received = len(p.polled) > 0 || p.poll()
 	direct := own != nil && own.box.Empty()
 	for i := range p.polled {
@@ -39,8 +40,8 @@ func (p *port) dispatch(own *conn, now time.Duration) (taken, received bool) {
 	}
 	if p.polled = nil; received {
 		p.fail(p.postReceives())
-	} else if len(p.bounces) > 0 { // only now, since the peer's last words may have been waiting
-		p.takeBounces(own, now)
+	} else if bounces > 0 { // only now, since the peer's last words may have been waiting
+		p.takeBounces(bounces, own, now)
 	}
 	if p.exchange != nil {
 		p.exchange.Transmit(now)

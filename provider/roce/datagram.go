@@ -70,6 +70,12 @@ type station struct {
 }
 
 func (s *station) Take(from *origin, b []byte) bool {
+	if from.bounced {
+		if !s.busy { // the completions of a pass show only at its end
+			(*s.qp.bounced.Load())(b)
+		}
+		return !s.busy
+	}
 	counters := &s.port.device.counters
 	port, number := s.port.number, s.box.number
 	if from.local.IsMulticast() {

@@ -3,8 +3,6 @@
 package roce
 
 import (
-	"net/netip"
-	"syscall"
 	"time"
 
 	"github.com/darter-rdma/darter/internal/sys"
@@ -21,7 +19,7 @@ const managerQP = 1
 func (p *port) dispatch(own *mailbox, now time.Duration) bool {
 	datagrams, faults := p.reader.Read()
 	moved := p.handOut(datagrams, own, now)
-	if faults {
+	if faults && p.passedBacklog(&p.overtaken, datagrams) {
 		moved = p.takeFaults(own, now) || moved
 	}
 	if p.office.Listed() {
@@ -30,20 +28,28 @@ func (p *port) dispatch(own *mailbox, now time.Duration) bool {
 	return moved
 }
 
-// readToEnd hands out all that the socket holds. Peers may keep filling it, so it stops at more than could
-// have been there.
-func (p *port) readToEnd(own *mailbox, now time.Duration) (moved bool) {
+// passedBacklog adds the latest read to a tally, and reports whether all has been read that the socket held
+// as that began. Only an empty read shows its end. Peers may keep that from coming, so it is also enough to
+// have read more than the socket can hold.
+func (p *port) passedBacklog(tally *int, datagrams []sys.Datagram) bool {
 	const overhead = 256 // less than the kernel charges for a datagram
-	for left := 2 * p.buffer; left > 0; left -= overhead {
-		datagrams, _ := p.reader.Read()
-		if moved = p.handOut(datagrams, own, now) || moved; !p.reader.More() {
-			break
-		}
-		for i := range datagrams {
-			left -= overhead + len(datagrams[i].Bytes)
-		}
+	*tally += overhead * max(len(datagrams), 1)
+	for i := range datagrams {
+		*tally += len(datagrams[i].Bytes)
 	}
-	return moved
+	return len(datagrams) == 0 && !p.reader.More() || *tally > p.capacity+sys.MaxTrain // the last may exceed it
+}
+
+// readBacklog hands out all that the socket holds, and reports whether own took a packet, and whether there was any.
+func (p *port) readBacklog(own *mailbox, now time.Duration) (moved, found bool) {
+	for tally := 0; ; {
+		datagrams, _ := p.reader.Read()
+		moved, found = p.handOut(datagrams, own, now) || moved, found || len(datagrams) > 0
+		if p.passedBacklog(&tally, datagrams) {
+			return moved, found
+		}
+		p.office.Signal(own == nil) // or the mailboxes might overflow
+	}
 }
 
 // handOut gives each packet to its addressee, and reports whether own took one.
@@ -114,64 +120,5 @@ func (p *port) post(m, own *mailbox, packet []byte) {
 func (p *port) list(m, own *mailbox) {
 	if m != own {
 		p.office.List(&m.Box)
-	}
-}
-
-// maxFaults is how many of the network's reports a pass takes.
-const maxFaults = 64
-
-// takeFaults passes on each report behind the packets that it has overtaken in the kernel: those may be
-// the last acknowledgements of a peer that has ended since. It reports whether own took a packet.
-func (p *port) takeFaults(own *mailbox, now time.Duration) (moved bool) {
-	for range maxFaults {
-		fault, ok := p.reader.Fault()
-		if !ok {
-			break
-		}
-		moved = p.readToEnd(own, now) || moved
-		if p.takeFault(own, &fault); p.reader.More() { // a socket's worth is enough for one pass
-			break
-		}
-	}
-	return moved
-}
-
-// takeFault passes on a report that ends a connection. One that a host or a network can't be reached
-// may be of a moment, and is left to the timeout.
-func (p *port) takeFault(own *mailbox, fault *sys.UDPFault) {
-	switch {
-	case len(fault.Bytes) < ib.BaseSize:
-	case ib.DestQP(fault.Bytes) == managerQP:
-		p.device.manager.takeFault(fault)
-	case ib.Opcode(fault.Bytes[0]).Datagram():
-		p.bounce(fault)
-	case fault.Err == syscall.ECONNREFUSED || fault.Err == syscall.EMSGSIZE:
-		p.report(own, fault.Remote, ib.DestQP(fault.Bytes), &sys.UDPFault{Err: fault.Err, MTU: fault.MTU})
-	}
-}
-
-// bounce tells the sender of a datagram that the port is closed, if it wants to know.
-func (p *port) bounce(fault *sys.UDPFault) {
-	var packet ib.Packet
-	if fault.Err != syscall.ECONNREFUSED || packet.Parse(fault.Bytes[:len(fault.Bytes)&^3]) != nil {
-		return
-	}
-	p.mu.RLock()
-	defer p.mu.RUnlock()
-	if m := p.boxes[packet.SourceQP]; m != nil {
-		if s, ok := m.Tenant.(*station); ok && s.qp.bounced.Load() != nil {
-			(*s.qp.bounced.Load())(packet.Payload)
-		}
-	}
-}
-
-func (p *port) report(own *mailbox, peer netip.AddrPort, peerQPN uint32, fault *sys.UDPFault) {
-	p.mu.RLock()
-	defer p.mu.RUnlock()
-	for _, m := range p.boxes {
-		if m.peer == peer && m.peerQPN == peerQPN {
-			m.fault.Store(fault)
-			p.list(m, own)
-		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -140,6 +141,7 @@ type victim struct {
 	*scripted
 	outcome
 	datagrams *verbs.QP
+	bounced   atomic.Int32
 	numbers   *strings.Replacer // of the stand-ins
 	arena     []byte
 	pending   map[uint64]bool // by ID, which is the slot
@@ -160,7 +162,7 @@ func newVictim(t *testing.T, extended bool) *victim {
 	}
 
 	v.datagrams = kept(v.pd.NewQP(verbs.QPOptions{Type: verbs.Datagram, SendCQ: v.cq}))(t)
-	driver.Behind(v.datagrams).(driver.Bouncing).ReportBounces(func([]byte) { v.bounces++ })
+	driver.Behind(v.datagrams).(driver.Bouncing).ReportBounces(func([]byte) { v.bounced.Add(1) })
 	address, err := v.datagrams.Address()
 	rig.Check(t, err, v.datagrams.Modify(verbs.QPAttrs{State: verbs.StateReadyToReceive}, verbs.AttrState))
 
@@ -250,7 +252,7 @@ func (v *victim) look() outcome {
 			v.successes++
 		}
 	}
-	err = v.qp.Err()
+	v.bounces, err = int(v.bounced.Load()), v.qp.Err()
 	if v.ended = err != nil; v.ended && !errors.Is(err, verbs.ErrDisconnected) && !errors.As(err, new(*verbs.QPError)) {
 		v.t.Errorf("the connection has ended with %v", err)
 	}

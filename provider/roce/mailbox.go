@@ -16,6 +16,8 @@ type origin struct {
 	local  netip.Addr
 	remote netip.AddrPort
 	class  uint8
+	// bounced means that it is instead the start of the tenant's own payload, for which nobody was there.
+	bounced bool
 	// index is the packet's place in its train, and so likely its IPv4 identification.
 	index uint16
 }

@@ -29,14 +29,16 @@ type port struct {
 	spare  *sys.UDPSocket
 	number uint16
 
-	buffer int // that the peers share, as the kernel counts it
+	// capacity is the socket's, and buffer the part that the peers share, as the kernel counts them.
+	capacity, buffer int
 
 	// The reader, and what else dispatching needs, belong to the owner of the office's link.
-	office mail.Office[origin]
-	reader *sys.UDPReader
-	origin origin
-	crowd  rc.Crowd
-	closed bool
+	office    mail.Office[origin]
+	reader    *sys.UDPReader
+	origin    origin
+	crowd     rc.Crowd
+	overtaken int // the tally of what has been read while reports wait
+	closed    bool
 
 	mu    sync.RWMutex
 	boxes map[uint32]*mailbox
@@ -53,7 +55,8 @@ func openPort(d *device) (*port, error) {
 		return nil, fmt.Errorf("open UDP port %d: %w", spare.Addr().Port(), soft.Classify(err))
 	}
 	p := &port{device: d, socket: socket, spare: spare, number: socket.Addr().Port(), reader: sys.NewUDPReader(socket), boxes: make(map[uint32]*mailbox)}
-	p.buffer = socket.ReceiveBuffer() * 3 / 4 // the kernel gives up to a quarter back late
+	p.capacity = socket.ReceiveBuffer()
+	p.buffer = p.capacity * 3 / 4 // the kernel gives up to a quarter back late
 	p.office.Link.InitAlone(d.Monitor())
 	p.office.Link.Lock()
 	defer p.office.Link.Release()
@@ -145,7 +148,7 @@ func (p *port) Advance() bool {
 // busy. The caller owns the office's link.
 func (p *port) catchUp() {
 	if !p.closed {
-		p.readToEnd(nil, progress.Now())
+		p.readBacklog(nil, progress.Now())
 		p.office.Link.Advance() // which signals the tenants
 	}
 }

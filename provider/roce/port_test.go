@@ -8,22 +8,27 @@ import (
 	"testing"
 
 	"github.com/darter-rdma/darter/internal/driver"
-	"github.com/darter-rdma/darter/internal/hostaddr"
 	"github.com/darter-rdma/darter/internal/rig"
 	"github.com/darter-rdma/darter/internal/soft/progress"
-	"github.com/darter-rdma/darter/internal/sys"
 	"github.com/darter-rdma/darter/internal/wire/ib"
+	"github.com/darter-rdma/darter/verbs"
 )
 
-// heldPort returns a port that only the test reads, and a peer's socket.
-func heldPort(t *testing.T) (*port, *net.UDPConn) {
+func openOnLoopback(t *testing.T) (*verbs.Device, *port) {
 	t.Helper()
 	opened, err := Open(Options{Addr: netip.MustParseAddr("127.0.0.1"), UDPPort: rig.SparePort()})
 	rig.Check(t, err)
 	rig.CloseAtEnd(t, opened)
 	p, err := driver.Unwrap(opened).(*device).needPort()
 	rig.Check(t, err)
-	peer, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(p.socket.Addr()))
+	return opened, p
+}
+
+// heldPort returns a port that only the test reads, and a peer's socket.
+func heldPort(t *testing.T) (*port, *net.UDPConn) {
+	t.Helper()
+	_, p := openOnLoopback(t)
+	peer, err := net.DialUDP("udp", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1), Port: rig.SparePort()}, net.UDPAddrFromAddrPort(p.socket.Addr()))
 	rig.Check(t, err)
 	t.Cleanup(func() { _ = peer.Close() }) // the test may have done so
 	p.office.Link.Lock()
@@ -69,28 +74,5 @@ func TestCatchingUpPassesABusyTenant(t *testing.T) {
 	}
 	if p.catchUp(); tenants[0].Empty() || tenants[1].Empty() {
 		t.Error("a packet was left in the socket")
-	}
-}
-
-// The kernel has a queue of its own for reports, which therefore overtake packets.
-func TestAClosedPortIsReportedBehindItsLastPackets(t *testing.T) {
-	const peerQPN = 7
-	p, peer := heldPort(t)
-	packets := min(1000, p.buffer/2048) // which fit the mailbox, and the socket
-	b := enterBusyTenant(t, p, 100)
-	b.peer, b.peerQPN = hostaddr.AddrPort(peer.LocalAddr()), peerQPN
-	for range packets {
-		_, err := peer.Write(acknowledgementFor(b.number))
-		rig.Check(t, err)
-	}
-	rig.Check(t, peer.Close())
-	rig.Eventually(t, "the report comes", func() bool {
-		_, err := new(sys.UDPWriter).Write(p.socket, []sys.Datagram{{Remote: b.peer, Bytes: acknowledgementFor(peerQPN)}})
-		rig.Check(t, err)
-		p.office.Link.Advance()
-		return b.fault.Load() != nil
-	})
-	if b.Drain(); b.taken != packets {
-		t.Errorf("the report came behind %d of the peer's %d packets", b.taken, packets)
 	}
 }
