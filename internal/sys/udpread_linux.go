@@ -23,10 +23,10 @@ const (
 
 // A UDPReader reads a socket into buffers of its own. It belongs to one goroutine at a time.
 type UDPReader struct {
-	socket *UDPSocket
-	offer  int // how many datagrams the next Read asks for
-	more   bool
-	zones  zones
+	socket    *UDPSocket
+	offer     int // how many datagrams the next Read asks for
+	more, dry bool
+	zones     zones
 
 	// The last of each is for faults.
 	messages  [readBatch + 1]message
@@ -69,6 +69,7 @@ func (r *UDPReader) Read() (_ []Datagram, faults bool) {
 		n, errno = receiveMessages(s.socket.fd, r.messages[:r.offer], 0)
 	}
 	r.more = n == r.offer || errno != 0 && errno != unix.EAGAIN
+	r.dry = errno == unix.EAGAIN
 
 	// A vector is read up to an attempt that fails, which a lone packet shouldn't wait for.
 	if r.offer = 1; r.more || n > 1 {
@@ -81,9 +82,12 @@ func (r *UDPReader) Read() (_ []Datagram, faults bool) {
 }
 
 // More reports whether the last Read may have left something: it filled all the room that it
-// offered, which after a lull is for one datagram. A fault that comes during a Read cuts it short
-// without this, so only an empty Read proves that nothing was left.
+// offered, which after a lull is for one datagram.
 func (r *UDPReader) More() bool { return r.more }
+
+// Dry reports whether the last Read found the socket empty. A short one doesn't prove that, since a fault
+// that comes during a Read ends it.
+func (r *UDPReader) Dry() bool { return r.dry }
 
 func (r *UDPReader) decode(i int) {
 	m, e, d, fd := &r.messages[i], &r.envelopes[i], &r.datagrams[i], r.socket.socket.fd

@@ -14,42 +14,18 @@ import (
 // managerQP is the queue pair of connection management.
 const managerQP = 1
 
-// dispatch reads once, and reports whether own took a packet. The caller owns that mailbox's link too,
+// dispatch makes a pass, and reports whether own took a packet. The caller owns that mailbox's link too,
 // unless it is nil.
 func (p *port) dispatch(own *mailbox, now time.Duration) bool {
 	datagrams, faults := p.reader.Read()
 	moved := p.handOut(datagrams, own, now)
-	if faults && p.passedBacklog(&p.overtaken, datagrams) {
-		moved = p.takeFaults(own, now) || moved
+	if faults || p.faults.waiting() {
+		moved = p.followFaults(datagrams, own, now) || moved
 	}
 	if p.office.Listed() {
 		p.office.Signal(own == nil)
 	}
 	return moved
-}
-
-// passedBacklog adds the latest read to a tally, and reports whether all has been read that the socket held
-// as that began. Only an empty read shows its end. Peers may keep that from coming, so it is also enough to
-// have read more than the socket can hold.
-func (p *port) passedBacklog(tally *int, datagrams []sys.Datagram) bool {
-	const overhead = 256 // less than the kernel charges for a datagram
-	*tally += overhead * max(len(datagrams), 1)
-	for i := range datagrams {
-		*tally += len(datagrams[i].Bytes)
-	}
-	return len(datagrams) == 0 && !p.reader.More() || *tally > p.capacity+sys.MaxTrain // the last may exceed it
-}
-
-// readBacklog hands out all that the socket holds, and reports whether own took a packet, and whether there was any.
-func (p *port) readBacklog(own *mailbox, now time.Duration) (moved, found bool) {
-	for tally := 0; ; {
-		datagrams, _ := p.reader.Read()
-		moved, found = p.handOut(datagrams, own, now) || moved, found || len(datagrams) > 0
-		if p.passedBacklog(&tally, datagrams) {
-			return moved, found
-		}
-		p.office.Signal(own == nil) // or the mailboxes might overflow
-	}
 }
 
 // handOut gives each packet to its addressee, and reports whether own took one.

@@ -4,6 +4,7 @@ package roce
 
 import (
 	"net/netip"
+	"slices"
 	"syscall"
 	"time"
 
@@ -15,23 +16,57 @@ import (
 // The kernel queues them apart, so they overtake packets, which may be the last of a peer that has ended since.
 // Each is therefore passed on only behind all that came before it.
 
-// maxFaults is how many a pass takes.
-const maxFaults = 64
+// maxFaults is how many wait at once. The others stay in the kernel meanwhile.
+const maxFaults = 256
 
-// takeFaults is called once ordinary passes have read the backlog. It reports whether own took a packet.
-func (p *port) takeFaults(own *mailbox, now time.Duration) bool {
-	p.overtaken = 0
-	for range maxFaults {
-		fault, ok := p.reader.Fault()
+// A faultBatch is the reports that wait for the packets that they may have overtaken.
+type faultBatch struct {
+	reports []sys.UDPFault
+	// ahead is the most that may be left of those packets, as the socket counts them. It ends the wait if
+	// peers never let the socket run dry.
+	ahead int
+}
+
+func (b *faultBatch) waiting() bool { return len(b.reports) > 0 }
+
+func (b *faultBatch) collect(from *sys.UDPReader, capacity int) {
+	b.ahead = capacity + sys.MaxTrain // a socket admits one datagram too many
+	for len(b.reports) < maxFaults {
+		fault, ok := from.Fault()
 		if !ok {
-			break
+			return
 		}
-		moved, found := p.readBacklog(own, now) // it may have come only just now, and packets before it
-		if p.takeFault(own, &fault); found {
-			return moved
-		}
+		fault.Bytes = slices.Clone(fault.Bytes)
+		b.reports = append(b.reports, fault)
 	}
-	return false
+}
+
+func (b *faultBatch) count(read []sys.Datagram) {
+	const overhead = 256 // less than the kernel charges for a datagram
+	for i := range read {
+		b.ahead -= overhead + len(read[i].Bytes)
+	}
+}
+
+// followFaults ends a pass that has handed out some datagrams, and reports whether own took another packet.
+// A backlog is left to further passes, so that tenants can empty their mailboxes.
+func (p *port) followFaults(read []sys.Datagram, own *mailbox, now time.Duration) (moved bool) {
+	batch := &p.faults
+	if batch.waiting() {
+		batch.count(read)
+	} else if batch.collect(p.reader, p.capacity); !batch.waiting() {
+		return false
+	}
+	// Without a second read, a port that gets a packet for every pass would never be seen dry.
+	read, _ = p.reader.Read()
+	moved = p.handOut(read, own, now)
+	if batch.count(read); p.reader.Dry() || batch.ahead <= 0 {
+		for i := range batch.reports {
+			p.takeFault(own, &batch.reports[i])
+		}
+		batch.reports = nil
+	}
+	return moved
 }
 
 // takeFault passes on a report that ends a connection. One that a host or a network can't be reached

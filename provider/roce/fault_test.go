@@ -3,6 +3,7 @@
 package roce
 
 import (
+	"net"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -43,7 +44,23 @@ func (b bereaved) knock() {
 	_, _ = new(sys.UDPWriter).Write(b.port.spare, []sys.Datagram{{Remote: b.peer, Bytes: acknowledgementFor(b.peerQPN)}})
 }
 
-// More packets wait than a mailbox holds, so they must come in passes between which it is emptied.
+// awaitReport makes passes, each after a call of before, and returns for how many a report has waited.
+func (b bereaved) awaitReport(t *testing.T, own *mailbox, before func()) (passes int) {
+	t.Helper()
+	rig.Eventually(t, "the report comes", func() bool {
+		for b.knock(); passes < b.port.capacity/64; passes++ {
+			before()
+			b.port.dispatch(own, progress.Now())
+			if b.Drain(); b.fault.Load() != nil || !b.port.faults.waiting() {
+				break
+			}
+		}
+		return b.fault.Load() != nil
+	})
+	return passes
+}
+
+// Where Linux allows so large a socket, more packets wait than a mailbox holds.
 func TestAClosedPortIsReportedBehindItsLastPackets(t *testing.T) {
 	for _, polled := range []bool{false, true} {
 		b := bereave(t, 3000)
@@ -51,24 +68,13 @@ func TestAClosedPortIsReportedBehindItsLastPackets(t *testing.T) {
 		if polled {
 			own = &b.mailbox
 		}
-		rig.Eventually(t, "the report comes", func() bool {
-			b.knock()
-			for range b.sent + 2 {
-				b.port.dispatch(own, progress.Now())
-				if b.Drain(); b.fault.Load() != nil {
-					return true
-				}
-			}
-			return false
-		})
-		if b.taken != b.sent {
+		if b.awaitReport(t, own, func() {}); b.taken != b.sent {
 			t.Errorf("polled %v: the report came behind %d of the peer's %d packets", polled, b.taken, b.sent)
 		}
 	}
 }
 
-// Packets and a report can both come just after an empty read, and further reports cut reads short.
-func TestALateReportFollowsThePacketsToo(t *testing.T) {
+func TestAReadCutShortIsNotTheEnd(t *testing.T) {
 	for range 10 {
 		b := bereave(t, 1000)
 		var stop atomic.Bool
@@ -78,17 +84,42 @@ func TestALateReportFollowsThePacketsToo(t *testing.T) {
 				b.knock()
 			}
 		})
-		rig.Eventually(t, "the report comes", func() bool {
-			b.knock()
-			b.port.takeFaults(nil, progress.Now())
-			return b.fault.Load() != nil
-		})
-		stop.Store(true)
-		knocker.Wait()
-		if b.Drain(); b.taken != b.sent {
+		t.Cleanup(knocker.Wait)
+		b.awaitReport(t, nil, func() {})
+		if stop.Store(true); b.taken != b.sent {
 			t.Fatalf("the report came behind %d of the peer's %d packets", b.taken, b.sent)
 		}
 	}
+}
+
+func TestOtherPeersDoNotHoldUpAReport(t *testing.T) {
+	for _, backlog := range []int{0, 2500} {
+		b := bereave(t, 0)
+		p, live, sent := b.port, enterBusyTenant(t, b.port, 101), 0
+		backlog = min(backlog, p.buffer/2048)
+		peer, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(p.socket.Addr()))
+		rig.Check(t, err)
+		rig.CloseAtEnd(t, peer)
+		passes := b.awaitReport(t, nil, func() {
+			for live.Drain(); sent <= live.taken+backlog; sent++ {
+				_, err := peer.Write(acknowledgementFor(live.number))
+				rig.Check(t, err)
+			}
+		})
+		if lost := p.device.counters.overflow.Load(); lost > 0 || backlog == 0 && passes > 100 {
+			t.Errorf("behind a standing backlog of %d, the report took %d passes, and %d packets were dropped", backlog, passes, lost)
+		}
+	}
+}
+
+// Once the report has left the kernel, nothing else would wake the port.
+func TestAPortDoesNotRestWhileAReportWaits(t *testing.T) {
+	b := bereave(t, 100)
+	b.awaitReport(t, &b.mailbox, func() {
+		if _, idle := b.port.Rest(); idle && b.port.faults.waiting() {
+			t.Fatal("it would rest")
+		}
+	})
 }
 
 func TestABounceFollowsTheCompletionsBeforeIt(t *testing.T) {

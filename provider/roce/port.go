@@ -33,12 +33,11 @@ type port struct {
 	capacity, buffer int
 
 	// The reader, and what else dispatching needs, belong to the owner of the office's link.
-	office    mail.Office[origin]
-	reader    *sys.UDPReader
-	origin    origin
-	crowd     rc.Crowd
-	overtaken int // the tally of what has been read while reports wait
-	closed    bool
+	office mail.Office[origin]
+	reader *sys.UDPReader
+	origin origin
+	crowd  rc.Crowd
+	faults faultBatch
 
 	mu    sync.RWMutex
 	boxes map[uint32]*mailbox
@@ -102,7 +101,6 @@ func (p *port) close() {
 	p.office.Link.Lock()
 	defer p.office.Link.Unlock()
 	p.office.Link.Detach()
-	p.closed = true
 	p.socket.Close()
 	p.spare.Close()
 }
@@ -141,21 +139,25 @@ func (p *port) packets(mtu int) int { return max(p.buffer/p.crowd.Size()/(2*mtu+
 func (p *port) Advance() bool {
 	p.office.Link.Outlet.Queued = true // spinning is left to the tenants' links, which needn't copy
 	p.dispatch(nil, progress.Now())
-	return !p.office.Listed() && p.reader.More()
+	return !p.office.Listed() && (p.reader.More() || p.faults.waiting())
 }
 
-// catchUp posts what the socket holds. Unlike a loop over Advance, it doesn't stop at a tenant that is
-// busy. The caller owns the office's link.
+// catchUp posts what the socket holds, within a bound that spares the mailboxes. Unlike a loop over Advance, it
+// doesn't stop at a tenant that is busy. The caller owns the office's link.
 func (p *port) catchUp() {
-	if !p.closed {
-		p.readBacklog(nil, progress.Now())
-		p.office.Link.Advance() // which signals the tenants
+	const maxPasses = 64
+	for range maxPasses {
+		if p.office.Link.Advance(); p.reader.Dry() {
+			return
+		}
 	}
 }
 
 func (p *port) Linger() bool { return p.Advance() }
 
-func (p *port) Rest() (sys.Interest, bool) { return sys.Readable, !p.office.Listed() }
+func (p *port) Rest() (sys.Interest, bool) {
+	return sys.Readable, !p.office.Listed() && !p.faults.waiting()
+}
 
 func (*port) Rouse() {}
 
