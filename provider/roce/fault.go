@@ -16,7 +16,7 @@ import (
 // The kernel queues them apart, so they overtake packets, which may be the last of a peer that has ended since.
 // Each is therefore passed on only behind all that came before it.
 
-// maxFaults is how many wait at once. The others stay in the kernel meanwhile.
+// maxFaults is the size of a batch. While one waits, further reports stay in the kernel.
 const maxFaults = 256
 
 // A faultBatch is the reports that wait for the packets that they may have overtaken.

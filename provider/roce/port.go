@@ -142,7 +142,7 @@ func (p *port) Advance() bool {
 	return !p.office.Listed() && (p.reader.More() || p.faults.waiting())
 }
 
-// catchUp posts what the socket holds, within a bound that spares the mailboxes. Unlike a loop over Advance, it
+// catchUp posts what the socket holds, within a bound, since the mailboxes hold less. Unlike a loop over Advance, it
 // doesn't stop at a tenant that is busy. The caller owns the office's link.
 func (p *port) catchUp() {
 	const maxPasses = 64
