@@ -38,7 +38,7 @@ func (c *conn) write(w *writer, e *envelope, src []byte, from *region.Entry) (n 
 			if ref.at, ok = w.reserve(len(src)); !ok {
 				return 0, false, false
 			}
-			if ref.length = uint64(len(src)); w.pace.way == throughMemory && paced(len(src), from) {
+			if ref.length = uint64(len(src)); w.pace.way == throughMemory && paced(len(src)) {
 				sys.CopyToMemory(w.lane.arena[ref.at:], src)
 			} else {
 				copy(w.lane.arena[ref.at:], src)
@@ -47,14 +47,14 @@ func (c *conn) write(w *writer, e *envelope, src []byte, from *region.Entry) (n 
 		n, lent = int(ref.length), e.carrier != inArena
 		*sys.View[reference](s.body[:]) = ref
 	}
-	if c.seal(w, e); paced(n, from) && e.carrier != inSegment && w.pace.note(n) {
+	if c.seal(w, e); paced(n) && e.carrier != inSegment && w.pace.note(n) {
 		w.pace.look(w.untaken(), sys.Elapsed())
 	}
 	return n, lent, true
 }
 
 // paced reports whether the pace has a say in a fragment that the peer hasn't mapped.
-func paced(n int, from *region.Entry) bool { return n >= minInProcess && from != nil }
+func paced(n int) bool { return n >= minInProcess }
 
 // seal publishes the next slot, whose body has been filled.
 func (c *conn) seal(w *writer, e *envelope) {

@@ -12,6 +12,7 @@ type way uint8
 
 const (
 	// byReading takes one copy, the peer's, but the kernel pins every page for it.
+	// What can't be lent, such as a stream's bytes, goes through the caches instead.
 	byReading way = iota
 	// throughCaches takes two copies by way of the arena, which overlap. It wins between cores that share a cache.
 	throughCaches

@@ -10,7 +10,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/darter-rdma/darter/internal/channel/channeltest"
 	"github.com/darter-rdma/darter/internal/rig"
+	"github.com/darter-rdma/darter/internal/wire/message"
 	"github.com/darter-rdma/darter/verbs"
 )
 
@@ -164,5 +166,30 @@ func TestEveryWayCarriesTheBytes(t *testing.T) {
 		if want := source.Bytes()[skew:]; !bytes.Equal(written.Bytes(), want) || !bytes.Equal(read.Bytes(), want) {
 			t.Errorf("way %d changed the bytes", chosen)
 		}
+	}
+}
+
+// A stream's bytes lie in no region, and between distant cores they go at half the speed if they aren't paced.
+func TestWhatCannotBeLentIsPacedToo(t *testing.T) {
+	const skew = 5
+	for chosen := range ways {
+		client := channeltest.NewClient(t)
+		from, to := join(newHost(t, Options{}), newHost(t, Options{}))
+		sender, receiver := from.offload(t, channeltest.NewClient(t)), to.offload(t, client)
+		pace := &from.conn.requests.pace
+		pace.way = chosen
+		payload := rig.Pattern(1, maxInArena+skew)[skew:]
+		client.Expect(&client.Inlet.Own, 1, len(payload))
+		if !sender.Send(message.Tagged, 1, payload, false) || pace.sent != len(payload) {
+			t.Errorf("way %d: the pace has counted %d bytes of %d", chosen, pace.sent, len(payload))
+		}
+		receiver.Link().Advance()
+		if len(client.Messages) != 1 || !bytes.Equal(client.Messages[0].Bytes, payload) {
+			t.Errorf("way %d lost or changed the bytes", chosen)
+		}
+		sender.End(nil)
+		receiver.End(nil)
+		sender.Link().Release()
+		receiver.Link().Release()
 	}
 }
