@@ -47,7 +47,7 @@ func (c *conn) write(w *writer, e *envelope, src []byte, from *region.Entry) (n 
 		n, lent = int(ref.length), e.carrier != inArena
 		*sys.View[reference](s.body[:]) = ref
 	}
-	if c.seal(w, e); paced(n) && e.carrier != inSegment && w.pace.note(n) {
+	if c.seal(w, e); paced(n) && e.carrier != inSegment && w.pace.note(n, !lent) {
 		w.pace.look(w.untaken(), sys.Elapsed())
 	}
 	return n, lent, true

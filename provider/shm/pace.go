@@ -31,6 +31,7 @@ type pace struct {
 	sent, nextLook int
 	timedFrom      int // zero until the timing starts
 	started        time.Duration
+	copied         bool // some went through the arena
 
 	trying     bool // the way isn't thought the fastest
 	trials     uint
@@ -50,8 +51,8 @@ const (
 )
 
 // note counts n bytes that have been sent, and reports whether it is time for a look.
-func (p *pace) note(n int) bool {
-	p.sent += n
+func (p *pace) note(n int, copied bool) bool {
+	p.sent, p.copied = p.sent+n, p.copied || copied
 	return p.sent >= p.nextLook
 }
 
@@ -64,12 +65,12 @@ func (p *pace) look(untaken int, now time.Duration) {
 	case p.timedFrom > 0 && taken-p.timedFrom >= timedSize:
 		p.record(float64(now-p.started) / float64(taken-p.timedFrom))
 		p.choose()
-		p.sent, p.nextLook, p.timedFrom = 0, 0, 0
+		p.sent, p.nextLook, p.timedFrom, p.copied = 0, 0, 0, false
 	}
 }
 
 func (p *pace) record(perByte float64) {
-	if p.way != byReading {
+	if p.copied {
 		perByte *= copyingMargin
 	}
 	// A pause of the program's or the host's can only make a stretch seem slower.

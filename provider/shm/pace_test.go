@@ -12,6 +12,8 @@ type pacedLane struct {
 	pace    pace
 	untaken []way
 	now     time.Duration
+	// cannotLend makes byReading two copies, as it is for a stream.
+	cannotLend bool
 }
 
 // play sends 32 GiB, and returns the share that went each way. The sender waits when it has lent a window
@@ -29,7 +31,7 @@ func (l *pacedLane) play(perByte [ways]float64, window, batch int) (shares [ways
 			l.now += time.Duration(perByte[l.untaken[0]] * size)
 		}
 		l.untaken = append(l.untaken, l.pace.way)
-		if shares[l.pace.way] += 1.0 / fragments; l.pace.note(size) {
+		if shares[l.pace.way] += 1.0 / fragments; l.pace.note(size, l.pace.way != byReading || l.cannotLend) {
 			l.pace.look(len(l.untaken)*size, l.now)
 		}
 	}
@@ -54,5 +56,12 @@ func TestPaceFollowsTheFastestWay(t *testing.T) {
 				t.Errorf("%+v, %s: the ways had shares of %.2f, but way %d is the best", sender, phase.name, shares, phase.want)
 			}
 		}
+	}
+}
+
+func TestPaceFavoursReadingOnlyIfItTakesOneCopy(t *testing.T) {
+	l := pacedLane{cannotLend: true}
+	if shares := l.play([ways]float64{0.1, 0.1, 0.095}, 1, 1); shares[throughMemory] < 0.7 {
+		t.Errorf("the ways had shares of %.2f, but all take two copies and the last is the fastest", shares)
 	}
 }
