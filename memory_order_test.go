@@ -149,3 +149,37 @@ func checkInterlock(t *testing.T, rounds uint64, adapter *verbs.Device, others .
 		}
 	}
 }
+
+// Nothing but the connection orders the two goroutines and the target's device, so this is for the race detector too.
+func TestPeersTakeTurnsAtGrantedMemory(t *testing.T) {
+	const rounds = 50
+	test := func(t *testing.T, options darter.Options) {
+		ctx, memory := rig.Context(t), make([]byte, 64)
+		a, b := pair(t, options)
+		key := b.grant(t, memory, darter.Write).Key()
+		cleared := aside(t, func() error {
+			for range rounds {
+				if _, err := b.Recv(ctx, 0, nil); err != nil {
+					return err
+				}
+				clear(memory)
+				if err := b.Send(ctx, 0, nil); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+		for i := range uint64(rounds) {
+			src := rig.Pattern(i, len(memory))
+			rig.Check(t, a.Put(ctx, key.At(0), src))
+			same(t, memory, src)
+			rig.Check(t, a.Send(ctx, 0, nil))
+			_, err := a.Recv(ctx, 0, nil)
+			rig.Check(t, err)
+			same(t, memory, make([]byte, len(memory)))
+		}
+		cleared()
+	}
+	onEveryPath(t, test)
+	insideTLS(t, test)
+}

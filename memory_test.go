@@ -45,8 +45,8 @@ func grantPart(t testing.TB, region *darter.Region, offset, n int, rights darter
 	return grant
 }
 
-// peek copies memory that a peer accesses. The race detector can't see the order that a
-// connection gives, and a message that showed it would hide a put that is late.
+// peek copies memory that a peer accesses. Some callers have no order that the race
+// detector can see, and a message that gave one would hide a put that is late.
 //
 //go:norace
 func peek(memory []byte) []byte {
@@ -312,7 +312,7 @@ func TestManyKeysInOneQueue(t *testing.T) {
 
 func TestOneKeyOnTwoTransports(t *testing.T) {
 	for _, allocated := range []bool{false, true} {
-		memory := mapMemory(t, 1<<20) // the race detector would see no order between the peers
+		memory := mapMemory(t, 1<<20)
 		ctx, target := rig.Context(t), open(t, darter.Options{})
 		near, b := connect(t, open(t, darter.Options{Transport: "shm"}), target)
 		far, _ := connect(t, open(t, darter.Options{Transport: "iwarp"}), target)

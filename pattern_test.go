@@ -143,7 +143,7 @@ func TestPatternedTransfersEqualTheReference(t *testing.T) {
 	const largest = chunk + chunk/8
 	var seed atomic.Uint64
 	onEveryDevice(t, func(t *testing.T, options darter.Options) {
-		target := mapMemory(t, 5*largest+8192) // the race detector would see no order between the ends
+		target := mapMemory(t, 5*largest+8192)
 		m, random := newMeter(t, options), rand.New(rand.NewPCG(seed.Add(1), 4))
 		atA, atB := newDealer(t, m.a, random, make([]byte, len(target))), newDealer(t, m.b, random, target)
 		sizes := []int{0, 1 + random.IntN(64), 65 + random.IntN(2<<10), 2<<10 + random.IntN(30<<10), 32<<10 + random.IntN(128<<10)}

@@ -71,6 +71,7 @@ func (r failedReader) Read([]byte) (int, error) { return 0, r.err }
 func (c *ClosingSocket) writeAtOnce(b []byte) []byte {
 	if len(b) > 0 {
 		_ = control(c.file, func(fd descriptor) error { // an error meets the next write too
+			NoteDeparture()
 			n, err := result(sendBytes(fd, b))
 			c.written.Add(int64(n))
 			b = b[n:]

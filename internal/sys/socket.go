@@ -59,12 +59,16 @@ func (s *Socket) Write(v *Vector) (int, error) {
 	if s.secure != nil {
 		return s.secure.write(v)
 	}
+	NoteDeparture()
 	return result(v.send(s.fd))
 }
 
 func readResult(n int, errno syscall.Errno) (int, error) {
 	if errno == 0 && n == 0 {
 		return 0, io.EOF
+	}
+	if errno == 0 {
+		NoteArrival()
 	}
 	return result(n, errno)
 }

@@ -76,6 +76,7 @@ func (r *UDPReader) Read() (_ []Datagram, faults bool) {
 		r.offer = readBatch
 	}
 	for i := range n {
+		NoteArrival()
 		r.decode(i)
 	}
 	return r.datagrams[:n], s.faulty.Load()

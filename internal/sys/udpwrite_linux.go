@@ -134,6 +134,7 @@ func (s *UDPSocket) send(m []message) (sent int, _ unix.Errno) {
 	const patience = 8
 	var failures int
 	var taken uint32
+	NoteDeparture()
 	for sent < len(m) {
 		n, errno := sendMessages(s.socket.fd, m[sent:])
 		if sent += n; sent == len(m) || errno == unix.EAGAIN {

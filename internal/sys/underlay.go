@@ -124,6 +124,7 @@ func (u *Underlay) flush() (bool, error) {
 	if u.flushed == len(u.output) {
 		return true, nil
 	}
+	NoteDeparture()
 	n, err := result(sendBytes(u.fd, u.output[u.flushed:]))
 	u.flushed, u.sent = u.flushed+n, u.sent+int64(n)
 	if u.flushed < len(u.output) {

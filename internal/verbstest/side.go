@@ -181,9 +181,8 @@ func swap[V any](s *side, value V) V {
 // meet returns once the other side has reached its own meet.
 func (s *side) meet() { swap(s, "meet") }
 
-// touchConnections takes and releases the lock of every connection. The race detector
-// can't follow an ordering through shared memory or a raw socket, but this way
-// it sees one between the side and its device's goroutines.
+// touchConnections takes and releases the lock of every connection. This way the race detector
+// sees an order between the side and its device's goroutines, even if the side has received nothing.
 func (s *side) touchConnections() {
 	for _, qp := range s.qps {
 		qp.Query()

@@ -112,7 +112,7 @@ func allOf(mr *verbs.MR) []verbs.Piece { return []verbs.Piece{mr.Slice(0, len(mr
 
 func (e *end) expectContent(mr *verbs.MR, want []byte) {
 	e.t.Helper()
-	e.qp.Query() // shows the race detector an order that otherwise only the socket gives
+	e.qp.Query() // shows the race detector an order even if nothing has been answered
 	if !bytes.Equal(mr.Bytes(), want) {
 		e.t.Fatalf("a region holds %.64x, want %.64x", mr.Bytes(), want)
 	}

@@ -14,6 +14,7 @@ import (
 func (r *reader) nextMessage(skip int) *slot {
 	at := r.taken + uint64(skip)
 	if s := &r.lane.slots[at%slotCount]; s.lap.Load() == uint32(at/slotCount)+1 && s.carrier == wholeMessage {
+		sys.NoteArrival()
 		return s
 	}
 	return nil

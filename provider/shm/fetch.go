@@ -114,6 +114,7 @@ func (s *station) install(r *route, memory *sys.SharedMemory, token uint64) {
 		c := r.ring.cell(position)
 		c.label = p.label
 		copy(r.ring.payload(position, p.length), p.payload)
+		sys.NoteDeparture()
 		sys.Release64(&c.stamp, position+1)
 	}
 	refused := len(r.waiting) - got

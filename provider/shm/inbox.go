@@ -132,6 +132,7 @@ func (s *station) drain(in *inbox) {
 // take reports as soft.QP.Deliver does.
 func (s *station) take(in *inbox, patient bool) bool {
 	const overhead = 32 // the headers that RoCE would have counted
+	sys.NoteArrival()
 	l, counters := in.cell(in.taken).label, &s.qp.device.counters
 	switch {
 	case l.marks&markVoid != 0:

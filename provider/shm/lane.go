@@ -33,7 +33,10 @@ func (w *writer) slot(at uint64) *slot { return &w.lane.slots[at%slotCount] }
 
 // publish hands a filled slot to the reader. The caller records its arenaEnds, and
 // advances sent.
-func (w *writer) publish(at uint64) { sys.Release32(&w.slot(at).lap, uint32(at/slotCount)+1) }
+func (w *writer) publish(at uint64) {
+	sys.NoteDeparture()
+	sys.Release32(&w.slot(at).lap, uint32(at/slotCount)+1)
+}
 
 // lightArena is how much of the arena is used while the reader keeps up. A stream needs it all,
 // so that its lines have left the writer's own cache by the time that they are read.
@@ -66,6 +69,7 @@ func (w *writer) ack(taken uint32) bool {
 	if uint64(gain) > w.sent-w.acked {
 		return false
 	}
+	sys.NoteArrival()
 	w.acked += uint64(gain)
 	w.arenaTail = max(w.arenaTail, w.arenaEnds[(w.acked-1)%slotCount])
 	return true
@@ -127,6 +131,7 @@ func (r *reader) next() (_ *slot, sound bool) {
 	if age != 1 {
 		return nil, age == 0
 	}
+	sys.NoteArrival()
 	return s, true
 }
 
@@ -143,5 +148,6 @@ func (r *reader) continues(e *envelope, n int) bool {
 
 func (r *reader) publish() {
 	r.published = r.taken
+	sys.NoteDeparture()
 	sys.Release32(&r.lane.taken, uint32(r.taken))
 }

@@ -115,6 +115,7 @@ func (s *station) send(r *route, to *ah, n int) {
 				request, position := s.qp.Send.At(i), first+uint64(i)
 				c := r.ring.cell(position)
 				s.pack(&c.label, r.ring.payload(position, uint16(request.Length)), request, to)
+				sys.NoteDeparture()
 				sys.Release64(&c.stamp, position+1)
 			}
 			s.announce(r, n-got)

@@ -114,6 +114,7 @@ func (c *conn) takeTiny() (n int) {
 }
 
 func (c *conn) tookTiny(n int, last *slot) {
+	sys.NoteArrival()
 	c.qp.Consume(n)
 	c.took(n, last.ack, urgent(last.flags))
 }

@@ -20,7 +20,7 @@ import (
 
 const everyRight = darter.Read | darter.Write | darter.Atomic
 
-// grantable draws a kind of memory. The race detector can't follow grants on the heap.
+// grantable draws a kind of memory. The race detector can't follow every use of a grant on the heap.
 func (s *step) grantable() memoryKind {
 	if s.own.IntN(2) == 0 || rig.UnderRaceDetector() {
 		return allocated

@@ -80,7 +80,7 @@ func (l *link) watch(in *byte, seen byte) (now byte, closed bool, _ error) {
 }
 
 // load and store reach a byte that the device also uses. The ping-pong orders
-// these accesses by way of the peer, which the race detector can't follow. The
+// these accesses by the byte's own value, which the race detector can't follow. The
 // calls around them keep the compiler from merging or moving them.
 //
 //go:norace

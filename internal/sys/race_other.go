@@ -1,0 +1,9 @@
+//go:build !race
+
+package sys
+
+// NoteDeparture does nothing without the race detector.
+func NoteDeparture() {}
+
+// NoteArrival does nothing without the race detector.
+func NoteArrival() {}
