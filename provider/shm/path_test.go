@@ -183,6 +183,9 @@ func TestWhatCannotBeLentIsPacedToo(t *testing.T) {
 		if !sender.Send(message.Tagged, 1, payload, false) || pace.sent != len(payload) {
 			t.Errorf("way %d: the pace has counted %d bytes of %d", chosen, pace.sent, len(payload))
 		}
+		if !pace.copied {
+			t.Errorf("way %d: the pace hasn't noted that the bytes were copied", chosen)
+		}
 		receiver.Link().Advance()
 		if len(client.Messages) != 1 || !bytes.Equal(client.Messages[0].Bytes, payload) {
 			t.Errorf("way %d lost or changed the bytes", chosen)
